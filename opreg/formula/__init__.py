@@ -1,0 +1,1 @@
+"""The expression language: nodes, parser, derivative, simplifier and NumPy evaluation."""

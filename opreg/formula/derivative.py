@@ -1,0 +1,151 @@
+"""Symbolic derivatives.
+
+They are taken forwards, one input at a time, because the derivative of a choice is then a choice. Reverse mode
+would multiply the branch that was not taken by zero, and 0 * inf is NaN.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, walk
+
+_MINUS_ONE = const(-1)
+_MAX_PUSH_DEPTH = 4
+
+
+def _plus(a: Node, b: Node) -> Node:
+    return b if a is ZERO else a if b is ZERO else a + b
+
+
+def _negated(a: Node) -> Node:
+    if a.op == "const":
+        return a if a is ZERO else const(-a.value)
+    return a.args[0] if a.op == "neg" else -a
+
+
+def _choose(condition: Node, a: Node, b: Node) -> Node:
+    return a if a is b else select(condition, a, b)
+
+
+def _is_mask(a: Node, depth: int) -> bool:
+    return a is ZERO or (depth > 0 and a.op == "select" and any(_is_mask(arm, depth - 1) for arm in a.args[1:]))
+
+
+def _times(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
+    if a is ZERO or b is ZERO:
+        return ZERO
+    for factor, other in ((b, a), (a, b)):
+        if factor is ONE:
+            return other
+        if factor is _MINUS_ONE:
+            return _negated(other)
+    for factor, other in ((b, a), (a, b)):
+        if _is_mask(factor, depth):  # Multiply inside the choice, so that its zero stays zero.
+            condition, then, otherwise = factor.args
+            return _choose(condition, _times(other, then, depth - 1), _times(other, otherwise, depth - 1))
+    return const(a.value * b.value) if a.op == b.op == "const" else a * b
+
+
+def _over(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
+    if a is ZERO:
+        return ZERO
+    if _is_mask(a, depth):
+        return _choose(a.args[0], _over(a.args[1], b, depth - 1), _over(a.args[2], b, depth - 1))
+    return a / b
+
+
+def _bell(x: Node, spread: float, height: float) -> Node:
+    # The guard makes later derivatives 0 at an infinity, where they would be inf * 0.
+    return select(abs(x) > 1e4, 0, height * node("exp", -spread * (x * x)))
+
+
+# The slope of y = f(x), given x and y.
+_SLOPES: dict[str, Callable[[Node, Node], Node]] = {
+    "neg": lambda x, y: _MINUS_ONE,
+    "abs": lambda x, y: select(x > 0, 1, select(x < 0, -1, 0)),
+    "exp": lambda x, y: y,
+    "expm1": lambda x, y: node("exp", x),
+    "tanh": lambda x, y: (1 - y) * (1 + y),
+    "sigmoid": lambda x, y: y * node("sigmoid", _negated(x)),
+    "erf": lambda x, y: _bell(x, 1, 2 / math.sqrt(math.pi)),
+    "ndtr": lambda x, y: _bell(x, 0.5, 1 / math.sqrt(2 * math.pi)),
+    "sin": lambda x, y: node("cos", x),
+    "cos": lambda x, y: -node("sin", x),
+    "floor": lambda x, y: ZERO,
+    "stored": lambda x, y: ONE,
+}
+# Those whose slope is a reciprocal: dividing saves a rounding and an overflow.
+_DIVISORS: dict[str, Callable[[Node, Node], Node]] = {
+    "log": lambda x, y: x,
+    "log1p": lambda x, y: 1 + x,
+    "sqrt": lambda x, y: 2 * y,
+}
+
+
+def _power_rule(y: Node, d_base: Node, d_exponent: Node) -> Node:
+    base, exponent = y.args
+    if exponent.op == "const":
+        lower = exponent.value - 1
+        return _times(d_base, _times(exponent, ONE if lower == 0 else base if lower == 1 else base**lower))
+    by_base = select(node("eq", exponent, 0), 0, exponent * base ** (exponent - 1))
+    by_exponent = select(node("eq", base, 0), 0, y * node("log", base))
+    return _plus(_times(d_base, by_base), _times(d_exponent, by_exponent))
+
+
+def _rule(y: Node, d: list[Node]) -> Node:
+    x = y.args
+    match y.op:
+        case "add":
+            return _plus(d[0], d[1])
+        case "sub":
+            return d[0] - d[1] if ZERO not in d else _plus(d[0], _negated(d[1]))
+        case "mul" | "fma":
+            product = _plus(_times(d[0], x[1]), _times(x[0], d[1]))
+            return _plus(product, d[2]) if y.op == "fma" else product
+        case "div":
+            return _over(_plus(d[0], _negated(_times(y, d[1]))), x[1])
+        case "pow":
+            return _power_rule(y, d[0], d[1])
+        case "select":
+            return _choose(x[0], d[1], d[2])
+        case "min" | "max":
+            # At a tie the operand that does not vary wins, whichever side it is on: max(0, X) is flat at 0.
+            first, second = (1, 0) if d[0] is ZERO else (0, 1)
+            wins = x[first] < x[second] if y.op == "min" else x[first] > x[second]
+            return _choose(wins, d[first], d[second])
+        case op if op in _DIVISORS:
+            return _over(d[0], _DIVISORS[op](x[0], y))
+    return _times(d[0], _SLOPES[y.op](x[0], y))
+
+
+def _is_opaque(current: Node) -> bool:
+    return current.op in ROW_REDUCTIONS or current.op in CONDITIONS
+
+
+def derivative(expression: Node, by: Node) -> Node:
+    """The partial derivative by a leaf or a row reduction. Other row reductions count as constants."""
+    slopes: dict[Node, Node] = {}
+    for current in walk([expression], _is_opaque):
+        d = [] if _is_opaque(current) else [slopes.get(arg, ZERO) for arg in current.args]
+        if current is by:
+            slopes[current] = ONE
+        elif any(slope is not ZERO for slope in d):
+            slopes[current] = _rule(current, d)
+    return slopes.get(expression, ZERO)
+
+
+def pull_back(outputs: Sequence[Node], output_grads: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    """The gradient of sum(outputs * output_grads) by each input; `ZERO` where there is none."""
+    seeds = list(zip(outputs, output_grads))
+
+    def gradient(by: Node) -> Node:
+        return reduce(_plus, (_times(grad, derivative(output, by)) for output, grad in seeds), ZERO)
+
+    # row_max and row_min are left out: they only ever shift a row for stability, or pick an index.
+    for total in reversed([found for found in walk(outputs) if found.op == "row_sum"]):
+        if (spread := gradient(total)) is not ZERO:
+            seeds.append((total.args[0], node("row_sum", spread)))
+    return [gradient(leaf) for leaf in inputs]

@@ -1,0 +1,101 @@
+"""What each node means, in NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.formula.nodes import Node, walk
+
+
+def _sigmoid(x: Any) -> Any:
+    decay = np.exp(-np.abs(x))
+    return np.where(x < 0, decay, 1.0) / (1 + decay)
+
+
+def _divide(a: Any, b: Any) -> Any:
+    if a.dtype.kind == "f":
+        return a / b
+    return (a - np.fmod(a, b)) // b  # Integers truncate, as in C.
+
+
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+# Evaluated in float64 and rounded once, so that the reference is at least as exact as the kernels.
+_WIDE: dict[str, Callable[..., Any]] = {
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log1p": np.log1p,
+    "tanh": np.tanh,
+    "sigmoid": _sigmoid,
+    "erf": _erf,
+    "ndtr": lambda x: _erfc(-x * math.sqrt(0.5)) / 2,
+    "sin": np.sin,
+    "cos": np.cos,
+    "pow": np.power,
+    "fma": lambda a, b, c: a * b + c,
+    "row_sum": lambda x: np.sum(x, axis=-1, keepdims=True),
+}
+_EXACT: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "neg": np.negative,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "select": np.where,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "signbit": np.signbit,
+    "row_max": lambda x: np.max(x, axis=-1, keepdims=True),
+    "row_min": lambda x: np.min(x, axis=-1, keepdims=True),
+}
+
+
+def convert(values: Any, dtype: str) -> Any:
+    """Round as a kernel's store does: a float becomes an integer by truncating, saturating at 64 bits and wrapping."""
+    if values.dtype.kind == "f" and dtype in dtypes.INTEGERS:
+        whole = np.clip(np.nan_to_num(values.astype(np.float64)), -(2.0**63), np.nextafter(2.0**63, 0))
+        values = np.where(values >= 2.0**63, 2**63 - 1, whole.astype(np.int64))
+    return values.astype(dtypes.numpy_dtype(dtype))
+
+
+def evaluate(
+    roots: Sequence[Node], leaves: Mapping[Node, Any], compute: str = "float64", shape: tuple[int, ...] = (1,)
+) -> list[Any]:
+    """The values of `roots`, given those of their leaves. Only row nodes need `shape`."""
+    values: dict[Node, Any] = {}
+    with np.errstate(all="ignore"):
+        for current in walk(roots):
+            op, args = current.op, [values[arg] for arg in current.args]
+            if op.startswith("row_"):
+                args = [np.broadcast_to(args[0], shape)]
+            if op in _EXACT:
+                result = _EXACT[op](*args)
+            elif op in _WIDE:
+                result = _WIDE[op](*(arg.astype(np.float64) for arg in args)).astype(compute)
+            elif op == "stored":
+                result = convert(args[0], current.value or compute).astype(compute)
+            elif op == "truth":
+                result = current.value
+            elif op == "column":
+                result = np.arange(shape[-1]).astype(compute)
+            else:
+                result = np.asarray(current.value if op == "const" else leaves[current]).astype(compute, copy=False)
+            values[current] = np.asarray(result)
+    return [values[root] for root in roots]

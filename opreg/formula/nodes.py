@@ -1,0 +1,155 @@
+"""One immutable, interned node type. Equal expressions are the same object, so sharing comes for free.
+
+Leaves: `const` (a float), `truth` (a bool), `var` (a name), and in kernels `load` and `scalar` (an index).
+Numbers: add sub mul div neg pow abs min max fma select, the FUNCTIONS, and `stored`, which rounds to a storage type.
+Conditions: lt le eq ne and or not signbit.
+Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.
+"""
+
+from __future__ import annotations
+
+import struct
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+FUNCTIONS = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "ndtr", "sin", "cos", "sqrt", "floor")
+CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
+ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
+
+_interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_interning = threading.RLock()
+
+
+class Node:
+    """Build with `node`, `const` and `var`, or with operators, which simplify nothing. `==` is identity."""
+
+    __slots__ = ("__weakref__", "args", "op", "value")
+    op: str
+    args: tuple[Node, ...]
+    value: Any
+
+    def __add__(self, other: Term) -> Node:
+        return node("add", self, other)
+
+    def __radd__(self, other: Term) -> Node:
+        return node("add", other, self)
+
+    def __sub__(self, other: Term) -> Node:
+        return node("sub", self, other)
+
+    def __rsub__(self, other: Term) -> Node:
+        return node("sub", other, self)
+
+    def __mul__(self, other: Term) -> Node:
+        return node("mul", self, other)
+
+    def __rmul__(self, other: Term) -> Node:
+        return node("mul", other, self)
+
+    def __truediv__(self, other: Term) -> Node:
+        return node("div", self, other)
+
+    def __rtruediv__(self, other: Term) -> Node:
+        return node("div", other, self)
+
+    def __pow__(self, other: Term) -> Node:
+        return node("pow", self, other)
+
+    def __neg__(self) -> Node:
+        return node("neg", self)
+
+    def __abs__(self) -> Node:
+        return node("abs", self)
+
+    def __lt__(self, other: Term) -> Node:
+        return node("lt", self, other)
+
+    def __le__(self, other: Term) -> Node:
+        return node("le", self, other)
+
+    def __gt__(self, other: Term) -> Node:
+        return node("lt", other, self)
+
+    def __ge__(self, other: Term) -> Node:
+        return node("le", other, self)
+
+    def __and__(self, other: Node) -> Node:
+        return node("and", self, other)
+
+    def __or__(self, other: Node) -> Node:
+        return node("or", self, other)
+
+    def __invert__(self) -> Node:
+        return node("not", self)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.value!r}>" if not self.args else f"<{self.op}/{len(self.args)}>"
+
+
+Term = Node | float
+
+
+def node(op: str, *args: Term, value: Any = None) -> Node:
+    operands = tuple([arg if isinstance(arg, Node) else const(arg) for arg in args])
+    # 0.0 == -0.0 and nan != nan, so constants are interned by their bits.
+    key = (op, operands, struct.pack("<d", value) if op == "const" else value)
+    with _interning:
+        found = _interned.get(key)
+        if found is None:
+            found = _interned[key] = Node()
+            found.op, found.args, found.value = op, operands, value
+    return found
+
+
+def const(value: float) -> Node:
+    return node("const", value=float(value))
+
+
+def var(name: str) -> Node:
+    return node("var", value=name)
+
+
+def select(condition: Node, then: Term, otherwise: Term) -> Node:
+    return node("select", condition, then, otherwise)
+
+
+ZERO, ONE = const(0), const(1)
+TRUE, FALSE = node("truth", value=True), node("truth", value=False)
+
+
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node once, operands first. The operands of a node for which `stop` holds are not visited."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        current, expanded = stack.pop()
+        if expanded:
+            order.append(current)
+        elif current not in seen:
+            seen.add(current)
+            stack.append((current, True))
+            if stop is None or not stop(current):
+                stack.extend([(arg, False) for arg in reversed(current.args)])
+    return order
+
+
+def rewrite(roots: Sequence[Node], rule: Callable[[Node], Node | None]) -> list[Node]:
+    """Rebuild from the leaves up. `rule` sees each node with its operands rewritten; `None` keeps it."""
+    done: dict[Node, Node] = {}
+    for old in walk(roots):
+        args = tuple([done[arg] for arg in old.args])
+        rebuilt = old if args == old.args else node(old.op, *args, value=old.value)
+        done[old] = rule(rebuilt) or rebuilt
+    return [done[root] for root in roots]
+
+
+def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]:
+    """Replace leaves, all at once."""
+    return rewrite(roots, leaves.get)
+
+
+def variables(roots: Iterable[Node]) -> set[str]:
+    return {found.value for found in walk(roots) if found.op == "var"}

@@ -1,0 +1,247 @@
+"""A kernel as LLVM IR.
+
+The work is a grid of lines, each run with explicit vectors. A call does one chunk: a fixed range of lines. The words
+that it reads from `params`, which `schedule.py` writes, are
+
+    lines in a chunk, lines in all, line length, length of each plane's last line, the grid's sizes,
+    for each operand: address, bytes between chunks (partial sums only), byte strides along the grid and the line,
+    and the scalars.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from opreg.backends import mathlib
+from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal
+from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
+from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
+from opreg.backends.cpu.memory import Line, Part
+from opreg.backends.cpu.target import Target
+from opreg.backends.kernel import BROADCAST, STRIDED, Kernel, Read, Write, row_stages
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, walk
+
+HEADER_WORDS = 4
+
+
+def accumulator_type(kernel: Kernel) -> str:
+    return "int64" if kernel.compute == "int64" else "float64"
+
+
+def memory_types(kernel: Kernel) -> list[str]:
+    """The type of each operand as the kernel sees it: reductions write to partial results."""
+    return [read.dtype for read in kernel.reads] + [
+        accumulator_type(kernel) if write.reduce else write.dtype for write in kernel.writes
+    ]
+
+
+def kernel_source(kernel: Kernel, target: Target, grid_rank: int = 1, streaming: bool = False) -> str:
+    values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma)
+    writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
+    return _Emitter(replace(kernel, writes=writes), target, streaming).source(grid_rank)
+
+
+def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
+    """Combines the chunks' partial results in order, and resets them. Reads: partials, result, size, chunks, divisor."""
+    f = Function("kernel")
+    partials, result = Line(f, target, f.param(0, "ptr"), accumulator, None), f.param(1, "ptr")
+    size, chunks, divisor = f.param(2), f.param(3), f.splat(f.param(4, "double"), 1)
+    start = identity(reduce, STORAGE[accumulator], 1)
+    with f.loop(i64(0), size, 1) as each:
+        with f.loop(i64(0), chunks, 1, [start]) as chunk:
+            index = f.op("add", f.op("mul", chunk.index, size), each.index)
+            chunk.next = [combine(f, reduce, chunk.values[0], partials.load(index, 1))]
+            partials.store(index, start)
+        total = (
+            f.op("fdiv", chunk.values[0], divisor) if (accumulator, reduce) == ("float64", "sum") else chunk.values[0]
+        )
+        Line(f, target, result, dtype, None).store(each.index, narrow(f, target, total, dtype))
+    return f.text()
+
+
+class _Emitter:
+    def __init__(self, kernel: Kernel, target: Target, streaming: bool) -> None:
+        self.kernel, self.target, self.streaming = kernel, target, streaming
+        self.f = Function("kernel")
+        self.arithmetic = Arithmetic(self.f, target, kernel.compute)
+        self.lanes = self.arithmetic.lanes
+        self.lines: list[Line] = []
+        self.fixed: dict[Node, Value] = {}  # what does not change along the current line
+        self.varying: set[Node] = set()
+        for current in kernel.nodes:
+            moves = current.op == "column" or (current.op == "load" and kernel.reads[current.value].inner != BROADCAST)
+            if moves or (current.op not in ROW_REDUCTIONS and not self.varying.isdisjoint(current.args)):
+                self.varying.add(current)
+
+    def source(self, grid_rank: int) -> str:
+        f, kernel, chunk = self.f, self.kernel, Value("i64", "%chunk")
+        per_chunk, total, length, last_length = (f.param(index) for index in range(HEADER_WORDS))
+        sizes = [f.param(HEADER_WORDS + axis) for axis in range(grid_rank)]
+        operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
+        words = [HEADER_WORDS + grid_rank + index * (grid_rank + 3) for index in range(len(operands) + 1)]
+        for index in range(kernel.scalars):
+            scalar = f.param(words[-1] + index, self.arithmetic.element)
+            self.fixed |= {n: f.splat(scalar, self.lanes) for n in kernel.nodes if (n.op, n.value) == ("scalar", index)}
+        first = f.op("mul", chunk, per_chunk)
+        last = f.intrinsic("smin", "i64", f.op("add", first, per_chunk), total)
+        with f.loop(first, last, None) as plane:
+            rest, position = plane.index, []
+            for size in sizes[:0:-1]:
+                position.insert(0, f.op("urem", rest, size))
+                rest = f.op("udiv", rest, size)
+            position.insert(0, rest)
+            starts = [self._plane_start(word, [chunk, *position[:-1]]) for word in words[:-1]]
+            stop = f.intrinsic("smin", "i64", f.op("add", position[-1], f.op("sub", last, plane.index)), sizes[-1])
+            with f.loop(position[-1], stop, 1) as line:
+                for start, word, operand, dtype in zip(starts, words, operands, memory_types(kernel)):
+                    begin = f.offset(start, f.op("mul", line.index, f.param(word + 1 + grid_rank)))
+                    step = f.param(word + 2 + grid_rank) if operand.inner == STRIDED else None
+                    self.lines.append(Line(f, self.target, begin, dtype, step))
+                is_last = f.compare("icmp eq", f.op("add", line.index, 1), sizes[-1])
+                self._line(f.select(is_last, last_length, length))
+            plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
+        if self.streaming:
+            self._fence()
+        return f.text()
+
+    def _fence(self) -> None:
+        if self.target.is_x86:  # Streaming stores are not ordered by the locked instruction that a plain fence becomes.
+            self.f.call("void", "llvm.x86.sse.sfence")
+        else:
+            self.f.do("fence seq_cst")
+
+    def _plane_start(self, word: int, position: Sequence[Value]) -> Value:
+        f = self.f
+        start = f.param(word, "ptr")
+        for axis, index in enumerate(position):
+            start = f.offset(start, f.op("mul", index, f.param(word + 1 + axis)))
+        return start
+
+    def _line(self, length: Value) -> None:
+        f, kernel = self.f, self.kernel
+        for stage in row_stages(kernel):
+            totals = self._pass(length, [], [(found.op.removeprefix("row_"), found.args[0]) for found in stage])
+            for found, total in zip(stage, totals):
+                value = total if element_of(total) == "i64" else resize_float(f, total, self.arithmetic.element)
+                self.fixed[found] = f.shuffle(value, [0] * self.lanes)
+        writes = list(zip(kernel.writes, self.lines[len(kernel.reads) :]))
+        reduced = [(write, line) for write, line in writes if write.inner == BROADCAST and write.reduce]
+        moving = [(write, line) for write, line in writes if write.inner != BROADCAST]
+        totals = self._pass(length, moving, [(write.reduce, write.value) for write, _ in reduced])
+        for (write, line), total in zip(reduced, totals):
+            wide = total if element_of(total) == "i64" else resize_float(f, total, "double")
+            line.store(i64(0), combine(f, write.reduce, line.load(i64(0), 1), wide))
+        for write, line in writes:
+            if write.inner == BROADCAST and not write.reduce:
+                self._fix([write.value])
+                line.store(i64(0), narrow(f, self.target, f.shuffle(self.fixed[write.value], [0]), write.dtype))
+
+    def _fix(self, roots: Sequence[Node]) -> list[Node]:
+        """Emit what `roots` need that is the same all along the line, and list the rest."""
+        needed = walk(roots, self.fixed.__contains__)
+        for current in needed:
+            if current in self.varying or current in self.fixed:
+                continue
+            if current.op == "load":
+                one = self._widened(current, self.lines[current.value].load(i64(0), 1))
+                self.fixed[current] = self.f.shuffle(one, [0] * self.lanes)
+            else:
+                self.fixed[current] = self.arithmetic.emit(current, [self.fixed[arg] for arg in current.args])
+        return [current for current in needed if current in self.varying]
+
+    def _widened(self, load: Node, raw: Value) -> Value:
+        return widen(self.f, self.target, raw, self.kernel.reads[load.value].dtype, self.arithmetic.element)
+
+    def _pass(
+        self, length: Value, stores: Sequence[tuple[Write, Line]], reductions: Sequence[tuple[str, Node]]
+    ) -> list[Value]:
+        """One sweep along the line. Gives each reduction as a vector of one lane."""
+        if not stores and not reductions:
+            return []
+        f, lanes = self.f, self.lanes
+        body = self._fix([write.value for write, _ in stores] + [value for _, value in reductions])
+        unroll = 4 if len(body) <= 48 else 2 if len(body) <= 120 else 1
+        # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
+        copies = unroll if self.kernel.by_rows else 1
+        wide = STORAGE[accumulator_type(self.kernel)]
+        starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
+
+        def sweep(index: Value, count: int, totals: list[Value], part: Part | None) -> list[Value]:
+            places = [f.op("add", index, copy * lanes) for copy in range(count)]
+            computed = self._compute(body, places, part)
+            totals = list(totals)
+            for copy, (place, values) in enumerate(zip(places, computed)):
+                self._store(stores, place, values, part)
+                for number, ((kind, value), start) in enumerate(zip(reductions, starts)):
+                    term = values[value] if wide == "i64" else resize_float(f, values[value], element_of(start))
+                    slot = copy % copies * len(starts) + number
+                    totals[slot] = combine(f, kind, totals[slot], f.select(part.mask, term, start) if part else term)
+            return totals
+
+        index, totals = i64(0), starts * copies
+        if unroll > 1:
+            with f.loop(index, f.op("and", length, -unroll * lanes), unroll * lanes, totals) as main:
+                main.next = sweep(main.index, unroll, main.values, None)
+            index, totals = main.index, main.values
+        with f.loop(index, length, lanes, totals) as tail:
+            tail.next = sweep(tail.index, 1, tail.values, self._part(f.op("sub", length, tail.index)))
+        results = []
+        for number, (kind, _) in enumerate(reductions):
+            total, *others = tail.values[number :: len(starts)]
+            for other in others:
+                total = combine(f, kind, total, other)
+            results.append(across_lanes(f, kind, total))
+        return results
+
+    def _part(self, remaining: Value) -> Part:
+        f = self.f
+        count = f.intrinsic("smin", "i64", remaining, i64(self.lanes))
+        numbers = Value(vector("i32", self.lanes), f"<{', '.join(f'i32 {lane}' for lane in range(self.lanes))}>")
+        return Part(count, f.compare("icmp slt", numbers, f.splat(f.cast("trunc", count, "i32"), self.lanes)))
+
+    def _whole_or_part(self, part: Part | None, emit: Callable[[Part | None], list[Value]]) -> list[Value]:
+        if part is None or self.target.has_masks:
+            return emit(part)
+        return self.f.branch(self.f.compare("icmp eq", part.count, self.lanes), lambda: emit(None), lambda: emit(part))
+
+    def _compute(self, body: Sequence[Node], places: Sequence[Value], part: Part | None) -> list[dict[Node, Value]]:
+        """The values at each place, interleaved so that their latencies overlap."""
+        computed = [dict(self.fixed) for _ in places]
+        loads = [current for current in body if current.op == "load"]
+        if part is not None:  # One branch serves all the loads of a vector that may be partial.
+            raw = self._whole_or_part(
+                part, lambda p: [self.lines[n.value].load(places[0], self.lanes, p) for n in loads]
+            )
+            computed[0] |= {load: self._widened(load, value) for load, value in zip(loads, raw)}
+        for current in body:
+            for place, values in zip(places, computed):
+                if current.op == "column":
+                    values[current] = self._column(place)
+                elif current.op != "load":
+                    values[current] = self.arithmetic.emit(current, [values[arg] for arg in current.args])
+                elif part is None:
+                    values[current] = self._widened(current, self.lines[current.value].load(place, self.lanes))
+        return computed
+
+    def _column(self, place: Value) -> Value:
+        f, element = self.f, self.arithmetic.element
+        steps = ", ".join(f"{element} {literal(lane, element)}" for lane in range(self.lanes))
+        first = f.splat(f.cast("sitofp", place, element), self.lanes)
+        return f.op("add" if element == "i64" else "fadd", first, Value(first.type, f"<{steps}>"))
+
+    def _store(
+        self, stores: Sequence[tuple[Write, Line]], place: Value, values: dict[Node, Value], part: Part | None
+    ) -> None:
+        f = self.f
+        results = [narrow(f, self.target, values[write.value], line.dtype) for write, line in stores]
+
+        def emit(lanes: Part | None) -> list[Value]:
+            for (write, line), result in zip(stores, results):
+                if write.reduce:
+                    result = combine(f, write.reduce, line.load(place, self.lanes, lanes), result)
+                line.store(place, result, lanes, self.streaming and not write.reduce)
+            return []
+
+        if stores:
+            self._whole_or_part(part, emit)

@@ -1,0 +1,236 @@
+"""Native code that runs a list of kernels, and shares the large ones with worker threads.
+
+Workers are Python threads parked inside native code, without the GIL. They wait on CPython's own portable locks.
+After a job they spin for some tens of microseconds, which bridges the gap to the next kernel, and then sleep.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from functools import cache
+
+import numpy as np
+
+from opreg.backends.cpu.jit import Code, keep_forever
+from opreg.backends.cpu.target import host_target
+from opreg.backends.host import address
+from opreg.backends.threads import MAX_THREADS, get_num_threads
+
+# The pool's words. Those that threads write often have a cache line each.
+_BUSY, _KERNEL, _PARAMS, _CHUNKS, _HELPERS, _UNCLAIMED, _UNFINISHED, _SEATS = 0, 1, 2, 3, 4, 16, 32, 48
+_SEAT_WORDS = 2  # a worker's lock, and whether it sleeps on it
+
+_SOURCE = f"""
+declare i32 @acquire_lock(ptr, i32)
+declare void @release_lock(ptr)
+declare i32 @sched_yield()
+declare void @llvm.x86.sse2.pause()
+
+; The job is read only after a chunk is claimed: until that chunk is finished, no new job can replace it.
+define internal i1 @run_one_chunk(ptr %pool) nounwind {{
+entry:
+  %unclaimed = getelementptr i64, ptr %pool, i64 {_UNCLAIMED}
+  br label %look
+look:
+  %left = load atomic i64, ptr %unclaimed seq_cst, align 8
+  %none = icmp eq i64 %left, 0
+  br i1 %none, label %idle, label %claim
+claim:
+  %fewer = sub i64 %left, 1
+  %swap = cmpxchg ptr %unclaimed, i64 %left, i64 %fewer seq_cst seq_cst
+  %won = extractvalue {{ i64, i1 }} %swap, 1
+  br i1 %won, label %run, label %look
+run:
+  %kernel.at = getelementptr i64, ptr %pool, i64 {_KERNEL}
+  %kernel = load ptr, ptr %kernel.at
+  %params.at = getelementptr i64, ptr %pool, i64 {_PARAMS}
+  %params = load ptr, ptr %params.at
+  %chunks.at = getelementptr i64, ptr %pool, i64 {_CHUNKS}
+  %chunks = load i64, ptr %chunks.at
+  %chunk = sub i64 %chunks, %left
+  call void %kernel(ptr %params, i64 %chunk)
+  %unfinished = getelementptr i64, ptr %pool, i64 {_UNFINISHED}
+  %before = atomicrmw sub ptr %unfinished, i64 1 seq_cst
+  ret i1 true
+idle:
+  ret i1 false
+}}
+
+define internal void @wake(ptr %seat) nounwind {{
+entry:
+  %asleep.at = getelementptr i64, ptr %seat, i64 1
+  %asleep = atomicrmw xchg ptr %asleep.at, i64 0 seq_cst
+  %was = icmp ne i64 %asleep, 0
+  br i1 %was, label %release, label %done
+release:
+  %lock = load ptr, ptr %seat
+  call void @release_lock(ptr %lock)
+  br label %done
+done:
+  ret void
+}}
+
+; A wake-up that is missed costs only help: the caller runs whatever nobody else claims.
+define void @work(ptr %pool, ptr %seat) nounwind {{
+entry:
+  %asleep.at = getelementptr i64, ptr %seat, i64 1
+  %lock = load ptr, ptr %seat
+  %held = call i32 @acquire_lock(ptr %lock, i32 1)
+  br label %poll
+poll:
+  %spins = phi i64 [0, %entry], [%more, %wait], [0, %poll], [0, %sleep]
+  %ran = call i1 @run_one_chunk(ptr %pool)
+  br i1 %ran, label %poll, label %wait
+wait:
+  PAUSE
+  %more = add i64 %spins, 1
+  %tired = icmp ugt i64 %more, SPINS
+  br i1 %tired, label %sleep, label %poll
+sleep:
+  store atomic i64 1, ptr %asleep.at seq_cst, align 8
+  %got = call i32 @acquire_lock(ptr %lock, i32 1)
+  br label %poll
+}}
+
+; Gives false if there are no helpers, or another thread has them.
+define internal i1 @share(ptr %pool, ptr %kernel, ptr %params, i64 %chunks) nounwind {{
+entry:
+  %helpers.at = getelementptr i64, ptr %pool, i64 {_HELPERS}
+  %helpers = load atomic i64, ptr %helpers.at seq_cst, align 8
+  %alone = icmp eq i64 %helpers, 0
+  br i1 %alone, label %refuse, label %take
+take:
+  %was = atomicrmw xchg ptr %pool, i64 1 seq_cst
+  %taken = icmp ne i64 %was, 0
+  br i1 %taken, label %refuse, label %post
+post:
+  %kernel.at = getelementptr i64, ptr %pool, i64 {_KERNEL}
+  store ptr %kernel, ptr %kernel.at
+  %params.at = getelementptr i64, ptr %pool, i64 {_PARAMS}
+  store ptr %params, ptr %params.at
+  %chunks.at = getelementptr i64, ptr %pool, i64 {_CHUNKS}
+  store i64 %chunks, ptr %chunks.at
+  %unfinished = getelementptr i64, ptr %pool, i64 {_UNFINISHED}
+  store atomic i64 %chunks, ptr %unfinished seq_cst, align 8
+  %unclaimed = getelementptr i64, ptr %pool, i64 {_UNCLAIMED}
+  store atomic i64 %chunks, ptr %unclaimed seq_cst, align 8
+  %seats = getelementptr i64, ptr %pool, i64 {_SEATS}
+  br label %rouse
+rouse:
+  %woken = phi i64 [0, %post], [%next, %rouse]
+  %seat = getelementptr [{_SEAT_WORDS} x i64], ptr %seats, i64 %woken
+  call void @wake(ptr %seat)
+  %next = add i64 %woken, 1
+  %has.seat = icmp ult i64 %next, %helpers
+  %working = add i64 %next, 1
+  %has.work = icmp ult i64 %working, %chunks
+  %again = and i1 %has.seat, %has.work
+  br i1 %again, label %rouse, label %help
+help:
+  %ran = call i1 @run_one_chunk(ptr %pool)
+  br i1 %ran, label %help, label %join
+join:
+  %spins = phi i64 [0, %help], [%more, %spin], [0, %rest]
+  %open = load atomic i64, ptr %unfinished seq_cst, align 8
+  %finished = icmp eq i64 %open, 0
+  br i1 %finished, label %done, label %spin
+spin:
+  PAUSE
+  %more = add i64 %spins, 1
+  %tired = icmp ugt i64 %more, SPINS
+  br i1 %tired, label %rest, label %join
+rest:
+  YIELD
+  br label %join
+done:
+  store atomic i64 0, ptr %pool seq_cst, align 8
+  ret i1 true
+refuse:
+  ret i1 false
+}}
+
+; Each entry is: kernel, params, chunks, and the pool or null. A null kernel ends the list.
+define void @run(ptr %tape) nounwind {{
+entry:
+  br label %read
+read:
+  %at = phi ptr [%tape, %entry], [%after, %advance]
+  %kernel = load ptr, ptr %at
+  %ended = icmp eq ptr %kernel, null
+  br i1 %ended, label %done, label %launch
+launch:
+  %params.at = getelementptr i64, ptr %at, i64 1
+  %params = load ptr, ptr %params.at
+  %chunks.at = getelementptr i64, ptr %at, i64 2
+  %chunks = load i64, ptr %chunks.at
+  %pool.at = getelementptr i64, ptr %at, i64 3
+  %pool = load ptr, ptr %pool.at
+  %small = icmp eq ptr %pool, null
+  br i1 %small, label %serial, label %parallel
+parallel:
+  %shared = call i1 @share(ptr %pool, ptr %kernel, ptr %params, i64 %chunks)
+  br i1 %shared, label %advance, label %serial
+serial:
+  %chunk = phi i64 [0, %launch], [0, %parallel], [%next, %serial]
+  call void %kernel(ptr %params, i64 %chunk)
+  %next = add i64 %chunk, 1
+  %again = icmp ult i64 %next, %chunks
+  br i1 %again, label %serial, label %advance
+advance:
+  %after = getelementptr i64, ptr %at, i64 4
+  br label %read
+done:
+  ret void
+}}
+"""
+
+
+class Runner:
+    def __init__(self) -> None:
+        target, api = host_target(), ctypes.pythonapi
+        source = _SOURCE.replace("PAUSE", "call void @llvm.x86.sse2.pause()" if target.is_x86 else "")
+        source = source.replace("YIELD", "%yielded = call i32 @sched_yield()" if os.name == "posix" else "")
+        source = source.replace("SPINS", "2000" if target.is_x86 else "30000")
+        locks = {"acquire_lock": api.PyThread_acquire_lock, "release_lock": api.PyThread_release_lock}
+        imports = {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in locks.items()}
+        self._code = Code(source, target, ("run", "work"), imports)
+        # Without argument types, ctypes passes a c_void_p as it is, which is its quickest call.
+        self.run = ctypes.CFUNCTYPE(None)(self._code.address("run"))
+        self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(self._code.address("work"))
+        self._pool = np.zeros(_SEATS + MAX_THREADS * _SEAT_WORDS, np.int64)
+        self.pool_address = address(self._pool)
+        self._forget_workers()
+        keep_forever(self)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_workers)
+
+    def _forget_workers(self) -> None:
+        self._pool[:] = 0
+        self._started = self._helpers = 0
+        self._starting = threading.Lock()
+
+    def run_threaded(self, tape: ctypes.c_void_p) -> None:
+        if (helpers := get_num_threads() - 1) != self._helpers:
+            with self._starting:
+                while self._started < helpers and self._start_worker():
+                    self._started += 1
+                self._pool[_HELPERS], self._helpers = min(helpers, self._started), helpers
+        self.run(tape)
+
+    def _start_worker(self) -> bool:
+        allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+        seat = _SEATS + self._started * _SEAT_WORDS
+        self._pool[seat] = allocate()
+        args = self.pool_address, self.pool_address + seat * self._pool.itemsize
+        try:
+            threading.Thread(target=self._work, args=args, name="opreg worker", daemon=True).start()
+        except RuntimeError:  # The system allows no more threads; fewer will do.
+            return False
+        return True
+
+
+@cache
+def runner() -> Runner:
+    return Runner()

@@ -1,0 +1,54 @@
+"""Host memory and the BLAS, which the reference and the compiled CPU back end share."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.backends.base import Array, Backend, Call
+from opreg.backends.kernel import Access, Shape
+from opreg.backends.threads import share_limit_with_blas
+from opreg.errors import OpregError
+
+ALIGNMENT = 64
+_HUGE_PAGE = 2 << 20
+
+
+def address(array: Array) -> int:
+    return array.ctypes.data
+
+
+class HostBackend(Backend):
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        size = math.prod(shape) * dtypes.ITEMSIZE[dtype]
+        # NumPy asks the system for huge pages from 4 MB up; starting on one lets all of the array use them.
+        alignment = _HUGE_PAGE if size >= 16 * _HUGE_PAGE else ALIGNMENT
+        try:
+            memory = np.empty(size + alignment, np.uint8)
+            return np.ndarray(shape, dtypes.numpy_dtype(dtype), memory, -address(memory) % alignment)
+        except (MemoryError, ValueError):
+            raise OpregError(f"not enough memory for a {dtype} tensor of shape {shape} ({size:,} bytes)") from None
+
+    def assign(self, target: Array, source: Array) -> None:
+        target[...] = source if isinstance(source, np.ndarray) else source.get()
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def view(self, array: Array, dtype: str, shape: Shape, access: Access) -> Array:
+        if 0 in shape:
+            return np.empty(shape, dtypes.numpy_dtype(dtype))
+        width = dtypes.ITEMSIZE[dtype]
+        memory = array.reshape(-1).view(np.uint8)
+        strides = [stride * width for stride in access.strides]
+        return np.ndarray(shape, dtypes.numpy_dtype(dtype), memory, access.offset * width, strides)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> Call:
+        share_limit_with_blas()
+        # The method skips matmul's dispatch, which is felt on small products.
+        if out.ndim == 2 and out.flags.c_contiguous and a.flags.forc and b.flags.forc and out.size < 1 << 14:
+            return partial(a.dot, b, out)
+        return partial(np.matmul, a, b, out)

@@ -15,25 +15,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.formula.nodes import TRUE, ZERO, Node, node, rewrite, select
+from opreg.backends.mathlib import coefficients
+from opreg.backends.mathlib.bounds import bounds_of
+from opreg.backends.mathlib.exponential import exp, expm1, sigmoid, tanh
+from opreg.backends.mathlib.gaussian import erf, ndtr
+from opreg.backends.mathlib.logarithm import log, log1p
+from opreg.backends.mathlib.power import general_power
+from opreg.backends.mathlib.primitives import Bounds, Format
+from opreg.backends.mathlib.trigonometric import cos, sin
+from opreg.formula.nodes import Node, node, rewrite, select
 from opreg.formula.simplify import simplify
+
+__all__ = ["expand"]
+
+_FUNCTIONS = {each.__name__: each for each in (exp, expm1, log, log1p, tanh, sigmoid, erf, ndtr, sin, cos)}
+_LAYOUTS = {"float32": (32, 23, coefficients.FLOAT32), "float64": (64, 52, coefficients.FLOAT64)}
 
 
 def expand(roots: Sequence[Node], compute: str, has_fma: bool) -> list[Node]:
     """Replace min, max, pow and the transcendental functions by primitives."""
+    bounds: dict[Node, Bounds] = {}
 
-    def rule(current: Node) -> Node | None:
-        if current.op in ("min", "max"):
-            return _extreme(current, compute)
-        x = current.args[0] if current.args else ZERO
-        if current.op in ("exp", "log", "sin", "cos", "tanh", "erf", "expm1", "log1p", "pow"):
-            return node("libm", TRUE, ZERO, *current.args, value=current.op)
-        if current.op == "sigmoid":
-            decay = node("libm", TRUE, ZERO, -abs(x), value="exp")
-            return select(x < 0, decay, 1) / (1 + decay)
-        if current.op == "ndtr":
-            return 0.5 * node("libm", TRUE, ZERO, x * -(0.5**0.5), value="erfc")
-        return None
+    def rule(current: Node) -> Node:
+        op, args, result = current.op, current.args, current
+        if op in ("min", "max"):
+            result = _extreme(current, compute)
+        elif op == "pow":
+            result = general_power(args[0], args[1], Format(*_LAYOUTS[compute], has_fma))
+        elif op in _FUNCTIONS:
+            result = _FUNCTIONS[op](args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma))
+        bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
+        return result
 
     return rewrite(simplify(roots), rule)
 

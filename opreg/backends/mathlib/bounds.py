@@ -1,0 +1,40 @@
+"""What a formula's shape says of its values. Every rule survives rounding, so none does arithmetic on the ends.
+
+Bounds may only remove work that would change no bit: fusing operators tightens them, and must not change a result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from opreg.backends.mathlib.primitives import Bounds
+from opreg.formula.nodes import Node
+
+_POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
+_FIXED = {"sigmoid": Bounds(0, 1), "ndtr": Bounds(0, 1), "tanh": Bounds(-1, 1), "sqrt": _POSITIVE}
+
+
+def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
+    match current.op, operands:
+        case "const", _ if not math.isnan(current.value):
+            return Bounds(current.value, current.value)
+        case "neg", [a]:
+            return Bounds(-a.high, -a.low)
+        case "abs", [a]:
+            return Bounds(0, max(-a.low, a.high))
+        case "min", [a, b]:
+            return Bounds(min(a.low, b.low), min(a.high, b.high))
+        case "max", [a, b]:
+            return Bounds(max(a.low, b.low), max(a.high, b.high))
+        case "select", [_, a, b]:
+            return Bounds(min(a.low, b.low), max(a.high, b.high))
+        case "exp", [a]:
+            return Bounds(0, 1) if a.high <= 0 else _POSITIVE
+        case "mul", _ if current.args[0] is current.args[1]:
+            return _POSITIVE
+        case "mul", [a, b] if all(each.low >= 0 or each.high <= 0 for each in operands):
+            return _POSITIVE if (a.low >= 0) == (b.low >= 0) else _NEGATIVE
+        case "sub", _ if current.args[1].op == "row_max" and current.args[1].args[0] is current.args[0]:
+            return _NEGATIVE
+    return _FIXED.get(current.op, Bounds())

@@ -1,0 +1,94 @@
+"""exp and its relatives. Each writes its argument as n ln(2) + r, with n whole and |r| <= ln(2) / 2."""
+
+from __future__ import annotations
+
+import math
+
+from opreg.backends.mathlib.primitives import Bounds, Format, clamp, fma, polynomial
+from opreg.formula.nodes import ONE, Node, node, select
+
+_LN2 = math.log(2)
+
+
+def exp_range(form: Format) -> Bounds:
+    """exp rounds to 0 at the lower end, and overflows at the upper."""
+    return Bounds(-(form.bias + form.fraction_bits + 1) * _LN2, (form.bias + 2) * _LN2)
+
+
+def nearest_octave(x: Node, offset: int, form: Format, factor: float = 1.0) -> tuple[Node, Node]:
+    """n for the argument `factor * x`, and a number whose lowest bits hold n + offset."""
+    tagged = fma(x, factor / _LN2, form.rounder + offset)
+    return tagged - (form.rounder + offset), tagged
+
+
+def remainder(x: Node, n: Node, form: Format) -> Node:
+    high, low = form.coefficients.ln2
+    return fma(n, -low, fma(n, -high, x))
+
+
+def scale_twice(value: Node, tagged: Node, form: Format) -> Node:
+    """value * 2^n, where `tagged` holds n + 2 bias. Only the second factor can round, overflow or underflow."""
+    half = node("shr", tagged, value=1)
+    return value * form.as_exponent(half) * form.as_exponent(node("bit_sub", tagged, half))
+
+
+def exp(x: Node, known: Bounds, form: Format) -> Node:
+    """Within 1.5 ULP."""
+    x = clamp(x, *exp_range(form), known)
+    series = (1.0, 1.0, *form.coefficients.exp)
+    if known.high > (form.bias - form.width) * _LN2:
+        n, tagged = nearest_octave(x, 2 * form.bias, form)
+        return scale_twice(polynomial(remainder(x, n, form), series), tagged, form)
+    # With room above, one factor reaches the subnormals: it is 2^width too large, and the series as much too small.
+    n, tagged = nearest_octave(x, form.bias + form.width, form)
+    lowered = [math.ldexp(term, -form.width) for term in series]
+    return polynomial(remainder(x, n, form), lowered) * form.as_exponent(tagged)
+
+
+def _small_expm1(r: Node, form: Format) -> Node:
+    return fma(r * r, polynomial(r, form.coefficients.exp), r)
+
+
+def _saturation(form: Format) -> float:
+    """Beyond this, exp(-x) vanishes beside 1."""
+    return (form.fraction_bits + 4) * _LN2
+
+
+def moderate_expm1(x: Node, form: Format) -> Node:
+    """expm1 where 2^n is a normal number. A zero loses its sign."""
+    n, tagged = nearest_octave(x, form.bias, form)
+    scale = form.as_exponent(tagged)
+    return fma(scale, _small_expm1(remainder(x, n, form), form), scale - 1)
+
+
+def expm1(x: Node, known: Bounds, form: Format) -> Node:
+    """Within 2 ULP."""
+    inside = clamp(x, -_saturation(form), (form.bias + 1.25) * _LN2, known)
+    if known.high < (form.bias - 1) * _LN2:
+        return node("bit_or", moderate_expm1(inside, form), form.sign_of(x))
+    # 2^n may overflow where the result does not, so half the result comes first. That would round a subnormal.
+    n, tagged = nearest_octave(inside, form.bias - 1, form)
+    scale = form.as_exponent(tagged)
+    half = fma(scale, _small_expm1(remainder(inside, n, form), form), scale - 0.5)
+    return select(abs(x) < 2.0 ** (2 - form.bias), x, half + half)
+
+
+def tanh(x: Node, known: Bounds, form: Format) -> Node:
+    """Within 3 ULP."""
+    doubled = clamp(abs(x + x), high=_saturation(form))
+    n, tagged = nearest_octave(doubled, form.bias, form)
+    # The error of a rounded ln(2) grows with n, but the slope of tanh falls faster.
+    r = fma(n, -_LN2, doubled) if form.has_fma else remainder(doubled, n, form)
+    scale = form.as_exponent(tagged)
+    grown = fma(scale, _small_expm1(r, form), scale - 1)
+    return node("bit_or", grown / (grown + 2), form.sign_of(x))
+
+
+def sigmoid(x: Node, known: Bounds, form: Format) -> Node:
+    """Within 3 ULP. sigmoid(x) and sigmoid(-x) share all but a choice and the division."""
+    negated = x.op == "neg"
+    if negated:
+        x = x.args[0]
+    decay = exp(-abs(x), Bounds(high=0), form)
+    below, above = (ONE, decay) if negated else (decay, ONE)
+    return select(node("signbit", x), below, above) / (1 + decay)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from opreg import dtypes
+from opreg.backends import backend_for
 from opreg.backends.base import Array, Backend, Call
 from opreg.backends.kernel import Access, Shape
 from opreg.backends.threads import share_limit_with_blas
@@ -33,7 +34,7 @@ class HostBackend(Backend):
             raise OpregError(f"not enough memory for a {dtype} tensor of shape {shape} ({size:,} bytes)") from None
 
     def assign(self, target: Array, source: Array) -> None:
-        target[...] = source if isinstance(source, np.ndarray) else source.get()
+        target[...] = source if isinstance(source, np.ndarray) else backend_for(source.device.id).to_host(source)
 
     def to_host(self, array: Array) -> Array:
         return array

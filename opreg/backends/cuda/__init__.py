@@ -1,0 +1,125 @@
+"""The CUDA back end: kernels compiled by NVRTC, with memory, streams and matrix products from CuPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.backends.base import Array, Backend, Binder, Call, Placed
+from opreg.backends.cuda import nvrtc
+from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
+from opreg.backends.cuda.emit import Variant, complete_source, emit
+from opreg.backends.cuda.schedule import BLOCK, SCRATCH, Step, schedule
+from opreg.backends.kernel import Access, Launch, Shape
+from opreg.errors import OpregError
+from opreg.lru import LruCache
+
+__all__ = ["CudaBackend", "device_count", "from_foreign", "is_dense", "kernel_source"]
+
+_schedule = lru_cache(maxsize=1024)(schedule)
+
+
+def device_count() -> int:
+    """0 without CuPy or a driver."""
+    try:
+        return count_devices()
+    except OpregError:
+        return 0
+
+
+def kernel_source(launch: Launch) -> str:
+    """The complete source of the CUDA functions that run a launch. It needs no CuPy, NVRTC or GPU."""
+    return complete_source([emit(step.variant) for step in schedule(launch).steps])
+
+
+class CudaBackend(Backend):
+    def __init__(self, device_id: int) -> None:
+        self._gpu = Gpu(device_id)
+        self._functions: LruCache[Callable[..., None]] = LruCache(1024)
+
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        try:
+            return self._gpu.empty(shape, dtypes.numpy_dtype(dtype))
+        except (MemoryError, OverflowError):
+            raise OpregError(
+                f"not enough memory on CUDA device {self._gpu.device.id} for a {dtype} tensor of shape {shape} "
+                f"({math.prod(shape) * dtypes.ITEMSIZE[dtype]:,} bytes)"
+            ) from None
+
+    def assign(self, target: Array, source: Array) -> None:
+        if isinstance(source, np.ndarray | np.generic):
+            source = np.asarray(source, target.dtype)  # which also mends a foreign byte order
+        # Bytes are copied, so a mismatch would write past the target's end.
+        if (source.shape, source.dtype) != (target.shape, target.dtype) or not is_dense(target):
+            raise OpregError(f"cannot copy {source.dtype}{source.shape} into {target.dtype}{target.shape} on a GPU")
+        if source is not target and 0 not in target.shape:
+            (self._gpu.upload if isinstance(source, np.ndarray) else self._gpu.copy)(target, source)
+
+    def to_host(self, array: Array) -> Array:
+        return self._gpu.download(array)
+
+    def view(self, array: Array, dtype: str, shape: Shape, access: Access) -> Array:
+        if 0 in shape:
+            return self.empty(shape, dtype)
+        width = dtypes.ITEMSIZE[dtype]
+        strides = tuple(stride * width for stride in access.strides)
+        return self._gpu.view(array, dtypes.numpy_dtype(dtype), shape, access.offset * width, strides)
+
+    def matmul(self, a: Array, b: Array, out: Array) -> Call:
+        return partial(self._gpu.matmul, a, b, out)
+
+    def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
+        return _Tape(self, launches).bind
+
+    def _function(self, variant: Variant) -> Callable[..., None]:
+        if (found := self._functions.get(variant)) is not None:
+            return found
+        function = emit(variant)
+        image = nvrtc.module_image(complete_source([function]), self._gpu.capability)
+        return self._functions.put(variant, self._gpu.load(image, function.name))
+
+    def activate(self) -> AbstractContextManager[Any]:
+        return self._gpu.device
+
+    def synchronize(self) -> None:
+        self._gpu.synchronize()
+
+
+class _Tape:
+    """Launches ready to be queued. It owns their functions, parameters and partial results."""
+
+    def __init__(self, backend: CudaBackend, launches: Sequence[Placed]) -> None:
+        plans = [(_schedule(launch), buffers) for launch, buffers in launches]
+        # Launches run one after another, so they share the room for partial results.
+        self._scratch = backend.empty((max((plan.scratch_bytes for plan, _ in plans), default=0),), "uint8")
+        self._gpu = backend._gpu
+        self._queue: list[Queued] = []
+        self._patches: list[tuple[Array, int, int, int]] = []  # parameters, word, buffer, byte offset
+        for plan, buffers in plans:
+            for step in plan.steps:
+                if step.blocks:
+                    self._add(step, backend._function(step.variant), buffers)
+
+    def _add(self, step: Step, function: Callable[..., None], buffers: Sequence[int]) -> None:
+        words = np.frombuffer(step.params, np.int64).copy()
+        by_value = words.view(f"V{words.nbytes}")  # CuPy passes a NumPy array of one element as a struct.
+        self._queue.append((function, (step.blocks,), (BLOCK,), (by_value,)))
+        for word, operand in step.addresses:
+            if operand == SCRATCH:
+                words[word] += address(self._scratch)
+            else:
+                self._patches.append((words, word, buffers[operand], int(words[word])))
+
+    def bind(self, arrays: Sequence[Array]) -> Call:
+        for words, word, buffer, offset in self._patches:
+            words[word] = address(arrays[buffer]) + offset
+        return self._run
+
+    def _run(self) -> None:
+        self._gpu.run(self._queue)

@@ -1,0 +1,151 @@
+// What every generated kernel shares. It includes no header, so NVRTC alone can compile it.
+#define DEVICE __device__ __forceinline__
+
+typedef signed char int8;
+typedef unsigned char uint8;
+typedef short int16;
+typedef unsigned short uint16;
+typedef int int32;
+typedef unsigned uint32;
+typedef long long int64;
+typedef unsigned long long uint64;
+typedef float float32;
+typedef double float64;
+enum class float16 : uint16 {};
+enum class bfloat16 : uint16 {};
+enum class boolean : uint8 {};
+
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+template <class T> constexpr bool is_float = same<T, float32> || same<T, float64>;
+
+// Parameters, as schedule.py packs them.
+
+constexpr int BLOCK = 256, WARP = 32;
+
+struct Axis { uint64 size, multiplier, shift; };
+template <int RANK> struct Operand { void* base; int64 strides[RANK]; };
+template <int RANK, int OPERANDS, class T, int SCALARS> struct Params {
+  int64 items, terms, splits, team_bits, length;
+  float64 divisor;
+  Axis axes[RANK];
+  Operand<RANK> operands[OPERANDS];
+  T scalars[SCALARS];
+};
+
+// Removes an axis from a flat index and gives the position along it. A multiplication does the dividing.
+DEVICE int64 take(int64& index, const Axis& axis) {
+  const uint64 whole = index, quotient = (__umul64hi(whole, axis.multiplier) + whole) >> axis.shift;
+  index = quotient;
+  return whole - quotient * axis.size;
+}
+
+// Bit patterns and conversions.
+
+DEVICE uint32 bits(float32 x) { return __float_as_uint(x); }
+DEVICE uint64 bits(float64 x) { return __double_as_longlong(x); }
+DEVICE uint64 bits(int64 x) { return x; }
+DEVICE float32 from_bits(uint32 x) { return __uint_as_float(x); }
+DEVICE float64 from_bits(uint64 x) { return __longlong_as_double(x); }
+
+#ifdef __CUDA_ARCH__
+DEVICE float32 half_to_float(uint16 x) { float32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+DEVICE uint16 float_to_half(float32 x) { uint16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+#endif
+
+DEVICE uint16 float_to_bfloat(float32 x) {
+#if __CUDA_ARCH__ >= 800
+  uint16 y;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+#else
+  return x != x ? 0x7FFF : (bits(x) + 0x7FFF + (bits(x) >> 16 & 1)) >> 16;
+#endif
+}
+
+// To float32 in such a way that rounding again to 16 bits equals rounding once.
+DEVICE float32 round_to_odd(float64 x) {
+  const float32 near = x;
+  const float64 back = near;
+  return from_bits((bits(near) - (fabs(back) > fabs(x))) | (back < x || back > x));
+}
+
+template <class T> DEVICE int64 saturate(T x) {
+  const int64 highest = 0x7FFFFFFFFFFFFFFF;
+  return x != x ? 0 : x >= T(0x1p63) ? highest : x <= T(-0x1p63) ? -highest - 1 : int64(x);
+}
+
+template <class To, class From> DEVICE To convert(From x) {
+  if constexpr (same<To, From>) return x;
+  else if constexpr (same<From, float16>) return convert<To>(half_to_float(uint16(x)));
+  else if constexpr (same<From, bfloat16>) return convert<To>(from_bits(uint32(x) << 16));
+  else if constexpr (same<From, boolean>) return convert<To>(uint8(x));
+  else if constexpr (same<To, boolean>) return boolean(x != 0);
+  else if constexpr (same<To, float16> && same<From, float32>) return float16(float_to_half(x));
+  else if constexpr (same<To, bfloat16> && same<From, float32>) return bfloat16(float_to_bfloat(x));
+  else if constexpr (same<To, float16> || same<To, bfloat16>) return convert<To>(round_to_odd(x));
+  else if constexpr (is_float<From> && !is_float<To>) return To(saturate(x));
+  else return To(x);
+}
+
+// As on the CPU: x / 0 is 0, and the lowest number over -1 wraps.
+DEVICE int64 divide(int64 a, int64 b) { return b == 0 || b == -1 ? int64(bits(a) * bits(b)) : a / b; }
+
+// Packs: the neighbours along the last axis that one thread handles at once.
+
+template <class S, int N> struct alignas(sizeof(S) * N < 16 ? sizeof(S) * N : 16) Pack { S lane[N]; };
+
+template <int N, class S> DEVICE uint32 misalignment(const S* at) { return uint64(at) % alignof(Pack<S, N>); }
+
+// Moving a pack as plain words keeps the compiler from splitting the access by lane.
+template <int BYTES> struct Words { typedef Pack<uint32, BYTES / 4> type; };
+template <> struct Words<2> { typedef uint16 type; };
+template <> struct Words<1> { typedef uint8 type; };
+
+template <class S, int N> DEVICE void load_whole(Pack<S, N>& pack, const S* at) {
+  const auto words = *reinterpret_cast<const typename Words<sizeof pack>::type*>(at);
+  memcpy(&pack, &words, sizeof pack);
+}
+
+template <class S, int N> DEVICE void store_whole(const Pack<S, N>& pack, S* at) {
+  typename Words<sizeof pack>::type words;
+  memcpy(&words, &pack, sizeof pack);
+  *reinterpret_cast<decltype(words)*>(at) = words;
+}
+
+template <class S, int N> DEVICE void load_lanes(Pack<S, N>& pack, const S* at, int64 stride, int count) {
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) pack.lane[lane] = lane < count ? at[lane * stride] : S();
+}
+
+template <class S, int N> DEVICE void store_lanes(const Pack<S, N>& pack, S* at, int64 stride, int count) {
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane)
+    if (lane < count) at[lane * stride] = pack.lane[lane];
+}
+
+// Reductions. A NaN stays.
+
+enum Reduction { SUM, MAX, MIN };
+
+template <Reduction KIND, class T> DEVICE T combine(T total, T x) {
+  if constexpr (KIND == SUM && is_float<T>) return total + x;
+  else if constexpr (KIND == SUM) return bits(total) + bits(x);
+  else return (KIND == MAX ? x > total : x < total) || x != x ? x : total;
+}
+
+// Gives every thread its team's total, in a fixed order. The whole block must call it.
+template <Reduction KIND, class T> DEVICE T across_team(T total, int team) {
+  for (int distance = 1; distance < team && distance < WARP; distance *= 2)
+    total = combine<KIND>(total, __shfl_xor_sync(0xFFFFFFFF, total, distance));
+  if (team > WARP) {
+    __shared__ T of_warp[BLOCK / WARP];
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = total;
+    __syncthreads();
+    const T* ours = of_warp + (threadIdx.x & -team) / WARP;
+    total = ours[0];
+    for (int warp = 1; warp < team / WARP; ++warp) total = combine<KIND>(total, ours[warp]);
+    __syncthreads();
+  }
+  return total;
+}

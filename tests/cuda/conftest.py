@@ -1,0 +1,25 @@
+import pytest
+
+from opreg.backends.cuda import device_count
+from tests.cuda import fake_cupy
+from tests.support import needs_program
+
+
+@pytest.fixture
+def fake():
+    """The stand-in for CuPy, which runs kernels on the host."""
+    needs_program("g++")
+    with fake_cupy.installed() as module:
+        yield module
+
+
+@pytest.fixture(params=["host", pytest.param("gpu", marks=pytest.mark.gpu)])
+def cupy(request):
+    """Runs a test twice: with the stand-in, and with CuPy where there is a GPU."""
+    if request.param == "host":
+        return request.getfixturevalue("fake")
+    if not device_count():
+        pytest.skip("needs a CUDA device")
+    import cupy
+
+    return cupy

@@ -1,0 +1,49 @@
+"""Runs kernels that were built with ASan and UBSan. A test starts this with ASan's library preloaded."""
+
+import sys
+
+import numpy as np
+
+from opreg.backends.cuda import CudaBackend
+from opreg.backends.kernel import Access
+from tests.backends.launches import X, Y, launch, leaky, make_buffers
+from tests.cuda import fake_cupy
+from tests.cuda.cases import FULL, cases, on_device, run, run_reference
+from tests.cuda.host_runner import SANITIZERS, HostRunner
+
+
+def run_all(backend):
+    chosen = list(cases().values())
+    integers = [("int64", FULL, value) for value in (X / Y, X * Y, X + Y, X - Y, -X, abs(X))]
+    overflows = launch((3,), "int64", [("int64", FULL)] * 2, integers)
+    saturates = launch((3,), "float32", [("float32", FULL)], [("int32", FULL, X)])
+    backend.prepare([(case, range(len(case.accesses))) for case in [*chosen, overflows, saturates]])
+    run(backend, overflows, [np.int64([-(2**63), 2**63 - 1, 1]), np.int64([-1, -5, 0]), *np.zeros((6, 3), np.int64)])
+    run(backend, saturates, [np.float32([np.nan, np.inf, -1e30]), np.zeros(3, np.int32)])
+    for case in chosen:
+        for shift in (0, 1):  # Each view ends where its allocation does.
+            expected = make_buffers(case)[1]
+            whole = [on_device(backend, np.concatenate([np.zeros(shift, each.dtype), each])) for each in expected]
+            views = [
+                backend.view(array, values.dtype.name, values.shape, Access(shift, (1,)))
+                for array, values in zip(whole, expected)
+            ]
+            backend.prepare([(case, range(len(views)))])(views)()
+            run_reference(case, expected)
+            for view, values in zip(views, expected):
+                np.testing.assert_array_equal(backend.to_host(view), values)
+
+
+def run_short(backend):
+    run(backend, leaky(1027, "float32"), [np.zeros(1026, "f"), np.zeros(1027, "f")])
+
+
+def run_odd(backend):
+    array = backend.empty((100,), "float32")
+    odd = fake_cupy.ndarray((9,), np.float32, array.data + 1)
+    backend.prepare([(leaky(9, "float32"), [0, 1])])([odd, array])()
+
+
+if __name__ == "__main__":
+    with fake_cupy.installed(HostRunner(["-O0", *SANITIZERS])):
+        {"all": run_all, "short": run_short, "odd": run_odd}[sys.argv[1]](CudaBackend(0))

@@ -1,0 +1,47 @@
+// Enough of CUDA for g++ to run the generated kernels on the host. Threads are fibers that switch at barriers.
+#include <stdlib.h>
+#include <string.h>
+
+#define __global__
+#define __device__
+#define __forceinline__ static inline
+#define __launch_bounds__(threads)
+#define __shared__ static
+
+// Declared here because <math.h> alone would double the time of a compilation.
+#define UNARY(name) extern "C" { double name(double) noexcept; float name##f(float) noexcept; }
+UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos)
+UNARY(tanh) UNARY(erf) UNARY(erfc)
+extern "C" {
+double pow(double, double) noexcept, fma(double, double, double) noexcept;
+float powf(float, float) noexcept, fmaf(float, float, float) noexcept;
+}
+
+#define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
+#define __uint_as_float(x) __builtin_bit_cast(float, x)
+#define __double_as_longlong(x) __builtin_bit_cast(long long, x)
+#define __longlong_as_double(x) __builtin_bit_cast(double, x)
+#define __umul64hi(a, b) (unsigned long long)((unsigned __int128)(a) * (b) >> 64)
+#define half_to_float(x) float(__builtin_bit_cast(_Float16, x))
+#define float_to_half(x) __builtin_bit_cast(unsigned short, _Float16(x))
+
+struct Index { unsigned x; };
+extern Index threadIdx, blockIdx, gridDim;
+void __syncthreads();
+unsigned long long exchange(unsigned long long mine, int distance);
+
+template <class T> static T __shfl_xor_sync(unsigned mask, T value, int distance) {
+  if (mask != 0xFFFFFFFF) abort();
+  unsigned long long word = 0;
+  memcpy(&word, &value, sizeof value);
+  word = exchange(word, distance);
+  memcpy(&value, &word, sizeof value);
+  return value;
+}
+
+// Like the driver, takes the size of the parameters from the kernel. Gives that size.
+template <class Params> static long enter(void (*kernel)(Params), const void* params) {
+  if (params) kernel(*static_cast<const Params*>(params));
+  return sizeof(Params);
+}
+#define EXPORT(kernel) extern "C" long enter_##kernel(const void* params) { return enter(kernel, params); }

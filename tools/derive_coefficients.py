@@ -27,6 +27,8 @@ class Plan(NamedTuple):
 
     digits: int
     exp: int
+    tanh: int
+    sigmoid: int
     log: int
     precise_log: int
     sin: int
@@ -41,11 +43,11 @@ class Plan(NamedTuple):
 
 PLANS = {
     "float32": Plan(
-        24, exp=5, log=3, precise_log=3, sin=3, cos=3, erf=9, ndtr=5,
+        24, exp=5, tanh=2, sigmoid=2, log=3, precise_log=3, sin=3, cos=3, erf=9, ndtr=5,
         erf_limit=4.0, ndtr_limit=14.5, exponent_bits=8, quadrant_bits=12,
     ),
     "float64": Plan(
-        53, exp=10, log=7, precise_log=7, sin=6, cos=6, erf=23, ndtr=10,
+        53, exp=10, tanh=6, sigmoid=3, log=7, precise_log=7, sin=6, cos=6, erf=23, ndtr=10,
         erf_limit=6.0, ndtr_limit=38.75, exponent_bits=11, quadrant_bits=24,
     ),
 }  # fmt: skip
@@ -121,6 +123,9 @@ def split(value: Real, digits: Sequence[int]) -> list[float]:
 def approximations(plan: Plan) -> dict[str, Fit]:
     """Each weight turns an error of the fitted part into the relative error of the whole function."""
 
+    def tanh_ratio(z: Real) -> Real:
+        return mp.tanh(mp.sqrt(z)) / mp.sqrt(z)
+
     def log_rest(z: Real) -> Real:
         return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z
 
@@ -129,6 +134,7 @@ def approximations(plan: Plan) -> dict[str, Fit]:
 
     # The ranges are a little wide, because the multiple that is taken off is chosen in working precision.
     octave = chebyshev_grid(-mp.ln2 * 0.5002, mp.ln2 * 0.5002)
+    half_octave = chebyshev_grid(0, (mp.ln2 * 0.2501) ** 2)
     quadrant = chebyshev_grid(0, (mp.pi * 0.2505) ** 2)
     # The ratio changes fastest near 0, so the points are even in a / (a + 4).
     tail = [4 * t / (1 - t) for t in chebyshev_grid(0, mp.mpf(plan.ndtr_limit) / (plan.ndtr_limit + 4))]
@@ -136,6 +142,14 @@ def approximations(plan: Plan) -> dict[str, Fit]:
     erf_floor = mp.ldexp(1, 6 - plan.digits)
     return {
         "exp": remez(lambda r: (mp.expm1(r) - r) / r**2, lambda r: abs(r**2 / mp.expm1(r)), octave, plan.exp),
+        "tanh": remez(lambda z: (tanh_ratio(z) - 1) / z, lambda z: z, half_octave, plan.tanh),
+        "sigmoid": remez(
+            lambda z: tanh_ratio(z / 4) / 2,
+            lambda z: 2 * mp.sqrt(z),
+            [4 * z for z in half_octave],
+            plan.sigmoid,
+            plan.sigmoid,
+        ),
         "log": remez(log_rest, lambda z: z / 2, chebyshev_grid(0, mp.mpf(1) / 25), plan.log),
         "precise_log": remez(
             lambda z: (log_rest(z) - mp.mpf(2) / 3) / z,
@@ -159,7 +173,9 @@ def approximations(plan: Plan) -> dict[str, Fit]:
 
 def constants(plan: Plan, fits: dict[str, Fit]) -> dict[str, list[float] | float]:
     digits = plan.digits
-    series = {name: fit.numerator for name, fit in fits.items() if name != "ndtr"}
+    series = {name: fit.numerator for name, fit in fits.items() if len(fit.denominator) == 1}
+    # This factor keeps Q + r P and Q - r P just below 2, where rounding costs least.
+    series["sigmoid_odd"], series["sigmoid_even"] = ([term * 1.625 for term in part] for part in fits["sigmoid"][:2])
     # 1 / (2 + a * P / Q) as a single ratio, which is exactly a half at 0.
     p, q, _ = fits["ndtr"]
     series["ndtr_numerator"] = [term / 2 for term in q]
@@ -184,11 +200,14 @@ class Coefficients(NamedTuple):
     """Polynomials P and Q run from the constant term up."""
 
     exp: tuple[float, ...]  # expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2
+    tanh: tuple[float, ...]  # tanh(h) = h + h^3 P(h^2) for |h| <= ln(2) / 4
     log: tuple[float, ...]  # 2 atanh(s) = 2 s + s^3 P(s^2) for |s| <= 1 / 5
     precise_log: tuple[float, ...]  # 2 atanh(s) = 2 s + s^3 (2 / 3 + s^2 P(s^2)) for |s| <= 3 - sqrt(8)
     sin: tuple[float, ...]  # sin(r) = r + r^3 P(r^2) for |r| <= pi / 4
     cos: tuple[float, ...]  # cos(r) = 1 - r^2 / 2 + r^4 P(r^2) for |r| <= pi / 4
     erf: tuple[float, ...]  # erfc(a) = exp(-a - a P(a)) for 0 <= a <= erf_limit
+    sigmoid_odd: tuple[float, ...]  # exp(r) = (Q(r^2) + r P(r^2)) / (Q(r^2) - r P(r^2)) for |r| <= ln(2) / 2
+    sigmoid_even: tuple[float, ...]
     ndtr_numerator: tuple[float, ...]  # ndtr(-a) = exp(-a^2 / 2) P(a) / Q(a) for 0 <= a <= ndtr_limit
     ndtr_denominator: tuple[float, ...]
     ln2: tuple[float, ...]  # parts; the first times any exponent is exact

@@ -7,11 +7,14 @@ class Coefficients(NamedTuple):
     """Polynomials P and Q run from the constant term up."""
 
     exp: tuple[float, ...]  # expm1(r) = r + r^2 P(r) for |r| <= ln(2) / 2
+    tanh: tuple[float, ...]  # tanh(h) = h + h^3 P(h^2) for |h| <= ln(2) / 4
     log: tuple[float, ...]  # 2 atanh(s) = 2 s + s^3 P(s^2) for |s| <= 1 / 5
     precise_log: tuple[float, ...]  # 2 atanh(s) = 2 s + s^3 (2 / 3 + s^2 P(s^2)) for |s| <= 3 - sqrt(8)
     sin: tuple[float, ...]  # sin(r) = r + r^3 P(r^2) for |r| <= pi / 4
     cos: tuple[float, ...]  # cos(r) = 1 - r^2 / 2 + r^4 P(r^2) for |r| <= pi / 4
     erf: tuple[float, ...]  # erfc(a) = exp(-a - a P(a)) for 0 <= a <= erf_limit
+    sigmoid_odd: tuple[float, ...]  # exp(r) = (Q(r^2) + r P(r^2)) / (Q(r^2) - r P(r^2)) for |r| <= ln(2) / 2
+    sigmoid_even: tuple[float, ...]
     ndtr_numerator: tuple[float, ...]  # ndtr(-a) = exp(-a^2 / 2) P(a) / Q(a) for 0 <= a <= ndtr_limit
     ndtr_denominator: tuple[float, ...]
     ln2: tuple[float, ...]  # parts; the first times any exponent is exact
@@ -30,6 +33,10 @@ FLOAT32 = Coefficients(
         0.04166720062494278,
         0.008366547524929047,
         0.001388252479955554,
+    ),
+    tanh=(
+        -0.3333127498626709,
+        0.13110662996768951,
     ),
     log=(
         0.666669487953186,
@@ -61,6 +68,14 @@ FLOAT32 = Coefficients(
         -0.0005836031050421298,
         0.00010221995762549341,
         -7.354356966970954e-06,
+    ),
+    sigmoid_odd=(
+        0.8125,
+        0.013521367684006691,
+    ),
+    sigmoid_even=(
+        1.625,
+        0.16245919466018677,
     ),
     ndtr_numerator=(
         0.5,
@@ -113,6 +128,14 @@ FLOAT64 = Coefficients(
         2.7557407551721335e-06,
         2.76260751817137e-07,
         2.5053795376127768e-08,
+    ),
+    tanh=(
+        -0.3333333333333249,
+        0.13333333332783942,
+        -0.05396825278181595,
+        0.021869370673298298,
+        -0.008857306742854797,
+        0.0034448067444971886,
     ),
     log=(
         0.6666666666667271,
@@ -172,6 +195,16 @@ FLOAT64 = Coefficients(
         5.8229703881853046e-12,
         -3.1133055863406136e-13,
         7.509598603965044e-15,
+    ),
+    sigmoid_odd=(
+        0.8125,
+        0.02256675508541577,
+        5.369198825606899e-05,
+    ),
+    sigmoid_even=(
+        1.625,
+        0.18055017683749103,
+        0.0016115653799727266,
     ),
     ndtr_numerator=(
         0.5,

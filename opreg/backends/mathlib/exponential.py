@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from opreg.backends.mathlib.primitives import Bounds, Format, clamp, fma, polynomial
-from opreg.formula.nodes import ONE, Node, node, select
+from opreg.formula.nodes import Node, node, select
 
 _LN2 = math.log(2)
 
@@ -74,14 +74,15 @@ def expm1(x: Node, known: Bounds, form: Format) -> Node:
 
 
 def tanh(x: Node, known: Bounds, form: Format) -> Node:
-    """Within 3 ULP."""
-    doubled = clamp(abs(x + x), high=_saturation(form))
-    n, tagged = nearest_octave(doubled, form.bias, form)
+    """Within 3 ULP. By the addition rule, from tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1) and a short series."""
+    size = clamp(abs(x), high=_saturation(form) / 2)
+    n, tagged = nearest_octave(size, form.bias, form, factor=2)
     # The error of a rounded ln(2) grows with n, but the slope of tanh falls faster.
-    r = fma(n, -_LN2, doubled) if form.has_fma else remainder(doubled, n, form)
-    scale = form.as_exponent(tagged)
-    grown = fma(scale, _small_expm1(r, form), scale - 1)
-    return node("bit_or", grown / (grown + 2), form.sign_of(x))
+    h = fma(n, -_LN2 / 2, size) if form.has_fma else remainder(size, 0.5 * n, form)
+    square, scale = h * h, form.as_exponent(tagged)
+    small = fma(h * square, polynomial(square, form.coefficients.tanh), h)
+    below, above = scale - 1, scale + 1
+    return node("bit_or", fma(above, small, below) / fma(below, small, above), form.sign_of(x))
 
 
 def sigmoid(x: Node, known: Bounds, form: Format) -> Node:
@@ -89,6 +90,15 @@ def sigmoid(x: Node, known: Bounds, form: Format) -> Node:
     negated = x.op == "neg"
     if negated:
         x = x.args[0]
-    decay = exp(-abs(x), Bounds(high=0), form)
-    below, above = (ONE, decay) if negated else (decay, ONE)
-    return select(node("signbit", x), below, above) / (1 + decay)
+    falling = clamp(-abs(x), low=exp_range(form).low)
+    n, tagged = nearest_octave(falling, 0, form)
+    r = remainder(falling, n, form)
+    # exp(-|x|) = small / large, which leaves one division for all. Both are raised so that neither is subnormal.
+    odd, even = (
+        polynomial(r * r, [math.ldexp(term, form.width) for term in series])
+        for series in (form.coefficients.sigmoid_odd, form.coefficients.sigmoid_even)
+    )
+    # Adding to the exponent spoils a NaN, but `large` still carries it into the divisor.
+    small, large = node("bit_add", fma(r, odd, even), form.as_exponent(tagged)), fma(-r, odd, even)
+    below, above = (large, small) if negated else (small, large)
+    return select(node("signbit", x), below, above) / (small + large)

@@ -5,17 +5,20 @@
 #define __global__
 #define __device__
 #define __forceinline__ static inline
+#define __noinline__ static
 #define __launch_bounds__(threads)
 #define __shared__ static
 
 // Declared here because <math.h> alone would double the time of a compilation.
 #define UNARY(name) extern "C" { double name(double) noexcept; float name##f(float) noexcept; }
-UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(sin) UNARY(cos)
+UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
 UNARY(tanh) UNARY(erf) UNARY(erfc)
 extern "C" {
 double pow(double, double) noexcept, fma(double, double, double) noexcept;
 float powf(float, float) noexcept, fmaf(float, float, float) noexcept;
+long double sinl(long double) noexcept;
 }
+#define sinpi(x) double(sinl((x) * 3.14159265358979323846264338L))
 
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, x)
 #define __uint_as_float(x) __builtin_bit_cast(float, x)

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -158,6 +159,19 @@ def test_library_functions_are_used_only_where_needed(backend):
     values = [node("libm", X > 1, 7, X, value="exp"), node("libm", TRUE, 0, X, 3, value="pow")]
     found = apply(backend, values, "float32", np.float32([0, 2]))
     np.testing.assert_allclose(found, [[7, math.exp(2)], [0, 8]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_sine_and_cosine_of_huge_angles(backend, dtype):
+    rng, exponents = np.random.default_rng(0), np.arange(np.finfo(dtype).maxexp)
+    x = np.ldexp(rng.uniform(1, 1.99, exponents.size) * rng.choice([-1, 1], exponents.size), exponents)
+    nearest_to_a_right_angle = np.ldexp(6381956970095103, 797)
+    x = np.append(x, [nearest_to_a_right_angle, np.finfo(dtype).max, np.inf, np.nan]).astype(dtype)
+    finite = np.isfinite(x)
+    for found, exact in zip(apply(backend, [node("sin", X), node("cos", X)], dtype, x), (mpmath.sin, mpmath.cos)):
+        assert np.isnan(found[~finite]).all()
+        np.testing.assert_array_max_ulp(found[finite], np.array([exact(float(each)) for each in x[finite]], dtype), 3)
 
 
 def test_indexes_have_64_bits(fake):

@@ -72,7 +72,14 @@ class CudaBackend(Backend):
         return self._gpu.view(array, dtypes.numpy_dtype(dtype), shape, access.offset * width, strides)
 
     def matmul(self, a: Array, b: Array, out: Array) -> Call:
-        return partial(self._gpu.matmul, a, b, out)
+        a = self._without_repeats(a, b)
+        return partial(self._gpu.matmul, a, self._without_repeats(b, a), out)
+
+    def _without_repeats(self, factor: Array, other: Array) -> Array:
+        """CuPy would copy a matrix once for each step along an axis of stride 0, but broadcasts an axis of size 1."""
+        batch = zip(factor.shape[:-2], factor.strides, other.shape)
+        shape = (*(1 if not stride and theirs == size else size for size, stride, theirs in batch), *factor.shape[-2:])
+        return self._gpu.view(factor, factor.dtype, shape, 0, factor.strides)
 
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
         return _Tape(self, launches).bind

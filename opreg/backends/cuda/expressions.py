@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.formula.nodes import TRUE, Node
+from opreg.formula.nodes import Node
 
 _SHARED = {
     "lt": "{0} < {1}",
@@ -50,6 +50,8 @@ _ON_INTEGERS = _SHARED | {
     "abs": "{0} < 0 ? 0 - bits({0}) : bits({0})",
     "floor": "{0}",
 }
+# The math library asks for these only where its own argument reduction runs out of bits.
+_FAR_FROM_ZERO = {"sin": "far_sine({0}, 0)", "cos": "far_sine({0}, 1)"}
 
 
 def c_type(dtype: str) -> str:
@@ -88,7 +90,7 @@ def expression(current: Node, args: Sequence[str], compute: str) -> str:
     if current.op == "stored":
         return f"convert<{compute}>(convert<{c_type(current.value or compute)}>({args[0]}))"
     if current.op == "libm":
-        call = f"{current.value}{suffix}({', '.join(args[2:])})"
-        return call if current.args[0] is TRUE else f"{args[0]} ? {call} : {args[1]}"
+        call = _FAR_FROM_ZERO.get(current.value, "{name}({0})").format(", ".join(args[2:]), name=current.value + suffix)
+        return f"{args[0]} ? {call} : {args[1]}"
     table = _ON_INTEGERS if compute == "int64" else _ON_FLOATS
     return table[current.op].format(*args, f=suffix, signed=signed, value=current.value)

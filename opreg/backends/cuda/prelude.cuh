@@ -91,6 +91,30 @@ template <class To, class From> DEVICE To convert(From x) {
 // As on the CPU: x / 0 is 0, and the lowest number over -1 wraps.
 DEVICE int64 divide(int64 a, int64 b) { return b == 0 || b == -1 ? int64(bits(a) * bits(b)) : a / b; }
 
+// The bits of 1 / (2 pi), after one word of zeros.
+static __device__ const uint64 TURNS_PER_RADIAN[] = {
+    0x0000000000000000, 0x28BE60DB9391054A, 0x7F09D5F47D4D3770, 0x36D8A5664F10E410, 0x7F9458EAF7AEF158,
+    0x6DC91B8E909374B8, 0x01924BBA82746487, 0x3F877AC72C4A69CF, 0xBA208D7D4BAED121, 0x3A671C09AD17DF90,
+    0x4E64758E60D4CE7D, 0x272117E2EF7E4A0E, 0xC7FE25FFF7816603, 0xFBCBC462D6829B47, 0xDB4D9FB3C9F2C26D,
+    0xD3D18FD9A797FA8B, 0x5D49EEB1FAF97C5E, 0xCF41CE7DE294A4BA, 0x9AFED7EC47E35742, 0x1580CC11BF1EDAEA};
+
+// sin(x + quarter_turns pi / 2) for |x| >= 1. CUDA's own sin keeps an array on the stack, which this does not need.
+template <class T> __device__ __noinline__ T far_sine(T x, uint64 quarter_turns) {
+  if (x - x != 0) return x - x;
+  const uint64 pattern = bits(fabs(float64(x))), mantissa = (pattern & ((1ull << 52) - 1)) | 1ull << 52;
+  const int skipped = int(pattern >> 52) - 1075 + 64, shift = skipped % 64;  // Earlier bits give whole turns.
+  const auto word = [&](int number) {
+    const uint64* at = TURNS_PER_RADIAN + skipped / 64 + number;
+    return at[0] << shift | at[1] >> 1 >> (63 - shift);
+  };
+  // The fraction of a turn, to 128 bits
+  const uint64 spill = __umul64hi(mantissa, word(2)), low = mantissa * word(1) + spill;
+  uint64 high = mantissa * word(0) + __umul64hi(mantissa, word(1)) + (low < spill);
+  high += (x < 0 ? 2 - quarter_turns : quarter_turns) << 62;
+  const float64 sine = sinpi(int64(high << 1 | low >> 63) * 0x1p-64 + (low << 1) * 0x1p-128);
+  return (high + (1ull << 62)) >> 63 ? -sine : sine;
+}
+
 // Packs: the neighbours along the last axis that one thread handles at once.
 
 template <class S, int N> struct alignas(sizeof(S) * N < 16 ? sizeof(S) * N : 16) Pack { S lane[N]; };

@@ -95,7 +95,7 @@ def around(centres, dtype):
 @cache
 def sweep():
     patterns = np.arange(0, 2**32, 16_411).astype("u4").view("f")
-    thresholds = around([np.log(np.finfo("f").max.item()), *(np.arange(1, 6000) * np.pi / 2)], "f")
+    thresholds = around([np.log(np.finfo("f").max.item()), *(np.arange(1, 42_000) * np.pi / 2)], "f")
     ranges = [np.linspace(-end, end, 100_001, dtype="f") for end in (1.5, 15, 110, 70_000)]
     return np.concatenate([patterns, thresholds, edges("f"), *ranges])
 
@@ -199,7 +199,7 @@ def expanded(*texts):
 
 @pytest.mark.parametrize(
     ("first", "second", "extra"),
-    [("sigmoid(x)", "sigmoid(-x)", 2), ("ndtr(x)", "ndtr(-x)", 1), ("sin(x)", "cos(x)", 9)],
+    [("sigmoid(x)", "sigmoid(-x)", 4), ("ndtr(x)", "ndtr(-x)", 1), ("sin(x)", "cos(x)", 9)],
 )
 def test_twins_share_their_work(first, second, extra):
     assert len(expanded(first, second)) - len(expanded(first)) <= extra

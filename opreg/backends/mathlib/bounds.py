@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from opreg.backends.mathlib.primitives import Bounds
+from opreg.backends.mathlib.primitives import UNKNOWN, Bounds
 from opreg.formula.nodes import Node
 
 _POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
@@ -37,4 +37,4 @@ def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
             return _POSITIVE if (a.low >= 0) == (b.low >= 0) else _NEGATIVE
         case "sub", _ if current.args[1].op == "row_max" and current.args[1].args[0] is current.args[0]:
             return _NEGATIVE
-    return _FIXED.get(current.op, Bounds())
+    return _FIXED.get(current.op, UNKNOWN)

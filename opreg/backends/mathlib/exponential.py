@@ -62,7 +62,7 @@ def moderate_expm1(x: Node, form: Format) -> Node:
 
 
 def expm1(x: Node, known: Bounds, form: Format) -> Node:
-    """Within 2 ULP."""
+    """Within 2.5 ULP."""
     inside = clamp(x, -_saturation(form), (form.bias + 1.25) * _LN2, known)
     if known.high < (form.bias - 1) * _LN2:
         return node("bit_or", moderate_expm1(inside, form), form.sign_of(x))
@@ -86,19 +86,26 @@ def tanh(x: Node, known: Bounds, form: Format) -> Node:
 
 
 def sigmoid(x: Node, known: Bounds, form: Format) -> Node:
-    """Within 3 ULP. sigmoid(x) and sigmoid(-x) share all but a choice and the division."""
+    """Within 3 ULP. sigmoid(x) and sigmoid(-x) share all but the numerator and the division."""
     negated = x.op == "neg"
     if negated:
         x = x.args[0]
-    falling = clamp(-abs(x), low=exp_range(form).low)
-    n, tagged = nearest_octave(falling, 0, form)
-    r = remainder(falling, n, form)
-    # exp(-|x|) = small / large, which leaves one division for all. Both are raised so that neither is subnormal.
+    x = clamp(x, exp_range(form).low, -exp_range(form).low)
+    n, tagged = nearest_octave(x, 0, form)
+    if form.has_fma and form.width == 32:
+        # Here the first step is close enough for the square, which then need not wait for the second.
+        rough = fma(n, -form.rounded(_LN2), x)
+        r = fma(n, form.rounded(_LN2) - _LN2, rough)
+    else:
+        rough = r = remainder(x, n, form)
+    # exp(x) = above / below, which leaves one division for all. Both are raised so that neither is subnormal.
     odd, even = (
-        polynomial(r * r, [math.ldexp(term, form.width) for term in series])
+        polynomial(rough * rough, [math.ldexp(term, form.width) for term in series])
         for series in (form.coefficients.sigmoid_odd, form.coefficients.sigmoid_even)
     )
-    # Adding to the exponent spoils a NaN, but `large` still carries it into the divisor.
-    small, large = node("bit_add", fma(r, odd, even), form.as_exponent(tagged)), fma(-r, odd, even)
-    below, above = (large, small) if negated else (small, large)
-    return select(node("signbit", x), below, above) / (small + large)
+    # Once `below` is lost in the sum, `above` need grow no further: the rest of n lowers the numerator instead.
+    capped = clamp(tagged, high=form.rounder + form.width)
+    # Adding to the exponent spoils a NaN, but `below` still carries it into the divisor.
+    above, below = node("bit_add", fma(r, odd, even), form.as_exponent(capped)), fma(-r, odd, even)
+    lowered = node("bit_add", below, form.as_exponent(node("bit_sub", capped, tagged)))
+    return (lowered if negated else above) / (above + below)

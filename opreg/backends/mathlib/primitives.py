@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from opreg.backends.mathlib.coefficients import Coefficients
 from opreg.formula.nodes import Node, Term, const, node, select
@@ -28,8 +29,11 @@ class Format(NamedTuple):
         """Adding this rounds a number to a whole one, which is then in the sum's lowest bits."""
         return 1.5 * 2.0**self.fraction_bits
 
+    def rounded(self, value: float) -> float:
+        return np.dtype(f"float{self.width}").type(value).item()
+
     def pattern(self, value: float) -> int:
-        return int.from_bytes(struct.pack("<f" if self.width == 32 else "<d", value), "little")
+        return np.array(value, f"float{self.width}").view(f"uint{self.width}").item()
 
     def sign_of(self, x: Node) -> Node:
         """The sign bit alone."""
@@ -45,6 +49,9 @@ class Bounds(NamedTuple):
 
     low: float = -math.inf
     high: float = math.inf
+
+
+UNKNOWN = Bounds()
 
 
 class Pair(NamedTuple):
@@ -70,7 +77,7 @@ def equal(a: Term, b: Term) -> Node:
     return node("eq", a, b)
 
 
-def clamp(x: Node, low: float = -math.inf, high: float = math.inf, known: Bounds = Bounds()) -> Node:  # noqa: B008
+def clamp(x: Node, low: float = -math.inf, high: float = math.inf, known: Bounds = UNKNOWN) -> Node:
     """One instruction for each side that `known` does not rule out. A NaN stays."""
     if known.low < low:
         x = select(x < low, low, x)

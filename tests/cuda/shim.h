@@ -28,6 +28,11 @@ long double sinl(long double) noexcept;
 #define half_to_float(x) float(__builtin_bit_cast(_Float16, x))
 #define float_to_half(x) __builtin_bit_cast(unsigned short, _Float16(x))
 
+// A GPU faults on a wide access that is not aligned.
+template <class T> static T* aligned(T* at) { return (unsigned long)at % 16 ? abort(), at : at; }
+#define load_128(to, at) memcpy(to, aligned(at), 16)
+#define store_128(from, at) memcpy(aligned(at), from, 16)
+
 struct Index { unsigned x; };
 extern Index threadIdx, blockIdx, gridDim;
 void __syncthreads();

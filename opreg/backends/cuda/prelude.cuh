@@ -121,20 +121,38 @@ template <class S, int N> struct alignas(sizeof(S) * N < 16 ? sizeof(S) * N : 16
 
 template <int N, class S> DEVICE uint32 misalignment(const S* at) { return uint64(at) % alignof(Pack<S, N>); }
 
-// Moving a pack as plain words keeps the compiler from splitting the access by lane.
-template <int BYTES> struct Words { typedef Pack<uint32, BYTES / 4> type; };
-template <> struct Words<2> { typedef uint16 type; };
-template <> struct Words<1> { typedef uint8 type; };
+// Spelled out, because the compiler forgets a pointer's alignment in some loops and then splits the access.
+#ifdef __CUDA_ARCH__
+DEVICE void load_128(uint32* to, const void* at) {
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "l"(__cvta_generic_to_global(at)) : "memory");
+}
+DEVICE void store_128(const uint32* from, void* at) {
+  asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};"
+               :: "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]), "l"(__cvta_generic_to_global(at)) : "memory");
+}
+#endif
 
 template <class S, int N> DEVICE void load_whole(Pack<S, N>& pack, const S* at) {
-  const auto words = *reinterpret_cast<const typename Words<sizeof pack>::type*>(at);
-  memcpy(&pack, &words, sizeof pack);
+  if constexpr (sizeof pack < 16) {
+    pack = *reinterpret_cast<const Pack<S, N>*>(at);
+  } else {
+    uint32 words[sizeof pack / 4];
+#pragma unroll
+    for (int part = 0; part < sizeof pack / 16; ++part) load_128(words + 4 * part, at + 16 / sizeof(S) * part);
+    memcpy(&pack, words, sizeof pack);
+  }
 }
 
 template <class S, int N> DEVICE void store_whole(const Pack<S, N>& pack, S* at) {
-  typename Words<sizeof pack>::type words;
-  memcpy(&words, &pack, sizeof pack);
-  *reinterpret_cast<decltype(words)*>(at) = words;
+  if constexpr (sizeof pack < 16) {
+    *reinterpret_cast<Pack<S, N>*>(at) = pack;
+  } else {
+    uint32 words[sizeof pack / 4];
+    memcpy(words, &pack, sizeof pack);
+#pragma unroll
+    for (int part = 0; part < sizeof pack / 16; ++part) store_128(words + 4 * part, at + 16 / sizeof(S) * part);
+  }
 }
 
 template <class S, int N> DEVICE void load_lanes(Pack<S, N>& pack, const S* at, int64 stride, int count) {

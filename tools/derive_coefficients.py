@@ -171,7 +171,7 @@ def approximations(plan: Plan) -> dict[str, Fit]:
     }
 
 
-def constants(plan: Plan, fits: dict[str, Fit]) -> dict[str, list[float] | float]:
+def constants(plan: Plan, fits: dict[str, Fit]) -> dict[str, object]:
     digits = plan.digits
     series = {name: fit.numerator for name, fit in fits.items() if len(fit.denominator) == 1}
     # This factor keeps Q + r P and Q - r P just below 2, where rounding costs least.

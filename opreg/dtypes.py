@@ -45,3 +45,7 @@ def compute_type(name: str) -> str:
     if name in FLOATS:
         return "float64" if name == "float64" else "float32"
     return "int64"
+
+
+def integer_range(name: str) -> tuple[int, int]:
+    return (0, 1) if name == "bool" else (int(np.iinfo(name).min), int(np.iinfo(name).max))

@@ -1,0 +1,160 @@
+"""YAML as a tree that remembers lines. Scalars stay text until the loader says what it expects of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import yaml
+
+from opreg.errors import SchemaError, suggest
+
+MAX_FILE_BYTES = 4 << 20
+MAX_DEPTH = 32
+MAX_ITEMS = 200_000  # counting an alias as all that it stands for
+
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?(inf|nan)", re.ASCII | re.IGNORECASE)
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass
+class Item:
+    value: Any  # a str, a list of items, or a dict from names to items
+    file: str
+    line: int
+    style: str = ""
+    key_line: int = 0
+    size: int = 1
+    depth: int = 1
+
+    def fail(self, message: str, line: int = 0) -> NoReturn:
+        raise SchemaError(f"{self.file}:{line or self.line}: {message}")
+
+    def _found(self) -> str:
+        if isinstance(self.value, str):
+            return repr(self.value[:60]) if self.value else "nothing"
+        return "a list" if isinstance(self.value, list) else "a mapping"
+
+    def text(self) -> str:
+        if not isinstance(self.value, str):
+            self.fail(f"expected text, found {self._found()}; put quotes around text that holds ': ' or starts with [")
+        return self.value
+
+    def flag(self) -> bool:
+        if not isinstance(self.value, str) or self.value.lower() not in ("true", "false"):
+            self.fail(f"expected true or false, found {self._found()}")
+        return self.value.lower() == "true"
+
+    def number(self) -> int | float:
+        if not isinstance(self.value, str) or len(self.value) > 100 or not _NUMBER.fullmatch(self.value):
+            self.fail(f"expected a number, found {self._found()}")
+        text = self.value.lower().replace("_", "").replace(".inf", "inf").replace(".nan", "nan")
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+    def choice(self, what: str, known: Collection[str]) -> str:
+        if self.text() not in known:
+            self.fail(f"unknown {what} {self._found()}.{_advice(self.value, known)}")
+        return self.value
+
+    def items(self) -> list[Item]:
+        """A list's items. Anything else counts as a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def fields(self, known: Collection[str] | None = None) -> dict[str, Item]:
+        if self.value == "" and not self.style:
+            return {}
+        if not isinstance(self.value, dict):
+            self.fail(f"expected a mapping of names to values, found {self._found()}")
+        for key, item in self.value.items():
+            if known is not None and key not in known:
+                self.fail(f"unknown key {key[:60]!r}.{_advice(key, known)}", item.key_line)
+        return self.value
+
+    def plain(self) -> Any:
+        """As Python data, with unquoted numbers and truth values converted."""
+        if isinstance(self.value, list):
+            return [item.plain() for item in self.value]
+        if isinstance(self.value, dict):
+            return {key: item.plain() for key, item in self.value.items()}
+        if not self.style and self.value.lower() in ("true", "false"):
+            return self.flag()
+        return self.number() if not self.style and _NUMBER.fullmatch(self.value) else self.value
+
+
+def _advice(name: str, known: Collection[str]) -> str:
+    return suggest(name, known) or f" Expected one of: {', '.join(known)}."
+
+
+def decode(data: bytes, file: str) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SchemaError(f"{file}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+
+
+def read_document(text: str, file: str, first_line: int = 1) -> Item:
+    """Built from parser events, with no recursion, so that the limits stop a hostile file at once."""
+    root = Item([], file, first_line)
+    stack: list[tuple[Item, Any]] = [(root, None)]
+    anchors: dict[str, Item] = {}
+    total = 0
+    try:
+        for event in yaml.parse(text, _Loader):
+            item = Item("", file, event.start_mark.line + first_line)
+            if getattr(event, "tag", None):
+                item.fail(f"YAML tags such as {event.tag} are not supported")
+            if isinstance(event, yaml.CollectionStartEvent):
+                item.value = []
+                stack.append((item, event))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                item, event = stack.pop()
+                item.size += sum(child.size for child in item.value)
+                item.depth += max((child.depth for child in item.value), default=0)
+                if isinstance(event, yaml.MappingStartEvent):
+                    item.value = _pair_up(item.value)
+            elif isinstance(event, yaml.ScalarEvent):
+                item.value, item.style = event.value, event.style or ""
+            elif isinstance(event, yaml.AliasEvent):
+                if event.anchor not in anchors:
+                    item.fail(f"the alias *{event.anchor} refers to nothing that is complete above it")
+                total += anchors[event.anchor].size
+                item = Item(**vars(anchors[event.anchor]))
+            else:
+                continue
+            total += 1
+            if len(stack) + item.depth - 2 > MAX_DEPTH:
+                item.fail(f"nested too deeply; the limit is {MAX_DEPTH} levels")
+            if total > MAX_ITEMS:
+                item.fail(
+                    f"too large once aliases are expanded; the limit is {MAX_ITEMS:,} items", event.start_mark.line + 1
+                )
+            if item is not stack[-1][0]:
+                stack[-1][0].value.append(item)
+                if event.anchor:
+                    anchors[event.anchor] = item
+    except yaml.MarkedYAMLError as error:
+        line = (error.problem_mark.line if error.problem_mark else 0) + first_line
+        hint = " (indent with spaces, not tabs)" if "\t" in "".join(text.split("\n")[line - first_line :][:1]) else ""
+        root.fail(f"not valid YAML: {error.problem} {error.context or ''}".rstrip() + hint, line)
+    except yaml.YAMLError as error:
+        line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + first_line
+        root.fail(f"not valid YAML: {str(error).splitlines()[0]}", line)
+    documents = [document for document in root.value if document.value != ""]
+    if len(documents) > 1:
+        documents[1].fail("a schema file holds one YAML document; remove the --- above this line")
+    return documents[0] if documents else Item({}, file, first_line)
+
+
+def _pair_up(children: list[Item]) -> dict[str, Item]:
+    pairs: dict[str, Item] = {}
+    for key, item in zip(children[::2], children[1::2]):
+        if key.text() in pairs:
+            key.fail(f"duplicate key {key.value[:60]!r}; it is first given on line {pairs[key.value].key_line}")
+        item.key_line = key.line
+        pairs[key.value] = item
+    for merged in pairs.pop("<<").items() if "<<" in pairs else []:
+        pairs |= {key: item for key, item in merged.fields().items() if key not in pairs}
+    return pairs

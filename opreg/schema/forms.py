@@ -1,0 +1,209 @@
+"""The signature and formulas of a formula operator, and of its gradient operators of any order.
+
+Saved nets freeze these conventions; docs/gradients.md states them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from typing import Any, NamedTuple
+
+from opreg.errors import GradientError, OpregError
+from opreg.formula.derivative import pull_back
+from opreg.formula.nodes import ZERO, Node, node, substitute, var, variables, walk
+from opreg.schema.arguments import holds
+from opreg.schema.layouts import SHAPE_PRESERVING
+from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
+
+SUFFIX = "Gradient"
+MAX_ORDER = 16
+MAX_NODES = 50_000
+
+
+class Operand(NamedTuple):
+    """`role` names the forward input or output whose shape and type it has."""
+
+    name: str
+    role: str
+    is_gradient: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    root: OpSchema
+    ports: Mapping[str, Port]  # of the forward operator's inputs, by role
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    values: tuple[Node, ...]
+    order: int = 0
+
+    @cached_property
+    def used(self) -> set[str]:
+        """Names whose values matter. The other inputs are read for their shape alone."""
+        return variables(self.values)
+
+    @cached_property
+    def nan_sources(self) -> list[Node]:
+        """Where an activation has one full-size input, a NaN there or in the output makes every result NaN."""
+        full = [role for role, port in self.ports.items() if not port.per_channel and not port.scalar]
+        if self.root.family != "activation" or self.root.shape != "same" or len(full) != 1:
+            return []
+        return [var(name) for name in (*full, *(port.name for port in self.root.outputs))]
+
+
+def absent_outputs_arg(order: int) -> str:
+    """Lists the outputs of the operator one order below whose gradients are not among the inputs."""
+    return f"no_output_grads_{order}"
+
+
+def absent_inputs_arg(order: int) -> str:
+    """Lists the inputs of the operator one order below whose gradients are not among the outputs."""
+    return f"no_input_grads_{order}"
+
+
+FORWARD_INPUTS_ARG = "forward_inputs"
+
+
+@lru_cache(maxsize=512)
+def forward_form(schema: OpSchema, count: int) -> Form:
+    assert schema.formula is not None
+    ports = ports_for(schema.inputs, count)
+    outputs = tuple(Operand(port.name, port.name) for port in schema.outputs)
+    if not schema.formula.fold:
+        values = substitute(schema.formula.values, _defaults(schema, count))
+        roles = {port.name: port for port in ports}
+    else:
+        size = len(schema.inputs)
+        roles = {f"{port.name}{index // size}": port for index, port in enumerate(ports)}
+        terms = [
+            substitute(schema.formula.values, {var(port.name): var(f"{port.name}{group}") for port in schema.inputs})
+            for group in range(count // size)
+        ]
+        fold = schema.formula.fold
+        values = [reduce(lambda total, term: node(fold, total, term), column) for column in zip(*terms)]
+    return Form(schema, roles, tuple(Operand(role, role) for role in roles), outputs, tuple(values))
+
+
+def _defaults(schema: OpSchema, count: int) -> dict[Node, Node]:
+    return {var(port.name): port.default for port in schema.inputs[count:] if port.default is not None}
+
+
+def first_gradient_form(form: Form, args: Mapping[str, Any], absent_outputs: tuple[int, ...]) -> Form:
+    formula = form.root.formula
+    assert formula is not None
+    # Gradients come port by port, as Caffe2's WeightedSumGradient has them.
+    ports = [port for port in form.root.inputs if holds(port.differentiable, args)]
+    wanted = tuple(role for port in ports for role, other in form.ports.items() if other is port)
+    return _first_gradient(form, wanted, holds(formula.requires, args), absent_outputs)
+
+
+@lru_cache(maxsize=512)
+def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_outputs: tuple[int, ...]) -> Form:
+    schema, formula = form.root, form.root.formula
+    assert formula is not None
+    seeds = [Operand(f"d{output.name}", output.role, True) for output in form.outputs]
+    present = [index for index in range(len(seeds)) if index not in absent_outputs]
+    values = pull_back(
+        [form.values[index] for index in present], [var(seeds[index].name) for index in present], list(map(var, wanted))
+    )
+    if by_hand:
+        leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
+        for index, role in enumerate(wanted):
+            if role in formula.gradients:
+                (values[index],) = substitute([formula.gradients[role]], leaves)
+    needed = variables(values) | {seeds[index].name for index in present}
+    needed |= {
+        role
+        for role, port in form.ports.items()
+        if schema.shape not in SHAPE_PRESERVING or port.per_channel or port.scalar
+    }
+    if len(form.inputs) > schema.min_input:  # so that the count of inputs tells which optional ones were given
+        needed |= set(list(form.ports)[schema.min_input :])
+    available = {operand.name: operand for operand in (*form.inputs, *form.outputs, *(seeds[i] for i in present))}
+    listed = list(formula.reads)
+    if formula.fold:  # The variadic inputs come last, in their own order.
+        listed = [name for name in listed if name in available] + list(form.ports)
+    names = dict.fromkeys([name for name in listed if name in available] + [n for n in available if n in needed])
+    outputs = tuple(Operand(f"d{role}", role, True) for role in wanted)
+    return Form(schema, form.ports, tuple(available[name] for name in names), outputs, tuple(values), 1)
+
+
+@lru_cache(maxsize=512)
+def higher_gradient_form(form: Form, absent_outputs: tuple[int, ...], absent_inputs: tuple[int, ...] = ()) -> Form:
+    order = form.order + 1
+    if order > MAX_ORDER or len(walk(form.values)) > MAX_NODES:
+        raise GradientError(f"the derivative is too large; the limits are order {MAX_ORDER} and {MAX_NODES:,} terms")
+    present = [index for index in range(len(form.outputs)) if index not in absent_outputs]
+    # No name that a schema can declare holds a quote, so these collide with none.
+    seeds = [Operand(f"{form.outputs[i].name}'{order}", form.outputs[i].role, True) for i in present]
+    wanted = [operand for index, operand in enumerate(form.inputs) if index not in absent_inputs]
+    values = pull_back(
+        [form.values[index] for index in present], [var(seed.name) for seed in seeds], [var(x.name) for x in wanted]
+    )
+    outputs = tuple(Operand(f"d({operand.name}){order}", operand.role, True) for operand in wanted)
+    return Form(form.root, form.ports, (*form.inputs, *seeds), outputs, tuple(values), order)
+
+
+def resolve_form(root: OpSchema, order: int, args: Mapping[str, Any], input_count: int) -> Form:
+    """The form of `root` with `order` times "Gradient" after its name. Its input count may still be wrong."""
+    if order == 0:
+        return forward_form(root, input_count)
+    counts = [args[FORWARD_INPUTS_ARG]] if args[FORWARD_INPUTS_ARG] else range(min(root.max_input, input_count), 0, -1)
+    allowed = [count for count in counts if count_allowed(root.inputs, count) and count <= input_count]
+    if order > 1 and not args[FORWARD_INPUTS_ARG]:
+        allowed = []
+    for count in allowed or [root.min_input]:
+        form = forward_form(root, count)
+        form = first_gradient_form(form, args, _marks(args, absent_outputs_arg(1), form.outputs))
+        if len(form.inputs) <= input_count:
+            break
+    for level in range(2, order + 1):
+        absent = (
+            _marks(args, absent_outputs_arg(level), form.outputs),
+            _marks(args, absent_inputs_arg(level), form.inputs),
+        )
+        form = higher_gradient_form(form, *absent)
+    return form
+
+
+def _marks(args: Mapping[str, Any], name: str, operands: Sequence[Operand]) -> tuple[int, ...]:
+    marks = tuple(sorted(set(args[name])))
+    if len(marks) >= len(operands) or any(not 0 <= index < len(operands) for index in marks):
+        raise OpregError(f"argument {name!r} must list some, not all, of 0 to {len(operands) - 1}; found {list(marks)}")
+    return marks
+
+
+@lru_cache(maxsize=512)
+def gradient_schema(root: OpSchema, order: int) -> OpSchema:
+    """The schema of a generated gradient operator. Its ports are those at default arguments; the form decides."""
+    marks = [absent_outputs_arg(level) for level in range(1, order + 1)]
+    marks += [absent_inputs_arg(level) for level in range(2, order + 1)]
+    arguments = dict(root.arguments)
+    arguments |= {name: Arg(name, "ints", (), "Positions of gradients that are left out.") for name in marks}
+    arguments[FORWARD_INPUTS_ARG] = Arg(
+        FORWARD_INPUTS_ARG, "int", 0, f"How many inputs {root.name} had, if that varies."
+    )
+    defaults = {name: arg.default for name, arg in arguments.items()}
+    form = resolve_form(root, order, defaults | {FORWARD_INPUTS_ARG: root.min_input}, root.min_input)
+    below = root.name + SUFFIX * (order - 1)
+    return replace(
+        root,
+        name=below + SUFFIX,
+        doc=f"The gradient of {below}.",
+        inputs=tuple(Port(operand.name) for operand in form.inputs),
+        outputs=tuple(Port(operand.name) for operand in form.outputs),
+        arguments=arguments,
+        inplace=inplace_pairs(form),
+        formula=None,
+        flops=None,
+        onnx="",
+        example=None,
+        gradient_of=below,
+    )
+
+
+def inplace_pairs(form: Form) -> frozenset[tuple[str, str]]:
+    """A gradient operator may write over the gradients that it is given."""
+    return frozenset((out.name, given.name) for out in form.outputs for given in form.inputs if given.is_gradient)

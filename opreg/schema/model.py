@@ -1,0 +1,167 @@
+"""An operator's declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from opreg import dtypes
+from opreg.formula.nodes import TRUE, Node
+
+UNBOUNDED = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A condition on arguments, with its text for messages."""
+
+    text: str
+    test: Node
+
+
+ALWAYS = Condition("always", TRUE)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. Variadic ports come last, and repeat as a group, at least once unless optional."""
+
+    name: str
+    doc: str = ""
+    optional: bool = False
+    variadic: bool = False
+    dtypes: tuple[str, ...] | None = None  # None: the type that the operator's other inputs share
+    per_channel: bool = False
+    scalar: bool = False
+    decides_shape: bool = False  # its values are read while planning
+    any_device: bool = False
+    default: Node | None = None  # stands in for an optional input in the formula
+    differentiable: Condition | None = ALWAYS
+    initial: float | None = None  # where a learned input starts
+
+
+@dataclass(frozen=True)
+class Arg:
+    name: str
+    type: str
+    default: Any = None
+    description: str = ""
+    required: bool = False
+    choices: tuple[Any, ...] = ()
+    check: Condition | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`values` give the outputs. `gradients` are those written by hand, which hold where `requires` does."""
+
+    text: str
+    values: tuple[Node, ...]
+    fold: str = ""
+    gradients: Mapping[str, Node] = field(default_factory=dict)
+    gradient_texts: Mapping[str, str] = field(default_factory=dict)
+    requires: Condition = ALWAYS
+    reads: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    """Inputs and expected outputs as nested lists, by port name. A variadic port has a list of them."""
+
+    inputs: Mapping[str, Any]
+    args: Mapping[str, Any]
+    outputs: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OpSchema:
+    name: str
+    doc: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    arguments: Mapping[str, Arg] = field(default_factory=dict)
+    family: str = "activation"
+    file: str = ""
+    line: int = 0
+    dtypes: tuple[str, ...] = dtypes.FLOATS
+    inplace: frozenset[tuple[str, str]] = frozenset()  # (output, input)
+    shape: str = ""  # a formula's layout rule; other operators' shapes come from their implementation
+    formula: Formula | None = None
+    flops: float | None = None  # for each element of the first output; None: counted
+    stops_gradient: bool = False
+    random: bool = False
+    ignores: frozenset[str] = frozenset()
+    onnx: str = ""
+    example: Example | None = None
+    gradient_of: str = ""  # the operator whose arguments it shares
+
+    def __repr__(self) -> str:
+        return f"<OpSchema {self.name}>"
+
+    # The rest is Caffe2's view of a schema.
+
+    @property
+    def args(self) -> list[Arg]:
+        return list(self.arguments.values())
+
+    @property
+    def min_input(self) -> int:
+        return _fewest(self.inputs)
+
+    @property
+    def max_input(self) -> int:
+        return _most(self.inputs)
+
+    @property
+    def min_output(self) -> int:
+        return _fewest(self.outputs)
+
+    @property
+    def max_output(self) -> int:
+        return _most(self.outputs)
+
+    @property
+    def input_desc(self) -> list[tuple[str, str]]:
+        return [(port.name, port.doc) for port in self.inputs]
+
+    @property
+    def output_desc(self) -> list[tuple[str, str]]:
+        return [(port.name, port.doc) for port in self.outputs]
+
+    def num_inputs_allowed(self, count: int) -> bool:
+        return count_allowed(self.inputs, count)
+
+    def num_outputs_allowed(self, count: int) -> bool:
+        return count_allowed(self.outputs, count)
+
+    def CalculateOutput(self, num_inputs: int) -> int:
+        """The number of outputs, or -1 where the caller must say."""
+        return self.min_output if self.min_output == self.max_output else -1
+
+
+def _fewest(ports: Sequence[Port]) -> int:
+    return sum(not port.optional for port in ports)
+
+
+def _most(ports: Sequence[Port]) -> int:
+    return UNBOUNDED if any(port.variadic for port in ports) else len(ports)
+
+
+def count_allowed(ports: Sequence[Port], count: int) -> bool:
+    group = sum(port.variadic for port in ports)
+    return _fewest(ports) <= count <= _most(ports) and (group < 2 or (count - len(ports)) % group == 0)
+
+
+def describe_count(ports: Sequence[Port]) -> str:
+    low, high, group = _fewest(ports), _most(ports), sum(port.variadic for port in ports)
+    count = f"{low}" if low == high else f"at least {low}" if high == UNBOUNDED else f"{low} to {high}"
+    names = ", ".join(port.name for port in ports) + (", ..." if group else "")
+    return count + (f", in groups of {group}" if group > 1 else "") + (f" ({names})" if ports else "")
+
+
+def ports_for(ports: Sequence[Port], count: int) -> list[Port]:
+    """The port of each of `count` blobs."""
+    fixed = [port for port in ports if not port.variadic]
+    repeated = ports[len(fixed) :]
+    return fixed[:count] + [repeated[index % len(repeated)] for index in range(count - len(fixed))]

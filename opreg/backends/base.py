@@ -12,7 +12,7 @@ from opreg.backends.kernel import Access, Launch, Shape
 Array = Any  # NumPy's or CuPy's
 Call = Callable[[], object]
 # Takes the arrays of a plan, by buffer number, and gives the call that runs on them.
-# The caller keeps the arrays and the binder alive; binding again ends the earlier call.
+# The caller keeps the arrays alive; binding again ends the earlier call.
 Binder = Callable[[Sequence[Array]], Call]
 # A launch, and the buffer number of each of its operands.
 Placed = tuple[Launch, Sequence[int]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from opreg.formula.nodes import ROW_REDUCTIONS, Node, walk
+from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, walk
 
 Shape = tuple[int, ...]
 
@@ -50,6 +50,15 @@ class Kernel:
     @cached_property
     def nodes(self) -> list[Node]:
         return walk(write.value for write in self.writes)
+
+    @cached_property
+    def weight(self) -> int:
+        """Roughly the instructions for one vector."""
+        return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in self.nodes if found.args)
+
+    @cached_property
+    def reduces(self) -> bool:
+        return any(write.reduce for write in self.writes)
 
     @cached_property
     def by_rows(self) -> bool:

@@ -18,7 +18,7 @@ from opreg.backends.cpu.target import host_target
 from opreg.backends.host import ALIGNMENT, HostBackend, address
 from opreg.backends.kernel import Kernel, Launch
 
-# Work is elements times nodes and operands. Below this, waking a thread costs what it saves.
+# Work is elements times instructions and operands. Below this, waking a thread costs what it saves.
 _THREADED_WORK = 1 << 20
 # The BLAS's threads spin between products, so ours would share cores with them: only long kernels gain.
 _THREADED_WORK_BESIDE_BLAS = 1 << 27
@@ -66,6 +66,8 @@ class _Tape:
         self._buffers = {buffer for _, buffer, _ in self._patches}
         run = runner().run_threaded if any(entry[3] for entry in self._entries) else runner().run
         self._call = partial(run, ctypes.c_void_p(ctypes.addressof(self._table)))
+        # The call keeps alive all that its table points to, except the arrays.
+        vars(self._call)["owns"] = self._table, self._params, self._entries, self._partials, self._owned
 
     def _add(self, launch: Launch, buffers: Sequence[int], threaded_work: int) -> None:
         kernel, plan, first = launch.kernel, _schedule(launch), len(self._words)
@@ -78,7 +80,7 @@ class _Tape:
             streaming = plan.may_stream and set(stored).isdisjoint(buffers[:reads])
             if streaming:
                 self._streams.append((len(self._entries), compiled, stored))
-            threaded = plan.chunks > 1 and launch.size * (len(kernel.nodes) + len(buffers)) >= threaded_work
+            threaded = plan.chunks > 1 and launch.size * (kernel.weight + len(buffers)) >= threaded_work
             self._entries.append((compiled(streaming), first, plan.chunks, threaded))
         for index, (buffer, word) in enumerate(zip(buffers, plan.address_words)):
             if index >= reads and kernel.writes[index - reads].reduce:

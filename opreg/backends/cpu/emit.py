@@ -43,7 +43,7 @@ def kernel_source(kernel: Kernel, target: Target, grid_rank: int = 1, streaming:
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
-    """Combines the chunks' partial results in order, and resets them. Reads: partials, result, size, chunks, divisor."""
+    """Combines and resets the partial results, in order. Its words: partials, result, size, chunks, divisor."""
     f = Function("kernel")
     partials, result = Line(f, target, f.param(0, "ptr"), accumulator, None), f.param(1, "ptr")
     size, chunks, divisor = f.param(2), f.param(3), f.splat(f.param(4, "double"), 1)

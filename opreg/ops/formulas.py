@@ -1,0 +1,158 @@
+"""The one implementation of every operator that has a formula, and of its gradient operators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.errors import OpregError
+from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
+from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
+from opreg.program.builder import Builder
+from opreg.program.tensor import Tensor
+from opreg.registry import Signature
+from opreg.schema.arguments import numeric_leaves
+from opreg.schema.forms import Form, forward_form
+from opreg.schema.layouts import RULES, Layout, Shape
+
+_MAX_FOLDED_INPUTS = 16
+_LARGEST = {"float32": float(np.finfo(np.float32).max), "float64": float(np.finfo(np.float64).max), "int64": math.inf}
+
+
+def lower_formula(b: Builder, op: Signature, *inputs: Tensor) -> list[Tensor]:
+    form = op.form
+    assert form is not None
+    layout = _layout(form, op, inputs)
+    dtype = next(x.dtype for operand, x in zip(form.inputs, inputs) if _has_common_type(form, operand.role))
+    if form.order == 0 and len(inputs) > _MAX_FOLDED_INPUTS and form.root.formula and form.root.formula.fold:
+        outputs = _fold_in_parts(b, op, inputs, layout, dtype)
+    else:
+        outputs = _one_pass(b, op, form, inputs, layout, dtype)
+    for output, given in op.inplace:
+        if outputs[output].shape != inputs[given].shape:
+            raise OpregError(
+                f"in-place output {form.outputs[output].name} has shape {outputs[output].shape}, but the input "
+                f"{form.inputs[given].name} that it overwrites has {inputs[given].shape}. Give it a name of its own"
+            )
+    return outputs
+
+
+def _has_common_type(form: Form, role: str) -> bool:
+    return role not in form.ports or form.ports[role].dtypes is None
+
+
+def _layout(form: Form, op: Signature, inputs: Sequence[Tensor]) -> Layout:
+    first: dict[str, tuple[str, Shape]] = {}
+    for operand, tensor in zip(form.inputs, inputs):
+        first.setdefault(operand.role, (operand.name, tensor.shape))
+    # A gradient operator that does not read a full-size input learns its shape from an output.
+    stand_in = next((shape for role, (_, shape) in first.items() if role not in form.ports), ())
+    given = [(port, first[role][1] if role in first else stand_in) for role, port in form.ports.items()]
+    layout = RULES[form.root.shape](given, op.args)
+    shapes = {role: shape for role, (_, shape) in zip(form.ports, given)}
+    for operand, tensor in zip(form.inputs, inputs):
+        expected = shapes.get(operand.role, layout.output)
+        is_lone_number = "count" in layout.constants and tensor.size == math.prod(expected) == 1
+        if tensor.shape != expected and not is_lone_number:
+            raise OpregError(
+                f"input {operand.name} must have shape {expected} to match the others, found {tensor.shape}"
+            )
+    return layout
+
+
+def _one_pass(
+    b: Builder, op: Signature, form: Form, inputs: Sequence[Tensor], layout: Layout, dtype: str
+) -> list[Tensor]:
+    aligned = dict(zip(form.ports, layout.aligned_inputs))
+    by_role = {operand.role: tensor for operand, tensor in reversed(list(zip(form.inputs, inputs)))}
+    outputs = []
+    for operand in form.outputs:
+        like = by_role.get(operand.role) if operand.role in form.ports else None
+        outputs.append(b.new(like.shape if like else layout.output, like.dtype if like else dtype))
+    targets = [y.reshape(*aligned.get(each.role, layout.aligned_output)) for each, y in zip(form.outputs, outputs)]
+    views = {
+        var(operand.name): x.reshape(*aligned.get(operand.role, layout.aligned_output))
+        for operand, x in zip(form.inputs, inputs)
+    }
+    compute = dtypes.compute_type(dtype)
+    if compute == "float32" and layout.space and layout.space[-1] > 2**24 and node("column") in walk(form.values):
+        compute = "float64"  # float32 cannot count that far.
+    is_mean = form.order == 0 and targets[0].size != math.prod(layout.space)
+    values, divisor = _specialised(b, op, form, views, layout, dtype, is_mean)
+    b.write(*zip(targets, values), reduce="sum", divisor=divisor, compute=compute, space=layout.space)
+    return outputs
+
+
+def _specialised(
+    b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
+) -> tuple[list[Node], float]:
+    """The form's values for these arguments and types, in terms of the builder's leaves; and a sum's divisor."""
+    compute = dtypes.compute_type(dtype)
+    known = numeric_leaves({"largest": _LARGEST[compute], **layout.constants, **op.args})
+    known = {leaf: value for leaf, value in known.items() if leaf not in views}
+    values = rewrite(form.values, lambda n: node("stored", *n.args, value=dtype) if n.op == "stored" else None)
+    values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
+    divisor = 1.0
+    if is_mean and values[0].op == "div" and values[0].args[1] is var("count"):
+        values, divisor = [values[0].args[0]], layout.constants["count"]
+    if compute != "int64":
+        for index, value in enumerate(values):
+            names = variables([value])
+            sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
+            values[index] = propagate_nan(value, sources[0]) if sources else value
+    values, scalars = hoist_scalars(simplify(values), known)
+    if compute == "int64":
+        scalars = _check_integer_formula(b, values, scalars, views, dtype)
+    leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
+    used = set(walk(values))
+    return substitute(values, leaves | {leaf: b.load(view) for leaf, view in views.items() if leaf in used}), divisor
+
+
+def _scalar(b: Builder, value: float) -> Node:
+    # Kernels may assume that a scalar is not NaN, which arguments such as log(-1) can make it.
+    return b.scalar(value) if value == value else b.scalar(math.inf) * const(0)
+
+
+def _check_integer_formula(
+    b: Builder, values: Sequence[Node], scalars: Sequence[float], views: dict[Node, Tensor], dtype: str
+) -> list[float]:
+    """Gives the scalars, held to the range of the type."""
+    for found in walk(values):
+        fractional = found.op == "const" and not found.value.is_integer()
+        if fractional or found.op in (*FUNCTIONS, "pow", "fma") or (found.op == "div" and found.args[1] not in views):
+            raise OpregError(f"this formula needs floating-point data, found {dtype}")
+        if found.op == "div":
+            b.check(_refuse_zero, views[found.args[1]])
+    for value in scalars:
+        if math.isnan(value) or (math.isfinite(value) and value != int(value)):
+            raise OpregError(f"on {dtype} data the arguments must be whole numbers, found {value}")
+    low, high = dtypes.integer_range(dtype)
+    return [max(low, min(high, value)) for value in scalars]
+
+
+def _refuse_zero(divisor: np.ndarray[Any, Any]) -> None:
+    if not divisor.all():
+        raise OpregError("integer division by zero")
+
+
+def _fold_in_parts(b: Builder, op: Signature, inputs: Sequence[Tensor], layout: Layout, dtype: str) -> list[Tensor]:
+    """Hundreds of operands would make one huge kernel. Running totals keep the compute type, so they round once."""
+    assert op.form is not None and op.form.root.formula is not None
+    root, fold, compute = op.form.root, op.form.root.formula.fold, dtypes.compute_type(dtype)
+    step = max(_MAX_FOLDED_INPUTS // len(root.inputs), 1) * len(root.inputs)
+    totals: list[Tensor] = []
+    for start in range(0, len(inputs), step):
+        part = inputs[start : start + step]
+        form = forward_form(root, len(part))
+        shapes = layout.aligned_inputs[start : start + step]
+        views = {var(operand.name): x.reshape(*shape) for operand, x, shape in zip(form.inputs, part, shapes)}
+        values, _ = _specialised(b, op, form, views, layout, dtype)
+        if totals:
+            values = [node(fold, b.load(total), value) for total, value in zip(totals, values)]
+        totals = [b.new(layout.output, dtype if start + step >= len(inputs) else compute) for _ in values]
+        b.write(*zip(totals, values), compute=compute)
+    return totals

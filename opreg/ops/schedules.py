@@ -1,0 +1,58 @@
+"""Iteration counters and learning-rate policies. They are kernels, so a training step stays in native code."""
+
+from __future__ import annotations
+
+from opreg.errors import OpregError
+from opreg.formula.nodes import ONE, Node, node
+from opreg.program.builder import Builder
+from opreg.program.tensor import Tensor
+from opreg.registry import Signature, lowering
+
+_POLICY_ARGS = {
+    "fixed": (),
+    "step": ("stepsize", "gamma"),
+    "exp": ("gamma",),
+    "inv": ("gamma", "power"),
+    "poly": ("max_iter", "power"),
+}
+
+
+def _check_counter(counter: Tensor) -> None:
+    if counter.size != 1:
+        raise OpregError(f"the iteration counter must have one element, found shape {counter.shape}")
+
+
+@lowering("CreateMutex")
+def create_mutex(b: Builder, op: Signature) -> Tensor:
+    """A workspace runs one net at a time, so the mutex need only exist."""
+    return b.new((0,), "uint8")
+
+
+@lowering("AtomicIter")
+def atomic_iter(b: Builder, op: Signature, mutex: Tensor, counter: Tensor) -> Tensor:
+    _check_counter(counter)
+    return b.moved(b.map(b.load(counter) + 1), counter.device)
+
+
+@lowering("LearningRate")
+def learning_rate(b: Builder, op: Signature, counter: Tensor) -> Tensor:
+    _check_counter(counter)
+    policy = op.args["policy"]
+    for name in _POLICY_ARGS[policy]:
+        if op.args[name] is None:
+            raise OpregError(f"the policy {policy!r} needs the argument {name!r}")
+    given = {name: b.scalar(op.args[name]) for name in _POLICY_ARGS[policy]}
+    factor = _factor(policy, b.load(counter.reshape()), given) if given else ONE
+    rate = b.new((), "float32")
+    b.write((rate, b.scalar(op.args["base_lr"]) * factor), compute="float64")
+    return rate
+
+
+def _factor(policy: str, step: Node, given: dict[str, Node]) -> Node:
+    if policy == "step":
+        return given["gamma"] ** node("floor", step / given["stepsize"])
+    if policy == "exp":
+        return given["gamma"] ** step
+    if policy == "inv":
+        return (1 + given["gamma"] * step) ** -given["power"]
+    return node("max", 1 - step / given["max_iter"], 0) ** given["power"]

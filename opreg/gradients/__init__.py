@@ -1,0 +1,1 @@
+"""From operator definitions to the definitions of their gradients. Nothing here runs an operator."""

@@ -1,0 +1,225 @@
+"""The backward pass over a net's definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from opreg import registry
+from opreg.errors import GradientError, OpregError
+from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.signatures import describe_op, signature_of
+from opreg.versions import Version, Versions
+
+
+class UnusedStopError(GradientError, ValueError):
+    """A StopGradient that stops nothing. Caffe2 raises a ValueError here."""
+
+
+@dataclass
+class Backward:
+    ops: list[OperatorDef]  # to append
+    copies: dict[int, list[OperatorDef]]  # to insert before the forward operator with that index
+    grads: dict[str, str]  # for each blob, the gradient of its earliest version that has one
+
+
+def backward_pass(
+    ops: Sequence[OperatorDef],
+    seeds: Mapping[str, str | None],
+    reserved: Iterable[str],
+    locate: Callable[[int], str],
+    skip: int = 0,
+    scope: str = "",
+) -> Backward:
+    """`seeds` maps blobs to their gradients, or to None for ones. `locate` words an operator's place for errors."""
+    return _Pass(ops, seeds, reserved, scope).run(locate, skip)
+
+
+class _Pass:
+    def __init__(
+        self, ops: Sequence[OperatorDef], seeds: Mapping[str, str | None], reserved: Iterable[str], scope: str
+    ) -> None:
+        self.ops, self.versions = ops, Versions([(op.input[:], op.output[:]) for op in ops])
+        self.result = Backward([], {}, {})
+        self.taken = {*self.versions.names, *reserved}
+        for blob in seeds:
+            if blob not in self.taken:
+                raise GradientError(f"the net has no blob {blob!r} to differentiate")
+        # Only a seed with a blob's own gradient name may be overwritten, as in Caffe2, by in-place operators.
+        self.taken |= {seed for blob, seed in seeds.items() if seed and seed != f"{blob}_grad"}
+        self.grad_names: dict[str, str] = {}
+        self.parts: dict[Version, list[str]] = {}  # contributions that are still to be summed
+        self.saved: dict[Version, str] = {}
+        self.suffixes: dict[str, int] = {}
+        self.reshaped: dict[str, int] = {}  # the last version of a blob that may have a new shape
+        self.seeds = seeds
+        for blob, seed in seeds.items():
+            version = self.versions.latest(blob)
+            if seed is None:
+                seed = self.fresh(f"{scope}{blob}_autogen_grad")
+                fill = make_op("ConstantFill", [blob], [seed], value=1.0)
+                if (writer := self.versions.writer(version)) is not None and ops[writer].HasField("device_option"):
+                    fill.device_option.CopyFrom(ops[writer].device_option)
+                self.result.ops.append(fill)
+            self.parts[version] = [seed]
+        self.users: dict[Version, int] = {}  # the operator that contributed last, whose device a sum takes
+
+    def fresh(self, name: str) -> str:
+        unique = name
+        while unique in self.taken:
+            self.suffixes[name] = self.suffixes.get(name, 1) + 1
+            unique = f"{name}_{self.suffixes[name]}"
+        self.taken.add(unique)
+        return unique
+
+    def grad_name(self, blob: str) -> str:
+        if blob not in self.grad_names:
+            self.grad_names[blob] = self.fresh(f"{blob}_grad")
+        return self.grad_names[blob]
+
+    def split_name(self, blob: str, number: int) -> str:
+        return self.fresh(f"_{self.grad_name(blob)}_autosplit_{number}")
+
+    def run(self, locate: Callable[[int], str], skip: int) -> Backward:
+        for index in range(len(self.ops) - 1, skip - 1, -1):
+            try:
+                self._differentiate(index)
+            except OpregError as error:
+                raise type(error)(f"{locate(index)}: {error}") from None
+        for version in list(self.parts):
+            self._total(version)
+        return self.result
+
+    def _total(self, version: Version) -> str | None:
+        """The whole gradient of a version. Every operator that reads it has been seen by now."""
+        parts = self.parts.pop(version, None)
+        if parts is None:
+            return None
+        blob = version[0]
+        total = parts[0] if len(parts) == 1 else self.grad_name(blob)
+        if len(parts) > 1:
+            self.result.ops.append(mark_as_gradient(make_op("Sum", parts, [total]), self.ops[self.users[version]]))
+        self.result.grads[blob] = total
+        return total
+
+    def _differentiate(self, index: int) -> None:
+        op, reads, writes = self.ops[index], self.versions.reads[index], self.versions.writes[index]
+        if op.type == "StopGradient":
+            self._check_stop(reads, writes)
+        output_grads = [self._total(version) for version in writes]
+        if not any(output_grads):
+            return
+        signature = signature_of(op, [name for name, _ in reads], [name for name, _ in writes])
+        names = _NetNames(self, index, avoid=())
+        gradient = make_gradient(op, signature, output_grads, names)
+        if not _overwrites_safely(gradient, output_grads):
+            names = _NetNames(self, index, avoid=output_grads)
+            gradient = make_gradient(op, signature, output_grads, names)
+        names.check_direct_reads(gradient.ops)
+        contributions = dict(gradient.written)
+        for position, source in gradient.passed_on.items():
+            contributions[position] = source
+            owner = next(version for version, grad in zip(writes, output_grads) if grad == source)
+            if owner[1] > self.versions.earliest(owner[0]) and owner[0] != reads[position][0]:
+                # An earlier version of the output will put its own gradient in that blob.
+                contributions[position] = names.input_grad(position)
+                gradient.ops.append(mark_as_gradient(make_op("Copy", [source], [contributions[position]]), op))
+        self.result.ops += gradient.ops
+        for position, name in sorted(contributions.items()):
+            self.parts.setdefault(reads[position], []).append(name)
+            self.users[reads[position]] = index
+
+    def _check_stop(self, reads: Sequence[Version], writes: Sequence[Version]) -> None:
+        for version in writes:
+            blob = version[0]
+            if all(blob != name for name, _ in reads) and version not in self.versions.read and blob not in self.seeds:
+                raise UnusedStopError(f"nothing reads {blob!r}, so no gradient is stopped; read it, or stop in place")
+
+
+def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -> bool:
+    """An input's gradient may replace the output's only within a single operator that allows it."""
+    if not any(name in output_grads for name in gradient.written.values()):
+        return True
+    if len(gradient.ops) > 1 or gradient.passed_on:
+        return False
+    (op,) = gradient.ops
+    try:
+        signature_of(op, op.input[:], op.output[:])
+    except OpregError:
+        return False
+    return True
+
+
+class _NetNames:
+    """Names for one operator's gradient."""
+
+    def __init__(self, state: _Pass, index: int, avoid: Sequence[str | None]) -> None:
+        self.state, self.index, self.avoid = state, index, avoid
+        self.given: dict[Version, list[str]] = {}
+        self.vouched: set[str] = set()
+
+    def input_grad(self, position: int) -> str:
+        state = self.state
+        version = state.versions.reads[self.index][position]
+        blob, given = version[0], self.given.setdefault(version, [])
+        earlier, name = state.parts.get(version, ()), state.grad_name(blob)
+        if name in self.avoid:
+            name = state.grad_names[blob] = state.fresh(f"{blob}_grad")
+        if name in given or name in earlier:
+            name = state.split_name(blob, len(earlier) + len(given) - 1)
+        given.append(name)
+        return name
+
+    def temporary(self, hint: str) -> str:
+        return self.state.fresh(f"_{self.state.versions.writes[self.index][0][0]}_grad_{hint}")
+
+    def forward_value(self, position: int, is_output: bool, shape_only: bool, why: str) -> str:
+        versions = self.state.versions
+        version = (versions.writes if is_output else versions.reads)[self.index][position]
+        name = self._still_holding(version, shape_only, why)
+        self.vouched.add(name)
+        return name
+
+    def _still_holding(self, version: Version, shape_only: bool, why: str) -> str:
+        state, (blob, number) = self.state, version
+        culprit = state.versions.writer((blob, number + 1))
+        if culprit is None or (shape_only and self._keeps_shape(version)):
+            return blob
+        overwriter = state.ops[culprit]
+        if not shape_only and not overwriter.is_gradient_op:
+            writer = state.versions.writer(version)
+            origin = "as it was given" if writer is None else f"as op {writer} wrote it"
+            text = describe_op(overwriter.type, overwriter.input, overwriter.output)
+            raise GradientError(
+                f"its gradient reads {blob!r} {origin}{why}, but op {culprit} ({text}) overwrites that blob. "
+                f"Give op {culprit} an output name of its own."
+            )
+        if version not in state.saved:
+            state.saved[version] = state.fresh(f"_{blob}_saved")
+            copy = mark_as_gradient(make_op("Copy", [blob], [state.saved[version]]), state.ops[self.index])
+            state.result.copies.setdefault(culprit, []).append(copy)
+        return state.saved[version]
+
+    def _keeps_shape(self, version: Version) -> bool:
+        """Whether all later writes are in-place formulas, which cannot change a shape or a type."""
+        state, (blob, number) = self.state, version
+        if blob not in state.reshaped:
+            writers = reversed(list(enumerate(state.versions.writers[blob], 1)))
+            changes = (later for later, index in writers if not _is_inplace_formula(state.ops[index], blob))
+            state.reshaped[blob] = next(changes, 0)
+        return state.reshaped[blob] <= number
+
+    def check_direct_reads(self, ops: Sequence[OperatorDef]) -> None:
+        """A maker may take names from the definition itself; those must still hold the forward values too."""
+        versions = self.state.versions
+        own = {version[0]: version for version in (*versions.reads[self.index], *versions.writes[self.index])}
+        for op in ops:
+            for position, name in enumerate(op.input):
+                if name in own and name not in self.vouched and name not in self.state.seeds.values():
+                    op.input[position] = self._still_holding(own[name], False, "")
+
+
+def _is_inplace_formula(op: OperatorDef, blob: str) -> bool:
+    return blob in op.input and registry.formula_root(op.type)[0] is not None

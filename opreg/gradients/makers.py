@@ -1,0 +1,115 @@
+"""The gradient of one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from opreg import registry
+from opreg.errors import GradientError
+from opreg.formula.nodes import ZERO
+from opreg.forward_op import ForwardOp, Names
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Signature
+from opreg.schema import forms
+from opreg.schema.arguments import holds
+
+
+@dataclass
+class Gradient:
+    ops: list[OperatorDef]
+    written: dict[int, str]  # input position: the blob that the operators write its gradient to
+    passed_on: dict[int, str]  # input position: the output gradient that is its gradient too
+
+
+def make_gradient(op: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: Names) -> Gradient:
+    if signature.schema.stops_gradient:
+        return Gradient([], {}, {})
+    maker = registry.maker(op.type) or (_from_formula if signature.form else None)
+    if maker is None:
+        raise GradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
+    forward = ForwardOp(op, signature, output_grads, names)
+    made = maker(forward)
+    made = [made] if isinstance(made, OperatorDef) else made
+    if not isinstance(made, list | tuple) or not all(isinstance(each, OperatorDef) for each in made):
+        raise GradientError(f"the gradient maker of {op.type} must return a list of OperatorDefs, not {made!r:.80}")
+    passed_on = {position: forward.output_grad(source) for position, source in forward.passed_on.items()}
+    ops = [*forward.preliminary_ops, *made]
+    for each in ops:
+        _inherit(each, op)
+    outputs = {name for each in ops for name in each.output}
+    return Gradient(ops, {i: name for i, name in forward.input_grads.items() if name in outputs}, passed_on)
+
+
+def mark_as_gradient(op: OperatorDef, forward: OperatorDef) -> OperatorDef:
+    op.is_gradient_op = True
+    if forward.HasField("device_option") and not op.HasField("device_option"):
+        op.device_option.CopyFrom(forward.device_option)
+    return op
+
+
+def _inherit(op: OperatorDef, forward: OperatorDef) -> None:
+    mark_as_gradient(op, forward)
+    if forward.engine and not op.engine:
+        op.engine = forward.engine
+    if forward.arg and _gradient_of(op.type) == forward.type:
+        own = {argument.name for argument in op.arg}
+        op.arg.extend([argument for argument in forward.arg if argument.name not in own])
+
+
+@lru_cache(maxsize=1024)
+def _gradient_of(op_type: str) -> str:
+    return registry.schema(op_type).gradient_of
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    reads: tuple[tuple[str, int], ...]  # a method of ForwardOp, and a position
+    gives: tuple[int, ...]
+    args: dict[str, object]
+    why: str = ""
+
+
+def _from_formula(op: ForwardOp) -> list[OperatorDef]:
+    absent = tuple([index for index in range(op.output_count) if not op.has_output_grad(index)])
+    recipe = _recipe(op.signature, absent)
+    if not recipe.gives:
+        return []
+    inputs = [op.input(i, recipe.why) if how == "input" else getattr(op, how)(i) for how, i in recipe.reads]
+    outputs = [op.input_grad(position) for position in recipe.gives]
+    return [make_op(op.definition.type + forms.SUFFIX, inputs, outputs, **recipe.args)]
+
+
+@lru_cache(maxsize=1024)
+def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
+    form = signature.form
+    assert form is not None and form.root.formula is not None
+    order, count = form.order + 1, len(form.inputs)
+    args: dict[str, object] = {forms.absent_outputs_arg(order): absent or None}
+    why = ""
+    if order == 1:
+        gradient = forms.first_gradient_form(form, signature.args, absent)
+        gives = tuple(list(form.ports).index(operand.role) for operand in gradient.outputs)
+        if not holds(requires := form.root.formula.requires, signature.args):
+            why = f" (its output is enough only if {requires.text})"
+    else:
+        zero = tuple(i for i, value in enumerate(forms.higher_gradient_form(form, absent).values) if value is ZERO)
+        gives = tuple(position for position in range(count) if position not in zero)
+        gradient = forms.higher_gradient_form(form, absent, zero)
+        args[forms.absent_inputs_arg(order)] = zero or None
+        if len(form.ports) != form.root.min_input:
+            args[forms.FORWARD_INPUTS_ARG] = len(form.ports)
+    sources = {operand.name: ("input", position) for position, operand in enumerate(form.inputs)}
+    sources |= {operand.name: ("output", position) for position, operand in enumerate(form.outputs)}
+    present = [position for position in range(len(form.outputs)) if position not in absent]
+    reads = []
+    for operand in gradient.inputs:
+        if operand.name in sources:
+            side, position = sources[operand.name]
+            reads.append((side if operand.name in gradient.used else f"{side}_like", position))
+        else:
+            reads.append(("output_grad", next(i for i in present if form.outputs[i].role == operand.role)))
+            present.remove(reads[-1][1])
+    return _Recipe(tuple(reads), gives, args, why)

@@ -1,0 +1,84 @@
+"""What users hand in, as arrays that kernels can read."""
+
+from __future__ import annotations
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.backends import CPU, backend_for, device_of
+from opreg.backends.base import Array
+from opreg.errors import OpregError
+from opreg.program.tensor import Spec, checked_shape
+
+_DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory
+
+
+def as_array(value: Any) -> Array:
+    """A NumPy or CuPy array, without a copy where that is possible. It may be strided."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise OpregError("a masked array would lose its mask; pass array.filled(value)")
+    try:
+        if not isinstance(value, np.ndarray):
+            has_dlpack = hasattr(value, "__dlpack_device__")
+            if has_dlpack and value.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
+                return _from_host_dlpack(value)
+            if has_dlpack or hasattr(value, "__cuda_array_interface__"):
+                from opreg.backends.cuda import from_foreign
+
+                return from_foreign(value)
+        return np.asarray(value)
+    except OpregError:
+        raise
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise OpregError(f"cannot read {reprlib.repr(value)} as an array: {error}") from None
+
+
+def _from_host_dlpack(value: Any) -> Array:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):  # NumPy's DLPack lacks bfloat16, which a producer may export by itself.
+        return np.asarray(value)
+
+
+def spec_of(array: Array) -> Spec:
+    dtype = dtypes.name_of(array.dtype)
+    if dtype not in dtypes.ITEMSIZE:
+        raise OpregError(f"the dtype {dtype} is not supported; use one of {', '.join(dtypes.ALL)}")
+    return Spec(checked_shape(array.shape), dtype, device_of(array))
+
+
+def is_dense(array: Array) -> bool:
+    """Whether kernels can use the array's memory as it is."""
+    if isinstance(array, np.ndarray):
+        flags = array.flags
+        return flags.c_contiguous and flags.aligned and array.dtype.isnative
+    from opreg.backends import cuda
+
+    return cuda.is_dense(array)
+
+
+def copy_to(array: Array, device: int) -> Array:
+    spec, backend = spec_of(array), backend_for(device)
+    result = backend.empty(spec.shape, spec.dtype)
+    backend.assign(result, array)
+    return result
+
+
+def to_host(array: Array) -> Array:
+    return array if (device := device_of(array)) == CPU else backend_for(device).to_host(array)
+
+
+def as_text(array: Array) -> Array | None:
+    """An array of strings as an object array of bytes; `None` for any other array."""
+    if array.dtype.kind not in "USTO":
+        return None
+    items = array.ravel().tolist()
+    if not all(isinstance(item, str | bytes) for item in items):
+        raise OpregError(f"cannot read {reprlib.repr(array.tolist())} as an array of numbers or of strings")
+    encoded = [item.encode() if isinstance(item, str) else item for item in items]
+    return np.array(encoded, dtype=object).reshape(array.shape)

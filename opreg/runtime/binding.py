@@ -1,0 +1,101 @@
+"""A plan tied to a workspace's arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from weakref import WeakMethod
+
+import numpy as np
+
+from opreg.backends import backend_for
+from opreg.backends.base import Array, Call
+from opreg.errors import OpregError
+from opreg.runtime.arrays import copy_to
+from opreg.runtime.blobs import BlobStore
+from opreg.runtime.operations import Operations
+from opreg.runtime.plan import Plan
+
+
+class Binding:
+    """Valid until one of its blobs gets another array; `on_release` is called then."""
+
+    def __init__(
+        self, plan: Plan, ops: Operations, store: BlobStore, on_release: WeakMethod[Callable[[], None]]
+    ) -> None:
+        self.plan, self._ops, self._store, self._on_release = plan, ops, store, on_release
+        self.arrays = self._gather()
+        self.calls = plan.bind(self.arrays)
+        self.is_valid = False
+
+    def _gather(self) -> list[Array]:
+        storage, blobs = self.plan.storage, self._store.blobs
+        arrays: list[Array] = [None] * len(storage.slots)
+        for name, slot in storage.inputs.items():
+            arrays[slot] = blobs[name].value
+        for name, slot in storage.outputs.items():
+            blob = blobs.get(name)
+            if blob and blob.spec == storage.slots[slot] and not blob.borrowed:
+                arrays[slot] = blob.value
+        for slot, spec in enumerate(storage.slots):
+            if arrays[slot] is None:
+                arrays[slot] = backend_for(spec.device).empty(spec.shape, spec.dtype)
+        for name, slot in storage.inputs.items():
+            # An array fed without a copy may overlap one that this plan writes; kernels count on that not being so.
+            if blobs[name].borrowed and any(
+                other != slot and _may_overlap(arrays[slot], arrays[other]) for other in storage.outputs.values()
+            ):
+                arrays[slot] = copy_to(arrays[slot], storage.slots[slot].device)
+                blobs[name].set(arrays[slot], storage.slots[slot])
+        return arrays
+
+    def first_run(self) -> None:
+        """Run, and only then put the results in the workspace, so that none is seen before it is written."""
+        self.run()
+        storage, store = self.plan.storage, self._store
+        for name, slot in storage.outputs.items():
+            self._install(name, slot)
+        for name in self.plan.dropped:
+            store.create(name).clear(f"was not kept by net {self._ops.name!r}; add it to `keep`")
+        self.is_valid = all(store.blobs[name].value is self.arrays[slot] for name, slot in storage.inputs.items())
+
+    def watch(self) -> None:
+        for name in (*self.plan.storage.inputs, *self.plan.storage.outputs, *self.plan.dropped):
+            self._store.blobs[name].watch(self)
+
+    def _install(self, name: str, slot: int) -> None:
+        blob = self._store.create(name)
+        if blob.value is not self.arrays[slot]:
+            blob.set(self.arrays[slot], self.plan.storage.slots[slot])
+
+    def release(self) -> None:
+        self.is_valid = False
+        if notify := self._on_release():
+            notify()
+
+    def run(self) -> None:
+        call: Call | None = None
+        try:
+            for call in self.calls:
+                call()
+        except BaseException as error:
+            batch = self.plan.batches[self.calls.index(call)] if call else range(0)
+            self._abandon(batch)
+            if isinstance(error, OpregError) and batch:
+                raise self._ops.located(self.plan.steps[batch.start].ops[0], error) from None
+            raise
+
+    def _abandon(self, batch: range) -> None:
+        """After a failure in `batch`: finished results stand, and a half-made one can no longer be fetched."""
+        storage = self.plan.storage
+        for name, slot in storage.outputs.items():
+            blob, is_state = self._store.blobs.get(name), storage.inputs.get(name) == slot
+            if storage.last_write.get(slot, -1) < batch.start:
+                self._install(name, slot)
+            elif storage.first_write[slot] < batch.stop and blob and blob.value is self.arrays[slot] and not is_state:
+                blob.clear("was left unfinished by a run that failed or was interrupted")
+
+
+def _may_overlap(a: Array, b: Array) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return a.data.ptr < b.data.ptr + b.nbytes and b.data.ptr < a.data.ptr + a.nbytes

@@ -1,0 +1,245 @@
+"""Caffe2's `workspace`: feed and fetch blobs, run operators and nets, infer shapes and costs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+from opreg import dtypes, registry, scopes
+from opreg.backends import CPU
+from opreg.core import GlobalInit
+from opreg.errors import OpregError
+from opreg.net import Net
+from opreg.program.tensor import Spec
+from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from opreg.proto.netfile import parse_net
+from opreg.references import Name, Names, as_list, blob_name, origin_of
+from opreg.runtime.arrays import to_host
+from opreg.runtime.inference import Cost, Inference
+from opreg.runtime.net import tensor_spec
+from opreg.runtime.operations import Operations, Origins
+from opreg.schema import model
+from opreg.signatures import device_number
+from opreg.workspaces import (
+    CurrentWorkspace,
+    ResetWorkspace,
+    RootFolder,
+    SwitchWorkspace,
+    WorkspaceGuard,
+    Workspaces,
+    chosen,
+    current,
+    spaces,
+)
+
+__all__ = [
+    "Blobs",
+    "C",
+    "CreateBlob",
+    "CreateNet",
+    "CurrentWorkspace",
+    "FeedBlob",
+    "FetchBlob",
+    "FetchBlobs",
+    "GetOperatorCost",
+    "GlobalInit",
+    "HasBlob",
+    "InferShapesAndTypes",
+    "Nets",
+    "NumCudaDevices",
+    "ResetWorkspace",
+    "RootFolder",
+    "RunNet",
+    "RunNetOnce",
+    "RunOperatorOnce",
+    "RunOperatorsOnce",
+    "SwitchWorkspace",
+    "WorkspaceGuard",
+    "Workspaces",
+    "blobs",
+]
+
+NetLike = Net | NetDef | bytes
+
+
+def _definition(net: NetLike) -> tuple[NetDef, Origins]:
+    if isinstance(net, Net):
+        return net.Proto(), net._origins
+    if isinstance(net, bytes | NetDef):
+        return parse_net(net, "the bytes given") if isinstance(net, bytes) else net, {}
+    raise OpregError(f"expected a Net or a NetDef, found {type(net).__name__}")
+
+
+def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, copy: bool = True) -> bool:
+    """Store a copy of an array, on the device in scope. With `copy=False` a dense, writable array is shared."""
+    option = scopes.current.device if device_option is None else device_option
+    if option is not None and not isinstance(option, DeviceOption):
+        raise OpregError(f"device_option must be a core.DeviceOption(...), found {type(option).__name__}")
+    current().feed(name if type(name) is str else blob_name(name), arr, device_number(option) if option else CPU, copy)
+    return True
+
+
+def FetchBlob(name: Name, copy: bool = True) -> Any:
+    """A NumPy copy of a blob. With `copy=False`, its own memory on its own device, which later runs and feeds change."""
+    return current().fetch(name if type(name) is str else blob_name(name), copy)
+
+
+def FetchBlobs(names: Iterable[Name]) -> list[Any]:
+    return [FetchBlob(name) for name in as_list(names)]
+
+
+def Blobs() -> list[str]:
+    return current().names()
+
+
+def HasBlob(name: Name) -> bool:
+    return blob_name(name) in current().blobs
+
+
+def CreateBlob(name: Name) -> bool:
+    current().create(blob_name(name))
+    return True
+
+
+class _BlobsByName:
+    """`workspace.blobs[name]` fetches, and assigning to it feeds."""
+
+    def __getitem__(self, name: Name) -> Any:
+        return FetchBlob(name)
+
+    def __setitem__(self, name: Name, value: Any) -> None:
+        FeedBlob(name, value)
+
+    def __contains__(self, name: Name) -> bool:
+        return HasBlob(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Blobs())
+
+    def __len__(self) -> int:
+        return len(Blobs())
+
+
+blobs = _BlobsByName()
+
+
+def RunOperatorOnce(operator: OperatorDef) -> bool:
+    if not isinstance(operator, OperatorDef):
+        raise OpregError(f"expected an OperatorDef, as core.CreateOperator gives, found {type(operator).__name__}")
+    origin = origin_of(operator)
+    current().run_once(operator, origin and {0: origin})
+    return True
+
+
+def RunOperatorsOnce(operators: Iterable[OperatorDef]) -> bool:
+    for operator in operators:
+        RunOperatorOnce(operator)
+    return True
+
+
+def RunNetOnce(net: NetLike) -> bool:
+    current().run_once(*_definition(net))
+    return True
+
+
+def CreateNet(net: NetLike, overwrite: bool = False, input_blobs: Names = None, keep: Names = None) -> bool:
+    """Check a snapshot of the net, and make it ready for `RunNet`. Its inputs must exist, or be in `input_blobs`.
+
+    With `keep`, only those blobs, the external outputs and the inputs that the net updates are stored.
+    """
+    kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
+    current().create_net(*_definition(net), kept, overwrite, [blob_name(name) for name in as_list(input_blobs)])
+    return True
+
+
+def Nets() -> list[str]:
+    return list(current().nets)
+
+
+def _net_name(net: Net | NetDef | str) -> str:
+    return net if isinstance(net, str) else _definition(net)[0].name
+
+
+def RunNet(name: Net | NetDef | str, num_iter: int = 1, allow_fail: bool = False) -> bool:
+    """Run a created net `num_iter` times. With `allow_fail`, a failed run is logged and gives False."""
+    space = spaces[chosen.name]
+    key = name if type(name) is str else name._net.name if type(name) is Net else _net_name(name)
+    with space.lock:
+        runner = space.nets.get(key) or space.net(key)
+        try:
+            if num_iter == 1:
+                (runner.shortcut or runner.run)()
+                return True
+            if not isinstance(num_iter, Integral) or num_iter < 0:
+                raise OpregError(f"num_iter must be a whole number, 0 or more; found {num_iter!r}")
+            for _ in range(num_iter):
+                (runner.shortcut or runner.run)()
+        except OpregError as error:
+            if not allow_fail:
+                raise
+            import logging
+
+            logging.getLogger("opreg").warning("%s", error)
+            return False
+    return True
+
+
+def _from_workspace(name: str) -> tuple[Spec, Callable[[], Any]]:
+    space = current()
+    return tensor_spec(space, name), lambda: to_host(space.read(name)).copy()
+
+
+def InferShapesAndTypes(
+    nets: Sequence[NetLike],
+    blob_dimensions: Mapping[Name, Sequence[int]] | None = None,
+    nets_proto: bool = False,
+    blob_types: Mapping[Name, int] | None = None,
+) -> tuple[dict[str, list[int]], dict[str, int]]:
+    """Each blob's dimensions and `DataType` after the nets, without running them.
+
+    Inputs that `blob_dimensions` leaves out are looked up in the workspace. A mismatch or a missing input is an error.
+    """
+    shapes = {blob_name(name): dims for name, dims in (blob_dimensions or {}).items()}
+    types = {blob_name(name): dtypes.from_data_type(number) for name, number in (blob_types or {}).items()}
+    inference = Inference(shapes, types, _from_workspace)
+    for net in as_list(nets):
+        definition, origins = _definition(net)
+        list(inference.follow(Operations(definition.op, definition.name, origins=origins, on_cpu=True)))
+    specs = {name: inference.given(name) for name in shapes}
+    if blob_dimensions is None:
+        specs = {name: blob.spec for name, blob in current().blobs.items() if blob.spec}
+    specs |= inference.specs
+    return {n: list(s.shape) for n, s in specs.items()}, {n: dtypes.DATA_TYPE[s.dtype] for n, s in specs.items()}
+
+
+def GetOperatorCost(operator: OperatorDef, blobs: Names = None) -> Cost:
+    """(flops, bytes written, bytes read) on these blobs of the workspace; by default on the operator's own inputs."""
+    op = OperatorDef()
+    op.CopyFrom(operator)
+    if blobs is not None:
+        op.input[:] = [blob_name(name) for name in as_list(blobs)]
+    return next(Inference({}, {}, _from_workspace).follow(Operations([op], on_cpu=True))).cost
+
+
+def NumCudaDevices() -> int:
+    """0 without CuPy or a driver."""
+    from opreg.backends.cuda import device_count
+
+    return device_count()
+
+
+class C:
+    """The part of Caffe2's native module that scripts use."""
+
+    class OpSchema:
+        @staticmethod
+        def get(op_type: str) -> model.OpSchema | None:
+            return registry.find(op_type)
+
+
+def __getattr__(name: str) -> bool:
+    # Worked out on demand, so that importing this module does not import CuPy.
+    if name in ("has_gpu_support", "has_cuda_support"):
+        return NumCudaDevices() > 0
+    raise AttributeError(f"module 'opreg.workspace' has no attribute {name!r}")

@@ -1,0 +1,83 @@
+"""Named workspaces, and which one is current.
+
+The main thread's choice holds for every thread that has not made one of its own.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opreg.errors import OpregError, suggest
+from opreg.runtime.space import Workspace
+
+
+class _Choice(threading.local):
+    name = "default"  # The class attribute is the main thread's.
+
+
+chosen = _Choice()
+spaces: dict[str, Workspace] = {"default": Workspace()}
+
+
+def current() -> Workspace:
+    return spaces[chosen.name]
+
+
+def CurrentWorkspace() -> str:
+    return chosen.name
+
+
+def Workspaces() -> list[str]:
+    return list(spaces)
+
+
+def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
+    if name not in spaces:
+        if not create_if_missing:
+            raise OpregError(f"there is no workspace {name!r}; pass True to create it.{suggest(str(name), spaces)}")
+        spaces.setdefault(name, Workspace())
+    if threading.current_thread() is threading.main_thread():
+        vars(chosen).clear()
+        _Choice.name = name
+    else:
+        chosen.name = name
+
+
+@contextmanager
+def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
+    """Switch to a workspace, creating it if need be, and back again."""
+    outer = chosen.name
+    SwitchWorkspace(workspace_name, True)
+    try:
+        yield
+    finally:
+        SwitchWorkspace(outer)
+
+
+def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
+    """Drop the current workspace's blobs and nets. A new root folder is created if it is missing."""
+    space = current()
+    if root_folder is not None:
+        try:
+            os.makedirs(root_folder, exist_ok=True)
+        except OSError as error:
+            raise OpregError(f"cannot use {os.fspath(root_folder)} as the root folder: {error.strerror}") from None
+        space.root_folder = os.fspath(root_folder)
+    space.close()
+    return True
+
+
+def RootFolder() -> str:
+    return current().root_folder
+
+
+def _renew_locks() -> None:
+    for space in spaces.values():
+        space.lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # The thread that held a lock does not exist in the child.
+    os.register_at_fork(after_in_child=_renew_locks)

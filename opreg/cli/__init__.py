@@ -1,0 +1,77 @@
+"""The `opreg` command. It exits with 0 on success, 1 on bad input and 2 on bad usage, and shows no traceback."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import opreg
+from opreg.errors import OpregError
+
+# Each is a module here with a click command called `command`, imported only when it is needed.
+_COMMANDS = {
+    "demo": "demo",
+    "profile": "profile",
+    "run": "run",
+    "source": "source",
+}
+
+
+def _load_schemas(context: click.Context, option: click.Parameter, paths: Sequence[str]) -> None:
+    for path in paths:
+        opreg.load_schemas(path)
+
+
+def _schemas_option() -> click.Option:
+    return click.Option(
+        ["--schemas"],
+        multiple=True,
+        metavar="FILE",
+        is_eager=True,
+        expose_value=False,
+        callback=_load_schemas,
+        help="Load your own operators from this YAML file first. May be repeated.",
+    )
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}").command
+        if all(option.name != "schemas" for option in command.params):
+            command.params.append(_schemas_option())
+        return command
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().main(*args, **kwargs)
+        except Exception as error:
+            if os.environ.get("OPREG_TRACEBACK"):
+                raise
+            is_ours = isinstance(error, OpregError)
+            unexpected = f"{type(error).__name__}: {error} (set OPREG_TRACEBACK=1 to see where)"
+            click.echo(f"Error: {error if is_ours else unexpected}", err=True)
+            sys.exit(1)
+
+
+@click.group(
+    "opreg", cls=_Commands, params=[_schemas_option()], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(opreg.__version__, prog_name="opreg")
+def main() -> None:
+    """Inspect operators, and run, profile, draw and convert nets.
+
+    \b
+    Example:
+      opreg demo
+      opreg doc LeakyRelu
+    """

@@ -1,0 +1,75 @@
+"""What several commands take: a net file, arrays to feed, shapes."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import numpy as np
+
+from opreg.errors import OpregError
+from opreg.proto import read_net
+from opreg.proto.caffe2_pb2 import NetDef
+
+
+def load_nets(path: str, init: str | None = None) -> tuple[NetDef | None, NetDef]:
+    """The net that makes the weights, if there is one, and the net itself."""
+    return read_net(init) if init else None, read_net(path)
+
+
+def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
+    pairs = [text.partition("=")[::2] for text in texts]
+    for text, (name, value) in zip(texts, pairs):
+        if not name or "=" not in text:
+            raise click.BadParameter(f"expected NAME=VALUE, as in {example}; found {text!r}")
+    return pairs
+
+
+def _read_shapes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for name, value in _pairs(texts, "data=1,3,224,224"):
+        sizes = [size.strip() for size in value.split(",")] if value else []
+        if not all(size.isdecimal() for size in sizes):
+            raise click.BadParameter(f"the shape of {name} must be whole numbers with commas between, found {value!r}")
+        shapes[name] = tuple(map(int, sizes))
+    return shapes
+
+
+def _load(path: str) -> Any:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise OpregError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+        raise OpregError(f"{path}: not a .npy or .npz file of plain arrays, or cut off") from None
+
+
+def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
+    feeds = {}
+    for text in texts:
+        name, path = ("", text) if text.endswith(".npz") and "=" not in text else _pairs([text], "X=x.npy")[0]
+        loaded = _load(path)
+        if not name and isinstance(loaded, dict):
+            feeds |= loaded
+        elif isinstance(loaded, dict) and name not in loaded:
+            raise OpregError(f"{path} has no array {name!r}; it has {', '.join(loaded) or 'none'}")
+        else:
+            feeds[name] = loaded[name] if isinstance(loaded, dict) else loaded
+    return feeds
+
+
+init_option = click.option("--init", metavar="NET", help="A net to run first, which makes the weights.")
+shape_option = click.option(
+    "--shape", "shapes", multiple=True, metavar="NAME=1,3,...", callback=_read_shapes, help="An input's shape."
+)
+feed_option = click.option(
+    "--feed",
+    "feeds",
+    multiple=True,
+    metavar="NAME=FILE.npy",
+    callback=_read_feeds,
+    help="An input. A bare FILE.npz feeds all its arrays. May be repeated.",
+)

@@ -108,6 +108,11 @@ def schema(name: str) -> OpSchema:
 def names() -> list[str]:
     """Every declared operator. Gradient operators that come from a formula are not listed."""
     _run_providers()
+    return loaded_names()
+
+
+def loaded_names() -> list[str]:
+    """As `names`, without asking the providers."""
     return sorted([*builtin_names(), *_schemas])
 
 

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opreg.backends.threads import get_num_threads, set_num_threads
 from opreg.errors import GradientError, OpregError, SchemaError
 
+if TYPE_CHECKING:
+    from opreg.custom.declare import define, load_schemas
+
 __version__ = "0.1.0"
-__all__ = ["GradientError", "OpregError", "SchemaError", "get_num_threads", "set_num_threads"]
+__all__ = ["GradientError", "OpregError", "SchemaError", "define", "get_num_threads", "load_schemas", "set_num_threads"]
 
 # Imported on first use, so that a program pays only for what it needs.
 _MODULES = ("core", "functional", "gradient_checker", "proto", "workspace")
+_FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
 
 
 def __getattr__(name: str) -> Any:
+    if name in _FUNCTIONS:
+        return getattr(importlib.import_module(f"opreg.{_FUNCTIONS[name]}"), name)
     if name in _MODULES:
         return importlib.import_module(f"opreg.{name}")
     raise AttributeError(f"module 'opreg' has no attribute {name!r}")

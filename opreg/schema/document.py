@@ -14,6 +14,7 @@ from opreg.errors import SchemaError, suggest
 MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 32
 MAX_ITEMS = 200_000  # counting an alias as all that it stands for
+PYTHON_STYLE = "python"  # of text that a Python call gave, whose lines need not be those of any file
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?(inf|nan)", re.ASCII | re.IGNORECASE)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

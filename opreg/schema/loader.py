@@ -14,7 +14,7 @@ from opreg.errors import OpregError, suggest
 from opreg.formula.nodes import const, substitute, var
 from opreg.formula.parser import FormulaError, parse, parse_condition, parse_outputs
 from opreg.schema.arguments import NUMERIC_TYPES, TYPES, convert_argument, holds
-from opreg.schema.document import Item
+from opreg.schema.document import PYTHON_STYLE, Item
 from opreg.schema.layouts import RULES
 from opreg.schema.model import ALWAYS, Arg, Condition, Example, Formula, OpSchema, Port
 
@@ -35,6 +35,14 @@ _ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or c
 INTERNAL_NAMES = ("largest", "count")
 
 Lookup = Callable[[str], OpSchema | None]
+
+
+def read_schemas(document: Item, lookup: Lookup) -> list[OpSchema]:
+    """A user's file. An entry may refer to those above it."""
+    found: dict[str, OpSchema] = {}
+    for name, entry in document.fields().items():
+        found[name] = read_schema(name, entry, lambda other: found.get(other) or lookup(other))
+    return list(found.values())
 
 
 def read_schema(name: str, entry: Item, lookup: Lookup, *, builtin: bool = False) -> OpSchema:
@@ -118,6 +126,8 @@ def _located(item: Item) -> Iterator[str]:
     try:
         yield text
     except FormulaError as error:
+        if item.style == PYTHON_STYLE:
+            item.fail(f"line {error.line} of the formula: {error}" if "\n" in text.strip() else str(error))
         item.fail(str(error), item.line + error.line - (item.style not in ("|", ">")))
 
 

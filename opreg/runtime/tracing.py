@@ -94,7 +94,7 @@ def check_inputs(op: Signature, specs: Sequence[Spec], names: Sequence[str]) -> 
             if spec.dtype != shared[1]:
                 raise OpregError(f"{label} must have the type of {shared[0]}, {shared[1]}, found {spec.dtype}")
         if spec.device != op.device and not (port.any_device or port.decides_shape):
-            copy = "CopyCPUToGPU" if spec.device == CPU else "CopyGPUToCPU"
+            copy = "CopyGPUToCPU" if op.device == CPU else "CopyCPUToGPU"
             raise OpregError(
                 f"{label} is on {device_name(spec.device)}, but the operator runs on {device_name(op.device)}. "
                 f"Feed it with that device_option, or move it with {copy}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node
 from opreg.program.builder import Builder
@@ -31,6 +32,10 @@ def create_mutex(b: Builder, op: Signature) -> Tensor:
 @lowering("AtomicIter")
 def atomic_iter(b: Builder, op: Signature, mutex: Tensor, counter: Tensor) -> Tensor:
     _check_counter(counter)
+    if counter.device == CPU != b.device:  # A trip to the GPU and back would wait for all its work.
+        result = b.new(counter.shape, counter.dtype, CPU)
+        b.call(lambda old, new: new.__setitem__(..., old + 1), [counter], [result])
+        return result
     return b.moved(b.map(b.load(counter) + 1), counter.device)
 
 

@@ -2,14 +2,21 @@ import pytest
 
 from opreg.backends.cuda import device_count
 from tests.cuda import fake_cupy
+from tests.cuda.host_runner import HostRunner
 from tests.support import needs_program
 
 
-@pytest.fixture
-def fake():
-    """The stand-in for CuPy, which runs kernels on the host."""
+@pytest.fixture(scope="session")
+def host_runner():
     needs_program("g++")
-    with fake_cupy.installed() as module:
+    return HostRunner()
+
+
+@pytest.fixture
+def fake(host_runner):
+    """The stand-in for CuPy, which runs kernels on the host."""
+    host_runner.use_plain_grid()
+    with fake_cupy.installed(host_runner) as module:
         yield module
 
 

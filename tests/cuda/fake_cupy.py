@@ -9,15 +9,14 @@ import math
 import sys
 import threading
 from contextlib import contextmanager
-from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from opreg import registry
 from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
-from tests.cuda.host_runner import HostRunner
 
 DEVICES = 2
 MEMORY_BYTES = 1 << 32
@@ -186,23 +185,22 @@ cuda = SimpleNamespace(
 )
 
 
-@cache
-def shared_runner():
-    return HostRunner()
+def _forget_devices():
+    backend_for.cache_clear()
+    registry.generation += 1  # outdates the cached plans, which hold a back end
 
 
 @contextmanager
-def installed(host_runner=None):
+def installed(host_runner):
     """Makes this module `cupy`, and hands sources to the host runner instead of NVRTC."""
-    global runner
-    runner = host_runner or shared_runner()
+    module = sys.modules[__name__]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "cupy", sys.modules[__name__])
+        patch.setitem(sys.modules, "cupy", module)
+        patch.setattr(module, "runner", host_runner)
         patch.setattr(nvrtc, "module_image", lambda source, capability: source.encode())
-        backend_for.cache_clear()
+        _forget_devices()
         log.clear()
         try:
-            yield sys.modules[__name__]
+            yield module
         finally:
-            runner.backwards, runner.max_blocks, runner.only_blocks = False, None, slice(None)
-            backend_for.cache_clear()
+            _forget_devices()

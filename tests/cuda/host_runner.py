@@ -20,15 +20,18 @@ class HostRunner:
     """Sources wait until one is launched, and are then built together, which is several times quicker."""
 
     def __init__(self, flags=("-O0",)):
-        self.backwards = False  # the order of blocks, warps and lanes
-        self.max_blocks = None  # a smaller grid, so that grid-stride loops turn
-        self.only_blocks = slice(None)
+        self.use_plain_grid()
         self._flags, self._waiting, self._entries = [*FLAGS, *flags], {}, {}
         self._lock = threading.RLock()
         self._grid = self._build((HERE / "grid.cpp").read_text(), "-O1")
         self._run_grid = self._grid.run_grid
         self._run_grid.restype = ctypes.c_bool
         self._run_grid.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 3 + [ctypes.c_bool] * 2
+
+    def use_plain_grid(self):
+        self.backwards = False  # the order of blocks, warps and lanes
+        self.max_blocks = None  # a smaller grid, so that grid-stride loops turn
+        self.only_blocks = slice(None)
 
     def _build(self, source, *more):
         # The library is opened before its folder goes, and stays mapped.

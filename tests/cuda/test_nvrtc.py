@@ -14,6 +14,7 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from tests.backends.launches import X, Y, launch, leaky, product_and_sum
 from tests.cuda.cases import FULL, cases
+from tests.cuda.operators import registered_launches
 from tests.support import ROOT, needs
 
 needs("cuda.bindings")
@@ -53,6 +54,15 @@ def test_every_layout_compiles_well(target):
     chosen = {name: CASES[name] for name in names}
     chosen["sin"] = launch((9,), "float64", [("float64", FULL)], [("float64", FULL, node("sin", X))])
     check_compiles_well({step.variant: name for name, case in chosen.items() for step in schedule(case).steps}, target)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [["float16"], ["bfloat16"], ["float32", "int32", "int64", "bool"], ["float64"]], ids=str
+)
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_registered_kernel_compiles_well(target, dtypes):
+    chosen = [(launch, job) for launch, job in registered_launches() if job.dtype in dtypes]
+    check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).steps}, target)
 
 
 @pytest.mark.parametrize(("dtype", "lanes"), [("float16", 8), ("bfloat16", 8), ("float32", 4), ("float64", 2)])

@@ -1,0 +1,133 @@
+"""A net for every registered operator and type, with its gradient. Registering an operator enrols it."""
+
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from opreg import core, dtypes, registry, workspace
+from opreg.backends.cuda import CudaBackend
+from opreg.proto import caffe2_pb2
+from tests.cuda import fake_cupy
+
+CPU, CUDA = (core.DeviceOption(kind, random_seed=5) for kind in (caffe2_pb2.CPU, caffe2_pb2.CUDA))
+_SHAPE = (3, 5, 37)  # Rows of an odd length end in a tail, and most start off the 16-byte grid.
+_SPECIAL = [0.0, -0.0, 1, -1, 6, 3, -3, 1e-40, -1e-7, 80, -80, 6e4, -6e4, np.inf, -np.inf, np.nan]
+
+
+class Job(NamedTuple):
+    type: str
+    dtype: str
+    inputs: list
+    args: dict
+    output_count: int
+    expected: dict  # by the output's position
+
+    def __str__(self):
+        return f"{self.type} on {self.dtype}"
+
+
+def _type_of(port, dtype):
+    return dtype if port.dtypes is None or dtype in port.dtypes else port.dtypes[0]
+
+
+def _example(schema, dtype):
+    example, inputs, expected = schema.example, [], []
+    for port in schema.inputs:
+        if port.name in example.inputs:
+            given = example.inputs[port.name] if port.variadic else [example.inputs[port.name]]
+            is_shape = port.decides_shape and port.dtypes is None and example.args.get("input_as_shape")
+            kind = dtypes.numpy_dtype("int64" if is_shape else _type_of(port, dtype))
+            inputs.append((port.variadic, [np.array(values).astype(kind) for values in given]))
+    arrays = [each[0] for variadic, each in inputs if not variadic]
+    arrays += [array for group in zip(*(each for variadic, each in inputs if variadic)) for array in group]
+    for port in schema.outputs:
+        values = example.outputs.get(port.name)
+        expected += values if port.variadic and values else [values]
+    known = {position: values for position, values in enumerate(expected) if values is not None}
+    return Job(schema.name, dtype, arrays, dict(example.args), max(schema.min_output, max(known, default=0) + 1), known)
+
+
+def _generated(schema, dtype):
+    rng, arrays = np.random.default_rng(0), []
+    for port in schema.inputs:
+        shape = _SHAPE[1:2] if port.per_channel else (1,) if port.scalar else _SHAPE
+        values = rng.normal(0, 3, shape)
+        if shape == _SHAPE and not arrays and schema in registry.pointwise():
+            values[0, 0, : len(_SPECIAL)] = _SPECIAL
+            values[0, 0, len(_SPECIAL)] = np.int64(2**63 - 1).view("d")  # the NaN that a GPU's arithmetic gives
+        if not port.optional:
+            arrays.append(values.astype(dtypes.numpy_dtype(_type_of(port, dtype))))
+    return Job(schema.name, dtype, arrays, dict(schema.example.args if schema.example else {}), schema.min_output, {})
+
+
+def has_kernels(schema):
+    return not isinstance(registry.implementation(schema.name, 0, ""), registry.Direct)
+
+
+@cache
+def jobs():
+    found = []
+    for schema in filter(has_kernels, registry.schemas()):
+        floats = [dtype for dtype in dtypes.FLOATS if dtype in schema.dtypes]
+        integers = [dtype for dtype in ("int32", "int64", "bool") if dtype in schema.dtypes]
+        if schema.gradient_of or "cuda" not in registry.devices(schema.name):
+            continue
+        if schema.example:
+            found += [_example(schema, dtype) for dtype in floats or integers[:1]]
+        if schema.shape in ("same", "rows") or (schema.formula and not schema.example):
+            found += [_generated(schema, dtype) for dtype in floats]
+    return found
+
+
+def build(job, device):
+    """Feeds a fresh workspace, and gives the net and the blobs that hold its outputs and gradients."""
+    workspace.ResetWorkspace()
+    inputs, outputs = [f"x{n}" for n in range(len(job.inputs))], [f"y{n}" for n in range(job.output_count)]
+    net, gradients = core.Net("job"), []
+    with core.DeviceScope(device):
+        for name, values in zip(inputs, job.inputs):
+            workspace.FeedBlob(name, values)
+        getattr(net, job.type)(inputs, outputs, **job.args)
+        if job.dtype in dtypes.FLOATS and inputs and registry.has_gradient(job.type):
+            shapes, types = workspace.InferShapesAndTypes([net])
+            if (dtype := dtypes.from_data_type(types["y0"])) in dtypes.FLOATS:
+                seed = np.random.default_rng(1).uniform(0.5, 2, shapes["y0"])
+                workspace.FeedBlob("seed", seed.astype(dtypes.numpy_dtype(dtype)))
+                found = net.AddGradientOperators({"y0": "seed"})
+                gradients = [found[name] for name in inputs if name in found]
+    return net, outputs + gradients
+
+
+def results(job, device):
+    net, names = build(job, device)
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlobs(names)
+
+
+@contextmanager
+def only_recording():
+    """Gives the list of launches that CUDA is asked for. None runs, so results are meaningless."""
+    launches = []
+
+    def record(backend, placed, beside_blas=False):
+        launches.extend(launch for launch, _ in placed)
+        return lambda arrays: lambda: None
+
+    with fake_cupy.installed(host_runner=None), pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
+        patch.setattr(CudaBackend, "prepare", record)
+        yield launches
+
+
+@cache
+def registered_launches():
+    """Each launch of each job, with its job."""
+    found = []
+    with only_recording() as launches:
+        for job in jobs():
+            results(job, CUDA)
+            found += [(launch, job) for launch in launches]
+            launches.clear()
+    return found

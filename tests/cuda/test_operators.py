@@ -1,0 +1,77 @@
+"""Every registered operator on CUDA: against its schema's example, against recordings, and against the CPU."""
+
+import json
+
+import numpy as np
+import pytest
+
+from opreg import core, registry, workspace
+from opreg.backends import backend_for
+from tests import test_recordings as recordings
+from tests.cuda.operators import CPU, CUDA, build, has_kernels, jobs, registered_launches, results
+from tests.support import DATA
+
+TOLERANCE = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 1e-13}
+
+
+def compile_together(launches):
+    backend_for(0).prepare([(launch, range(len(launch.accesses))) for launch in launches])
+
+
+def test_every_operator_is_enrolled():
+    enrolled = {op.type for job in jobs() for op in build(job, CPU)[0].Proto().op}
+    elsewhere = {"CopyCPUToGPU", "CopyGPUToCPU", "CreateMutex"}  # in test_placement.py
+    wanted = {each.name for each in registry.schemas() if has_kernels(each) and "cuda" in registry.devices(each.name)}
+    assert not wanted - enrolled - elsewhere, "give these operators an example in their schema"
+
+
+def check(job):
+    found, tolerance = results(job, CUDA), TOLERANCE.get(job.dtype, 0)
+    for position, values in job.expected.items():
+        rough = max(4 * tolerance, 1e-5)  # Examples have few digits, and 16-bit types round their inputs.
+        np.testing.assert_allclose(found[position].astype("d"), np.array(values, "d"), rough, rough)
+    if registry.schema(job.type).family == "activation" and job.inputs and found[0].shape == job.inputs[0].shape:
+        assert np.isnan(found[0][np.isnan(job.inputs[0])]).all()
+    for ours, theirs in zip(found, results(job, CPU), strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        bound = TOLERANCE.get(ours.dtype.name, 0)
+        np.testing.assert_allclose(ours.astype("d"), theirs.astype("d"), bound, bound)
+
+
+@pytest.fixture(scope="module")
+def launches():
+    return [launch for launch, _ in registered_launches()]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+def test_operators_and_gradients_give_their_examples_and_the_cpus_values(launches, cupy):
+    compile_together(launches)
+    faults = []
+    for job in jobs():
+        try:
+            check(job)
+        except AssertionError as error:
+            faults.append(f"{job}: {error}")
+    assert not faults, "\n".join(faults)
+
+
+def recorded(file):
+    return json.loads((DATA / file).read_text())
+
+
+def replay_all():
+    replays = [(recordings.test_edge_values, case) for case in recorded("edge-cases.json") if "expect" in case]
+    replays += [(recordings.test_chainer_to_second_order, case) for case in recorded("chainer_ops.json")]
+    for case in recorded("caffe2_ops.json"):
+        if case["group"] == "activation":
+            replays.append((recordings.test_caffe2_outputs, case))
+            if "gradient_ops" in case:
+                replays.append((recordings.test_our_gradient_definitions_give_caffe2s_values, case))
+    return replays
+
+
+def test_activations_give_the_recorded_values(cupy):
+    for replay, case in replay_all():
+        workspace.ResetWorkspace()
+        with core.DeviceScope(CUDA):
+            replay(case)

@@ -216,6 +216,210 @@ XavierFill:
   gradient: none
   example: {args: {shape: [2, 3]}}
 
+MSRAFill:
+  doc: >
+    Draws float32 weights from a normal distribution with mean 0 and standard deviation sqrt(2 / fan_out), where
+    fan_out is the size of all axes but the second.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The weights.}
+  args:
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  random: true
+  gradient: none
+  example: {args: {shape: [2, 3]}}
+
+GaussianFill:
+  doc: Draws float32 values from a normal distribution.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The values.}
+  args:
+    mean: {type: float, default: 0.0, doc: The mean.}
+    std: {type: float, default: 1.0, check: std >= 0, doc: The standard deviation.}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  random: true
+  gradient: none
+  example: {args: {shape: [2, 3], std: 0.1}}
+
+UniformFill:
+  doc: Draws float32 values uniformly between `min` and `max`.
+  family: fill
+  inputs:
+    Like:
+      doc: "Gives the shape: its own, or with `input_as_shape` its values."
+      optional: true
+      decides_shape: true
+      dtypes: any
+    Min: {doc: One element; replaces the argument `min`., optional: true, dtypes: float, any_device: true}
+    Max: {doc: One element; replaces the argument `max`., optional: true, dtypes: float, any_device: true}
+  outputs: {Y: The values.}
+  args:
+    min: {type: float, default: 0.0, doc: The lower bound.}
+    max: {type: float, default: 1.0, doc: The upper bound.}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  random: true
+  gradient: none
+  example: {args: {shape: [2, 3], min: -1.0, max: 1.0}}
+
+UniformIntFill:
+  doc: Draws int32 values uniformly from `min` to `max`, both included.
+  family: fill
+  inputs:
+    Like:
+      doc: "Gives the shape: its own, or with `input_as_shape` its values."
+      optional: true
+      decides_shape: true
+      dtypes: any
+    Min: {doc: One element; replaces the argument `min`., optional: true, dtypes: int32, any_device: true}
+    Max: {doc: One element; replaces the argument `max`., optional: true, dtypes: int32, any_device: true}
+  outputs: {Y: The values.}
+  args:
+    min: {type: int, default: 0, doc: The lowest value.}
+    max: {type: int, default: 1, doc: The highest value.}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  random: true
+  gradient: none
+  example: {args: {shape: [2, 3], min: 1, max: 6}}
+
+GivenTensorFill:
+  doc: Makes a tensor of the given values, float32 unless `dtype` says otherwise.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: floats, default: [], doc: "The elements, in row-major order."}
+    dtype: {type: int, optional: true, doc: A `core.DataType`.}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2, 1], values: [1.5, -2.0]}, outputs: {Y: [[1.5], [-2]]}}
+
+GivenTensorDoubleFill:
+  doc: Makes a float64 tensor of the given values. A definition holds them with the precision of float32.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: floats, default: [], doc: "The elements, in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [1.5, -2.0]}, outputs: {Y: [1.5, -2]}}
+
+GivenTensorIntFill:
+  doc: Makes an int32 tensor of the given values.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: ints, default: [], doc: "The elements, in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [3, -4]}, outputs: {Y: [3, -4]}}
+
+GivenTensorInt16Fill:
+  doc: Makes an int16 tensor of the given values.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: ints, default: [], doc: "The elements, in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [3, -4]}, outputs: {Y: [3, -4]}}
+
+GivenTensorInt64Fill:
+  doc: Makes an int64 tensor of the given values.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: ints, default: [], doc: "The elements, in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [3, -4]}, outputs: {Y: [3, -4]}}
+
+GivenTensorBoolFill:
+  doc: Makes a bool tensor of the given values, each 0 or 1.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: ints, default: [], doc: "The elements, in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [1, 0]}, outputs: {Y: [true, false]}}
+
+GivenTensorByteStringToUInt8Fill:
+  doc: Makes a uint8 tensor of the bytes of a string.
+  family: fill
+  inputs:
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: strings, doc: "One string, with a byte for each element in row-major order."}
+    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
+    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
+    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  dtypes: any
+  inplace: {Y: Like}
+  gradient: none
+  onnx: Constant
+  example: {args: {shape: [2], values: [AB]}, outputs: {Y: [65, 66]}}
+
 # ---- Dense layers
 
 FC:
@@ -243,6 +447,32 @@ FCGradient:
     dX: {doc: Gradient of the input., optional: true}
 
 # ---- Convolution, pooling and normalisation
+
+Dropout:
+  doc: >
+    Sets each element to zero with probability `ratio`, and scales the others by 1 / (1 - ratio). With `is_test` it
+    keeps every element as it is.
+  family: layer
+  inputs: {X: Tensor of any shape.}
+  outputs:
+    Y: Same shape and type as `X`.
+    mask: {doc: True where an element was kept. The gradient needs it in training., optional: true}
+  args:
+    ratio: {type: float, default: 0.5, check: 0 <= ratio <= 1, doc: The probability of dropping an element.}
+    is_test: {type: bool, default: false, doc: Whether to keep every element.}
+  inplace: {Y: X}
+  random: true
+  onnx: Dropout
+  example: {inputs: {X: [1, -2]}, args: {is_test: true}, outputs: {Y: [1, -2]}}
+
+DropoutGrad:
+  doc: The gradient of Dropout.
+  gradient_of: Dropout
+  inputs:
+    dY: Gradient of the output.
+    mask: {doc: Dropout's mask; not read with `is_test`., optional: true, dtypes: bool}
+  outputs: {dX: Gradient of the input.}
+  inplace: {dX: dY}
 
 # ---- Losses
 
@@ -281,6 +511,17 @@ CreateMutex:
   inputs: {}
   outputs: {mutex: The token.}
   gradient: none
+
+Iter:
+  doc: Adds one to an iteration counter.
+  family: optimizer
+  inputs:
+    iter: {doc: One int64., any_device: true}
+  outputs: {next: The counter plus one.}
+  dtypes: int64
+  inplace: {next: iter}
+  gradient: none
+  example: {inputs: {iter: [4]}, outputs: {next: [5]}}
 
 AtomicIter:
   doc: Adds one to an iteration counter.
@@ -335,5 +576,57 @@ MomentumSGDUpdate:
     inputs: {grad: [2], moment: [1], lr: [0.1], param: [5]}
     args: {momentum: 0.5}
     outputs: {step: [0.7], new_moment: [0.7], new_param: [4.3]}
+
+Adam:
+  doc: One step of Adam, number `iter` + 1. The step is added, so the rate is negative.
+  family: optimizer
+  inputs:
+    param: The parameter.
+    moment_1: The running mean of the gradient.
+    moment_2: The running mean of its square.
+    grad: The gradient.
+    lr: {doc: The learning rate., scalar: true, dtypes: float, any_device: true}
+    iter: {doc: One int64., scalar: true, dtypes: int64, any_device: true}
+  outputs: {new_param: The new parameter., new_moment_1: The new mean., new_moment_2: The new mean square.}
+  args:
+    beta1: {type: float, default: 0.9, check: 0 <= beta1 < 1, doc: How much of the mean is kept.}
+    beta2: {type: float, default: 0.999, check: 0 <= beta2 < 1, doc: How much of the mean square is kept.}
+    epsilon: {type: float, default: 1.0e-5, check: epsilon >= 0, doc: Added to the root of the mean square.}
+  inplace: {new_param: param, new_moment_1: moment_1, new_moment_2: moment_2}
+  formula: |
+    t = iter + 1
+    correction = sqrt(-expm1(t * log(beta2))) / -expm1(t * log(beta1))  # 1 - beta**t would cancel
+    new_moment_1 = beta1 * moment_1 + (1 - beta1) * grad
+    new_moment_2 = beta2 * moment_2 + (1 - beta2) * grad * grad
+    new_param = param + lr * correction * new_moment_1 / (sqrt(new_moment_2) + epsilon)
+  gradient: none
+  example:
+    inputs: {param: [5], moment_1: [0], moment_2: [0], grad: [2], lr: [-0.1], iter: [0]}
+    args: {epsilon: 0.0}
+    outputs: {new_param: [4.9], new_moment_1: [0.2], new_moment_2: [0.004]}
+
+Adagrad:
+  doc: One step of Adagrad. The step is added, so the rate is negative.
+  family: optimizer
+  inputs:
+    param: The parameter.
+    moment: The sum of squared gradients.
+    grad: The gradient.
+    lr: {doc: The learning rate., scalar: true, dtypes: float, any_device: true}
+  outputs: {new_param: The new parameter., new_moment: The new sum.}
+  args:
+    epsilon: {type: float, default: 1.0e-5, check: epsilon >= 0, doc: Added to the root of the sum.}
+    decay: {type: float, default: 1.0, check: decay >= 0, doc: How much of the sum is kept.}
+    weight_decay: {type: float, default: 0.0, doc: How much of the parameter is added to the gradient.}
+  inplace: {new_param: param, new_moment: moment}
+  formula: |
+    g = grad if weight_decay == 0 else grad + weight_decay * param
+    new_moment = decay * moment + g * g
+    new_param = param + lr * g / (sqrt(new_moment) + epsilon)
+  gradient: none
+  example:
+    inputs: {param: [5], moment: [9], grad: [4], lr: [-0.5]}
+    args: {epsilon: 0.0}
+    outputs: {new_param: [4.6], new_moment: [25]}
 
 # ---- Files, printing, Python and several machines

@@ -5,12 +5,25 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from opreg import dtypes
 from opreg.backends.kernel import Shape
 from opreg.errors import OpregError
+from opreg.formula.nodes import Node, node
 from opreg.program.builder import Builder
 from opreg.program.tensor import Tensor, checked_shape
 from opreg.registry import Signature, lowering
+
+_GIVEN_TYPES = {
+    "GivenTensorFill": "float32",
+    "GivenTensorDoubleFill": "float64",
+    "GivenTensorInt16Fill": "int16",
+    "GivenTensorIntFill": "int32",
+    "GivenTensorInt64Fill": "int64",
+    "GivenTensorBoolFill": "bool",
+}
+_LARGEST_EXACT_INTEGER = 2**53 - 1
 
 
 def fill_shape(op: Signature, like: Tensor | None) -> Shape:
@@ -57,3 +70,94 @@ def xavier_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor
         out *= 2 * bound
 
     return b.random(shape, "float32", draw)
+
+
+def _normal(b: Builder, shape: Shape, mean: float, deviation: float) -> Tensor:
+    if not math.isfinite(mean + deviation):
+        raise OpregError(f"the mean and the standard deviation must be finite, found {mean} and {deviation}")
+
+    def draw(generator: Any, out: Any) -> None:
+        generator.standard_normal(dtype=out.dtype, out=out)
+        out *= deviation
+        out += mean
+
+    return b.random(shape, "float32", draw)
+
+
+@lowering("GaussianFill")
+def gaussian_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor:
+    return _normal(b, fill_shape(op, like), op.args["mean"], op.args["std"])
+
+
+@lowering("MSRAFill")
+def msra_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor:
+    shape = fill_shape(op, like)
+    if len(shape) < 2:
+        raise OpregError(f"the shape must have at least two axes, found {shape}")
+    return _normal(b, shape, 0.0, math.sqrt(2 / max(shape[0] * math.prod(shape[2:]), 1)))
+
+
+def unit_random(b: Builder, shape: Shape, dtype: str) -> Node:
+    """Uniform from 0 up to, but not including, 1."""
+    return b.load(b.random(shape, dtype, lambda generator, out: generator.random(dtype=out.dtype, out=out)))
+
+
+def _bounds(b: Builder, op: Signature, given: tuple[Tensor, ...], largest: float) -> list[Node]:
+    def check(*bounds: Any) -> None:
+        low, high = (np.asarray(bound).item() for bound in bounds)
+        if not -largest - 1 <= low <= high <= largest:
+            raise OpregError(f"min must not exceed max, and both must fit the output's type; found {low} and {high}")
+
+    if not given:
+        check(op.args["min"], op.args["max"])
+        return [b.scalar(op.args["min"]), b.scalar(op.args["max"])]
+    if [bound.size for bound in given] != [1, 1]:
+        raise OpregError("the inputs Min and Max go together, and must have one element each")
+    b.check(check, *given)
+    return [b.load(bound.reshape()) for bound in given]
+
+
+@lowering("UniformFill")
+def uniform_fill(b: Builder, op: Signature, like: Tensor | None = None, *bounds: Tensor) -> Tensor:
+    low, high = _bounds(b, op, bounds, float(np.finfo(np.float32).max))
+    return b.map(low + (high - low) * unit_random(b, fill_shape(op, like), "float32"), "float32", "float64")
+
+
+@lowering("UniformIntFill")
+def uniform_int_fill(b: Builder, op: Signature, like: Tensor | None = None, *bounds: Tensor) -> Tensor:
+    low, high = _bounds(b, op, bounds, dtypes.integer_range("int32")[1])
+    drawn = node("floor", (high - low + 1) * unit_random(b, fill_shape(op, like), "float64"))
+    return b.map(low + drawn, "int32", "float64")
+
+
+def _given(b: Builder, shape: Shape, values: np.ndarray[Any, Any]) -> Tensor:
+    if values.size != math.prod(shape):
+        raise OpregError(f"the shape {shape} has {math.prod(shape)} elements, but argument 'values' has {values.size}")
+    return b.constant(values.reshape(shape))
+
+
+@lowering(*_GIVEN_TYPES)
+def given_tensor_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor:
+    values, code = np.asarray(op.args["values"]), op.args.get("dtype")
+    dtype = _GIVEN_TYPES[op.schema.name] if code is None else dtypes.from_data_type(code)
+    if dtype not in dtypes.FLOATS:
+        low, high = dtypes.integer_range(dtype)
+        if values.dtype.kind == "f":  # Larger ones may have been rounded on the way.
+            values, low, high = (
+                values.astype(float),
+                max(low, -_LARGEST_EXACT_INTEGER),
+                min(high, _LARGEST_EXACT_INTEGER),
+            )
+        wrong = values[(values < low) | (values > high) | (values != values.round())]
+        if wrong.size:
+            raise OpregError(f"argument 'values' must hold whole numbers from {low} to {high}, found {wrong[0]}")
+    with np.errstate(over="ignore"):
+        return _given(b, fill_shape(op, like), values.astype(dtypes.numpy_dtype(dtype), copy=False))
+
+
+@lowering("GivenTensorByteStringToUInt8Fill")
+def given_bytes_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor:
+    strings = op.args["values"]
+    if len(strings) != 1:
+        raise OpregError(f"argument 'values' must hold one string, found {len(strings)}")
+    return _given(b, fill_shape(op, like), np.frombuffer(strings[0].encode("utf-8", "surrogateescape"), np.uint8))

@@ -29,8 +29,9 @@ def create_mutex(b: Builder, op: Signature) -> Tensor:
     return b.new((0,), "uint8")
 
 
-@lowering("AtomicIter")
-def atomic_iter(b: Builder, op: Signature, mutex: Tensor, counter: Tensor) -> Tensor:
+@lowering("Iter", "AtomicIter")
+def next_iteration(b: Builder, op: Signature, *inputs: Tensor) -> Tensor:
+    counter = inputs[-1]
     _check_counter(counter)
     if counter.device == CPU != b.device:  # A trip to the GPU and back would wait for all its work.
         result = b.new(counter.shape, counter.dtype, CPU)

@@ -130,7 +130,8 @@ def measure(cupy, torch, dtype, options):
             ]
             share = tensors / times[0] / (2 / copy)
             limit = PRELU_BACKWARD_TARGET if (name, direction) == ("PRelu", "backward") else 1
-            missed = ["bandwidth"] * (share < BANDWIDTH_TARGET) + ["torch"] * (times[0] > limit * times[1])
+            met = {"bandwidth": share >= BANDWIDTH_TARGET, "torch": times[0] <= limit * times[1]}
+            missed = [target for target in met if not met[target]]
             cells = [f"{time:.3f}" if time else "" for time in times]
             cells[1:1] = f"{tensors * arrays[0].nbytes / times[0] / 1e6:.0f}", f"{share:.0%}"
             yield [f"{name} {direction}", dtype, *cells], missed

@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 from opreg import core, dtypes, registry, workspace
+from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
+from opreg.backends.kernel import Access, dense_strides
 from opreg.proto import caffe2_pb2
 from tests.cuda import fake_cupy
+from tests.cuda.cases import on_device
 
 CPU, CUDA = (core.DeviceOption(kind, random_seed=5) for kind in (caffe2_pb2.CPU, caffe2_pb2.CUDA))
 _SHAPE = (3, 5, 37)  # Rows of an odd length end in a tail, and most start off the 16-byte grid.
@@ -82,14 +85,25 @@ def jobs():
     return found
 
 
-def build(job, device):
-    """Feeds a fresh workspace, and gives the net and the blobs that hold its outputs and gradients."""
+def _feed(name, values, shift):
+    if not shift:
+        return workspace.FeedBlob(name, values)
+    padded = on_device(backend_for(0), np.concatenate([np.zeros(shift, values.dtype), values.ravel()]))
+    view = backend_for(0).view(padded, values.dtype.name, values.shape, Access(shift, dense_strides(values.shape)))
+    return workspace.FeedBlob(name, view, copy=False)
+
+
+def build(job, device, shift=0):
+    """Feeds a fresh workspace, and gives the net and the blobs that hold its outputs and gradients.
+
+    With a `shift`, the inputs are views that start so many elements past an aligned address.
+    """
     workspace.ResetWorkspace()
     inputs, outputs = [f"x{n}" for n in range(len(job.inputs))], [f"y{n}" for n in range(job.output_count)]
     net, gradients = core.Net("job"), []
     with core.DeviceScope(device):
         for name, values in zip(inputs, job.inputs):
-            workspace.FeedBlob(name, values)
+            _feed(name, values, shift)
         getattr(net, job.type)(inputs, outputs, **job.args)
         if job.dtype in dtypes.FLOATS and inputs and registry.has_gradient(job.type):
             shapes, types = workspace.InferShapesAndTypes([net])
@@ -101,8 +115,8 @@ def build(job, device):
     return net, outputs + gradients
 
 
-def results(job, device):
-    net, names = build(job, device)
+def results(job, device, shift=0):
+    net, names = build(job, device, shift)
     workspace.RunNetOnce(net)
     return workspace.FetchBlobs(names)
 
@@ -121,13 +135,21 @@ def only_recording():
         yield launches
 
 
-@cache
-def registered_launches():
+def launches_of(chosen):
     """Each launch of each job, with its job."""
     found = []
     with only_recording() as launches:
-        for job in jobs():
+        for job in chosen:
             results(job, CUDA)
             found += [(launch, job) for launch in launches]
             launches.clear()
     return found
+
+
+@cache
+def registered_launches():
+    return launches_of(jobs())
+
+
+def compile_together(launches):
+    backend_for(0).prepare([(launch, range(len(launch.accesses))) for launch, _ in launches])

@@ -4,15 +4,17 @@ import sys
 
 import numpy as np
 
+from opreg import registry
 from opreg.backends.cuda import CudaBackend
 from opreg.backends.kernel import Access
 from tests.backends.launches import X, Y, launch, leaky, make_buffers
 from tests.cuda import fake_cupy
 from tests.cuda.cases import FULL, cases, on_device, run, run_reference
 from tests.cuda.host_runner import SANITIZERS, HostRunner
+from tests.cuda.operators import CUDA, compile_together, jobs, launches_of, results
 
 
-def run_all(backend):
+def run_layouts(backend):
     chosen = list(cases().values())
     integers = [("int64", FULL, value) for value in (X / Y, X * Y, X + Y, X - Y, -X, abs(X))]
     overflows = launch((3,), "int64", [("int64", FULL)] * 2, integers)
@@ -34,6 +36,15 @@ def run_all(backend):
                 np.testing.assert_array_equal(backend.to_host(view), values)
 
 
+def run_activations(backend):
+    """One type is enough: the other types' packs and conversions are in `run_layouts`."""
+    chosen = [job for job in jobs() if job.dtype == "float32" and registry.schema(job.type).family == "activation"]
+    compile_together(launches_of(chosen))
+    for job in chosen:
+        for aligned, shifted in zip(results(job, CUDA), results(job, CUDA, shift=1)):
+            np.testing.assert_array_equal(aligned, shifted)
+
+
 def run_short(backend):
     run(backend, leaky(1027, "float32"), [np.zeros(1026, "f"), np.zeros(1027, "f")])
 
@@ -45,5 +56,5 @@ def run_odd(backend):
 
 
 if __name__ == "__main__":
-    with fake_cupy.installed(HostRunner(["-O0", *SANITIZERS])):
-        {"all": run_all, "short": run_short, "odd": run_odd}[sys.argv[1]](CudaBackend(0))
+    with fake_cupy.installed(HostRunner(SANITIZERS)):
+        globals()["run_" + sys.argv[1]](CudaBackend(0))

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -55,6 +56,14 @@ def test_matrix_products_of_strided_views(cupy, strides):
         backend.matmul(a, b, backend.view(out, "float32", (2, 3, 5), Access(2, (18, 6, 1))))()
         results.append(backend.to_host(out))
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(("fault", "message"), [(ImportError, "need cuBLAS"), (MemoryError, "not enough memory")])
+def test_a_product_that_cupy_cannot_make_is_a_clear_error(fake, monkeypatch, fault, message):
+    backend = CudaBackend(0)
+    monkeypatch.setattr(fake, "matmul", Mock(side_effect=fault))
+    with pytest.raises(OpregError, match=message):
+        backend.matmul(*(backend.empty((2, 2), "float32") for _ in range(3)))()
 
 
 def test_foreign_arrays_are_shared_not_copied(cupy):

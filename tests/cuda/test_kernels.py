@@ -16,6 +16,7 @@ from opreg.backends.kernel import Access
 from opreg.dtypes import numpy_dtype
 from opreg.formula.nodes import TRUE, const, node
 from tests.backends.launches import X, Y, access, by_rows, launch, leaky, make_buffers, product_and_sum
+from tests.cuda import fake_cupy, host_runner
 from tests.cuda.cases import FULL, cases, check_between_guards, run, run_reference, two_reductions
 from tests.support import ROOT, needs_program
 
@@ -191,6 +192,22 @@ def test_indexes_have_64_bits(fake):
     assert case.size > 2**33 and memory[-20:].tolist() == [56] * 20
 
 
+@pytest.mark.parametrize(
+    ("sound", "broken", "report"),
+    [
+        ("= total;\n    __syncthreads();", "= total;", "not equal"),
+        ("  if (team > WARP) {", "  if (team > WARP && threadIdx.x) {", "diverged"),
+    ],
+    ids=["missing", "divergent"],
+)
+def test_the_host_runner_sees_a_faulty_barrier(monkeypatch, sound, broken, report):
+    needs_program("g++")
+    runner, build = host_runner.HostRunner(), host_runner.build
+    monkeypatch.setattr(host_runner, "build", lambda source, flags: build(source.replace(sound, broken), flags))
+    with fake_cupy.installed(runner), pytest.raises(AssertionError, match=report):
+        check_between_guards(CudaBackend(0), CASES["team-2500"], 0)
+
+
 def sanitized(*arguments):
     compiler = needs_program("g++")
     library = subprocess.run([compiler, "-print-file-name=libasan.so"], capture_output=True, text=True).stdout.strip()
@@ -199,8 +216,9 @@ def sanitized(*arguments):
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 
-def test_kernels_are_clean_under_asan_and_ubsan():
-    done = sanitized("all")
+@pytest.mark.parametrize("kernels", ["layouts", "activations"])
+def test_kernels_are_clean_under_asan_and_ubsan(kernels):
+    done = sanitized(kernels)
     assert done.returncode == 0 and "runtime error" not in done.stderr, done.stderr[-4000:]
 
 

@@ -6,16 +6,11 @@ import numpy as np
 import pytest
 
 from opreg import core, registry, workspace
-from opreg.backends import backend_for
 from tests import test_recordings as recordings
-from tests.cuda.operators import CPU, CUDA, build, has_kernels, jobs, registered_launches, results
+from tests.cuda.operators import CPU, CUDA, build, compile_together, has_kernels, jobs, registered_launches, results
 from tests.support import DATA
 
 TOLERANCE = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 1e-13}
-
-
-def compile_together(launches):
-    backend_for(0).prepare([(launch, range(len(launch.accesses))) for launch in launches])
 
 
 def test_every_operator_is_enrolled():
@@ -32,20 +27,16 @@ def check(job):
         np.testing.assert_allclose(found[position].astype("d"), np.array(values, "d"), rough, rough)
     if registry.schema(job.type).family == "activation" and job.inputs and found[0].shape == job.inputs[0].shape:
         assert np.isnan(found[0][np.isnan(job.inputs[0])]).all()
+    assert [each.tobytes() for each in results(job, CUDA, shift=1)] == [each.tobytes() for each in found]
     for ours, theirs in zip(found, results(job, CPU), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         bound = TOLERANCE.get(ours.dtype.name, 0)
         np.testing.assert_allclose(ours.astype("d"), theirs.astype("d"), bound, bound)
 
 
-@pytest.fixture(scope="module")
-def launches():
-    return [launch for launch, _ in registered_launches()]
-
-
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-def test_operators_and_gradients_give_their_examples_and_the_cpus_values(launches, cupy):
-    compile_together(launches)
+def test_operators_and_gradients_give_their_examples_and_the_cpus_values(cupy):
+    compile_together(registered_launches())
     faults = []
     for job in jobs():
         try:

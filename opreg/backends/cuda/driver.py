@@ -120,7 +120,14 @@ class Gpu:
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
         with self.device:
-            self._cupy.matmul(a, b, out=out)
+            try:
+                self._cupy.matmul(a, b, out=out)
+            except ImportError as error:  # CuPy loads cuBLAS at the first product.
+                raise OpregError(f"matrix products need cuBLAS, which cannot be loaded ({error}). {INSTALL}") from None
+            except MemoryError:  # CuPy makes dense copies of some views.
+                raise OpregError(
+                    f"not enough memory on CUDA device {self.device.id} to multiply {a.shape} by {b.shape}"
+                ) from None
 
     def load(self, image: bytes, name: str) -> Callable[..., None]:
         """The function keeps its module loaded."""

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from opreg import registry, scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
+from opreg.inspection.help import help_text
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
-from opreg.references import BlobReference, Name, Names, as_list, blob_name, caller, define_operator, scoped_names
+from opreg.proto.netfile import parse_net
+from opreg.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
+from opreg.references import Name as BlobName
 from opreg.runtime.net import paused_collection
-from opreg.runtime.operations import locate
+from opreg.runtime.operations import Origins, locate
 from opreg.schema.model import OpSchema
-from opreg.schema.text import describe
 
 _net_names: dict[str, int] = {}
 _naming = threading.Lock()
@@ -29,9 +30,6 @@ def _unique_net_name(base: str) -> str:
             name = f"{base}_{_net_names[base]}"
         _net_names[name] = 0
         return name
-
-
-_documentation = lru_cache(maxsize=512)(describe)
 
 
 class Net:
@@ -74,14 +72,14 @@ class Net:
             self._indexed = counts
         return self._defined
 
-    def BlobIsDefined(self, blob: Name) -> bool:
+    def BlobIsDefined(self, blob: BlobName) -> bool:
         return blob_name(blob) in self._known()
 
-    def UsesBlob(self, blob: Name) -> bool:
+    def UsesBlob(self, blob: BlobName) -> bool:
         name = blob_name(blob)
         return name in self._net.external_input or any(name in op.input for op in self._net.op)
 
-    def GetBlobRef(self, blob: Name) -> BlobReference:
+    def GetBlobRef(self, blob: BlobName) -> BlobReference:
         if not self.BlobIsDefined(blob):
             raise OpregError(f"net {self.Name()!r} has no blob {blob_name(blob)!r}.{suggest(str(blob), self._known())}")
         return BlobReference(blob, self)
@@ -94,13 +92,13 @@ class Net:
     def external_outputs(self) -> list[BlobReference]:
         return [BlobReference(name, self) for name in self._net.external_output]
 
-    def AddExternalInput(self, *blobs: Name) -> Any:
+    def AddExternalInput(self, *blobs: BlobName) -> Any:
         names = [blob_name(blob) for blob in blobs]
         self._net.external_input.extend(name for name in dict.fromkeys(names) if name not in self._net.external_input)
         references = [BlobReference(name, self) for name in names]
         return references[0] if len(references) == 1 else references
 
-    def AddExternalOutput(self, *blobs: Name) -> None:
+    def AddExternalOutput(self, *blobs: BlobName) -> None:
         names = [str(self.GetBlobRef(blob)) for blob in blobs]
         self._net.external_output.extend(name for name in dict.fromkeys(names) if name not in self._net.external_output)
 
@@ -150,7 +148,7 @@ class Net:
             return self._add_operator(schema, inputs, outputs, kwargs)
 
         add.__name__ = add.__qualname__ = op_type
-        add.__doc__ = _documentation(schema)
+        add.__doc__ = help_text(schema)
         return add
 
     def __dir__(self) -> list[str]:
@@ -177,7 +175,7 @@ class Net:
             op.engine = "CUDNN"
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[Name, Name | None], skip: int = 0
+        self, ys: Names | Mapping[BlobName, Name | None], skip: int = 0
     ) -> dict[BlobReference, BlobReference]:
         """Append the backward pass, and give each blob's gradient. On an error the net is unchanged.
 
@@ -212,3 +210,15 @@ class Net:
             if index in self._origins:
                 origins[index + moved] = self._origins[index]
         self._origins = origins
+
+
+NetLike = Net | NetDef | bytes
+
+
+def definition_of(net: NetLike, what: str = "the bytes given") -> tuple[NetDef, Origins]:
+    """The definition, and the lines that built its operators where those are known."""
+    if isinstance(net, Net):
+        return net.Proto(), net._origins
+    if isinstance(net, bytes | NetDef):
+        return parse_net(net, what) if isinstance(net, bytes) else net, {}
+    raise OpregError(f"expected a Net, a NetDef or a NetDef's bytes, found {type(net).__name__}")

@@ -10,16 +10,17 @@ from opreg import dtypes, registry, scopes
 from opreg.backends import CPU
 from opreg.core import GlobalInit
 from opreg.errors import OpregError
-from opreg.net import Net
+from opreg.formats import blob_proto
+from opreg.net import Net, NetLike, definition_of
 from opreg.program.tensor import Spec
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
-from opreg.proto.netfile import parse_net
 from opreg.references import Name, Names, as_list, blob_name, origin_of
 from opreg.runtime.arrays import to_host
 from opreg.runtime.inference import Cost, Inference
 from opreg.runtime.net import tensor_spec
-from opreg.runtime.operations import Operations, Origins
+from opreg.runtime.operations import Operations
 from opreg.schema import model
+from opreg.serving import Predictor
 from opreg.signatures import device_number
 from opreg.workspaces import (
     CurrentWorkspace,
@@ -34,11 +35,13 @@ from opreg.workspaces import (
 )
 
 __all__ = [
+    "BenchmarkNet",
     "Blobs",
     "C",
     "CreateBlob",
     "CreateNet",
     "CurrentWorkspace",
+    "DeserializeBlob",
     "FeedBlob",
     "FetchBlob",
     "FetchBlobs",
@@ -48,27 +51,19 @@ __all__ = [
     "InferShapesAndTypes",
     "Nets",
     "NumCudaDevices",
+    "Predictor",
     "ResetWorkspace",
     "RootFolder",
     "RunNet",
     "RunNetOnce",
     "RunOperatorOnce",
     "RunOperatorsOnce",
+    "SerializeBlob",
     "SwitchWorkspace",
     "WorkspaceGuard",
     "Workspaces",
     "blobs",
 ]
-
-NetLike = Net | NetDef | bytes
-
-
-def _definition(net: NetLike) -> tuple[NetDef, Origins]:
-    if isinstance(net, Net):
-        return net.Proto(), net._origins
-    if isinstance(net, bytes | NetDef):
-        return parse_net(net, "the bytes given") if isinstance(net, bytes) else net, {}
-    raise OpregError(f"expected a Net or a NetDef, found {type(net).__name__}")
 
 
 def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, copy: bool = True) -> bool:
@@ -81,12 +76,28 @@ def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, co
 
 
 def FetchBlob(name: Name, copy: bool = True) -> Any:
-    """A NumPy copy of a blob. With `copy=False`, its own memory on its own device, which later runs and feeds change."""
+    """A NumPy copy of a blob. With `copy=False`, its own memory and device; later runs and feeds change it."""
     return current().fetch(name if type(name) is str else blob_name(name), copy)
 
 
 def FetchBlobs(names: Iterable[Name]) -> list[Any]:
     return [FetchBlob(name) for name in as_list(names)]
+
+
+def SerializeBlob(name: Name) -> bytes:
+    """A blob as a `BlobProto` in Caffe2's wire format."""
+    return next(blob_proto.encode(blob_name(name), FetchBlob(name)))
+
+
+def DeserializeBlob(name: Name, content: bytes) -> None:
+    """Feed what `SerializeBlob` gave."""
+    try:
+        if not isinstance(content, bytes):
+            raise OpregError(f"expected bytes, found {type(content).__name__}")
+        value = blob_proto.assemble([blob_proto.decode(content)])
+    except OpregError as error:
+        raise OpregError(f"cannot deserialize {blob_name(name)!r}: {error}") from None
+    FeedBlob(name, value)
 
 
 def Blobs() -> list[str]:
@@ -139,7 +150,7 @@ def RunOperatorsOnce(operators: Iterable[OperatorDef]) -> bool:
 
 
 def RunNetOnce(net: NetLike) -> bool:
-    current().run_once(*_definition(net))
+    current().run_once(*definition_of(net))
     return True
 
 
@@ -149,7 +160,7 @@ def CreateNet(net: NetLike, overwrite: bool = False, input_blobs: Names = None, 
     With `keep`, only those blobs, the external outputs and the inputs that the net updates are stored.
     """
     kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
-    current().create_net(*_definition(net), kept, overwrite, [blob_name(name) for name in as_list(input_blobs)])
+    current().create_net(*definition_of(net), kept, overwrite, [blob_name(name) for name in as_list(input_blobs)])
     return True
 
 
@@ -158,7 +169,7 @@ def Nets() -> list[str]:
 
 
 def _net_name(net: Net | NetDef | str) -> str:
-    return net if isinstance(net, str) else _definition(net)[0].name
+    return net if isinstance(net, str) else definition_of(net)[0].name
 
 
 def RunNet(name: Net | NetDef | str, num_iter: int = 1, allow_fail: bool = False) -> bool:
@@ -185,6 +196,20 @@ def RunNet(name: Net | NetDef | str, num_iter: int = 1, allow_fail: bool = False
     return True
 
 
+def BenchmarkNet(
+    name: Net | NetDef | str, warmup_runs: int = 1, main_runs: int = 10, run_individual: bool = True
+) -> list[float]:
+    """Run a created net and print its time; with `run_individual` also what was fused, and each step's time and rates.
+
+    Gives milliseconds for a run, then for each operator. Operators that were fused share their step's time equally.
+    """
+    from opreg.runtime.profiling import profile_net
+
+    profile = profile_net(current().net(_net_name(name)), warmup_runs, main_runs, run_individual)
+    print(profile)
+    return [1e3 * seconds for seconds in (profile.seconds, *(profile.by_operator() if run_individual else ()))]
+
+
 def _from_workspace(name: str) -> tuple[Spec, Callable[[], Any]]:
     space = current()
     return tensor_spec(space, name), lambda: to_host(space.read(name)).copy()
@@ -204,7 +229,7 @@ def InferShapesAndTypes(
     types = {blob_name(name): dtypes.from_data_type(number) for name, number in (blob_types or {}).items()}
     inference = Inference(shapes, types, _from_workspace)
     for net in as_list(nets):
-        definition, origins = _definition(net)
+        definition, origins = definition_of(net)
         list(inference.follow(Operations(definition.op, definition.name, origins=origins, on_cpu=True)))
     specs = {name: inference.given(name) for name in shapes}
     if blob_dimensions is None:

@@ -21,7 +21,7 @@ def load_nets(path: str, init: str | None = None) -> tuple[NetDef | None, NetDef
 
 def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
     pairs = [text.partition("=")[::2] for text in texts]
-    for text, (name, value) in zip(texts, pairs):
+    for text, (name, _) in zip(texts, pairs):
         if not name or "=" not in text:
             raise click.BadParameter(f"expected NAME=VALUE, as in {example}; found {text!r}")
     return pairs
@@ -48,7 +48,7 @@ def _load(path: str) -> Any:
 
 
 def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
-    feeds = {}
+    feeds: dict[str, Any] = {}
     for text in texts:
         name, path = ("", text) if text.endswith(".npz") and "=" not in text else _pairs([text], "X=x.npy")[0]
         loaded = _load(path)

@@ -201,7 +201,7 @@ class Builder:
                         self.copy(tensor) if tensor.device == self.device else self._transfer(tensor, tensor.device)
                     )
                 self._buffers[tensor.buffer] = Spec(checked_shape(tensor.shape), tensor.dtype, tensor.device)
-            numbers.append(tensor and tensor.buffer)
+            numbers.append(tensor.buffer if tensor else None)
         known = tuple(tensor and tensor.value for tensor in outputs)
         return Fragment(tuple(self._buffers), tuple(self._steps), tuple(numbers), known)
 

@@ -137,7 +137,7 @@ def fuse(groups: Sequence[Group], buffers: Sequence[Spec], kept: set[int], runs:
             needed = {buffer for buffer in written if buffer in kept or last_reader.get(buffer, number) > number}
             wiring, numbers = wire(group.steps, needed, group.shape)
             device = group.steps[0].device
-            key = (tuple([each.kernel for each in wiring.launches]), wiring[1:3], len(group.shape), device)
+            key: Hashable = (tuple([each.kernel for each in wiring.launches]), wiring[1:3], len(group.shape), device)
             wired[number] = wiring, numbers, key
             if key not in costs:
                 costs[key] = 0 if _compiled.get(key) else _compile_time(wiring, len(numbers) - len(written), device)

@@ -60,6 +60,7 @@ class NetRunner:
         self.ops, self.store, self.created = ops, store, created
         self.versions = Versions([(inputs, outputs) for _, inputs, outputs in ops])
         self._segments: dict[int, _Segment] = {}
+        self.compile_budget = _CREATED_NET_BUDGET if created else 0.0
         self.shortcut: Call | None = None
         self.direct: dict[int, Direct] = {}
         found: dict[Any, Any] = {}
@@ -134,9 +135,12 @@ class _Segment:
     def _release(self) -> None:
         self.binding = self._net.shortcut = None
 
+    def current_binding(self) -> Binding | None:
+        return self.binding if self.binding and self._values_fit(self.binding.plan) else None
+
     def run(self) -> int:
-        binding = self.binding
-        if binding is None or not self._values_fit(binding.plan) or self._is_due(binding.plan):
+        binding = self.current_binding()
+        if binding is None or self._is_due(binding.plan):
             return self._bind_and_run()
         binding.run()
         return binding.plan.program.stop
@@ -164,12 +168,12 @@ class _Segment:
         if plan is not None:
             self._plans.remove(plan)
             if self._is_due(plan):
-                plan, runs = None, self._runs[plan]
+                runs, plan = self._runs[plan], None
         if plan is None:
             program = build_program(
                 net.ops, self._start, lambda n: tensor_spec(store, n), lambda n: to_host(store.read(n))
             )
-            plan = Plan(program, net.keep_after(program.stop), runs, _CREATED_NET_BUDGET if net.created else 0)
+            plan = Plan(program, net.keep_after(program.stop), runs, net.compile_budget)
             self._runs[plan] = runs
         self._plans = [plan, *self._plans[: _PLANS_PER_SEGMENT - 1]]
         return plan

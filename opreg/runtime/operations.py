@@ -48,7 +48,7 @@ class Operations(list[Operation]):
         repeats: bool = False,
         on_cpu: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self.first = name, 0
         self.origins: Origins = dict(origins or {})
         self.counters: list[str] = []
         default, draws = device_option or DeviceOption(), 0
@@ -74,10 +74,17 @@ class Operations(list[Operation]):
                     inputs, outputs = [*inputs, self.counters[-1]], [*outputs, self.counters[-1]]
             self.append(Operation(signature, inputs, outputs))
 
+    def only(self, index: int) -> Operations:
+        """One of the operators, which errors still name by its place in the net."""
+        single = Operations([], self.name, origins=self.origins)
+        single.append(self[index])
+        single.first, single.counters = index, [name for name in self.counters if name in self[index].outputs]
+        return single
+
     def locate(self, index: int) -> str:
         signature, inputs, outputs = self[index]
         names = inputs[: signature.input_count], outputs[: signature.output_count]
-        return locate(self.name, index, signature.schema.name, *names, self.origins)
+        return locate(self.name, self.first + index, signature.schema.name, *names, self.origins)
 
     def located(self, index: int, error: OpregError) -> OpregError:
         return type(error)(f"{self.locate(index)}: {error}")

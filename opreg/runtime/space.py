@@ -53,7 +53,7 @@ class Workspace(BlobStore):
 
     def run_once(self, definition: NetDef | OperatorDef, origins: Origins | None = None) -> None:
         text = definition.SerializeToString()
-        key = (type(definition), text, registry.generation) if len(text) <= _MAX_CACHED_BYTES else None
+        key = (definition.DESCRIPTOR.name, text, registry.generation) if len(text) <= _MAX_CACHED_BYTES else None
         del text
         with self.lock:
             runner = self._ran_once.get(key)

@@ -77,8 +77,8 @@ def _trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: d
     if len(outputs) != op.output_count:
         raise OpregError(f"with these arguments it has {len(outputs)} output(s), found {op.output_count}")
     if counter:
-        outputs.append(b.new((1,), "int64", CPU))
-        b.call(lambda old, new: new.__setitem__(0, old[0] + 1), [b.moved(counter, CPU)], [outputs[-1]])
+        outputs.append(advanced := b.new((1,), "int64", CPU))
+        b.call(lambda old, new: new.__setitem__(0, old[0] + 1), [b.moved(counter, CPU)], [advanced])
     return b.finish(len(specs), outputs)
 
 

@@ -55,14 +55,12 @@ class _Tape:
         self._partials: list[Array] = []
         for launch, buffers in launches:
             self._add(launch, buffers, threaded_work)
-        self._params = (ctypes.c_int64 * len(self._words))()
-        self._params[:] = self._words
+        self._params = (ctypes.c_int64 * len(self._words))(*self._words)
         base, pool = ctypes.addressof(self._params), runner().pool_address
         table = []
         for code, word, chunks, threaded in self._entries:
             table += [code.address("kernel"), base + 8 * word, chunks, pool if threaded else 0]
-        self._table = (ctypes.c_int64 * (len(table) + 1))()
-        self._table[:-1] = table
+        self._table = (ctypes.c_int64 * (len(table) + 1))(*table)
         self._buffers = {buffer for _, buffer, _ in self._patches}
         run = runner().run_threaded if any(entry[3] for entry in self._entries) else runner().run
         self._call = partial(run, ctypes.c_void_p(ctypes.addressof(self._table)))

@@ -86,7 +86,7 @@ class _Emitter:
         first = f.op("mul", chunk, per_chunk)
         last = f.intrinsic("smin", "i64", f.op("add", first, per_chunk), total)
         with f.loop(first, last, None) as plane:
-            rest, position = plane.index, []
+            rest, position = plane.index, list[Value]()
             for size in sizes[:0:-1]:
                 position.insert(0, f.op("urem", rest, size))
                 rest = f.op("udiv", rest, size)

@@ -1,0 +1,45 @@
+"""Getting a net from a file ready to run, for the commands that run one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from opreg import core
+from opreg.errors import OpregError, suggest
+from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef
+from opreg.runtime.space import Workspace
+from opreg.signatures import device_number
+
+device_option = click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="Where to run operators that name no device themselves."
+)
+
+
+def prepare(init_net: NetDef | None, net: NetDef, feeds: Mapping[str, Any], device: str | None) -> Workspace:
+    """A workspace with the weights and the fed arrays in it. The nets are moved to `device`."""
+    space = Workspace()
+    names = blob_names(net)
+    for name in feeds:
+        if name not in names:
+            raise OpregError(f"net {net.name!r} has no blob {name!r} to feed.{suggest(name, names)}")
+    for each in filter(None, (init_net, net)) if device else ():
+        each.device_option.MergeFrom(core.DeviceOption(PROTO_CUDA if device == "cuda" else 0))
+        for op in each.op:
+            if not op.device_option.ListFields():  # Published nets carry empty options, which would mean the CPU.
+                op.ClearField("device_option")
+    if init_net is not None:
+        space.run_once(init_net)
+    for name, array in feeds.items():
+        space.feed(name, array, device_number(net.device_option))
+    return space
+
+
+def blob_names(net: NetDef) -> set[str]:
+    return {*net.external_input, *(name for op in net.op for name in (*op.input, *op.output))}
+
+
+def final_outputs(net: NetDef) -> list[str]:
+    return list(net.external_output or net.op[-1].output)

@@ -1,0 +1,60 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+import numpy as np
+
+import opreg
+from opreg.cli.options import feed_option, init_option, load_nets, shape_option
+from opreg.cli.prepare import device_option, final_outputs, prepare
+from opreg.proto.caffe2_pb2 import NetDef
+from opreg.runtime.inference import Inference
+from opreg.runtime.operations import Operations
+from opreg.runtime.profiling import profile_net
+from opreg.runtime.tracing import input_ports
+
+
+@click.command("profile")
+@click.argument("path", metavar="NET")
+@init_option
+@feed_option
+@shape_option
+@click.option("--keep", multiple=True, metavar="BLOB", help="Store only this and the net's outputs. May be repeated.")
+@click.option("--runs", default=20, show_default=True, type=click.IntRange(1), help="How many runs to time.")
+@click.option("--threads", type=click.IntRange(1), help="How many threads to use.")
+@device_option
+def command(
+    path: str,
+    init: str | None,
+    feeds: dict[str, Any],
+    shapes: dict[str, tuple[int, ...]],
+    keep: tuple[str, ...],
+    runs: int,
+    threads: int | None,
+    device: str | None,
+) -> None:
+    """Show what a net's steps are, which operators were fused, and each step's time, GB/s and GFLOP/s.
+
+    An input given by --shape is filled with random numbers, or with zeros if it holds labels.
+
+    \b
+    Example:
+      opreg profile predict_net.pb --init init_net.pb --shape data=1,3,224,224
+    """
+    if threads:
+        opreg.set_num_threads(threads)
+    init_net, net = load_nets(path, init)
+    space = prepare(init_net, net, _stand_ins(net, shapes) | feeds, device)
+    runner = space.create_net(net, keep=[*keep, *final_outputs(net)] if keep else None)
+    runner.compile_budget = float("inf")  # Show the steps that a net settles on, however long they take to compile.
+    click.echo(profile_net(runner, 2, runs, by_step=True))
+
+
+def _stand_ins(net: NetDef, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
+    allowed: dict[str, tuple[str, ...]] = {}
+    for signature, inputs, _ in reversed(Operations(net.op, net.name, on_cpu=True)):
+        allowed |= {name: port.dtypes or signature.schema.dtypes for name, port in zip(inputs, input_ports(signature))}
+    specs = {name: Inference(shapes).given(name, allowed.get(name, ["float32"])) for name in shapes}
+    rng = np.random.default_rng(0)
+    return {name: np.asarray(rng.random(spec.shape, np.float32), spec.dtype) for name, spec in specs.items()}

@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+import click
+
+from opreg import dtypes, registry
+from opreg.backends import CPU
+from opreg.backends.kernel import Launch
+from opreg.errors import OpregError
+from opreg.program.tensor import Spec, checked_shape
+from opreg.registry import Direct, Signature
+from opreg.runtime.tracing import implementation_of, input_ports, trace
+from opreg.signatures import make_signature
+
+_SAMPLE_SHAPE = (8, 16, 1024)
+
+
+@click.command("source")
+@click.argument("operator")
+@click.option("--target", type=click.Choice(["cuda", "llvm", "asm"]), default="llvm", show_default=True)
+@click.option("--dtype", type=click.Choice(dtypes.ALL), default="float32", show_default=True)
+@click.option("--arg", "args", multiple=True, metavar="NAME=VALUE", help="An argument. May be repeated.")
+@click.option("--shape", "shapes", multiple=True, metavar="1,3,...", help="The shape of each input, in order.")
+def command(operator: str, target: str, dtype: str, args: tuple[str, ...], shapes: tuple[str, ...]) -> None:
+    """Print the complete source of an operator's kernels. This needs no GPU.
+
+    \b
+    Example:
+      opreg source LeakyRelu --target cuda --dtype float16
+      opreg source FC --shape 32,64 --shape 10,64 --shape 10 --target asm
+    """
+    schema = registry.schema(operator)
+    given = {name: _literal(value) for name, _, value in (text.partition("=") for text in args)}
+    try:
+        signature = make_signature(operator, given, len(shapes) or schema.min_input, None)
+        if isinstance(implementation_of(signature), Direct):
+            raise OpregError("it runs in Python, and has no kernel")
+        specs = _input_specs(signature, dtype, shapes)
+        steps = trace(signature, specs, [""] * len(specs)).steps
+    except OpregError as error:
+        hint = "" if shapes or schema.formula else ". Give its inputs' shapes with --shape"
+        raise OpregError(f"{operator}: {error}{hint}") from None
+    launches = {step.work.kernel: step.work for step in steps if isinstance(step.work, Launch)}
+    if not launches:
+        raise OpregError(f"{operator} has no generated kernel; it calls the BLAS or Python")
+    click.echo("\n".join(_source(launch, target) for launch in launches.values()))
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def _input_specs(signature: Signature, dtype: str, shapes: tuple[str, ...]) -> list[Spec]:
+    specs = []
+    for index, port in enumerate(input_ports(signature)):
+        shape: tuple[int, ...] = (1,) if port.scalar else _SAMPLE_SHAPE[1:2] if port.per_channel else _SAMPLE_SHAPE
+        if shapes:
+            sizes = [size.strip() for size in shapes[index].split(",") if shapes[index]]
+            if not all(size.isdecimal() for size in sizes):
+                raise click.BadParameter(f"expected whole numbers, found {shapes[index]!r}", param_hint="--shape")
+            shape = checked_shape([int(size) for size in sizes])
+        specs.append(Spec(shape, dtype if not port.dtypes or dtype in port.dtypes else port.dtypes[-1], CPU))
+    return specs
+
+
+def _source(launch: Launch, target: str) -> str:
+    if target == "cuda":
+        from opreg.backends import cuda
+
+        return cuda.kernel_source(launch)
+    from opreg.backends.cpu import emit, jit
+    from opreg.backends.cpu.schedule import schedule
+    from opreg.backends.cpu.target import host_target
+
+    source = emit.kernel_source(launch.kernel, host_target(), schedule(launch).grid_rank)
+    return source if target == "llvm" else jit.assembly(source, host_target())

@@ -1,0 +1,128 @@
+"""Timing a net, whole and step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from statistics import median
+from time import perf_counter
+
+from opreg import dtypes
+from opreg.backends import backend_for
+from opreg.backends.kernel import Launch
+from opreg.errors import OpregError
+from opreg.program.steps import MatMul, Step
+from opreg.runtime.inference import step_flops
+from opreg.runtime.net import NetRunner
+from opreg.runtime.plan import Plan
+
+
+@dataclass(frozen=True)
+class StepTime:
+    kind: str
+    ops: tuple[int, ...]
+    bytes: int
+    flops: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Times are medians. A step that is timed alone pays for a call of its own, so the steps add up to more."""
+
+    name: str | None
+    op_types: list[str]
+    seconds: float
+    steps: list[StepTime]
+
+    def by_operator(self) -> list[float]:
+        shares = [0.0] * len(self.op_types)
+        for step in self.steps:
+            for index in step.ops:
+                shares[index] += step.seconds / len(step.ops)
+        return shares
+
+    def __str__(self) -> str:
+        lines = [f"net {self.name!r}: {len(self.op_types)} operators, {self.seconds * 1e3:.4f} ms a run"]
+        if self.steps:
+            total = sum(step.seconds for step in self.steps)
+            lines.append(f"{'step':>5} {'kind':<7} {'ms':>9} {'share':>6} {'GB/s':>7} {'GFLOP/s':>8}  operators")
+            for number, step in enumerate(self.steps):
+                ops = " + ".join(f"{self.op_types[index]}#{index}" for index in step.ops)
+                rates = f"{step.bytes / step.seconds / 1e9:7.1f} {step.flops / step.seconds / 1e9:8.1f}"
+                lines.append(
+                    f"{number:5} {step.kind:<7} {step.seconds * 1e3:9.4f} {step.seconds / total:6.1%} {rates}  {ops}"
+                )
+        return "\n".join(lines)
+
+
+def profile_net(net: NetRunner, warmup_runs: int, main_runs: int, by_step: bool) -> Profile:
+    """Runs the net `warmup_runs + main_runs` times, and with `by_step` another `main_runs`."""
+    if not all(isinstance(runs, Integral) for runs in (warmup_runs, main_runs)) or warmup_runs < 0 or main_runs < 1:
+        raise OpregError(
+            f"expected 0 or more warm-up runs and 1 or more main runs, found {warmup_runs} and {main_runs}"
+        )
+    devices = [backend_for(device) for device in {op.signature.device for op in net.ops}]
+
+    def timed(call: Callable[[], object]) -> float:
+        start = perf_counter()
+        call()
+        for device in devices:
+            device.synchronize()
+        return max(perf_counter() - start, 1e-9)
+
+    with net.store.lock:
+        seconds = [timed(net.shortcut or net.run) for _ in range(warmup_runs + main_runs)][warmup_runs:]
+        samples: dict[tuple[int, str, tuple[int, ...], int, int], list[float]] = {}
+        calls: dict[object, list[Callable[[], object]]] = {}
+        for _ in range(main_runs if by_step else 0):
+            for number, (step, call) in enumerate(_steps(net, calls)):
+                samples.setdefault((number, *step), []).append(timed(call))
+    steps = [StepTime(*key[1:], median(times)) for key, times in samples.items()]
+    return Profile(net.ops.name, [op.signature.schema.name for op in net.ops], median(seconds), steps)
+
+
+_Described = tuple[str, tuple[int, ...], int, int]
+
+
+def _steps(
+    net: NetRunner, calls: dict[object, list[Callable[[], object]]]
+) -> Iterator[tuple[_Described, Callable[[], object]]]:
+    """One run, as calls that the consumer makes in order. `calls` keeps the bound steps from run to run."""
+    start = 0
+    while start < len(net.ops):
+        if start in net.direct:
+            yield ("python", (start,), 0, 0), partial(net.run_part, start)
+            start += 1
+            continue
+        segment = net.segment(start)
+        binding = segment.current_binding()
+        if binding is None:  # Its inputs are new arrays each time, so binding is part of its cost.
+            stops: list[int] = []
+            yield ("replan", (start,), 0, 0), partial(_run_into, stops, segment.run)
+            start = stops[0]
+            continue
+        plan = binding.plan
+        if binding not in calls:
+            calls[binding] = [plan.binder([step])(binding.arrays) for step in plan.steps]
+        for step, call in zip(plan.steps, calls[binding]):
+            yield (_kind(step), step.ops, _traffic(plan, step), step_flops(step)), call
+        start = plan.program.stop
+
+
+def _run_into(stops: list[int], run: Callable[[], int]) -> None:
+    stops.append(run())
+
+
+def _kind(step: Step) -> str:
+    if isinstance(step.work, Launch):
+        return "fused" if len(step.ops) > 1 else "kernel"
+    return "matmul" if isinstance(step.work, MatMul) else "python"
+
+
+def _traffic(plan: Plan, step: Step) -> int:
+    work, specs = step.work, [plan.program.buffers[buffer] for buffer in (*step.reads, *step.writes)]
+    sizes = [work.extent(i) for i in range(len(specs))] if isinstance(work, Launch) else [v.size for v in work.views]
+    return sum(min(size, spec.size) * dtypes.ITEMSIZE[spec.dtype] for size, spec in zip(sizes, specs))

@@ -1,0 +1,1 @@
+"""Blobs as bytes and as files. Nothing here is pickled, so reading a file runs no code."""

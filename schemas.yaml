@@ -30,6 +30,7 @@ LeakyRelu:
     below if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
   gradient:
     # Reads Y, so X may be overwritten. The sign bit survives where alpha * X rounds to zero.
+    reads: [Y, dY]
     X: (0 if alpha == 0 else alpha * dY) if signbit(Y) else dY
     requires: alpha >= 0
   onnx: LeakyRelu
@@ -104,7 +105,378 @@ Relu6:
   onnx: Clip
   example: {inputs: {X: [-1, 1, 7]}, outputs: {Y: [0, 1, 6]}}
 
+Clip:
+  doc: >
+    Holds values between two bounds, given as arguments or as inputs. The slope at either end is 0; there the gradient
+    goes to the bound. Where the bounds cross, the upper one wins. The default bounds are float32's limits; on float64
+    and integer data they stand for that type's own.
+  inputs:
+    X: Tensor of any shape.
+    Min:
+      doc: One element, which replaces `min`.
+      scalar: true
+      default: -largest if min == -3.4028235e+38 else min
+    Max:
+      doc: One element, which replaces `max`.
+      scalar: true
+      default: largest if max == 3.4028235e+38 else max
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    min: {type: float, default: -3.4028235e+38, doc: The lower bound.}
+    max: {type: float, default: 3.4028235e+38, doc: The upper bound.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: same_as(X)
+  flops: 2
+  formula: min(max(X, Min), Max)
+  gradient:
+    reads: [Y, dY]
+    X: dY if stored(Min) < Y < stored(Max) else 0
+    Min: dY if Y <= stored(Min) and Y < stored(Max) else 0
+    Max: dY if Y >= stored(Max) else 0
+  onnx: Clip
+  example: {inputs: {X: [-3, 1, 5]}, args: {min: -1.0, max: 2.0}, outputs: {Y: [-1, 1, 2]}}
+
+ThresholdedRelu:
+  doc: Keeps values above `alpha` and sets the others to zero. The slope at `alpha` is 0.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    alpha: {type: float, default: 1.0, doc: The threshold.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  flops: 2
+  formula: 0 if X <= alpha else X
+  gradient:
+    reads: [Y, dY]
+    X: dY if Y > 0 else 0
+    requires: alpha >= 0
+  onnx: ThresholdedRelu
+  example: {inputs: {X: [-2, 1, 1.5]}, outputs: {Y: [0, 0, 1.5]}}
+
+HardSwish:
+  doc: Zero up to -3, `X` from 3 on, and the parabola `X * (X + 3) / 6` between. The slope is 0 at -3 and 1 at 3.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: |
+    held = max(X, -3)
+    held * min((held + 3) * (1 / 6), 1)  # X / 6 + 0.5 would cancel next to -3
+  gradient:
+    X: 0 if X <= -3 else dY if X >= 3 else dY * ((X + 1.5) * (1 / 3))
+  onnx: HardSwish
+  example: {inputs: {X: [-4, -1.5, 1.5, 4]}, outputs: {Y: [0, -0.375, 1.125, 4]}}
+
 # ---- Smooth and shrinking activations
+
+# Two habits recur here. A factor is held at 1000 where the other one has long been 0, so that an infinity gives the
+# limit instead of inf * 0. And min(X, 1) under expm1 changes nothing that is used, but spares its overflow handling.
+
+Elu:
+  doc: Keeps non-negative values; negative ones approach `-alpha` exponentially. The slope at zero is 1.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    alpha: {type: float, default: 1.0, doc: How far below zero the output can go.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: alpha * expm1(min(X, 1)) if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
+  gradient:
+    reads: [Y, dY]
+    X: dY * (Y + stored(alpha)) if signbit(Y) else dY
+    requires: alpha >= 0
+  onnx: Elu
+  example: {inputs: {X: [-0.6931472, 0, 2]}, outputs: {Y: [-0.5, 0, 2]}}
+
+Selu:
+  doc: >
+    Elu times `scale`, with defaults that keep a layer's mean at 0 and its variance at 1. The slope at zero is
+    `alpha * scale`.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    alpha: {type: float, default: 1.6732632423543772, doc: Elu's `alpha`.}
+    scale: {type: float, default: 1.0507009873554805, check: scale > 0, doc: Slope for positive inputs.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: scale * X if X > 0 else (scale * alpha) * expm1(min(X, 1))
+  gradient:
+    reads: [Y, dY]
+    X: dY * (scale if Y > 0 else Y + stored(scale * alpha))
+    requires: alpha >= 0 and scale > 0.5  # a smaller scale can round a positive input to zero
+  onnx: Selu
+  example: {inputs: {X: [-0.6931472, 0, 2]}, args: {alpha: 3.0, scale: 2.0}, outputs: {Y: [-3, 0, 4]}}
+
+Celu:
+  doc: Like Elu, but stretched by `alpha` along both axes, so that the slope is continuous. It is 1 at zero.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    alpha: {type: float, default: 1.0, check: alpha != 0, doc: How far below zero the output can go.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: |
+    t = X if alpha == 1 else X / alpha
+    alpha * expm1(min(t, 1) if alpha > 0 else t) if X < 0 else X
+  gradient:
+    X: dY * (Y + 1 if alpha == 1 else Y / stored(alpha) + 1) if Y < 0 else dY
+  onnx: Celu
+  example: {inputs: {X: [-1.3862944, 0, 2]}, args: {alpha: 2.0}, outputs: {Y: [-1, 0, 2]}}
+
+Sigmoid:
+  doc: The logistic function, `1 / (1 + exp(-X))`.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: sigmoid(X)
+  gradient:
+    X: dY * (Y * (1 - Y))
+  onnx: Sigmoid
+  example: {inputs: {X: [-1.0986123, 0, 1.0986123]}, outputs: {Y: [0.25, 0.5, 0.75]}}
+
+Tanh:
+  doc: The hyperbolic tangent.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: tanh(X)
+  gradient:
+    X: dY * ((1 - Y) * (1 + Y))
+  onnx: Tanh
+  example: {inputs: {X: [-0.6931472, 0, 1.0986123]}, outputs: {Y: [-0.6, 0, 0.8]}}
+
+Softplus:
+  doc: A smooth Relu, `log(1 + exp(X))`.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: max(X, 0) + log1p(exp(-abs(X)))
+  gradient:
+    X: dY * -expm1(min(-Y, 1))
+  onnx: Softplus
+  example: {inputs: {X: [0, 1.0986123, 100]}, outputs: {Y: [0.6931472, 1.3862944, 100]}}
+
+LogSigmoid:
+  doc: The logarithm of Sigmoid, `-log(1 + exp(-X))`.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: min(X, 0) - log1p(exp(-abs(X)))
+  gradient:
+    X: dY * -expm1(min(Y, 1))
+  example: {inputs: {X: [-100, -1.0986123, 0]}, outputs: {Y: [-100, -1.3862944, -0.6931472]}}
+
+Softsign:
+  doc: "`X / (1 + abs(X))`, which approaches -1 and 1 more slowly than Tanh. The second derivative at zero is 0."
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: |
+    held = min(max(X, -1e18), 1e18)  # inf / inf would be NaN
+    held / (1 + abs(held))
+  gradient:
+    X: |
+      r = 1 / (1 + abs(X))
+      dY * r * r
+  onnx: Softsign
+  example: {inputs: {X: [-1, 0, 3]}, outputs: {Y: [-0.5, 0, 0.75]}}
+
+Squareplus:
+  doc: A smooth Relu without exponentials, `(X + sqrt(X**2 + b)) / 2`. With `b` at 0 it is Relu, with slope 0 at zero.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    b: {type: float, default: 4.0, check: 0 <= b <= 1e18, doc: Four times the square of the value at zero.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: |
+    a = abs(X)
+    root = a if a > 1e18 else sqrt(fma(X, X, b))
+    max(X, 0) + (0 if b == 0 else (b / 4) / fma(root, 0.5, a * 0.5))  # X + root would cancel below zero
+  gradient:
+    X: |
+      square = min(Y, 1e18) ** 2
+      (dY if Y > 0 else 0) if b == 0 else dY * (square / (square + b / 4))
+  example: {inputs: {X: [-1.5, 0, 1.5]}, outputs: {Y: [0.5, 1, 2]}}
+
+Swish:
+  doc: "`X * sigmoid(alpha * X)`, also known as SiLU."
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    alpha: {type: float, default: 1.0, doc: Steepness of the sigmoid.}
+  shape: same_as(X)
+  formula: |
+    t = X if alpha == 1 else 0 if alpha == 0 else alpha * X
+    held = max(X, -1000 / alpha) if alpha > 0 else min(X, -1000 / alpha) if alpha < 0 else X
+    held * sigmoid(t)
+  gradient:
+    reads: [X, Y, dY]
+    X: |
+      t = X if alpha == 1 else 0 if alpha == 0 else alpha * X
+      dY * (sigmoid(t) * fma(min(max(t, -1000), 1000), sigmoid(-t), 1))
+  onnx: Swish
+  example: {inputs: {X: [-1.0986123, 0, 1.0986123]}, outputs: {Y: [-0.27465307, 0, 0.8239592]}}
+
+Mish:
+  doc: "`X * tanh(softplus(X))`."
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  shape: same_as(X)
+  formula: |
+    e = exp(min(X, 20))
+    n = fma(e, e, e + e)
+    max(X, -1000) * (n / (n + 2))
+  gradient:
+    reads: [X, Y, dY]
+    X: |
+      held = min(max(X, -1000), 25)
+      e = exp(held)
+      n = fma(e, e, e + e)
+      r = 1 / (n + 2)
+      gate = fma(r, -2, 1) if X > 0 else n * r  # equal, but each cancels on the other side
+      dY * fma(4 * held * r, fma(e, e, e) * r, gate)
+  onnx: Mish
+  example: {inputs: {X: [0, 0.6931472, 30]}, outputs: {Y: [0, 0.55451775, 30]}}
+
+Gelu:
+  doc: "`X` times the probability that a standard normal variable is below it."
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    fast_gelu:
+      type: bool
+      default: false
+      doc: Whether to approximate that probability by `(1 + tanh(sqrt(2 / pi) * (X + 0.044715 * X**3))) / 2`.
+  shape: same_as(X)
+  flops: 2
+  formula: |
+    t = X * fma(X * X, 0.07135481627260025, 1.5957691216057308)  # 1 + tanh(t / 2) is 2 * sigmoid(t)
+    max(X, -1000) * (sigmoid(t) if fast_gelu else ndtr(X))
+  gradient:
+    reads: [dY, X]
+    X: |
+      x = min(max(X, -1000), 1000)
+      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
+      fast = sigmoid(t) * fma(x * fma(x * x, 0.21406444881780073, 1.5957691216057308), sigmoid(-t), 1)
+      dY * (fast if fast_gelu else fma(x * 0.3989422804014327, exp(-0.5 * (x * x)), ndtr(x)))
+  onnx: Gelu
+  example: {inputs: {X: [-1, 0, 1]}, outputs: {Y: [-0.15865525, 0, 0.84134475]}}
+
+SwiGlu:
+  doc: The gate of many transformers' feed-forward layers, `Swish(A) * B`.
+  inputs: {A: The gate., B: "The values, of the same shape."}
+  outputs: {Y: Same shape and type as `A`.}
+  args:
+    alpha: {type: float, default: 1.0, doc: Steepness of Swish's sigmoid.}
+  shape: same_as(A)
+  formula: |
+    t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
+    held = max(A, -1000 / alpha) if alpha > 0 else min(A, -1000 / alpha) if alpha < 0 else A
+    held * sigmoid(t) * B
+  gradient:
+    # Choices stand in for min and max, whose derivatives would drop a NaN.
+    reads: [A, B, dY]
+    A: |
+      t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
+      held = -1000 if t < -1000 else 1000 if t > 1000 else t
+      dY * (B * (sigmoid(t) * fma(held, sigmoid(-t), 1)))
+    B: |
+      t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
+      dY * (0 if t < -1000 else A if t > 1000 else A * sigmoid(t))
+  onnx: SwiGLU
+  example: {inputs: {A: [0, 1.0986123], B: [5, 4]}, outputs: {Y: [0, 3.2958369]}}
+
+GeGlu:
+  doc: A gate like SwiGlu, `Gelu(A) * B`.
+  inputs: {A: The gate., B: "The values, of the same shape."}
+  outputs: {Y: Same shape and type as `A`.}
+  args:
+    fast_gelu: {type: bool, default: false, doc: Whether to use Gelu's approximation by tanh.}
+  shape: same_as(A)
+  formula: |
+    t = A * fma(A * A, 0.07135481627260025, 1.5957691216057308)
+    max(A, -1000) * (sigmoid(t) if fast_gelu else ndtr(A)) * B
+  gradient:
+    reads: [A, B, dY]
+    A: |
+      x = -1000 if A < -1000 else 1000 if A > 1000 else A
+      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
+      fast = sigmoid(t) * fma(x * fma(x * x, 0.21406444881780073, 1.5957691216057308), sigmoid(-t), 1)
+      dY * (B * (fast if fast_gelu else fma(x * 0.3989422804014327, exp(-0.5 * (x * x)), ndtr(x))))
+    B: |
+      x = -1000 if A < -1000 else 1000 if A > 1000 else A
+      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
+      dY * (A if A > 1000 else x * (sigmoid(t) if fast_gelu else ndtr(x)))
+  onnx: GeGLU
+  example: {inputs: {A: [-1, 1], B: [2, 10]}, outputs: {Y: [-0.3173105, 8.4134475]}}
+
+Shrink:
+  doc: Sets values within `lambd` of zero to zero, and moves the others towards it by `bias`. The slope at either threshold is 0.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    lambd: {type: float, default: 0.5, check: lambd >= 0, doc: The threshold.}
+    bias: {type: float, default: 0.0, doc: How far the other values move.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  flops: 1
+  formula: 0 if abs(X) <= lambd else X + (bias if X < 0 else -bias)
+  onnx: Shrink
+  example: {inputs: {X: [-3, -1, 0.5, 2]}, args: {lambd: 1.0, bias: 0.25}, outputs: {Y: [-2.75, 0, 0, 1.75]}}
+
+Softshrink:
+  doc: Moves values towards zero by `lambd`, and no further than zero. The slope at either threshold is 0.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    lambd: {type: float, default: 0.5, check: 0 <= lambd < inf, doc: The threshold.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: X - min(max(X, -lambd), lambd)
+  gradient:
+    X: 0 if Y == 0 else dY
+  onnx: Shrink
+  example: {inputs: {X: [-3, -0.5, 0.25, 2]}, outputs: {Y: [-2.5, 0, 0, 1.5]}}
+
+Hardshrink:
+  doc: Sets values within `lambd` of zero to zero. The slope at either threshold is 0.
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    lambd: {type: float, default: 0.5, check: lambd >= 0, doc: The threshold.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: 0 if abs(X) <= lambd else X
+  gradient:
+    X: 0 if Y == 0 else dY
+  onnx: Shrink
+  example: {inputs: {X: [-3, -0.5, 0.25, 2]}, outputs: {Y: [-3, 0, 0, 2]}}
+
+Tanhshrink:
+  doc: "`X - tanh(X)`, which is about `X**3 / 3` next to zero."
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: |
+    # The difference cancels below 2. There it is X * s / (s + 3 + s * r), by Lambert's continued fraction
+    # r = 1 / (5 + s / (7 + s / (9 + ...))), multiplied out as far as 13 for float32 and 21 for float64.
+    s = X * X
+    short = fma(s + 297, s, 9009) / fma(fma(s, 27, 2772), s, 45045)
+    above = fma(fma(fma(s + 1950, s, 546975), s, 43648605), s, 916620705)
+    below = fma(fma(fma(fma(s, 65, 42900), s, 6891885), s, 349188840), s, 4583103525)
+    r = above / below if largest > 4e38 else short
+    X * s / fma(s, 1 + r, 3) if abs(X) < 2 else X - tanh(X)
+  gradient:
+    X: dY * tanh(X) ** 2
+  example: {inputs: {X: [-0.6931472, 0, 30]}, outputs: {Y: [-0.09314718, 0, 29]}}
 
 # ---- Activations along an axis
 
@@ -122,6 +494,100 @@ Softmax:
     X: Y * (dY - row_sum(Y * dY))
   onnx: Softmax
   example: {inputs: {X: [[0, 0], [0, 1.0986123]]}, outputs: {Y: [[0.5, 0.5], [0.25, 0.75]]}}
+
+LogSoftmax:
+  doc: The logarithm of Softmax, exact also where that rounds to 0 or 1. A row is all the axes from `axis` on.
+  inputs: {X: Scores.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    axis: {type: int, default: 1, doc: First axis of a row. A vector is one row.}
+  shape: rows
+  formula: |
+    d = 0 if X == inf else X - row_max(X)
+    # The largest term is 1, and is left out of the sum so that it cannot swamp the others.
+    others = row_sum(0 if d == 0 else exp(d)) + (row_sum(1 if d == 0 else 0) - 1)
+    d - log1p(others)
+  gradient:
+    X: dY - exp(min(Y, 1)) * row_sum(dY)
+  onnx: LogSoftmax
+  example: {inputs: {X: [[0, 0], [0, 1.0986123]]}, outputs: {Y: [[-0.6931472, -0.6931472], [-1.3862944, -0.2876821]]}}
+
+Hardmax:
+  doc: >
+    Marks the first of each row's largest values with 1, and all others with 0. A row is all the axes from `axis` on.
+    The slope is 0 everywhere.
+  inputs: {X: Scores.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    axis: {type: int, default: 1, doc: First axis of a row. A vector is one row.}
+  shape: rows
+  formula: |
+    top = row_max(X)
+    first = row_min(column() if X == top else inf)
+    top if top != top else 1 if column() == first else 0
+  onnx: Hardmax
+  example: {inputs: {X: [[1, 3, 3], [2, 0, 1]]}, outputs: {Y: [[0, 1, 0], [1, 0, 0]]}}
+
+Glu:
+  doc: The gated linear unit. Cuts `X` into two halves along `dim`, and multiplies the first by the sigmoid of the second.
+  family: activation
+  inputs: {X: Its size along `dim` is even.}
+  outputs: {Y: Half the size of `X` along `dim`.}
+  args:
+    dim: {type: int, default: -1, doc: The axis to cut.}
+  example: {inputs: {X: [[2, 4, 0, 1.0986123]]}, outputs: {Y: [[1, 3]]}}
+
+GluGradient:
+  doc: The gradient of Glu.
+  gradient_of: Glu
+  inputs: {X: Glu's input., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
+CRelu:
+  doc: The concatenated Relu. Joins `Relu(X)` and `Relu(-X)` along `axis`. The slope at zero is 0.
+  family: activation
+  inputs: {X: Tensor with at least one axis.}
+  outputs: {Y: Twice the size of `X` along `axis`.}
+  args:
+    axis: {type: int, default: 1, doc: The axis to join along. For a vector the default means its only axis.}
+  flops: 0
+  example: {inputs: {X: [[-1, 2]]}, outputs: {Y: [[0, 2, 1, 0]]}}
+
+CReluGradient:
+  doc: The gradient of CRelu.
+  gradient_of: CRelu
+  inputs: {X: CRelu's input., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
+CReluGradientGradient:
+  doc: The gradient of CReluGradient by `dY`. That by `X` is zero.
+  gradient_of: CReluGradient
+  inputs: {X: CRelu's input., ddX: Gradient of `dX`.}
+  outputs: {ddY: Gradient of `dY`.}
+
+Maxout:
+  doc: >
+    The largest of every `pool_size` neighbours along `axis`. At a tie, the first of the largest gets the whole
+    gradient.
+  family: activation
+  inputs: {X: Its size along `axis` is a multiple of `pool_size`.}
+  outputs: {Y: "`pool_size` times smaller than `X` along `axis`."}
+  args:
+    pool_size: {type: int, default: 2, check: pool_size > 0, doc: How many neighbours compete.}
+    axis: {type: int, default: 1, doc: The axis to pool along. For a vector the default means its only axis.}
+  example: {inputs: {X: [[1, 5, 2, -3, -1, -2]]}, args: {pool_size: 3}, outputs: {Y: [[5, -1]]}}
+
+MaxoutGradient:
+  doc: The gradient of Maxout.
+  gradient_of: Maxout
+  inputs: {X: Maxout's input., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
+MaxoutGradientGradient:
+  doc: The gradient of MaxoutGradient by `dY`. That by `X` is zero.
+  gradient_of: MaxoutGradient
+  inputs: {X: Maxout's input., ddX: Gradient of `dX`.}
+  outputs: {ddY: Gradient of `dY`.}
 
 # ---- Arithmetic and reductions
 
@@ -630,3 +1096,91 @@ Adagrad:
     outputs: {new_param: [4.6], new_moment: [25]}
 
 # ---- Files, printing, Python and several machines
+
+Save:
+  doc: Writes blobs to a file. An earlier file of that name is replaced only once the new one is whole.
+  inputs:
+    X: {doc: "The blobs, of any type and on any device.", variadic: true, any_device: true}
+  outputs: {}
+  args:
+    db: {type: string, doc: The file's name.}
+    db_type:
+      type: string
+      optional: true
+      choices: [minidb, safetensors]
+      doc: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb.
+    absolute_path: {type: bool, default: false, doc: Whether to leave out the workspace's root folder.}
+    strip_prefix: {type: string, default: "", doc: Drops this text and all before it from each stored name.}
+    blob_name_overrides: {type: strings, default: [], doc: A name to store each input under.}
+    chunk_size: {type: int, default: 1000000, check: chunk_size >= 0, doc: Elements in a minidb record; 0 is no limit.}
+  dtypes: any
+  gradient: none
+
+Checkpoint:
+  doc: Does what Save does, whenever the iteration is a multiple of `every`.
+  inputs:
+    iter: {doc: "One integer, which is saved too.", any_device: true}
+    X: {doc: The other blobs., variadic: true, optional: true, any_device: true}
+  outputs: {}
+  args:
+    db: {type: string, doc: "The file's name, in which `%d` or `%05d` stands for the iteration."}
+    every: {type: int, default: 1, check: every > 0, doc: Iterations between saves.}
+    db_type:
+      type: string
+      optional: true
+      choices: [minidb, safetensors]
+      doc: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb.
+    absolute_path: {type: bool, default: false, doc: Whether to leave out the workspace's root folder.}
+    strip_prefix: {type: string, default: "", doc: Drops this text and all before it from each stored name.}
+    blob_name_overrides: {type: strings, default: [], doc: A name to store each input under.}
+    chunk_size: {type: int, default: 1000000, check: chunk_size >= 0, doc: Elements in a minidb record; 0 is no limit.}
+  dtypes: any
+  gradient: none
+
+Load:
+  doc: Reads blobs from a file onto the operator's device. If anything is missing or damaged, no blob changes.
+  inputs: {}
+  outputs:
+    Y: {doc: The blobs to load., variadic: true, optional: true}
+  args:
+    db: {type: string, default: "", doc: The file's name.}
+    dbs: {type: strings, default: [], doc: "Several files' names, in place of `db`."}
+    db_type:
+      type: string
+      optional: true
+      choices: [minidb, safetensors]
+      doc: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb.
+    absolute_path: {type: bool, default: false, doc: Whether to leave out the workspace's root folder.}
+    load_all: {type: bool, default: false, doc: "Whether to load every stored blob, not only the outputs."}
+    allow_incomplete: {type: bool, default: false, doc: Whether to pass over outputs that the file lacks.}
+    source_blob_names: {type: strings, default: [], doc: The stored name of each output.}
+    strip_prefix: {type: string, default: "", doc: Drops this text and all before it from each stored name.}
+    add_prefix: {type: string, default: "", doc: Is then put before each stored name.}
+  ignores: [keep_device]
+  dtypes: any
+  gradient: none
+
+Allreduce:
+  doc: >
+    Gives every rank of an MPI job the sum or mean of each tensor over the ranks. 16-bit floats are added in float32.
+  inputs:
+    X: {doc: Tensors whose shapes and types are the same on every rank., variadic: true, dtypes: [float, integer]}
+  outputs:
+    Y: {doc: The sum or mean of each input., variadic: true}
+  args:
+    average: {type: bool, default: false, doc: Whether to divide by the number of ranks.}
+    bucket_bytes: {type: int, default: 4194304, check: bucket_bytes > 0, doc: Inputs share messages of up to this size.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+
+Broadcast:
+  doc: Gives every rank of an MPI job the tensors of one rank.
+  inputs:
+    X: {doc: Tensors whose shapes and types are the same on every rank., variadic: true, dtypes: any}
+  outputs:
+    Y: {doc: The root's value of each input., variadic: true}
+  args:
+    root: {type: int, default: 0, check: root >= 0, doc: The rank that sends.}
+    bucket_bytes: {type: int, default: 4194304, check: bucket_bytes > 0, doc: Inputs share messages of up to this size.}
+  dtypes: any
+  inplace: {Y: X}

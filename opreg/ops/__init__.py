@@ -1,5 +1,5 @@
 """Implementations and gradient makers. Importing this package registers them."""
 
-from opreg.ops import copies, dense, dropout, fills, losses, schedules
+from opreg.ops import collectives, copies, dense, dropout, fills, gated, losses, saving, schedules
 
-__all__ = ["copies", "dense", "dropout", "fills", "losses", "schedules"]
+__all__ = ["collectives", "copies", "dense", "dropout", "fills", "gated", "losses", "saving", "schedules"]

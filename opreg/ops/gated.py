@@ -1,0 +1,197 @@
+"""Activations that combine slices of one axis: Glu, CRelu and Maxout."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from opreg.errors import OpregError
+from opreg.formula.nodes import Node, Term, node, select
+from opreg.forward_op import ForwardOp
+from opreg.program.builder import Builder
+from opreg.program.tensor import Tensor
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Signature, gradient_maker, lowering
+from opreg.schema.layouts import Shape, normalize_axis
+
+# Up to here each member of a pool is an operand of its own, since rows so short would leave vectors half empty.
+_MAX_UNROLLED_POOL = 8
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def _halves(tensor: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    half = tensor.shape[axis] // 2
+    return tensor.narrow(axis, 0, half), tensor.narrow(axis, half, half)
+
+
+def _expect_shape(name: str, tensor: Tensor, shape: Shape) -> None:
+    if tensor.shape != shape:
+        raise OpregError(f"input {name} must have shape {shape} to match X, found {tensor.shape}")
+
+
+def _channel_axis(op: Signature, x: Tensor) -> int:
+    return 0 if x.ndim == op.args["axis"] == 1 else normalize_axis(op.args["axis"], x.ndim)
+
+
+def _unless_nan(source: Node, value: Term) -> Node:
+    return select(node("ne", source, source), source, value)
+
+
+def _glu_axis(op: Signature, x: Tensor) -> int:
+    axis = normalize_axis(op.args["dim"], x.ndim, "dim")
+    if x.shape[axis] % 2:
+        raise OpregError(f"X must have an even size along dim {op.args['dim']}, found shape {x.shape}")
+    return axis
+
+
+@lowering("Glu")
+def glu(b: Builder, op: Signature, x: Tensor) -> Tensor:
+    value, gate = map(b.load, _halves(x, _glu_axis(op, x)))
+    return b.map(value * node("sigmoid", gate))
+
+
+@lowering("GluGradient")
+def glu_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
+    axis = _glu_axis(op, x)
+    _expect_shape("dY", dy, _resized(x.shape, axis, x.shape[axis] // 2))
+    value, gate = map(b.load, _halves(x, axis))
+    d_value, dx = b.load(dy) * node("sigmoid", gate), b.new(x.shape, x.dtype)
+    b.write(*zip(_halves(dx, axis), (d_value, d_value * (value * node("sigmoid", -gate)))))
+    return dx
+
+
+@gradient_maker("GluGradient")
+def make_glu_second_gradient(op: ForwardOp) -> list[OperatorDef]:
+    """Spelt out in operators that have gradients of their own, which gives all later orders."""
+    ops, axis, dy = [], op.arg("dim"), op.input("dY")
+
+    def emit(op_type: str, *inputs: str, output: str = "") -> str:
+        ops.append(make_op(op_type, list(inputs), [output or op.temporary(op_type.lower())]))
+        return ops[-1].output[0]
+
+    def halves(blob: str) -> list[str]:
+        ops.append(make_op("Split", [blob], [op.temporary("value"), op.temporary("gate")], axis=axis))
+        return list(ops[-1].output)
+
+    (value, gate), (dd_value, dd_gate) = halves(op.input("X")), halves(op.output_grad("dX"))
+    opened, closed = emit("Sigmoid", gate), emit("Sigmoid", emit("Negative", gate))
+    slope, moved = emit("Mul", opened, closed), emit("Mul", dd_gate, value)
+    emit("Add", emit("Mul", dd_value, opened), emit("Mul", moved, slope), output=op.input_grad("dY"))
+    # The sigmoid's second derivative is slope * (closed - opened).
+    bent, weight = emit("Add", dd_value, emit("Mul", moved, emit("Sub", closed, opened))), emit("Mul", dy, slope)
+    parts = [emit("Mul", weight, dd_gate), emit("Mul", weight, bent)]
+    return [*ops, make_op("Concat", parts, [op.input_grad("X"), op.temporary("sizes")], axis=axis)]
+
+
+def _joined(b: Builder, x: Tensor, axis: int, first: Node, second: Node) -> Tensor:
+    y = b.new(_resized(x.shape, axis, 2 * x.shape[axis]), x.dtype)
+    b.write(*zip(_halves(y, axis), (first, second)))
+    return y
+
+
+@lowering("CRelu")
+def crelu(b: Builder, op: Signature, x: Tensor) -> Tensor:
+    value = b.load(x)
+    return _joined(b, x, _channel_axis(op, x), node("max", value, 0), node("max", -value, 0))
+
+
+@lowering("CReluGradient")
+def crelu_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
+    axis, value = _channel_axis(op, x), b.load(x)
+    _expect_shape("dY", dy, _resized(x.shape, axis, 2 * x.shape[axis]))
+    above, below = map(b.load, _halves(dy, axis))
+    return b.map(_unless_nan(value, select(value > 0, above, select(value < 0, -below, 0))))
+
+
+@lowering("CReluGradientGradient")
+def crelu_second_gradient(b: Builder, op: Signature, x: Tensor, ddx: Tensor) -> Tensor:
+    _expect_shape("ddX", ddx, x.shape)
+    value, seed = b.load(x), b.load(ddx)
+    above, below = select(value > 0, seed, 0), select(value < 0, -seed, 0)
+    return _joined(b, x, _channel_axis(op, x), _unless_nan(value, above), _unless_nan(value, below))
+
+
+def _pooled_shape(op: Signature, x: Tensor) -> Shape:
+    axis, size = _channel_axis(op, x), op.args["pool_size"]
+    if x.shape[axis] % size:
+        raise OpregError(f"the size of X along axis {axis} must be a multiple of pool_size {size}, found {x.shape}")
+    return _resized(x.shape, axis, x.shape[axis] // size)
+
+
+def _pools(op: Signature, tensor: Tensor) -> Tensor:
+    """A view of the pooled shape, and one more axis that runs through a pool."""
+    axis, size = _channel_axis(op, tensor), op.args["pool_size"]
+    step = tensor.strides[axis]
+    return tensor.strided((*_pooled_shape(op, tensor), size), (*_resized(tensor.strides, axis, step * size), step))
+
+
+def _members(op: Signature, tensor: Tensor) -> list[Tensor]:
+    """The operands of a pool: a view for each member, or for large pools one view whose rows they are."""
+    pools, size = _pools(op, tensor), op.args["pool_size"]
+    return [pools] if size > _MAX_UNROLLED_POOL else [pools.narrow(pools.ndim - 1, i, 1) for i in range(size)]
+
+
+def _largest(op: Signature, members: list[Node]) -> Node:
+    if op.args["pool_size"] > _MAX_UNROLLED_POOL:
+        return node("row_max", members[0])
+    return reduce(lambda top, member: node("max", top, member), members)
+
+
+def _winners(op: Signature, members: list[Node]) -> list[Node]:
+    """For each operand, whether it is the first of its pool's largest."""
+    ties = [node("eq", member, _largest(op, members)) for member in members]
+    if op.args["pool_size"] > _MAX_UNROLLED_POOL:
+        return [node("eq", node("column"), node("row_min", select(ties[0], node("column"), float("inf"))))]
+    return [tie & ~reduce(Node.__or__, ties[:index]) if index else tie for index, tie in enumerate(ties)]
+
+
+def _counting_type(op: Signature) -> str:
+    return "float64" if op.args["pool_size"] > 2**24 else ""  # float32 cannot count that far.
+
+
+@lowering("Maxout")
+def maxout(b: Builder, op: Signature, x: Tensor) -> Tensor:
+    y = b.new(_pooled_shape(op, x), x.dtype)
+    b.write((y.reshape(*y.shape, 1), _largest(op, [b.load(member) for member in _members(op, x)])))
+    return y
+
+
+@lowering("MaxoutGradient")
+def maxout_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
+    _expect_shape("dY", dy, _pooled_shape(op, x))
+    members = [b.load(member) for member in _members(op, x)]
+    seed, dx = b.load(dy.reshape(*dy.shape, 1)), b.new(x.shape, x.dtype)
+    shares = [_unless_nan(_largest(op, members), select(wins, seed, 0)) for wins in _winners(op, members)]
+    b.write(*zip(_members(op, dx), shares), compute=_counting_type(op))
+    return dx
+
+
+@lowering("MaxoutGradientGradient")
+def maxout_second_gradient(b: Builder, op: Signature, x: Tensor, ddx: Tensor) -> Tensor:
+    _expect_shape("ddX", ddx, x.shape)
+    members, ddy = [b.load(member) for member in _members(op, x)], b.new(_pooled_shape(op, x), x.dtype)
+    shares = [select(wins, b.load(seed), 0) for wins, seed in zip(_winners(op, members), _members(op, ddx))]
+    picked = node("row_sum", shares[0]) if op.args["pool_size"] > _MAX_UNROLLED_POOL else reduce(Node.__add__, shares)
+    b.write((ddy.reshape(*ddy.shape, 1), _unless_nan(_largest(op, members), picked)), compute=_counting_type(op))
+    return ddy
+
+
+@gradient_maker("Glu", "CRelu", "Maxout")
+def make_gradient(op: ForwardOp) -> list[OperatorDef]:
+    return [make_op(f"{op.definition.type}Gradient", [op.input("X"), op.output_grad("Y")], [op.input_grad("X")])]
+
+
+# The two gradient operators of CRelu, and those of Maxout, are linear and each other's transposes.
+@gradient_maker("CReluGradient", "MaxoutGradient")
+def make_second_gradient(op: ForwardOp) -> list[OperatorDef]:
+    return [make_op(f"{op.definition.type}Gradient", [op.input("X"), op.output_grad("dX")], [op.input_grad("dY")])]
+
+
+@gradient_maker("CReluGradientGradient", "MaxoutGradientGradient")
+def make_third_gradient(op: ForwardOp) -> list[OperatorDef]:
+    transposed, inputs = op.definition.type.removesuffix("Gradient"), [op.input("X"), op.output_grad("ddY")]
+    args = {name: op.arg(name) for name in op.signature.schema.arguments}
+    return [make_op(transposed, inputs, [op.input_grad("ddX")], **args)]

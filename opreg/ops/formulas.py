@@ -10,6 +10,7 @@ import numpy as np
 
 from opreg import dtypes
 from opreg.errors import OpregError
+from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
 from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
 from opreg.program.builder import Builder
@@ -26,6 +27,9 @@ _LARGEST = {"float32": float(np.finfo(np.float32).max), "float64": float(np.finf
 def lower_formula(b: Builder, op: Signature, *inputs: Tensor) -> list[Tensor]:
     form = op.form
     assert form is not None
+    for name, value in op.args.items():
+        if value is None and name in form.used:
+            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
     layout = _layout(form, op, inputs)
     dtype = next(x.dtype for operand, x in zip(form.inputs, inputs) if _has_common_type(form, operand.role))
     if form.order == 0 and len(inputs) > _MAX_FOLDED_INPUTS and form.root.formula and form.root.formula.fold:
@@ -104,12 +108,26 @@ def _specialised(
             names = variables([value])
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
             values[index] = propagate_nan(value, sources[0]) if sources else value
-    values, scalars = hoist_scalars(simplify(values), known)
+    values, scalars = hoist_scalars(simplify(_with_plain_powers(values, known)), known)
     if compute == "int64":
         scalars = _check_integer_formula(b, values, scalars, views, dtype)
     leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
     used = set(walk(values))
     return substitute(values, leaves | {leaf: b.load(view) for leaf, view in views.items() if leaf in used}), divisor
+
+
+def _with_plain_powers(values: Sequence[Node], known: dict[Node, float]) -> list[Node]:
+    """Compile in the common exponents that arguments give, so that they become products and roots."""
+
+    def plain(found: Node) -> Node | None:
+        if found.op == "pow" and all(
+            leaf.op == "const" or leaf in known for leaf in walk(found.args[1:]) if not leaf.args
+        ):
+            exponent = float(evaluate(found.args[1:], known)[0])
+            return found.args[0] ** exponent if exponent in (-1, 0, 0.5, 1, 2, 3) else None
+        return None
+
+    return rewrite(values, plain)
 
 
 def _scalar(b: Builder, value: float) -> Node:

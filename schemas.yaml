@@ -591,6 +591,189 @@ MaxoutGradientGradient:
 
 # ---- Arithmetic and reductions
 
+Add:
+  doc: Adds two tensors, which broadcast as in NumPy.
+  family: math
+  inputs: {A: First term., B: Second term.}
+  outputs: {C: The sum.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: [float, integer]
+  inplace: {C: [A, B]}
+  shape: broadcast
+  formula: A + B
+  gradient: {reads: [dC, A, B]}
+  onnx: Add
+  example: {inputs: {A: [[2, 4], [6, 8]], B: [1, 2]}, outputs: {C: [[3, 6], [7, 10]]}}
+
+Sub:
+  doc: Subtracts one tensor from another. They broadcast as in NumPy.
+  family: math
+  inputs: {A: What is subtracted from., B: What is subtracted.}
+  outputs: {C: The difference.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: [float, integer]
+  inplace: {C: [A, B]}
+  shape: broadcast
+  formula: A - B
+  gradient: {reads: [dC, A, B]}
+  onnx: Sub
+  example: {inputs: {A: [[2, 4], [6, 8]], B: [1, 2]}, outputs: {C: [[1, 2], [5, 6]]}}
+
+Mul:
+  doc: Multiplies two tensors element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: First factor., B: Second factor.}
+  outputs: {C: The product.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: [float, integer]
+  inplace: {C: [A, B]}
+  shape: broadcast
+  formula: A * B
+  gradient: {reads: [dC, A, B]}
+  onnx: Mul
+  example: {inputs: {A: [[2, 4], [6, 8]], B: [1, 2]}, outputs: {C: [[2, 8], [6, 16]]}}
+
+Div:
+  doc: Divides one tensor by another. They broadcast as in NumPy. Integers round towards zero, and may not be divided by 0.
+  family: math
+  inputs: {A: The dividend., B: The divisor.}
+  outputs: {C: The quotient.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: [float, integer]
+  inplace: {C: [A, B]}
+  shape: broadcast
+  formula: A / B
+  gradient:
+    # Reads C, so A may be overwritten.
+    reads: [dC, A, B, C]
+    A: dC / B
+    B: -(dC / B) * C
+  onnx: Div
+  example: {inputs: {A: [[2, 4], [6, 8]], B: [1, 2]}, outputs: {C: [[2, 2], [6, 4]]}}
+
+Pow:
+  doc: Raises to a power, given as a second input or as `exponent`. Two inputs broadcast as in NumPy.
+  family: math
+  inputs:
+    X: The base.
+    E: {doc: The exponents., default: exponent}
+  outputs: {Y: The power.}
+  args:
+    exponent: {type: float, optional: true, doc: "The exponent, if there is no second input."}
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  inplace: {Y: [X, E]}
+  shape: broadcast
+  formula: X ** E
+  onnx: Pow
+  example: {inputs: {X: [1, 2, -3]}, args: {exponent: 3.0}, outputs: {Y: [1, 8, -27]}}
+
+Scale:
+  doc: Multiplies by a constant.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    scale: {type: float, default: 1.0, doc: The factor; a whole number for integer data.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: scale * X
+  onnx: Mul
+  example: {inputs: {X: [1, -2]}, args: {scale: 2.5}, outputs: {Y: [2.5, -5]}}
+
+Negative:
+  doc: Changes the sign.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: -X
+  onnx: Neg
+  example: {inputs: {X: [1, -2]}, outputs: {Y: [-1, 2]}}
+
+Abs:
+  doc: The absolute value. The slope at zero is 0.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: abs(X)
+  gradient: {reads: [X, dY]}
+  onnx: Abs
+  example: {inputs: {X: [1, -2]}, outputs: {Y: [1, 2]}}
+
+Sqr:
+  doc: The square.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: X * X
+  onnx: Mul
+  example: {inputs: {X: [3, -2]}, outputs: {Y: [9, 4]}}
+
+Sqrt:
+  doc: The square root; NaN below zero. The slope at zero is infinite.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: sqrt(X)
+  gradient:
+    X: dY / (2 * Y)
+  onnx: Sqrt
+  example: {inputs: {X: [4, 2.25]}, outputs: {Y: [2, 1.5]}}
+
+Exp:
+  doc: The exponential function.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: exp(X)
+  gradient:
+    X: Y * dY
+  onnx: Exp
+  example: {inputs: {X: [0, 1]}, outputs: {Y: [1, 2.7182818]}}
+
+Log:
+  doc: The natural logarithm; minus infinity at zero, and NaN below it.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: log(X)
+  onnx: Log
+  example: {inputs: {X: [1, 2]}, outputs: {Y: [0, 0.6931472]}}
+
 Sum:
   doc: Adds tensors of one shape.
   family: math
@@ -604,6 +787,95 @@ Sum:
   fold: add
   onnx: Sum
   example: {inputs: {X: [[1, 2], [10, 20], [100, 200]]}, outputs: {Y: [111, 222]}}
+
+Max:
+  doc: The largest of several tensors at each place. They broadcast as in NumPy. At a tie the first takes the gradient.
+  family: math
+  inputs:
+    X: {doc: The candidates., variadic: true}
+  outputs: {Y: The largest values; NaN where any input is.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: broadcast
+  formula: X
+  fold: max
+  gradient: {reads: [Y, dY]}
+  onnx: Max
+  example: {inputs: {X: [[1, 5], [3, 2]]}, outputs: {Y: [3, 5]}}
+
+Min:
+  doc: The smallest of several tensors at each place. They broadcast as in NumPy. At a tie the first takes the gradient.
+  family: math
+  inputs:
+    X: {doc: The candidates., variadic: true}
+  outputs: {Y: The smallest values; NaN where any input is.}
+  dtypes: [float, integer]
+  inplace: {Y: X}
+  shape: broadcast
+  formula: X
+  fold: min
+  gradient: {reads: [Y, dY]}
+  onnx: Min
+  example: {inputs: {X: [[1, 5], [3, 2]]}, outputs: {Y: [1, 2]}}
+
+WeightedSum:
+  doc: Adds tensors of one shape, each times its weight. The inputs alternate, a tensor and then its weight.
+  family: math
+  inputs:
+    X: {doc: A term., variadic: true}
+    W: {doc: Its weight; one element., variadic: true, scalar: true, dtypes: float, any_device: true, differentiable: grad_on_w}
+  outputs: {Y: The sum.}
+  args:
+    grad_on_w: {type: bool, default: false, doc: Whether the weights get gradients too.}
+  inplace: {Y: X}
+  shape: same_as(X)
+  formula: W * X
+  fold: add
+  gradient: {reads: [dY]}
+  onnx: Sum
+  example: {inputs: {X: [[1, 2], [10, 20]], W: [[2], [0.5]]}, outputs: {Y: [7, 14]}}
+
+ReduceSum:
+  doc: Adds up along some axes.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: "X's shape, with the reduced axes of size 1 or gone."}
+  args:
+    axes: {type: ints, default: [], doc: The axes to reduce; all if none are given.}
+    keepdims: {type: bool, default: true, doc: "Whether the reduced axes stay, with size 1."}
+  dtypes: [float, integer]
+  shape: reduce_axes
+  formula: X
+  gradient: {reads: [dY, X, Y]}
+  onnx: ReduceSum
+  example: {inputs: {X: [[1, 2], [3, 5]]}, args: {axes: [1], keepdims: false}, outputs: {Y: [3, 8]}}
+
+ReduceMean:
+  doc: The mean along some axes; 0 if they are empty.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: "X's shape, with the reduced axes of size 1 or gone."}
+  args:
+    axes: {type: ints, default: [], doc: The axes to reduce; all if none are given.}
+    keepdims: {type: bool, default: true, doc: "Whether the reduced axes stay, with size 1."}
+  shape: reduce_axes
+  formula: X / count
+  gradient: {reads: [dY, X, Y]}
+  onnx: ReduceMean
+  example: {inputs: {X: [[1, 2], [3, 5]]}, args: {axes: [1], keepdims: false}, outputs: {Y: [1.5, 4]}}
+
+SumElements:
+  doc: The sum or the mean of all elements; 0 if there are none.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: A scalar.}
+  args:
+    average: {type: bool, default: false, doc: Whether to give the mean.}
+  dtypes: [float, integer]
+  shape: reduce_all
+  formula: X / count if average else X
+  onnx: ReduceSum
+  example: {inputs: {X: [[1, 2], [3, 4]]}, outputs: {Y: 10}}
 
 # ---- Copies and shapes
 
@@ -643,6 +915,200 @@ CopyOnDeviceLike:
   outputs: {Y: The copy.}
   dtypes: any
   example: {inputs: {X: [1, 2], Like: [0]}, outputs: {Y: [1, 2]}}
+
+StopGradient:
+  doc: Copies a tensor, and lets no gradient through.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: The copy.}
+  dtypes: any
+  inplace: {Y: X}
+  formula: X
+  gradient: none
+  onnx: Identity
+  example: {inputs: {X: [1, 2]}, outputs: {Y: [1, 2]}}
+
+Cast:
+  doc: >
+    Converts to another type. Fractions are cut off, NaN becomes the integer 0, and integers that do not fit wrap
+    around. Gradients pass between floating-point types only.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape as `X`.}
+  args:
+    to: {type: int, default: 1, doc: A `core.DataType`.}
+  ignores: [from_type]
+  dtypes: any
+  inplace: {Y: X}
+  onnx: Cast
+  example: {inputs: {X: [1.7, -2.5]}, args: {to: 2}, outputs: {Y: [1, -2]}}
+
+CastGradient:
+  doc: The gradient of Cast, in the type of its input. It is zero unless both types are floating-point.
+  gradient_of: Cast
+  inputs:
+    X: {doc: Only its shape and type matter., dtypes: any}
+    dY: Gradient of the output.
+  outputs: {dX: Gradient of the input.}
+
+Shape:
+  doc: The sizes of a tensor's axes.
+  family: shape
+  inputs:
+    X: {doc: Tensor of any shape., any_device: true}
+  outputs: {shape: A vector of int64.}
+  args:
+    axes: {type: ints, default: [], doc: The axes to list; all if none are given.}
+  dtypes: any
+  gradient: none
+  onnx: Shape
+  example: {inputs: {X: [[1, 2, 3], [4, 5, 6]]}, outputs: {shape: [2, 3]}}
+
+Reshape:
+  doc: The same elements in another shape. One size may be -1, to be worked out; a 0 keeps the input's size on that axis.
+  family: shape
+  inputs:
+    X: Tensor of any shape.
+    new_shape: {doc: "The sizes, in place of the argument `shape`.", optional: true, decides_shape: true, dtypes: integer}
+  outputs:
+    Y: The reshaped tensor.
+    old_shape: {doc: "X's sizes, as int64.", optional: true}
+  args:
+    shape: {type: ints, optional: true, doc: "The sizes, if there is no second input."}
+    allowzero: {type: bool, default: false, doc: Whether a 0 means an empty axis.}
+  dtypes: any
+  inplace: {Y: X}
+  onnx: Reshape
+  example: {inputs: {X: [1, 2, 3, 4]}, args: {shape: [2, -1]}, outputs: {Y: [[1, 2], [3, 4]]}}
+
+ResizeLike:
+  doc: The same elements in the shape of another tensor.
+  family: shape
+  inputs:
+    X: Tensor of any shape.
+    Like: {doc: Has as many elements; only its shape matters., dtypes: any, any_device: true}
+  outputs: {Y: The reshaped tensor.}
+  ignores: [axis]
+  dtypes: any
+  inplace: {Y: X}
+  onnx: Reshape
+  example: {inputs: {X: [1, 2], Like: [[0], [0]]}, outputs: {Y: [[1], [2]]}}
+
+Flatten:
+  doc: Makes a matrix, by joining the axes before `axis` and those from it on.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: A matrix.}
+  args:
+    axis: {type: int, default: 1, doc: First axis of a row.}
+  dtypes: any
+  onnx: Flatten
+  example: {inputs: {X: [[[1, 2], [3, 4]]]}, outputs: {Y: [[1, 2, 3, 4]]}}
+
+FlattenToVec:
+  doc: Joins all axes into one.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: A vector.}
+  dtypes: any
+  onnx: Reshape
+  example: {inputs: {X: [[1, 2], [3, 4]]}, outputs: {Y: [1, 2, 3, 4]}}
+
+ExpandDims:
+  doc: Inserts axes of size 1.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: The same elements.}
+  args:
+    dims: {type: ints, doc: Where the new axes are in the output.}
+  dtypes: any
+  inplace: {Y: X}
+  onnx: Unsqueeze
+  example: {inputs: {X: [1, 2]}, args: {dims: [1]}, outputs: {Y: [[1], [2]]}}
+
+Squeeze:
+  doc: Removes axes of size 1.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: The same elements.}
+  args:
+    dims: {type: ints, doc: The axes to remove.}
+  dtypes: any
+  inplace: {Y: X}
+  onnx: Squeeze
+  example: {inputs: {X: [[1], [2]]}, args: {dims: [1]}, outputs: {Y: [1, 2]}}
+
+Transpose:
+  doc: Puts the axes in another order.
+  family: shape
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: "Its axis i is X's axis `axes[i]`."}
+  args:
+    axes: {type: ints, default: [], doc: Each axis once; by default in reverse.}
+  dtypes: any
+  onnx: Transpose
+  example: {inputs: {X: [[1, 2, 3], [4, 5, 6]]}, outputs: {Y: [[1, 4], [2, 5], [3, 6]]}}
+
+NCHW2NHWC:
+  doc: Moves the channels from axis 1 to the end.
+  family: shape
+  inputs: {X: Has three axes or more.}
+  outputs: {Y: The same with channels last.}
+  dtypes: any
+  onnx: Transpose
+  example: {inputs: {X: [[[[1, 2]], [[3, 4]]]]}, outputs: {Y: [[[[1, 3], [2, 4]]]]}}
+
+NHWC2NCHW:
+  doc: Moves the channels from the end to axis 1.
+  family: shape
+  inputs: {X: Has three axes or more.}
+  outputs: {Y: The same with channels on axis 1.}
+  dtypes: any
+  onnx: Transpose
+  example: {inputs: {X: [[[[1, 3], [2, 4]]]]}, outputs: {Y: [[[[1, 2]], [[3, 4]]]]}}
+
+Concat:
+  doc: Joins tensors along an axis.
+  family: shape
+  inputs:
+    X: {doc: Their shapes differ on that axis at most., variadic: true}
+  outputs:
+    Y: The joined tensor.
+    split_info: {doc: "Each input's size on the axis, as int32.", optional: true}
+  args:
+    axis: {type: int, optional: true, doc: "The axis; by default the channel axis of `order`, 1 or 3."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Decides the default axis.}
+    add_axis: {type: bool, default: false, doc: Whether to stack the inputs along a new axis.}
+  ignores: [split]
+  dtypes: any
+  onnx: Concat
+  example: {inputs: {X: [[[1, 2]], [[3]]]}, outputs: {Y: [[1, 2, 3]]}}
+
+ConcatGradient:
+  doc: The gradient of a Concat that has no split_info.
+  gradient_of: Concat
+  inputs:
+    dY: Gradient of the output.
+    X: {doc: Concat's inputs; only their shapes matter., variadic: true}
+  outputs:
+    dX: {doc: Gradient of each input., variadic: true}
+
+Split:
+  doc: Cuts a tensor along an axis, into one part for each output.
+  family: shape
+  inputs:
+    X: Tensor of any shape.
+    sizes: {doc: "The parts' sizes, in place of the argument `split`.", optional: true, decides_shape: true, dtypes: integer}
+  outputs:
+    Y: {doc: The parts., variadic: true}
+  args:
+    axis: {type: int, optional: true, doc: "The axis; by default the channel axis of `order`, 1 or 3."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Decides the default axis.}
+    split: {type: ints, default: [], doc: The parts' sizes; equal if none are given.}
+    add_axis: {type: bool, default: false, doc: "Whether to drop the axis, on which each part then has size 1."}
+  dtypes: any
+  onnx: Split
+  example: {inputs: {X: [[1, 2, 3]]}, args: {split: [2, 1]}, outputs: {Y: [[[1, 2]], [[3]]]}}
 
 # ---- Fills
 
@@ -912,6 +1378,55 @@ FCGradient:
     db: Gradient of the bias.
     dX: {doc: Gradient of the input., optional: true}
 
+MatMul:
+  doc: The product of two matrices. An input with more axes is made a matrix as by Flatten.
+  family: layer
+  inputs:
+    A: First factor.
+    B: Second factor.
+    Like: {doc: The product takes its shape., optional: true, dtypes: any, any_device: true}
+  outputs: {Y: The product.}
+  args:
+    trans_a: {type: bool, default: false, doc: Whether to transpose A first.}
+    trans_b: {type: bool, default: false, doc: Whether to transpose B first.}
+    axis_a: {type: int, default: 1, doc: First axis of A's rows.}
+    axis_b: {type: int, default: 1, doc: First axis of B's rows.}
+  onnx: Gemm
+  example: {inputs: {A: [[1, 2]], B: [[3, 4], [5, 6]]}, outputs: {Y: [[13, 16]]}}
+
+MatMulGradient:
+  doc: The gradient of MatMul.
+  gradient_of: MatMul
+  inputs: {A: First factor., B: Second factor., dY: Gradient of the product.}
+  outputs:
+    first: Gradient of the first factor that `factors` names.
+    second: {doc: Gradient of the second., optional: true}
+  args:
+    factors: {type: string, default: AB, choices: [AB, A, B], doc: The factors whose gradients are given.}
+    reshaped: {type: bool, default: false, doc: Whether the product took its shape from a third input.}
+
+BatchMatMul:
+  doc: Multiplies the matrices on the last two axes, for each index of the axes before them.
+  family: layer
+  inputs: {A: First factors., B: Second factors.}
+  outputs: {Y: The products.}
+  args:
+    trans_a: {type: bool, default: false, doc: Whether to transpose A first.}
+    trans_b: {type: bool, default: false, doc: Whether to transpose B first.}
+    broadcast: {type: bool, default: false, doc: "Whether the leading axes broadcast, and vectors are taken, as in `numpy.matmul`."}
+  onnx: MatMul
+  example: {inputs: {A: [[[1, 2]], [[3, 4]]], B: [[[1], [1]], [[2], [0]]]}, outputs: {Y: [[[3]], [[6]]]}}
+
+BatchMatMulGradient:
+  doc: The gradient of BatchMatMul.
+  gradient_of: BatchMatMul
+  inputs: {A: First factor., B: Second factor., dY: Gradient of the product.}
+  outputs:
+    first: Gradient of the first factor that `factors` names.
+    second: {doc: Gradient of the second., optional: true}
+  args:
+    factors: {type: string, default: AB, choices: [AB, A, B], doc: The factors whose gradients are given.}
+
 # ---- Convolution, pooling and normalisation
 
 Dropout:
@@ -969,6 +1484,79 @@ AveragedLoss:
   formula: X / count
   onnx: ReduceMean
   example: {inputs: {X: [1, 2, 6]}, outputs: {Y: 3}}
+
+PickLabel:
+  doc: Each row's element at its label.
+  family: loss
+  inputs:
+    X: Has a row for each example.
+    label: {doc: "Each row's class, of shape (N,) or (N, 1).", dtypes: [int32, int64]}
+  outputs: {Y: One value for each row.}
+  example: {inputs: {X: [[1, 2], [3, 4]], label: [1, 0]}, outputs: {Y: [2, 3]}}
+
+PickLabelGradient:
+  doc: The gradient of PickLabel.
+  gradient_of: PickLabel
+  inputs:
+    X: Only its shape matters.
+    label: {doc: The labels., dtypes: [int32, int64]}
+    dY: Gradient of the picked values.
+  outputs: {dX: Gradient of the rows.}
+
+SoftmaxWithLoss:
+  doc: >
+    Softmax, and the mean cross-entropy of its rows. The loss is worked out from the scores, so it stays exact where a
+    probability rounds to zero. Labels and weights get no gradient.
+  family: loss
+  inputs:
+    X: Scores.
+    label: {doc: "Each row's class; or with `label_prob`, probabilities of X's shape.", dtypes: [float, int32, int64]}
+    weight: {doc: "One for each row. The mean is then weighted, and 0 if they add up to 0.", optional: true, dtypes: float}
+  outputs: {P: The probabilities., loss: A scalar.}
+  args:
+    axis: {type: int, default: 1, doc: First axis of a row. A vector is one row.}
+    scale: {type: float, default: 1.0, check: scale >= 0, doc: Multiplies the loss.}
+    label_prob: {type: bool, default: false, doc: Whether each row's label is a distribution over the classes.}
+    average_by_batch_size: {type: bool, default: false, doc: Whether to divide by the number of rows even if there are weights.}
+  ignores: [only_loss]
+  example: {inputs: {X: [[0, 0], [0, 1.0986123]], label: [0, 0]}, outputs: {P: [[0.5, 0.5], [0.25, 0.75]], loss: 1.0397208}}
+
+SoftmaxWithLossGradient:
+  doc: The gradient of SoftmaxWithLoss's loss. Without weights there are four inputs, X, label, P and dloss.
+  gradient_of: SoftmaxWithLoss
+  inputs:
+    X: The scores; only their shape matters.
+    label: {doc: The labels., dtypes: [float, int32, int64]}
+    weight: {doc: The weights., dtypes: float}
+    P: The probabilities.
+    dloss: {doc: Gradient of the loss., optional: true}
+  outputs: {dX: Gradient of the scores.}
+
+SquaredL2Distance:
+  doc: Half the sum of squared differences, for each index of the first axis.
+  family: loss
+  inputs: {A: Tensor of any shape., B: Same shape as `A`.}
+  outputs: {Y: One value for each item.}
+  shape: reduce_items
+  formula: 0.5 * (A - B) * (A - B)
+  gradient:
+    A: (A - B) * dY
+    B: (B - A) * dY
+  example: {inputs: {A: [[1, 2], [0, 0]], B: [[0, 0], [3, 4]]}, outputs: {Y: [2.5, 12.5]}}
+
+Accuracy:
+  doc: >
+    The share of rows whose label is among the `top_k` highest scores; 0 if there are none. At a tie the lower class
+    ranks first. A NaN outranks the label, and a NaN at the label is a miss.
+  family: loss
+  inputs:
+    X: "Scores or probabilities, with a row for each example."
+    label: {doc: "Each row's class, of shape (N,) or (N, 1).", dtypes: [int32, int64]}
+  outputs: {Y: A float32 scalar.}
+  args:
+    top_k: {type: int, default: 1, check: top_k > 0, doc: How many guesses count.}
+  gradient: none
+  example: {inputs: {X: [[0.9, 0.1], [0.8, 0.2]], label: [0, 1]}, outputs: {Y: 0.5}}
 
 # ---- Training steps
 
@@ -1096,6 +1684,28 @@ Adagrad:
     outputs: {new_param: [4.6], new_moment: [25]}
 
 # ---- Files, printing, Python and several machines
+
+Python:
+  doc: Calls a function of this process with handles to the blobs. `net.Python(f, grad_f)(inputs, outputs)` adds it.
+  inputs:
+    inputs: {doc: Blobs that the function reads., variadic: true, optional: true}
+  outputs:
+    outputs: {doc: Blobs that the function writes., variadic: true, optional: true}
+  args:
+    token: {type: string, doc: Stands for the function. `net.Python` sets it.}
+    grad_output_indices: {type: ints, optional: true, doc: The outputs whose gradients `grad_f` gets; by default all.}
+    grad_input_indices: {type: ints, optional: true, doc: The inputs whose gradients `grad_f` gives; by default all.}
+  dtypes: any
+  inplace: {outputs: inputs}
+
+PythonGradient:
+  doc: Calls the `grad_f` that was given to `net.Python`.
+  gradient_of: Python
+  inputs:
+    inputs: {doc: "The forward inputs, the outputs, then the outputs' gradients.", variadic: true, optional: true}
+  outputs:
+    outputs: {doc: The gradients of the forward inputs., variadic: true, optional: true}
+  inplace: {outputs: inputs}
 
 Save:
   doc: Writes blobs to a file. An earlier file of that name is replaced only once the new one is whole.

@@ -86,6 +86,15 @@ class ForwardOp:
         """A blob name that nothing else uses."""
         return self._names.temporary(hint)
 
+    def add_terms(self, key: Key, terms: Sequence[OperatorDef]) -> list[OperatorDef]:
+        """The operators that make an input's gradient the sum of `terms`, which are given without their one output."""
+        if len(terms) == 1:
+            terms[0].output.append(self.input_grad(key))
+            return list(terms)
+        for term in terms:
+            term.output.append(self.temporary("term"))
+        return [*terms, make_op("Sum", [term.output[0] for term in terms], [self.input_grad(key)])] if terms else []
+
     def _input_position(self, key: Key) -> int:
         return self._position(key, self.signature.schema.inputs, self.input_count, "input")
 

@@ -1,7 +1,8 @@
-"""Operators that pass data on: sums of gradients, and copies within and between devices."""
+"""Operators that pass data on: sums of gradients, and copies to other types and devices."""
 
 from __future__ import annotations
 
+from opreg import dtypes
 from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.forward_op import ForwardOp
@@ -39,3 +40,32 @@ def copy_like(b: Builder, op: Signature, x: Tensor, like: Tensor) -> Tensor:
 @gradient_maker("CopyCPUToGPU", "CopyGPUToCPU", "CopyOnDeviceLike")
 def copy_gradient(op: ForwardOp) -> list[OperatorDef]:
     return [make_op("CopyOnDeviceLike", [op.output_grad(0), op.input_like(0)], [op.input_grad(0)])]
+
+
+@lowering("Cast")
+def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
+    dtype = dtypes.from_data_type(op.args["to"])
+    # The wider of the two compute types lets a cast fuse with the arithmetic after it, where that loses nothing.
+    is_exact = dtype in dtypes.FLOATS and dtypes.ITEMSIZE[x.dtype] <= (4 if dtype == "float64" else 2)
+    return b.map(b.load(x), dtype) if is_exact else b.copy(x, dtype)
+
+
+@lowering("CastGradient")
+def cast_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
+    if dy.shape != x.shape:
+        raise OpregError(f"dY must have the output's shape, {x.shape}, found {dy.shape}")
+    dx = b.new(x.shape, x.dtype)
+    b.write((dx, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0))
+    return dx
+
+
+@gradient_maker("Cast")
+def make_cast_gradient(op: ForwardOp) -> list[OperatorDef]:
+    if dtypes.from_data_type(op.arg("to")) not in dtypes.FLOATS:
+        return []
+    return [make_op("CastGradient", [op.input_like("X"), op.output_grad("Y")], [op.input_grad("X")])]
+
+
+@gradient_maker("CastGradient")
+def make_cast_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    return [make_op("CastGradient", [op.input_like("dY"), op.output_grad("dX")], [op.input_grad("dY")])]

@@ -1,4 +1,4 @@
-"""Fully connected layers and matrix products."""
+"""Fully connected layers."""
 
 from __future__ import annotations
 
@@ -49,3 +49,24 @@ def fc_gradient(b: Builder, op: Signature, x: Tensor, w: Tensor, dy: Tensor) -> 
 def make_fc_gradient(op: ForwardOp) -> list[OperatorDef]:
     inputs = [op.input("X"), op.input("W"), op.output_grad("Y")]
     return [make_op("FCGradient", inputs, [op.input_grad("W"), op.input_grad("b"), op.input_grad("X")])]
+
+
+@gradient_maker("FCGradient")
+def make_fc_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    """Products alone, each only if a gradient reaches it: a penalty on dX costs two, not four."""
+    axis, axis_w = op.arg("axis"), op.arg("axis_w")
+    as_fc = {"axis_a": axis, "axis_b": axis_w, "trans_b": True}
+    ops, terms = [], []
+    if op.has_output_grad("dW"):
+        ddw, like = op.output_grad("dW"), op.input_like("X")
+        ops.append(make_op("MatMul", [op.input("dY"), ddw, like], [op.input_grad("X")], axis_a=-1, axis_b=axis_w))
+        terms.append(make_op("MatMul", [op.input("X"), ddw, op.input_like("dY")], [], **as_fc))
+    if op.output_count == 3 and op.has_output_grad("dX"):
+        ddx, like = op.output_grad("dX"), op.input_like("W")
+        inputs = [op.input("dY"), ddx, like]
+        ops.append(make_op("MatMul", inputs, [op.input_grad("W")], axis_a=-1, axis_b=axis, trans_a=True))
+        terms.append(make_op("MatMul", [ddx, op.input("W"), op.input_like("dY")], [], **as_fc))
+    if op.has_output_grad("db"):
+        ops.append(make_op("ConstantFill", [op.input_like("dY")], [op.temporary("zeros")], value=0.0))
+        terms.append(make_op("Add", [ops[-1].output[0], op.output_grad("db")], []))
+    return ops + op.add_terms("dY", terms)

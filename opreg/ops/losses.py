@@ -37,30 +37,81 @@ def is_label(b: Builder, label: Tensor, rows: int, classes: int) -> Node:
     return node("eq", node("column"), b.load(label.reshape(rows, 1)))
 
 
-def _probabilities(x: Tensor) -> Tensor:
+def _rows(x: Tensor) -> Tensor:
     if not x.ndim:
-        raise OpregError("X must have a row of probabilities for each label, found a scalar")
+        raise OpregError("X must have a row for each label, found a scalar")
     return x.reshape(1, x.size) if x.ndim == 1 else x.reshape(*as_matrix(x.shape, 1))
+
+
+def _for_each_row(b: Builder, rows: Tensor, value: Node, dtype: str) -> Tensor:
+    result = b.new((rows.shape[0], 1), dtype)
+    b.write((result, value))
+    return result.reshape(result.size)
+
+
+@lowering("PickLabel")
+def pick_label(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
+    rows = _rows(x)
+    return _for_each_row(b, rows, node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0)), x.dtype)
 
 
 @lowering("LabelCrossEntropy")
 def label_cross_entropy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
-    rows = _probabilities(x)
-    picked = b.new((rows.shape[0], 1), x.dtype)
-    b.write((picked, node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0))))
-    return b.map(-node("log", node("max", b.load(picked), SMALLEST_PROBABILITY))).reshape(rows.shape[0])
+    return b.map(-node("log", node("max", b.load(pick_label(b, op, x, label)), SMALLEST_PROBABILITY)))
 
 
-@lowering("LabelCrossEntropyGradient")
-def label_cross_entropy_gradient(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: Tensor) -> Tensor:
-    rows = _probabilities(x)
+@lowering("LabelCrossEntropyGradient", "PickLabelGradient")
+def gradient_at_labels(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: Tensor) -> Tensor:
+    rows = _rows(x)
     if dy.shape != rows.shape[:1]:
         raise OpregError(f"dY must have the output's shape, {rows.shape[:1]}, found {dy.shape}")
-    slope = -b.load(dy.reshape(dy.size, 1)) / node("max", b.load(rows), SMALLEST_PROBABILITY)
-    return b.map(select(is_label(b, label, *rows.shape), slope, 0), x.dtype).reshape(*x.shape)
+    slope, dx = b.load(dy.reshape(dy.size, 1)), b.new(rows.shape, x.dtype)
+    if op.schema.gradient_of == "LabelCrossEntropy":
+        slope = -slope / node("max", b.load(rows), SMALLEST_PROBABILITY)
+    b.write((dx, select(is_label(b, label, *rows.shape), slope, 0)))
+    return dx.reshape(*x.shape)
+
+
+@gradient_maker("PickLabel")
+def make_pick_label_gradient(op: ForwardOp) -> list[OperatorDef]:
+    inputs = [op.input_like("X"), op.input("label"), op.output_grad("Y")]
+    return [make_op("PickLabelGradient", inputs, [op.input_grad("X")])]
+
+
+@gradient_maker("PickLabelGradient")
+def make_pick_label_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    return [make_op("PickLabel", [op.output_grad("dX"), op.input("label")], [op.input_grad("dY")])]
 
 
 @gradient_maker("LabelCrossEntropy")
 def make_label_cross_entropy_gradient(op: ForwardOp) -> list[OperatorDef]:
     inputs = [op.input("X"), op.input("label"), op.output_grad("Y")]
     return [make_op("LabelCrossEntropyGradient", inputs, [op.input_grad("X")])]
+
+
+@gradient_maker("LabelCrossEntropyGradient")
+def make_label_cross_entropy_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    """At a label dX is -dY / X, so dY's gradient is -ddX / X, and X's is that times -dY / X."""
+    x, label, by_dy = op.input("X"), op.input("label"), op.input_grad("dY")
+    picked, spread, product = op.temporary("picked"), op.temporary("spread"), op.temporary("product")
+    return [
+        make_op("PickLabel", [op.output_grad("dX"), label], [picked]),
+        make_op("LabelCrossEntropyGradient", [x, label, picked], [spread]),
+        make_op("PickLabel", [spread, label], [by_dy]),
+        make_op("Mul", [by_dy, op.input("dY")], [product]),
+        make_op("LabelCrossEntropyGradient", [x, label, product], [op.input_grad("X")]),
+    ]
+
+
+@lowering("Accuracy")
+def accuracy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
+    rows = _rows(x)
+    count = rows.shape[0]
+    score, here = b.load(rows), is_label(b, label, *rows.shape)
+    own = node("row_sum", select(here, score, 0))
+    ahead = select(
+        node("column") < b.load(label.reshape(count, 1)), select(score < own, 0, 1), select(score <= own, 0, 1)
+    )
+    is_hit = (node("row_sum", ahead) < b.scalar(op.args["top_k"])) & node("eq", own, own)
+    hits = _for_each_row(b, rows, select(is_hit, 1, 0), "float32")
+    return b.reduce(b.load(hits), [0], divisor=max(count, 1)).reshape()

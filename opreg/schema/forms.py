@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import pull_back
-from opreg.formula.nodes import ZERO, Node, node, substitute, var, variables, walk
+from opreg.formula.nodes import TRUE, ZERO, Node, node, rewrite, select, substitute, var, variables, walk
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -75,15 +75,50 @@ def forward_form(schema: OpSchema, count: int) -> Form:
         values = substitute(schema.formula.values, _defaults(schema, count))
         roles = {port.name: port for port in ports}
     else:
-        size = len(schema.inputs)
-        roles = {f"{port.name}{index // size}": port for index, port in enumerate(ports)}
-        terms = [
-            substitute(schema.formula.values, {var(port.name): var(f"{port.name}{group}") for port in schema.inputs})
-            for group in range(count // size)
-        ]
+        roles = {f"{port.name}{index // len(schema.inputs)}": port for index, port in enumerate(ports)}
         fold = schema.formula.fold
-        values = [reduce(lambda total, term: node(fold, total, term), column) for column in zip(*terms)]
+        values = [reduce(lambda total, term: node(fold, total, term), terms) for terms in _folded_terms(schema, count)]
     return Form(schema, roles, tuple(Operand(role, role) for role in roles), outputs, tuple(values))
+
+
+def _folded_terms(schema: OpSchema, count: int) -> list[tuple[Node, ...]]:
+    """For each output, its formula on each group of inputs."""
+    assert schema.formula is not None
+    groups = [
+        substitute(schema.formula.values, {var(port.name): var(f"{port.name}{group}") for port in schema.inputs})
+        for group in range(count // len(schema.inputs))
+    ]
+    return list(zip(*groups))
+
+
+def _split_by_winner(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """A fold by max or min as terms that are zero unless they are the first to win, each with its output's gradient."""
+    columns, parts, part_grads = _folded_terms(form.root, len(form.inputs)), [], []
+    for index, grad in zip(present, grads):
+        is_open = TRUE
+        for term in columns[index]:
+            wins = node("eq", term, form.values[index]) | node("ne", term, term)
+            parts.append(select(is_open & wins, term, 0))
+            part_grads.append(grad)
+            is_open &= ~wins
+    return parts, part_grads
+
+
+def _settle_ties(values: Sequence[Node], inputs: Sequence[str]) -> list[Node]:
+    """Where both sides of a max or min vary, the second takes a tie; else each input would leave it to the other."""
+    varying = set(map(var, inputs))
+
+    def as_choice(found: Node) -> Node | None:
+        if varying.isdisjoint(found.args):
+            return None
+        if found.op in ("max", "min") and varying.issuperset(found.args):
+            first, second = found.args
+            choice = select(first > second if found.op == "max" else first < second, first, second)
+            found = select(node("ne", first, first), first, choice)
+        varying.add(found)
+        return found
+
+    return rewrite(values, as_choice)
 
 
 def _defaults(schema: OpSchema, count: int) -> dict[Node, Node]:
@@ -105,9 +140,10 @@ def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_o
     assert formula is not None
     seeds = [Operand(f"d{output.name}", output.role, True) for output in form.outputs]
     present = [index for index in range(len(seeds)) if index not in absent_outputs]
-    values = pull_back(
-        [form.values[index] for index in present], [var(seeds[index].name) for index in present], list(map(var, wanted))
-    )
+    results, grads = [form.values[index] for index in present], [var(seeds[index].name) for index in present]
+    if formula.fold in ("max", "min"):
+        results, grads = _split_by_winner(form, present, grads)
+    values = pull_back(_settle_ties(results, wanted), grads, list(map(var, wanted)))
     if by_hand:
         leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):

@@ -13,10 +13,10 @@ from typing import Any
 from opreg import registry
 from opreg.backends import device_of
 from opreg.errors import OpregError, UnknownNameError, suggest
+from opreg.inspection.help import help_text
 from opreg.runtime.arrays import as_array, copy_to
 from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema
-from opreg.schema.text import describe
 
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}
@@ -92,7 +92,7 @@ def _make(schema: OpSchema) -> Callable[..., Any]:
         return _apply(op_type, list(inputs), args)
 
     function.__name__ = function.__qualname__ = _function_name(op_type)
-    function.__doc__ = describe(schema)
+    function.__doc__ = help_text(schema)
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function
 
@@ -104,9 +104,11 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    for op_type in () if name.startswith("_") else registry.names():
-        if _function_name(op_type) == name and _is_offered(schema := registry.schema(op_type)):
-            globals()[name] = _make(schema)
-            return globals()[name]
+    # Plug-ins are looked for only if no loaded operator has the name.
+    for listed in () if name.startswith("_") else (registry.loaded_names, registry.names):
+        for op_type in listed():
+            if _function_name(op_type) == name and _is_offered(schema := registry.schema(op_type)):
+                globals()[name] = _make(schema)
+                return globals()[name]
     advice = "" if name.startswith("_") else suggest(name, __dir__())
     raise UnknownNameError(f"opreg.functional has no function {name!r}.{advice}")

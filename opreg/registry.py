@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from opreg.backends import CPU
 from opreg.errors import OpregError, SchemaError, suggest
+from opreg.plugins import load_plugins
 from opreg.program.tensor import Tensor
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.forms import MAX_ORDER, SUFFIX, Form, gradient_schema
@@ -67,7 +68,7 @@ _lock = threading.RLock()
 _schemas: dict[str, OpSchema] = {}
 _implementations: dict[tuple[str, str, str], Lowering | Direct] = {}
 _makers: dict[str, Callable[..., Any]] = {}
-_providers: list[Callable[[], None]] = []
+_providers: list[Callable[[], None]] = [load_plugins]
 generation = 0  # Changes when an implementation does, which outdates what was traced with the old one.
 
 
@@ -151,6 +152,8 @@ def register_implementation(name: str, implementation: Lowering | Direct, device
 
 def implementation(name: str, device: int, engine: str) -> Lowering | Direct | None:
     """The closest match. An engine that is not there falls back to the default one, as in Caffe2."""
+    if engine and engine != INFERENCE and _providers:  # One of them may have that engine.
+        _run_providers()
     for choice in (*filter(None, engine.split(",")), ""):
         for kind in ("cpu" if device == CPU else "cuda", ""):
             if found := _implementations.get((name, kind, choice)):

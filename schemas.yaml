@@ -170,8 +170,8 @@ HardSwish:
 
 # ---- Smooth and shrinking activations
 
-# Two habits recur here. A factor is held at 1000 where the other one has long been 0, so that an infinity gives the
-# limit instead of inf * 0. And min(X, 1) under expm1 changes nothing that is used, but spares its overflow handling.
+# Several formulas hold a factor at 1000 where the other has long been 0, so that an infinity gives the limit instead
+# of inf * 0. Their gradients are written out because a derivative through min, max or abs is wrong at the corner.
 
 Elu:
   doc: Keeps non-negative values; negative ones approach `-alpha` exponentially. The slope at zero is 1.
@@ -181,7 +181,7 @@ Elu:
     alpha: {type: float, default: 1.0, doc: How far below zero the output can go.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: alpha * expm1(min(X, 1)) if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
+  formula: alpha * expm1(X) if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
   gradient:
     reads: [Y, dY]
     X: dY * (Y + stored(alpha)) if signbit(Y) else dY
@@ -200,7 +200,7 @@ Selu:
     scale: {type: float, default: 1.0507009873554805, check: scale > 0, doc: Slope for positive inputs.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: scale * X if X > 0 else (scale * alpha) * expm1(min(X, 1))
+  formula: scale * X if X > 0 else (scale * alpha) * expm1(X)
   gradient:
     reads: [Y, dY]
     X: dY * (scale if Y > 0 else Y + stored(scale * alpha))
@@ -216,9 +216,7 @@ Celu:
     alpha: {type: float, default: 1.0, check: alpha != 0, doc: How far below zero the output can go.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    t = X if alpha == 1 else X / alpha
-    alpha * expm1(min(t, 1) if alpha > 0 else t) if X < 0 else X
+  formula: (expm1(X) if alpha == 1 else alpha * expm1(X / alpha)) if X < 0 else X
   gradient:
     X: dY * (Y + 1 if alpha == 1 else Y / stored(alpha) + 1) if Y < 0 else dY
   onnx: Celu
@@ -256,7 +254,7 @@ Softplus:
   shape: same_as(X)
   formula: max(X, 0) + log1p(exp(-abs(X)))
   gradient:
-    X: dY * -expm1(min(-Y, 1))
+    X: dY * -expm1(-Y)
   onnx: Softplus
   example: {inputs: {X: [0, 1.0986123, 100]}, outputs: {Y: [0.6931472, 1.3862944, 100]}}
 
@@ -268,7 +266,7 @@ LogSigmoid:
   shape: same_as(X)
   formula: min(X, 0) - log1p(exp(-abs(X)))
   gradient:
-    X: dY * -expm1(min(Y, 1))
+    X: dY * -expm1(Y)
   example: {inputs: {X: [-100, -1.0986123, 0]}, outputs: {Y: [-100, -1.3862944, -0.6931472]}}
 
 Softsign:
@@ -319,7 +317,7 @@ Swish:
   gradient:
     reads: [X, Y, dY]
     X: |
-      t = X if alpha == 1 else 0 if alpha == 0 else alpha * X
+      t = X if alpha == 1 else alpha * X if alpha != 0 or X != X else 0
       dY * (sigmoid(t) * fma(min(max(t, -1000), 1000), sigmoid(-t), 1))
   onnx: Swish
   example: {inputs: {X: [-1.0986123, 0, 1.0986123]}, outputs: {Y: [-0.27465307, 0, 0.8239592]}}
@@ -384,7 +382,7 @@ SwiGlu:
     # Choices stand in for min and max, whose derivatives would drop a NaN.
     reads: [A, B, dY]
     A: |
-      t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
+      t = A if alpha == 1 else alpha * A if alpha != 0 or A != A else 0
       held = -1000 if t < -1000 else 1000 if t > 1000 else t
       dY * (B * (sigmoid(t) * fma(held, sigmoid(-t), 1)))
     B: |
@@ -508,7 +506,7 @@ LogSoftmax:
     others = row_sum(0 if d == 0 else exp(d)) + (row_sum(1 if d == 0 else 0) - 1)
     d - log1p(others)
   gradient:
-    X: dY - exp(min(Y, 1)) * row_sum(dY)
+    X: dY - exp(Y) * row_sum(dY)
   onnx: LogSoftmax
   example: {inputs: {X: [[0, 0], [0, 1.0986123]]}, outputs: {Y: [[-0.6931472, -0.6931472], [-1.3862944, -0.2876821]]}}
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from opreg import registry, scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
 from opreg.inspection.help import help_text
+from opreg.ops.python import token_for
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
@@ -153,6 +155,21 @@ class Net:
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *registry.names()})
+
+    def Python(
+        self,
+        f: Callable[..., object],
+        grad_f: Callable[..., object] | None = None,
+        pass_workspace: bool = False,
+        grad_output_indices: Iterable[int] | None = None,
+        grad_input_indices: Iterable[int] | None = None,
+    ) -> Callable[..., Any]:
+        """`net.Python(f)(inputs, outputs)` adds an operator that calls `f(inputs, outputs[, workspace])`.
+
+        `grad_f` gets the inputs, the outputs and the outputs' gradients, and writes the inputs' gradients.
+        """
+        indices = {"grad_output_indices": grad_output_indices, "grad_input_indices": grad_input_indices}
+        return partial(self.__getattr__("Python"), token=token_for(f, grad_f, pass_workspace), **indices)
 
     def AppendNet(self, net: Net | NetDef) -> Net:
         """Add another net's operators to this one's."""

@@ -10,13 +10,27 @@ from opreg.errors import GradientError, OpregError, SchemaError
 
 if TYPE_CHECKING:
     from opreg.custom.declare import define, load_schemas
+    from opreg.custom.decorators import gradient_maker, implementation, operator, shape_rule
 
 __version__ = "0.1.0"
-__all__ = ["GradientError", "OpregError", "SchemaError", "define", "get_num_threads", "load_schemas", "set_num_threads"]
+__all__ = [
+    "GradientError",
+    "OpregError",
+    "SchemaError",
+    "define",
+    "get_num_threads",
+    "gradient_maker",
+    "implementation",
+    "load_schemas",
+    "operator",
+    "set_num_threads",
+    "shape_rule",
+]
 
 # Imported on first use, so that a program pays only for what it needs.
-_MODULES = ("core", "functional", "gradient_checker", "proto", "workspace")
+_MODULES = ("core", "functional", "gradient_checker", "proto", "torch", "workspace")
 _FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
+_FUNCTIONS |= dict.fromkeys(("gradient_maker", "implementation", "operator", "shape_rule"), "custom.decorators")
 
 
 def __getattr__(name: str) -> Any:

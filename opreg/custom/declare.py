@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from numbers import Real
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from opreg.errors import OpregError, SchemaError
 from opreg.files import read_bytes
 from opreg.net import Net
 from opreg.references import BlobReference, caller
-from opreg.schema.document import MAX_FILE_BYTES, PYTHON_STYLE, Item, decode, read_document
+from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
 from opreg.schema.loader import read_schema, read_schemas
 from opreg.schema.model import OpSchema
@@ -25,36 +24,33 @@ def define(name: str, formula: str, **defaults: float) -> OpSchema:
 
     `define("Snake", "X + sin(a * X)**2 / a", a=1.0)` gives `net.Snake`, `functional.snake` and gradients of any order.
     """
-    file, line = caller()
-
-    def item(value: Any, style: str = "") -> Item:
-        if isinstance(value, dict):
-            value = {key: each if isinstance(each, Item) else item(each) for key, each in value.items()}
-        return Item(value, file, line, style, line)
-
     for what, text in (("name", name), ("formula", formula)):
         if not isinstance(text, str):
-            item("").fail(f"the {what} must be a string, found {type(text).__name__}")
+            fail_at_caller(f"the {what} must be a string, found {type(text).__name__}")
     for key, value in defaults.items():
-        if not isinstance(value, Real | np.bool_):
-            item("").fail(f"the default of {key!r} must be a number, True or False, found {type(value).__name__}")
+        if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            fail_at_caller(f"the default of {key!r} must be a number, True or False, found {type(value).__name__}")
     entry = {
         "doc": "Applies its formula to each element.",
         "inputs": {"X": "Tensor of any shape."},
         "outputs": {"Y": "Same shape and type as `X`."},
-        "args": {key: _as_text(value) for key, value in defaults.items()},
+        "args": defaults,
         "inplace": {"Y": "X"},
-        "formula": item(formula, PYTHON_STYLE),
+        "formula": formula,
     }
-    schema = read_schema(name, item(entry), registry.find)
+    return declare(name, entry)
+
+
+def declare(name: str, entry: Mapping[str, Any]) -> OpSchema:
+    """Register a schema entry given as Python data. It is placed at the line that called into opreg."""
+    schema = read_schema(name, from_python(entry, *caller()), registry.find)
     _register([schema])
     return schema
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, bool | np.bool_ | np.floating):  # A float32 reads as its shortest decimal, as arguments do.
-        return str(value)
-    return repr(float(value)) if abs(value) < 2**1023 or isinstance(value, float) else "a number beyond float64"
+def fail_at_caller(message: str) -> NoReturn:
+    file, line = caller()
+    raise SchemaError(f"{file}:{line}: {message}")
 
 
 def load_schemas(path: str | os.PathLike[str]) -> list[OpSchema]:

@@ -88,6 +88,18 @@ def _advice(name: str, known: Collection[str]) -> str:
     return suggest(name, known) or f" Expected one of: {', '.join(known)}."
 
 
+def from_python(value: Any, file: str, line: int) -> Item:
+    """Python data, as if it had been read from one line of a file."""
+    if isinstance(value, dict):
+        return Item({key: from_python(each, file, line) for key, each in value.items()}, file, line, key_line=line)
+    if isinstance(value, tuple | list):
+        return Item([from_python(each, file, line) for each in value], file, line)
+    if isinstance(value, int) and abs(value) >= 2**63:
+        Item("", file, line).fail("a whole number is beyond the range of int64")
+    # NumPy prints a float32 as its shortest decimal, which is how arguments in definitions are read too.
+    return Item(str(value), file, line, PYTHON_STYLE if isinstance(value, str) else "")
+
+
 def decode(data: bytes, file: str) -> str:
     try:
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")

@@ -1,0 +1,198 @@
+"""Decorators for operators that are no formula: an implementation, a shape rule and a gradient maker."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opreg import registry, scopes
+from opreg.backends import CPU
+from opreg.custom import arrays
+from opreg.custom.arrays import Rule, UserFunction
+from opreg.custom.declare import declare, fail_at_caller
+from opreg.errors import suggest
+from opreg.forward_op import ForwardOp
+from opreg.registry import Direct, Function
+from opreg.schema.forms import SUFFIX
+from opreg.schema.model import OpSchema
+
+_DEVICES = {"cpu": "cpu", "cuda": "cuda", "any": ""}
+_ANNOTATED_TYPES = {"bool": "bool", "int": "int", "float": "float", "str": "string"}
+
+_functions: dict[str, dict[tuple[str, str], UserFunction]] = {}  # by operator, then by device and engine
+_rules: dict[str, Rule] = {}
+
+
+def operator(
+    name: str, *, outputs: Sequence[str] = ("Y",), dtypes: str | Sequence[str] = "float", device: str = "cpu"
+) -> Callable[[Function], Function]:
+    """Declare an operator from a function on arrays, and register that as its implementation.
+
+    Positional parameters with no default, or with None, are the inputs. The others are the arguments.
+    """
+    _check_is_name(name, "operator")
+    _check_device(device)
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(names, Sequence) or not all(isinstance(each, str) for each in names):
+        fail_at_caller(f"outputs must be a list of names, found {outputs!r:.60}")
+
+    def register(function: Function) -> Function:
+        entry = _entry(_wrapped(function, "implementation")) | {"outputs": dict.fromkeys(names, ""), "dtypes": dtypes}
+        if name.endswith(SUFFIX) and registry.is_users(name.removesuffix(SUFFIX)):
+            entry["gradient_of"] = name.removesuffix(SUFFIX)
+            # A parameter that only repeats the forward operator's argument must not take away its default.
+            inherited = registry.schema(entry["gradient_of"]).arguments
+            for section in ("inputs", "args"):
+                entry[section] = {key: value for key, value in entry[section].items() if key not in inherited}
+        declare(name, entry)
+        return implementation(name, device=device)(function)
+
+    return register
+
+
+def _entry(function: UserFunction) -> dict[str, Any]:
+    inputs: dict[str, Any] = {}
+    args: dict[str, Any] = {}
+    for name, parameter in function.parameters.items():
+        default, kind = parameter.default, parameter.kind
+        is_positional = kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD) and not args
+        if kind is parameter.VAR_POSITIONAL:
+            inputs[name] = {"variadic": True, "optional": bool(inputs)}
+        elif is_positional and (default is parameter.empty or default is None):
+            inputs[name] = {"optional": default is None}
+        elif kind is not parameter.VAR_KEYWORD:
+            args[name] = _argument(parameter)
+    if not function.parameters and not inspect.isfunction(function.function):
+        fail_at_caller("the function's parameters cannot be read; wrap it in a function of your own")
+    return {"doc": inspect.getdoc(function.function) or "Implemented in Python.", "inputs": inputs, "args": args}
+
+
+def _argument(parameter: inspect.Parameter) -> dict[str, Any]:
+    default, is_list = parameter.default, isinstance(parameter.default, tuple | list)
+    annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation)).removesuffix(" | None")
+    if is_list:
+        kinds = {type(each).__name__ for each in default}
+        kind = "strings" if "str" in kinds else "floats" if "float" in kinds else "ints"
+    else:
+        kind = _ANNOTATED_TYPES.get(annotation) or _ANNOTATED_TYPES.get(type(default).__name__, "float")
+    if default is parameter.empty or default is None:
+        return {"type": kind, "optional": default is None}
+    return {"type": kind, "default": default}
+
+
+def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Callable[[Function], Function]:
+    """Register `function(*inputs, **arguments)`, which returns an array or a tuple of them, for a declared operator.
+
+    `device` is "cpu" (NumPy arrays), "cuda" (CuPy arrays) or "any". A definition that names `engine` uses it.
+    """
+    schema = _declared(name, "implementation")
+    _check_device(device)
+    if not isinstance(engine, str) or "," in engine:
+        fail_at_caller(f"engine must be one name, found {engine!r:.60}")
+    if not engine and not _is_left_to_user(name):
+        fail_at_caller(f"{name} has a default implementation already; give yours a name, as in engine='MINE'")
+
+    def register(function: Function) -> Function:
+        wrapped = _wrapped(function, "implementation", schema)
+        _functions.setdefault(name, {})[_DEVICES[device], engine] = wrapped
+        _install(name)
+        return function
+
+    return register
+
+
+def shape_rule(name: str) -> Callable[[Function], Function]:
+    """Register `function(*inputs, **arguments)`, which sees each input's `shape` and `dtype`.
+
+    For each output it returns a shape, a (shape, dtype) pair, or the input that the output is like.
+    """
+    schema = _declared(name, "shape_rule")
+    if not _is_left_to_user(name):
+        fail_at_caller(f"{name} has a shape rule already, which holds for every engine")
+
+    def register(function: Function) -> Function:
+        _rules[name] = arrays.users_rule(_wrapped(function, "shape rule", schema))
+        _install(name)
+        return function
+
+    return register
+
+
+def gradient_maker(name: str) -> Callable[[Function], Function]:
+    """Register `function(op: ForwardOp)`, which returns the definitions that compute the inputs' gradients."""
+    schema = _declared(name, "gradient_maker")
+    if schema.stops_gradient:
+        fail_at_caller(f"{name} is declared with `gradient: none`")
+    if registry.has_gradient(name) and not registry.is_users((registry.formula_root(name)[0] or schema).name):
+        fail_at_caller(f"{name} is built in and has a gradient already; define an operator of your own to change it")
+
+    def register(function: Function) -> Function:
+        _wrapped(function, "gradient maker")
+
+        def make(op: ForwardOp) -> Any:
+            # The names that `op` gives are whole, and the device is the forward operator's: no scope applies.
+            outer = scopes.current.name, scopes.current.device
+            scopes.current.name, scopes.current.device = "", None
+            try:
+                return function(op)
+            finally:
+                scopes.current.name, scopes.current.device = outer
+
+        registry.gradient_maker(name)(make)
+        return function
+
+    return register
+
+
+def engines(name: str) -> list[str]:
+    """Those that users have added for the CPU, beside the default one."""
+    return sorted({engine for device, engine in _functions.get(name, {}) if engine and device != "cuda"})
+
+
+def _is_left_to_user(name: str) -> bool:
+    return registry.is_users(name) and registry.formula_root(name)[0] is None
+
+
+def _install(name: str) -> None:
+    """Done again after each decorator, so that their order does not matter."""
+    rule = _rules.get(name)
+    if not _is_left_to_user(name) and not isinstance(registry.implementation(name, CPU, ""), Direct):
+        rule = arrays.rule_of_default_engine
+    for (device, engine), function in _functions.get(name, {}).items():
+        made = arrays.planned(function, rule) if rule else arrays.direct(function)
+        registry.register_implementation(name, made, device, engine)
+        if _is_left_to_user(name):  # Shapes are inferred on the CPU, also for an operator that runs on CUDA alone.
+            registry.register_implementation(name, made, "cpu", registry.INFERENCE)
+
+
+def _check_is_name(name: Any, decorator: str) -> None:
+    if not isinstance(name, str):
+        fail_at_caller(f'the decorator takes the operator\'s name, as in @opreg.{decorator}("MyOp")')
+
+
+def _check_device(device: Any) -> None:
+    if not isinstance(device, str) or device not in _DEVICES:
+        fail_at_caller(f"device must be one of {', '.join(map(repr, _DEVICES))}, found {device!r:.60}")
+
+
+def _declared(name: str, decorator: str) -> OpSchema:
+    _check_is_name(name, decorator)
+    return registry.find(name) or fail_at_caller(
+        f"unknown operator {name!r}.{suggest(name, registry.names())} "
+        "Declare a new one first, with opreg.operator or opreg.load_schemas"
+    )
+
+
+def _wrapped(function: Any, role: str, schema: OpSchema | None = None) -> UserFunction:
+    if not callable(function):
+        fail_at_caller(f"the {role} must be a function, found {type(function).__name__}")
+    wrapped = UserFunction(function, role)
+    if schema is not None and wrapped.parameters:
+        named = dict.fromkeys(filter(wrapped.takes, schema.arguments))
+        try:
+            inspect.signature(function).bind(*[None] * schema.min_input, **named)
+        except TypeError as error:
+            call = ", ".join([*(port.name for port in schema.inputs), *(f"{key}=..." for key in schema.arguments)])
+            fail_at_caller(f"the {role} of {schema.name} cannot be called as f({call}): {error}")
+    return wrapped

@@ -61,7 +61,7 @@ class Inference:
     ) -> None:
         self.specs: dict[str, Spec] = {}
         self._shapes, self._types, self._fallback = shapes, types or {}, fallback
-        self._values: dict[str, Callable[[], Any]] = {}
+        self.values: dict[str, Callable[[], Any]] = {}
         self._unknowable: dict[str, str] = {}
 
     def given(self, name: str, allowed: Sequence[str] = ("float32",)) -> Spec:
@@ -77,7 +77,7 @@ class Inference:
             elif self._fallback is None:
                 raise OpregError(f"the shape of {name!r} is not known; give it")
             else:
-                spec, self._values[name] = self._fallback(name)
+                spec, self.values[name] = self._fallback(name)
                 self.specs[name] = spec._replace(device=CPU)
         return self.specs[name]
 
@@ -93,21 +93,21 @@ class Inference:
             known = [self.specs.get(name) for name in inputs]
             for name in outputs:
                 self.specs.pop(name, None)
-                self._values.pop(name, None)
+                self.values.pop(name, None)
                 self._unknowable[name] = signature.schema.name
             return Inferred(known, [None] * len(outputs), Cost(0, 0, 0))
         ports = input_ports(signature)
         specs = [self._spec(name, port.dtypes or signature.schema.dtypes) for name, port in zip(inputs, ports)]
         for position in shape_inputs(signature):
-            if inputs[position] not in self._values:
+            if inputs[position] not in self.values:
                 raise OpregError(f"the values of {inputs[position]!r} decide a shape, and are not known before a run")
-        values = {position: self._values[inputs[position]]() for position in shape_inputs(signature)}
+        values = {position: self.values[inputs[position]]() for position in shape_inputs(signature)}
         fragment = trace(signature, specs, inputs, values)
         results = [None if buffer is None else fragment.buffers[buffer] for buffer in fragment.outputs]
         for name, spec, value in zip(outputs, results, fragment.known_values):
             if spec is not None:
                 self.specs[name] = spec
-                self._values.pop(name, None)
+                self.values.pop(name, None)
             if value is not None:
-                self._values[name] = value.copy
+                self.values[name] = value.copy
         return Inferred(list(specs), results, _cost(signature, fragment))

@@ -2,70 +2,115 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from opreg.schema import forms
+from opreg import dtypes
 from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port
+
+_WIDTH = 100
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with whatever a terminal or a parser would act on spelt out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def value_text(value: Any) -> str:
+    """An argument's value as it would be typed."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return repr(list(value) if isinstance(value, tuple) else value)
+
+
+def call_text(name: str, inputs: Iterable[str], args: Mapping[str, Any]) -> str:
+    return f"{name}({', '.join([*inputs, *(f'{key}={value_text(value)}' for key, value in args.items())])})"
 
 
 def signature_text(schema: OpSchema) -> str:
-    args = [arg.name if arg.required else f"{arg.name}={arg.default!r}" for arg in schema.args]
-    parts = [*map(_port_label, schema.inputs), *args]
-    return f"{schema.name}({', '.join(parts)}) -> {', '.join(map(_port_label, schema.outputs)) or 'nothing'}"
+    args = [arg.name if arg.required else f"{arg.name}={value_text(arg.default)}" for arg in schema.args]
+    parts = [*map(port_label, schema.inputs), *args]
+    return f"{schema.name}({', '.join(parts)}) -> {', '.join(map(port_label, schema.outputs)) or 'nothing'}"
 
 
-def _port_label(port: Port) -> str:
+def first_sentence(schema: OpSchema) -> str:
+    return re.split(r"(?<=[^.]\.)\s", " ".join(schema.doc.split()), maxsplit=1)[0]
+
+
+def port_label(port: Port) -> str:
     label = port.name + ("..." if port.variadic else "")
     return f"[{label}]" if port.optional else label
+
+
+def port_text(port: Port) -> str:
+    return f"{port.doc} Types: {dtypes_text(port.dtypes)}.".strip() if port.dtypes else port.doc
+
+
+def dtypes_text(names: Sequence[str]) -> str:
+    """Whole groups go by the words that schemas use for them."""
+    left, words = list(names), []
+    for word, group in (("any", dtypes.ALL), ("float", dtypes.FLOATS), ("integer", dtypes.INTEGERS)):
+        if set(group) <= set(left):
+            left, words = [name for name in left if name not in group], [*words, word]
+    return ", ".join(words + left)
 
 
 def inplace_text(schema: OpSchema) -> str:
     return ", ".join(f"{output} may overwrite {name}" for output, name in sorted(schema.inplace)) or "no"
 
 
-def gradient_lines(schema: OpSchema) -> list[str]:
-    """What a formula's gradient operator takes and gives. Empty for other operators, whose makers decide."""
-    if schema.stops_gradient:
-        return ["None flows through this operator."]
+def fold_text(schema: OpSchema) -> str:
+    joined = {"add": "added up", "max": "reduced to their maximum", "min": "reduced to their minimum"}
+    if schema.formula and schema.formula.fold:
+        return f"The terms of all the inputs are {joined[schema.formula.fold]}."
+    return "The terms are added up over the reduced axes." if schema.shape.startswith("reduce") else ""
+
+
+def derivation_text(schema: OpSchema) -> str:
+    """Where a formula's gradient comes from."""
     if schema.formula is None:
-        return []
-    gradient = forms.gradient_schema(schema, 1)
-    names = [", ".join(port.name for port in ports) for ports in (gradient.inputs, gradient.outputs)]
-    lines = [f"{gradient.name}({names[0]}) -> {names[1]}, and so on to any order"]
-    for name, text in schema.formula.gradient_texts.items():
-        lines += formula_lines(text, f"d{name}")
+        return ""
+    higher = "It has gradients of its own, to any order."
     if schema.formula.requires is not ALWAYS:
-        lines.append(f"Unless {schema.formula.requires.text}, it is derived from the formula and reads the input too.")
-    elif not schema.formula.gradient_texts:
-        lines.append("It is derived from the formula.")
-    return lines
+        return f"Unless {schema.formula.requires.text}, it is derived from the formula and reads the input. {higher}"
+    return higher if schema.formula.gradient_texts else f"It is derived from the formula. {higher}"
 
 
 def formula_lines(text: str, result: str) -> list[str]:
-    *steps, last = textwrap.dedent(text).strip().splitlines()
-    is_assignment = last.partition("=")[0].strip().isidentifier() and last.partition("=")[2][:1] not in ("", "=")
-    return [*steps, last if is_assignment or last[:1] in " )" else f"{result} = {last}"]
+    """The formula as it was written, with the result named."""
+    import ast
+
+    text = textwrap.dedent(text).strip()
+    lines, last = text.split("\n"), ast.parse(text).body[-1]
+    if isinstance(last, ast.Expr):
+        line = lines[last.lineno - 1].encode()
+        lines[last.lineno - 1] = f"{line[: last.col_offset].decode()}{result} = {line[last.col_offset :].decode()}"
+    return lines
 
 
 def example_lines(schema: OpSchema, example: Example) -> list[str]:
-    args = "".join(f", {name}={value!r}" for name, value in example.args.items())
     lines = [f"{name} = {value}" for name, value in example.inputs.items()]
-    lines.append(f"{schema.name}({(', '.join(example.inputs) + args).removeprefix(', ')})")
+    lines.append(call_text(schema.name, example.inputs, example.args))
     return lines + [f"  -> {name} = {value}" for name, value in example.outputs.items()]
 
 
-def arg_summary(arg: Arg) -> str:
-    facts: list[Any] = [arg.type, "required" if arg.required else "optional" if arg.default is None else None]
-    facts.append(None if arg.default is None else f"default {arg.default!r}")
-    facts.append(arg.choices and f"one of {', '.join(map(str, arg.choices))}")
-    facts.append(arg.check and arg.check.text)
-    return "; ".join(filter(None, facts))
+def arg_default(arg: Arg) -> str:
+    return "required" if arg.required else "optional" if arg.default is None else value_text(arg.default)
+
+
+def arg_rule(arg: Arg) -> str:
+    rules = [arg.choices and f"one of {', '.join(map(str, arg.choices))}", arg.check and arg.check.text]
+    return "; ".join(rule for rule in rules if isinstance(rule, str))
+
+
+def _arg_entry(arg: Arg) -> list[str]:
+    default = ("" if arg.default is None else "default ") + arg_default(arg)
+    return _entry(f"{arg.name} ({'; '.join(filter(None, [arg.type, default, arg_rule(arg)]))})", arg.description)
 
 
 def _entry(label: str, text: str) -> list[str]:
-    return textwrap.wrap(f"{label}: {text}" if text else label, 100, subsequent_indent="    ")
+    return textwrap.wrap(f"{label}: {text}" if text else label, _WIDTH, subsequent_indent="    ")
 
 
 def _section(title: str, lines: Iterable[str]) -> list[str]:
@@ -73,17 +118,18 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
     return ["", title, *body] if body else []
 
 
-def describe(schema: OpSchema) -> str:
-    lines = [signature_text(schema), "", *(textwrap.fill(part, 100) for part in schema.doc.splitlines())]
+def describe(schema: OpSchema, gradient: Sequence[str] = ()) -> str:
+    """`gradient` holds the lines of that section, which only a gradient maker can tell."""
+    lines = textwrap.wrap(signature_text(schema), _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
+    lines += ["", *(line for part in schema.doc.splitlines() for line in textwrap.wrap(part, _WIDTH) or [""])]
     if formula := schema.formula:
-        folded = [f"folded over the inputs by {formula.fold}"] if formula.fold else []
-        lines += _section("Formula", formula_lines(formula.text, schema.outputs[0].name) + folded)
+        written = formula_lines(formula.text, schema.outputs[0].name)
+        lines += _section("Formula", written + textwrap.wrap(fold_text(schema), _WIDTH))
     for title, ports in (("Inputs", schema.inputs), ("Outputs", schema.outputs)):
-        lines += _section(title, (line for port in ports for line in _entry(_port_label(port), port.doc)))
-    entries = (_entry(f"{arg.name} ({arg_summary(arg)})", arg.description) for arg in schema.args)
-    lines += _section("Arguments", (line for entry in entries for line in entry))
+        lines += _section(title, (line for port in ports for line in _entry(port_label(port), port_text(port))))
+    lines += _section("Arguments", (line for arg in schema.args for line in _arg_entry(arg)))
     lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema)}"]
     lines += [f"ONNX: {schema.onnx}"] if schema.onnx else []
-    lines += _section("Gradient", gradient_lines(schema))
+    lines += _section("Gradient", gradient)
     lines += _section("Example", example_lines(schema, schema.example) if schema.example else [])
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,63 @@
+"""`opreg draw`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opreg.cli.options import feed_option, init_option, load_nets, shape_option
+from opreg.files import atomic_write
+from opreg.inspection.graph import DIRECTIONS, net_graph, render
+from opreg.inspection.shapes import MissingShapesError, infer_net
+
+_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gv")
+_SECONDS_FOR_GRAPHVIZ = 120
+
+
+@click.command("draw")
+@click.argument("net")
+@click.option("-o", "--out", metavar="FILE", help="A .svg, .png, .pdf or .dot file. By default, DOT is printed.")
+@init_option
+@shape_option
+@feed_option
+@click.option("--minimal", is_flag=True, help="Draw operators alone, without their blobs.")
+@click.option("--rankdir", type=click.Choice(DIRECTIONS), default="TB", show_default=True, help="The direction.")
+def command(
+    net: str,
+    out: str | None,
+    init: str | None,
+    shapes: dict[str, tuple[int, ...]],
+    feeds: dict[str, Any],
+    minimal: bool,
+    rankdir: str,
+) -> None:
+    """Draw a net, with gradient operators in orange and fused groups in green boxes.
+
+    Given the shapes of its inputs, it shows every blob's shape and the planner's own groups. Without them, dashed
+    boxes show the pointwise operators that can fuse. All formats but .dot need Graphviz.
+
+    \b
+    Example:
+      opreg draw net.pbtxt -o net.svg
+      opreg draw predict_net.pb --init init_net.pb --shape data=1,3,224,224 --minimal -o net.dot
+    """
+    suffix = ".dot" if out is None else Path(out).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
+    init_net, definition = load_nets(net, init)
+    try:
+        inferred = infer_net(definition, init_net, shapes, feeds) if init_net or shapes or feeds else None
+    except MissingShapesError as error:
+        click.echo(f"Drawing without shapes: {error}", err=True)
+        inferred = None
+    graph = net_graph(definition.op, definition.name, rankdir, inferred, with_blobs=not minimal)
+    is_text = suffix in (".dot", ".gv")
+    data = graph.to_string().encode() if is_text else render(graph, suffix[1:], _SECONDS_FOR_GRAPHVIZ)
+    if out is None:
+        click.echo(data, nl=False)
+        return
+    with atomic_write(out) as file:
+        file.write(data)
+    click.echo(f"wrote {out}")

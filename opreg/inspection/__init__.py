@@ -1,0 +1,1 @@
+"""What can be told of operators and nets without running them."""

@@ -1,0 +1,61 @@
+"""Which of a net's operators share a kernel. Groups are lists of indexes, and no operator is in two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opreg import registry
+from opreg.inspection.shapes import NetShapes
+from opreg.program.tensor import Spec
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.runtime.fusion import form_groups, fusion_mode
+from opreg.runtime.program import build_program
+from opreg.runtime.pruning import drop_dead_steps, hoist_checks
+
+
+def fused_groups(net: NetShapes) -> list[list[int]]:
+    """The planner's own groups, for a net that keeps every blob and runs often enough to repay compiling them."""
+    found: list[tuple[int, set[int]]] = []
+    start = len(net.ops) if fusion_mode() == "never" else 0
+    while start < len(net.ops):
+        if not any(net.inferred[start].outputs):  # A direct operator, which runs between plans.
+            start += 1
+            continue
+        program = build_program(net.ops, start, _specs_from(net, start).__getitem__, lambda name: net.values[name]())
+        kept = set(program.outputs.values())
+        program.steps = drop_dead_steps(program.steps, kept)
+        hoist_checks(program)
+        for group in form_groups(program.steps, kept):
+            size = sum(program.buffers[buffer].size for step in group.steps for buffer in step.writes)
+            found.append((size, {index for step in group.steps for index in step.ops}))
+        start = max(program.stop, start + 1)
+    # An operator of several kernels is shown with the one that writes most.
+    groups, taken = [], set[int]()
+    for _, members in sorted(found, key=lambda each: -each[0]):
+        if len(members - taken) > 1:
+            groups.append(sorted(members - taken))
+            taken |= members
+    return sorted(groups)
+
+
+def _specs_from(net: NetShapes, start: int) -> dict[str, Spec]:
+    """Each blob as the first operator from `start` on that reads it finds it."""
+    pairs = [zip(op.inputs, inferred.inputs) for op, inferred in zip(net.ops[start:], net.inferred[start:])]
+    return {name: spec for each in reversed(pairs) for name, spec in each if spec}
+
+
+def likely_groups(ops: Sequence[OperatorDef]) -> list[list[int]]:
+    """With no shapes to plan for: neighbouring pointwise operators that have a blob in common."""
+    groups: list[list[int]] = []
+    blobs: set[str] = set()
+    for index, op in enumerate(ops):
+        root = registry.formula_root(op.type)[0]
+        if root is None or root.shape not in ("same", "broadcast"):
+            blobs = set()
+            continue
+        if blobs.isdisjoint(op.input) or op.device_option != ops[index - 1].device_option:
+            groups.append([])
+            blobs = set()
+        groups[-1].append(index)
+        blobs.update(op.input, op.output)
+    return [group for group in groups if len(group) > 1]

@@ -1,0 +1,75 @@
+"""A typical definition of an operator, and the definitions that its gradient maker emits for it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opreg import registry
+from opreg.gradients.single import gradient_for_op
+from opreg.proto.arguments import arguments_of, make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.schema.model import OpSchema, Port, ports_for
+from opreg.schema.text import call_text
+
+
+def blob_names(ports: Sequence[Port], count: int) -> list[str]:
+    """A blob for each port, named after it. Those of a variadic port are numbered."""
+    seen, names = Counter[str](), []
+    for port in ports_for(ports, count):
+        names.append(f"{port.name}{seen[port.name]}" if port.variadic else port.name)
+        seen[port.name] += 1
+    return names
+
+
+def in_order(ports: Sequence[Port], by_name: Mapping[str, Any]) -> list[Any]:
+    """An example's values, one for each blob."""
+    given = [port for port in ports if port.name in by_name]
+    groups = zip(*(by_name[port.name] for port in given if port.variadic))
+    return [by_name[port.name] for port in given if not port.variadic] + [value for group in groups for value in group]
+
+
+def definition_text(op: OperatorDef) -> str:
+    return f"{call_text(op.type, op.input, arguments_of(op))} -> {', '.join(op.output)}"
+
+
+def _typical_count(ports: Sequence[Port]) -> int:
+    return sum(2 if port.variadic else 1 for port in ports if not port.optional)
+
+
+def _candidates(schema: OpSchema) -> list[OperatorDef]:
+    """The plainest definition, then the example's, for makers that need more than defaults."""
+    example = schema.example
+    args = example.args if example else {}
+    required = {arg.name: args.get(arg.name, (*arg.choices, 1)[0]) for arg in schema.args if arg.required}
+    choices = [(_typical_count(schema.inputs), _typical_count(schema.outputs), required)]
+    if example:
+        outputs = max(len(in_order(schema.outputs, example.outputs)), schema.min_output)
+        choices.append((len(in_order(schema.inputs, example.inputs)), outputs, dict(args)))
+    return [
+        make_op(schema.name, blob_names(schema.inputs, inputs), blob_names(schema.outputs, outputs), **given)
+        for inputs, outputs, given in choices
+    ]
+
+
+def gradient_definitions(schema: OpSchema) -> list[str]:
+    """A forward definition, then what the maker gives for it. Empty without a maker, or if it takes no sample."""
+    if registry.find(schema.name) is None or not registry.has_gradient(schema.name):
+        return []
+    try:
+        candidates = _candidates(schema)
+    except Exception:
+        return []
+    for op in candidates:
+        everything = range(len(op.output))
+        for wanted in (everything, everything[:1], everything[-1:]):
+            seeds = [f"{name}_grad" if index in wanted else None for index, name in enumerate(op.output)]
+            try:
+                made, grads = gradient_for_op(op, seeds)
+            except Exception:  # A user's maker may fail in any way, and that must not cost them the documentation.
+                continue
+            passed_on = [f"{name}_grad is {grad}" for name, grad in zip(op.input, grads) if grad and grad in seeds]
+            if made or passed_on:
+                return [*map(definition_text, [op, *made]), *passed_on]
+    return []

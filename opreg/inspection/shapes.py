@@ -1,0 +1,92 @@
+"""A net's shapes, parameters and costs, from the shapes of its inputs and the net that makes its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from opreg.errors import OpregError, suggest
+from opreg.program.tensor import Spec
+from opreg.proto.caffe2_pb2 import NetDef
+from opreg.runtime.arrays import as_array, spec_of
+from opreg.runtime.inference import Inference, Inferred
+from opreg.runtime.operations import Operation, Operations
+
+_MOST_NAMED = 5
+
+
+class MissingShapesError(OpregError):
+    """The net reads blobs of which nothing was said."""
+
+
+class NetShapes(NamedTuple):
+    ops: Operations
+    inferred: list[Inferred]
+    parameters: list[int]  # for each operator, the elements of the weights that it is the first to read
+    values: Mapping[str, Any]  # for each blob whose values are known beforehand, a function that gives them
+
+
+def infer_net(
+    net: NetDef, init: NetDef | None, shapes: Mapping[str, Sequence[int]], arrays: Mapping[str, Any]
+) -> NetShapes:
+    """`shapes` and `arrays` take precedence over what `init` makes, which often includes a dummy input."""
+    ops = Operations(net.op, net.name, on_cpu=True)
+    given, mentioned = {*shapes, *arrays}, {*net.external_input}
+    mentioned.update(name for op in ops for name in (*op.inputs, *op.outputs))
+    for name in sorted(given - mentioned):
+        raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned)}")
+    before = Inference({})
+    if init is not None:
+        list(before.follow(Operations(init.op, init.name, on_cpu=True)))
+    specs = {name: spec for name, spec in before.specs.items() if name not in given}
+    made, values = set(specs), {name: value for name, value in before.values.items() if name in specs}
+    for name, array in arrays.items():
+        specs[name], values[name] = spec_of(as_array(array)), partial(as_array, array)
+    inputs = _inputs(ops)
+    if missing := [name for name in inputs if name not in specs and name not in shapes]:
+        more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+        raise MissingShapesError(
+            f"net {net.name!r} needs the shape of {', '.join(map(repr, missing[:_MOST_NAMED]))}{more}. "
+            "Give --shape NAME=1,3,... for an input, and --init NET or --feed FILE.npz for the weights"
+        )
+    inference = Inference(shapes)
+    inference.specs.update(specs)
+    inference.values.update(values)
+    inferred = list(inference.follow(ops))
+    parameters = [0] * len(ops)
+    for name, (index, position) in inputs.items():
+        spec = inferred[index].inputs[position]
+        if spec and _is_parameter(ops[index], position, spec, name in made):
+            parameters[index] += spec.size
+    return NetShapes(ops, inferred, parameters, values | inference.values)
+
+
+def _inputs(ops: Operations) -> dict[str, tuple[int, int]]:
+    """Each blob that is read before it is written, with its first reader and its position there."""
+    written: set[str] = set()
+    found: dict[str, tuple[int, int]] = {}
+    for index, op in enumerate(ops):
+        for position, name in enumerate(op.inputs):
+            if name not in written:
+                found.setdefault(name, (index, position))
+        written.update(op.outputs)
+    return found
+
+
+def _is_parameter(reader: Operation, position: int, spec: Spec, is_from_init: bool) -> bool:
+    schema = reader.signature.schema
+    if "float" not in spec.dtype or schema.gradient_of or schema.family in ("optimizer", "fill", "loss"):
+        return False
+    if schema.family == "layer":
+        return position > 0
+    if schema.family == "activation":
+        return position > 0 and (is_from_init or any(port.per_channel or port.scalar for port in schema.inputs))
+    return is_from_init
+
+
+def shape_text(spec: Spec | None) -> str:
+    """The type is named unless it is float32."""
+    if spec is None:
+        return "?"
+    return ("x".join(map(str, spec.shape)) or "scalar") + ("" if spec.dtype == "float32" else f" {spec.dtype}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from opreg import registry, scopes
+from opreg import display, registry, scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
 from opreg.inspection.help import help_text
@@ -65,6 +65,9 @@ class Net:
 
     def __repr__(self) -> str:
         return f"<Net {self._net.name!r} with {len(self._net.op)} operators>"
+
+    def _repr_html_(self) -> str | None:
+        return display.to_html(self._net)
 
     def _known(self) -> set[str]:
         """Blobs that are written or declared. Users may change the proto behind our back."""

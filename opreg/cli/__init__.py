@@ -15,10 +15,17 @@ from opreg.errors import OpregError
 
 # Each is a module here with a click command called `command`, imported only when it is needed.
 _COMMANDS = {
+    "check": "check",
     "demo": "demo",
+    "doc": "doc",
+    "docs": "site",
+    "draw": "draw",
+    "list": "listing",
+    "plot": "plot",
     "profile": "profile",
     "run": "run",
     "source": "source",
+    "summary": "summary",
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opreg import dtypes
+from opreg import display, dtypes
 from opreg.formula.nodes import TRUE, Node
 
 UNBOUNDED = 2**31 - 1
@@ -98,6 +98,9 @@ class OpSchema:
 
     def __repr__(self) -> str:
         return f"<OpSchema {self.name}>"
+
+    def _repr_html_(self) -> str | None:
+        return display.to_html(self)
 
     # The rest is Caffe2's view of a schema.
 

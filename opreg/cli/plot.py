@@ -1,0 +1,50 @@
+"""`opreg plot`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from opreg.docs.curves import Span, fitting_span, parse_function
+from opreg.docs.figure import draw_figure
+from opreg.files import atomic_write
+
+_SUFFIXES = (".png", ".svg", ".pdf")
+_FARTHEST, _NARROWEST = 1e30, 1e-6
+
+
+def _read_span(context: click.Context, option: click.Parameter, text: str | None) -> Span | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise click.BadParameter(f"expected two numbers, as in -6,6; found {text!r}") from None
+    if not -_FARTHEST <= low < high <= _FARTHEST or high - low < _NARROWEST * max(abs(low), abs(high), 1e-24):
+        raise click.BadParameter(f"LOW must be clearly below HIGH, and both within {_FARTHEST:g} of 0; found {text!r}")
+    return low, high
+
+
+@click.command("plot")
+@click.argument("operators", nargs=-1, required=True)
+@click.option("-o", "--out", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
+@click.option(
+    "--range", "span", metavar="LOW,HIGH", callback=_read_span, help="The x axis. By default it fits the kinks."
+)
+@click.option("--dpi", type=click.IntRange(30, 600), default=150, show_default=True, help="The resolution of a PNG.")
+def command(operators: tuple[str, ...], out: str, span: Span | None, dpi: int) -> None:
+    """Draw functions and their derivatives. At a jump, a closed dot marks the value taken.
+
+    \b
+    Example:
+      opreg plot Gelu Mish "LeakyRelu(alpha=0.2)" -o out.png
+    """
+    suffix = Path(out).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
+    functions = [parse_function(text) for text in operators]
+    figure = draw_figure(functions, span or fitting_span(functions))
+    with atomic_write(out) as file:
+        figure.savefig(file, format=suffix[1:], dpi=dpi)
+    click.echo(f"wrote {out}")

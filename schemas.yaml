@@ -1427,6 +1427,231 @@ BatchMatMulGradient:
 
 # ---- Convolution, pooling and normalisation
 
+Conv:
+  doc: Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped.
+  family: layer
+  inputs:
+    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+    W: "Filters of shape (M, C / group, *kernel), or (M, *kernel, C / group) in NHWC order."
+    b: {doc: One bias for each filter., optional: true}
+  outputs: {Y: Images with a channel for each filter.}
+  args:
+    kernel: {type: int, optional: true, doc: "The window's size on every spatial axis; by default W's."}
+    kernels: {type: ints, optional: true, doc: The kernel of each spatial axis.}
+    kernel_h: {type: int, optional: true, doc: The kernel down a 2-D image.}
+    kernel_w: {type: int, optional: true, doc: The kernel across a 2-D image.}
+    stride: {type: int, optional: true, doc: "The step between windows on every spatial axis; 1 by default."}
+    strides: {type: ints, optional: true, doc: The stride of each spatial axis.}
+    stride_h: {type: int, optional: true, doc: The stride down a 2-D image.}
+    stride_w: {type: int, optional: true, doc: The stride across a 2-D image.}
+    dilation: {type: int, optional: true, doc: "The step between the elements of a window on every spatial axis; 1 by default."}
+    dilations: {type: ints, optional: true, doc: The dilation of each spatial axis.}
+    dilation_h: {type: int, optional: true, doc: The dilation down a 2-D image.}
+    dilation_w: {type: int, optional: true, doc: The dilation across a 2-D image.}
+    pad: {type: int, optional: true, doc: "The padding at both ends of every spatial axis; 0 by default."}
+    pads: {type: ints, optional: true, doc: "The padding before each spatial axis, then that after each."}
+    pad_t: {type: int, optional: true, doc: The padding above a 2-D image.}
+    pad_l: {type: int, optional: true, doc: The padding to its left.}
+    pad_b: {type: int, optional: true, doc: The padding below it.}
+    pad_r: {type: int, optional: true, doc: The padding to its right.}
+    legacy_pad:
+      type: int
+      default: 0
+      choices: [0, 1, 2, 3]
+      doc: >
+        0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any odd element at
+        the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does.
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
+    group: {type: int, default: 1, check: group > 0, doc: Into how many separate groups the channels and filters fall.}
+    no_gradient_to_input: {type: bool, default: false, doc: Whether to leave out the gradient of `X`.}
+  ignores:
+    [no_bias, shared_buffer, float16_compute, deterministic, cudnn_state, enable_tensor_core, force_algo,
+     force_algo_fwd, force_algo_dgrad, force_algo_wgrad, algo, convolution_transform_strategy]
+  onnx: Conv
+  example:
+    inputs: {X: [[[[1, 2, 3], [4, 5, 6]]]], W: [[[[1, 0], [0, 2]]]], b: [0.5]}
+    args: {kernel: 2}
+    outputs: {Y: [[[[11.5, 14.5]]]]}
+
+ConvGradient:
+  doc: The gradient of Conv.
+  gradient_of: Conv
+  inputs: {X: Conv's input., W: Conv's filters., dY: Gradient of the output.}
+  outputs:
+    dW: Gradient of the filters.
+    db: {doc: "Gradient of the bias; with `no_bias`, that of the input.", optional: true}
+    dX: {doc: Gradient of the input., optional: true}
+  args:
+    no_bias: {type: bool, default: false, doc: Whether Conv had no bias.}
+
+MaxPool:
+  doc: >
+    The largest element of each window, or NaN if it holds one; the padding never wins. In a tie the gradient goes to
+    the first element in row-major order.
+  family: layer
+  inputs:
+    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+  outputs: {Y: One value for each window of each channel.}
+  args:
+    kernel: {type: int, optional: true, doc: "The window's size on every spatial axis."}
+    kernels: {type: ints, optional: true, doc: The kernel of each spatial axis.}
+    kernel_h: {type: int, optional: true, doc: The kernel down a 2-D image.}
+    kernel_w: {type: int, optional: true, doc: The kernel across a 2-D image.}
+    stride: {type: int, optional: true, doc: "The step between windows on every spatial axis; 1 by default."}
+    strides: {type: ints, optional: true, doc: The stride of each spatial axis.}
+    stride_h: {type: int, optional: true, doc: The stride down a 2-D image.}
+    stride_w: {type: int, optional: true, doc: The stride across a 2-D image.}
+    dilation: {type: int, optional: true, doc: "The step between the elements of a window on every spatial axis; it must be 1."}
+    dilations: {type: ints, optional: true, doc: The dilation of each spatial axis.}
+    dilation_h: {type: int, optional: true, doc: The dilation down a 2-D image.}
+    dilation_w: {type: int, optional: true, doc: The dilation across a 2-D image.}
+    pad: {type: int, optional: true, doc: "The padding at both ends of every spatial axis; 0 by default."}
+    pads: {type: ints, optional: true, doc: "The padding before each spatial axis, then that after each."}
+    pad_t: {type: int, optional: true, doc: The padding above a 2-D image.}
+    pad_l: {type: int, optional: true, doc: The padding to its left.}
+    pad_b: {type: int, optional: true, doc: The padding below it.}
+    pad_r: {type: int, optional: true, doc: The padding to its right.}
+    legacy_pad:
+      type: int
+      default: 0
+      choices: [0, 1, 2, 3]
+      doc: >
+        0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any odd element at
+        the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does.
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
+    global_pooling: {type: bool, default: false, doc: Whether the window is the whole image.}
+  ignores: [deterministic]
+  onnx: MaxPool
+  example: {inputs: {X: [[[[1, 2, 5, 0], [3, 4, -1, 2]]]]}, args: {kernel: 2, stride: 2}, outputs: {Y: [[[[4, 5]]]]}}
+
+MaxPoolGradient:
+  doc: The gradient of MaxPool.
+  gradient_of: MaxPool
+  inputs: {X: MaxPool's input., Y: MaxPool's output., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
+MaxPoolGradientGradient:
+  doc: The gradient of MaxPoolGradient. It picks the element of `ddX` at each window's maximum.
+  gradient_of: MaxPoolGradient
+  inputs: {X: MaxPool's input., Y: MaxPool's output., ddX: Gradient of `dX`.}
+  outputs: {ddY: Gradient of `dY`.}
+
+AveragePool:
+  doc: >
+    The mean of each window. The padding does not count, unless `count_include_pad` is set.
+  family: layer
+  inputs:
+    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+  outputs: {Y: One value for each window of each channel.}
+  args:
+    kernel: {type: int, optional: true, doc: "The window's size on every spatial axis."}
+    kernels: {type: ints, optional: true, doc: The kernel of each spatial axis.}
+    kernel_h: {type: int, optional: true, doc: The kernel down a 2-D image.}
+    kernel_w: {type: int, optional: true, doc: The kernel across a 2-D image.}
+    stride: {type: int, optional: true, doc: "The step between windows on every spatial axis; 1 by default."}
+    strides: {type: ints, optional: true, doc: The stride of each spatial axis.}
+    stride_h: {type: int, optional: true, doc: The stride down a 2-D image.}
+    stride_w: {type: int, optional: true, doc: The stride across a 2-D image.}
+    dilation: {type: int, optional: true, doc: "The step between the elements of a window on every spatial axis; it must be 1."}
+    dilations: {type: ints, optional: true, doc: The dilation of each spatial axis.}
+    dilation_h: {type: int, optional: true, doc: The dilation down a 2-D image.}
+    dilation_w: {type: int, optional: true, doc: The dilation across a 2-D image.}
+    pad: {type: int, optional: true, doc: "The padding at both ends of every spatial axis; 0 by default."}
+    pads: {type: ints, optional: true, doc: "The padding before each spatial axis, then that after each."}
+    pad_t: {type: int, optional: true, doc: The padding above a 2-D image.}
+    pad_l: {type: int, optional: true, doc: The padding to its left.}
+    pad_b: {type: int, optional: true, doc: The padding below it.}
+    pad_r: {type: int, optional: true, doc: The padding to its right.}
+    legacy_pad:
+      type: int
+      default: 0
+      choices: [0, 1, 2, 3]
+      doc: >
+        0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any odd element at
+        the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does.
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
+    global_pooling: {type: bool, default: false, doc: Whether the window is the whole image.}
+    count_include_pad: {type: bool, default: false, doc: Whether every sum is divided by the whole window's size.}
+  ignores: [deterministic]
+  onnx: AveragePool
+  example: {inputs: {X: [[[[1, 2, 5, 0], [3, 4, -1, 2]]]]}, args: {kernel: 2, stride: 2}, outputs: {Y: [[[[2.5, 1.5]]]]}}
+
+AveragePoolGradient:
+  doc: The gradient of AveragePool.
+  gradient_of: AveragePool
+  inputs: {X: Gives the input's shape., Y: Gives the output's shape., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
+SpatialBN:
+  doc: >
+    Batch normalisation: `(X - mean) / sqrt(var + epsilon) * scale + bias` for each channel. With `is_test` it uses the
+    given statistics, which count as constants, and has one output. Otherwise it uses the batch's, and has five.
+  family: layer
+  inputs:
+    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+    scale: {doc: One factor for each channel., dtypes: float}
+    bias: {doc: "One offset for each channel, of the type of `scale`.", dtypes: float}
+    mean: {doc: The running mean of each channel., dtypes: float}
+    var: {doc: The running variance of each channel., dtypes: float}
+  outputs:
+    Y: Same shape and type as `X`.
+    new_mean: {doc: "The running mean, moved towards the batch's.", optional: true}
+    new_var: {doc: "The running variance, moved towards the batch's unbiased one.", optional: true}
+    saved_mean: {doc: "The batch's mean; float32 for 16-bit data.", optional: true}
+    saved_inv_std: {doc: "`1 / sqrt(variance + epsilon)` of the batch; float32 for 16-bit data.", optional: true}
+  args:
+    is_test: {type: bool, default: false, doc: Whether to use the given statistics.}
+    epsilon: {type: float, default: 1.0e-5, check: epsilon >= 0, doc: Added to the variance.}
+    momentum: {type: float, default: 0.9, check: 0 <= momentum <= 1, doc: How much of the running statistics is kept.}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
+    num_batches: {type: int, default: 1, choices: [1], doc: Statistics are never shared between devices.}
+  inplace: {Y: X, new_mean: mean, new_var: var}
+  onnx: BatchNormalization
+  example:
+    inputs: {X: [[[1, 5]]], scale: [3], bias: [0.5], mean: [1], var: [4]}
+    args: {is_test: true, epsilon: 0.0}
+    outputs: {Y: [[[0.5, 6.5]]]}
+
+SpatialBNGradient:
+  doc: The gradient of SpatialBN.
+  gradient_of: SpatialBN
+  inputs:
+    X: SpatialBN's input.
+    scale: {doc: Its factors., dtypes: float}
+    dY: Gradient of the output.
+    mean: {doc: "`saved_mean`; with `is_test`, the running mean.", dtypes: float}
+    spread: {doc: "`saved_inv_std`; with `is_test`, the running variance.", dtypes: float}
+  outputs: {dX: Gradient of the input., dscale: Gradient of the factors., dbias: Gradient of the offsets.}
+  inplace: {dX: dY}
+
+LRN:
+  doc: >
+    Local response normalisation: `X * scale ** -beta`, where `scale` is `bias` plus `alpha / size` times the sum of
+    squares over the `size` channels around each element.
+  family: layer
+  inputs:
+    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+  outputs:
+    Y: Same shape and type as `X`.
+    scale: {doc: The scale of each element., optional: true}
+  args:
+    size: {type: int, check: size > 0, doc: How many channels are summed; an odd number.}
+    alpha: {type: float, default: 0.0, doc: The weight of the mean square.}
+    beta: {type: float, default: 0.0, doc: The exponent.}
+    bias: {type: float, default: 1.0, doc: The scale of zeros.}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
+  onnx: LRN
+  example:
+    inputs: {X: [[[[1]], [[2]], [[2]]]]}
+    args: {size: 3, alpha: 3.0, beta: 1.0}
+    outputs: {Y: [[[[0.16666667]], [[0.2]], [[0.22222222]]]]}
+
+LRNGradient:
+  doc: The gradient of LRN.
+  gradient_of: LRN
+  inputs: {X: LRN's input., Y: Gives the output's shape., dY: Gradient of the output.}
+  outputs: {dX: Gradient of the input.}
+
 Dropout:
   doc: >
     Sets each element to zero with probability `ratio`, and scales the others by 1 / (1 - ratio). With `is_test` it
@@ -1682,6 +1907,30 @@ Adagrad:
     outputs: {new_param: [4.6], new_moment: [25]}
 
 # ---- Files, printing, Python and several machines
+
+Print:
+  doc: Writes a line with a tensor's name, type, shape and first elements to standard error.
+  inputs:
+    X: {doc: Tensor of any shape., any_device: true}
+  outputs: {}
+  args:
+    to_file: {type: bool, default: false, doc: Whether to append to `<blob>.log` in the workspace's root folder instead.}
+    limit: {type: int, default: 0, check: limit >= 0, doc: How many elements to show; 0 means 1000.}
+    every_n: {type: int, default: 1, check: every_n > 0, doc: "Prints on the first run, and on every n-th after that."}
+  dtypes: any
+  gradient: none
+  example: {inputs: {X: [1, 2]}}
+
+Summarize:
+  doc: The minimum, maximum, mean and standard deviation of a tensor. The variance is the unbiased one.
+  inputs:
+    X: {doc: Tensor with at least one element., any_device: true}
+  outputs:
+    Y: {doc: "The four numbers; float32 for 16-bit data.", optional: true}
+  args:
+    to_file: {type: bool, default: false, doc: Whether to append them to `<blob>.summary` in the workspace's root folder.}
+  gradient: none
+  example: {inputs: {X: [1, 3, 5]}, outputs: {Y: [1, 5, 3, 2]}}
 
 Python:
   doc: Calls a function of this process with handles to the blobs. `net.Python(f, grad_f)(inputs, outputs)` adds it.

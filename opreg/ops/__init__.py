@@ -2,6 +2,7 @@
 
 from opreg.ops import (
     collectives,
+    convolution,
     copies,
     dense,
     dropout,
@@ -9,6 +10,9 @@ from opreg.ops import (
     gated,
     joins,
     losses,
+    normalisation,
+    pooling,
+    printing,
     products,
     python,
     saving,
@@ -19,6 +23,7 @@ from opreg.ops import (
 
 __all__ = [
     "collectives",
+    "convolution",
     "copies",
     "dense",
     "dropout",
@@ -26,6 +31,9 @@ __all__ = [
     "gated",
     "joins",
     "losses",
+    "normalisation",
+    "pooling",
+    "printing",
     "products",
     "python",
     "saving",

@@ -1,0 +1,156 @@
+"""Batch normalisation and local response normalisation."""
+
+from __future__ import annotations
+
+import math
+
+from opreg import dtypes
+from opreg.errors import GradientError, OpregError
+from opreg.formula.nodes import Node, node
+from opreg.forward_op import ForwardOp
+from opreg.ops.windows import Axis, Window, check_output_shape
+from opreg.program.builder import Builder
+from opreg.program.tensor import Tensor
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Signature, gradient_maker, lowering
+
+_ALL_BUT_CHANNELS = (0, 2)
+
+
+def _around_channels(op: Signature, x: Tensor) -> Tensor:
+    """With three axes: those before the channels, the channels, and those after."""
+    if x.ndim < 2:
+        raise OpregError(f"X must have a batch axis and a channel axis, found shape {x.shape}")
+    axis = 1 if op.args["order"] == "NCHW" else x.ndim - 1
+    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+
+
+def _per_channel(op: Signature, x: Tensor, **vectors: Tensor) -> list[Tensor]:
+    channels = _around_channels(op, x).shape[1]
+    for name, vector in vectors.items():
+        if vector.shape != (channels,):
+            raise OpregError(
+                f"{name} must have one element for each of the {channels} channels of X {x.shape} in "
+                f"{op.args['order']} order, found shape {vector.shape}"
+            )
+    return [vector.reshape(1, channels, 1) for vector in vectors.values()]
+
+
+def _inverse_deviation(b: Builder, op: Signature, variance: Tensor) -> Node:
+    return 1 / node("sqrt", b.load(variance) + b.scalar(op.args["epsilon"]))
+
+
+@lowering("SpatialBN")
+def spatial_bn(
+    b: Builder, op: Signature, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, var: Tensor
+) -> list[Tensor]:
+    scale, bias, mean, var = _per_channel(op, x, scale=scale, bias=bias, mean=mean, var=var)
+    if bias.dtype != scale.dtype:
+        raise OpregError(f"bias must have the type of scale, {scale.dtype}, found {bias.dtype}")
+    if op.output_count != (1 if op.args["is_test"] else 5):
+        raise OpregError(f"it has 1 output with is_test and 5 without, found {op.output_count}")
+    data, compute, statistics = _around_channels(op, x), dtypes.compute_type(x.dtype), []
+    if not op.args["is_test"]:
+        count, running = data.shape[0] * data.shape[2], (mean, var)
+        mean = b.reduce(b.load(data), _ALL_BUT_CHANNELS, dtype=compute, divisor=max(count, 1))
+        deviation = b.load(data) - b.load(mean)
+        var = b.reduce(deviation * deviation, _ALL_BUT_CHANNELS, dtype=compute, divisor=max(count, 1))
+        statistics = [
+            _running(b, op, running[0], mean, 1, count),
+            _running(b, op, running[1], var, count / max(count - 1, 1), count),
+            mean,
+            b.map(_inverse_deviation(b, op, var)),
+        ]
+    factor = b.map(b.load(scale) * _inverse_deviation(b, op, var), compute)
+    # Folding the mean into the bias would save one subtraction, but cancel where the mean is large.
+    y = b.map((b.load(data) - b.load(mean)) * b.load(factor) + b.load(bias), x.dtype)
+    return [y.reshape(*x.shape), *(each.reshape(each.size) for each in statistics)]
+
+
+def _running(b: Builder, op: Signature, old: Tensor, batch: Tensor, correction: float, count: int) -> Tensor:
+    momentum = op.args["momentum"]
+    if not count or momentum == 1:
+        return old
+    fresh = b.scalar((1 - momentum) * correction) * b.load(batch)
+    return b.map(b.scalar(momentum) * b.load(old) + fresh if momentum else fresh, old.dtype)
+
+
+@lowering("SpatialBNGradient")
+def spatial_bn_gradient(
+    b: Builder, op: Signature, x: Tensor, scale: Tensor, dy: Tensor, mean: Tensor, spread: Tensor
+) -> list[Tensor]:
+    scale, mean, spread = _per_channel(op, x, scale=scale, mean=mean, spread=spread)
+    check_output_shape("dY", dy, x.shape)
+    data, dy, compute = _around_channels(op, x), _around_channels(op, dy), dtypes.compute_type(x.dtype)
+    inverse = b.map(_inverse_deviation(b, op, spread), compute) if op.args["is_test"] else spread
+    normalised = (b.load(data) - b.load(mean)) * b.load(inverse)
+    d_scale, d_bias = b.new(scale.shape, compute), b.new(scale.shape, compute)
+    b.write((d_scale, b.load(dy) * normalised), (d_bias, b.load(dy)), reduce="sum")
+    slope = b.load(dy)
+    if not op.args["is_test"]:  # The batch's mean and variance depend on X too.
+        count = b.scalar(max(data.shape[0] * data.shape[2], 1))
+        along_mean, along_spread = (b.map(b.load(total) / count) for total in (d_bias, d_scale))
+        slope = slope - b.load(along_mean) - normalised * b.load(along_spread)
+    dx = b.map(slope * b.load(b.map(b.load(scale) * b.load(inverse), compute)), x.dtype)
+    return [dx.reshape(*x.shape), *(b.converted(each, scale.dtype).reshape(each.size) for each in (d_scale, d_bias))]
+
+
+def _refuse_other_gradients(op: ForwardOp) -> None:
+    for position in range(1, op.output_count):
+        if op.has_output_grad(position):
+            raise GradientError(f"only Y has a gradient; put a StopGradient after {op.definition.output[position]!r}")
+
+
+@gradient_maker("SpatialBN")
+def make_spatial_bn_gradient(op: ForwardOp) -> list[OperatorDef]:
+    _refuse_other_gradients(op)
+    statistics = (
+        map(op.input, ("mean", "var")) if op.arg("is_test") else map(op.output, ("saved_mean", "saved_inv_std"))
+    )
+    inputs = [op.input("X"), op.input("scale"), op.output_grad("Y"), *statistics]
+    return [make_op("SpatialBNGradient", inputs, map(op.input_grad, ("X", "scale", "bias")))]
+
+
+def _neighbour_sum(b: Builder, op: Signature, data: Tensor, *, squared: bool) -> Node:
+    size, channels = op.args["size"], data.shape[1]
+    if size % 2 == 0:
+        raise OpregError(f"argument 'size' must be odd, found {size}")
+    radius = max(min(size // 2, channels - 1), 0)
+    window = Window(1, (Axis(channels, 2 * radius + 1, 1, 1, radius, channels),))
+    return window.fold(b, "sum", lambda x: x * x if squared else x, window.patches(window.pad(b, data, 0)))
+
+
+def _lrn_scale(b: Builder, op: Signature, data: Tensor) -> Node:
+    squares = _neighbour_sum(b, op, data, squared=True)
+    return b.scalar(op.args["bias"]) + b.scalar(op.args["alpha"] / op.args["size"]) * squares
+
+
+@lowering("LRN")
+def lrn(b: Builder, op: Signature, x: Tensor) -> list[Tensor]:
+    data = _around_channels(op, x)
+    scale = _lrn_scale(b, op, data)
+    values = [b.load(data) * scale ** b.scalar(-op.args["beta"]), scale][: op.output_count]
+    outputs = [b.new(data.shape, x.dtype) for _ in values]
+    b.write(*zip(outputs, values))
+    return [output.reshape(*x.shape) for output in outputs]
+
+
+@lowering("LRNGradient")
+def lrn_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
+    check_output_shape("Y", y, x.shape)
+    check_output_shape("dY", dy, x.shape)
+    data, dy = _around_channels(op, x), _around_channels(op, dy)
+    scale = _lrn_scale(b, op, data)
+    direct, ratio = (b.new(data.shape, dtypes.compute_type(x.dtype)) for _ in range(2))
+    slope = b.load(dy) * scale ** b.scalar(-op.args["beta"])
+    b.write((direct, slope), (ratio, slope * b.load(data) / scale))
+    factor = b.scalar(2 * op.args["alpha"] * op.args["beta"] / op.args["size"])
+    through_scale = factor * b.load(data) * _neighbour_sum(b, op, ratio, squared=False)
+    return b.map(b.load(direct) - through_scale, x.dtype).reshape(*x.shape)
+
+
+@gradient_maker("LRN")
+def make_lrn_gradient(op: ForwardOp) -> list[OperatorDef]:
+    _refuse_other_gradients(op)
+    return [make_op("LRNGradient", [op.input("X"), op.output_like("Y"), op.output_grad("Y")], [op.input_grad("X")])]

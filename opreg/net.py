@@ -19,6 +19,7 @@ from opreg.references import Name as BlobName
 from opreg.runtime.net import paused_collection
 from opreg.runtime.operations import Origins, locate
 from opreg.schema.model import OpSchema
+from opreg.stubs.net import OperatorMethods
 
 _net_names: dict[str, int] = {}
 _naming = threading.Lock()
@@ -34,7 +35,7 @@ def _unique_net_name(base: str) -> str:
         return name
 
 
-class Net:
+class Net(OperatorMethods):
     """A list of operator definitions. Every registered operator is a method: `net.Relu("x", "y")`.
 
     Its outputs are a name, a list of names, a count, or left out; the references to them are returned.

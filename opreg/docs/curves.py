@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg import registry
-from opreg.docs.examples import is_pointwise
+from opreg.conformance.cases import is_pointwise
 from opreg.errors import OpregError, suggest
 from opreg.gradients.single import gradient_for_op
+from opreg.inspection.samples import required_arguments
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema, Port
@@ -129,10 +130,8 @@ def function_of(schema: OpSchema, settings: Mapping[str, Any]) -> Function:
 def typical_function(schema: OpSchema) -> Function:
     """At its defaults, except that the example supplies those that are missing or out of sight."""
     example = schema.example.args if schema.example else {}
-    settings: dict[str, Any] = {}
-    for arg in schema.args:
-        if arg.required or (arg.name in example and isinstance(arg.default, float) and abs(arg.default) > 1e30):
-            settings[arg.name] = example.get(arg.name, (*arg.choices, 1)[0])
+    remote = [arg.name for arg in schema.args if isinstance(arg.default, float) and abs(arg.default) > 1e30]
+    settings = required_arguments(schema) | {name: example[name] for name in remote if name in example}
     others = [port for port in schema.inputs if port not in _variable(schema) and not port.optional]
     return function_of(schema, settings | {port.name: 1 for port in others if port.initial is None})
 

@@ -55,7 +55,8 @@ def _name(name: str) -> str:
 
 def _number(value: float) -> tuple[str, int]:
     digits, _, exponent = repr(value + 0).partition("e")
-    plain = f"<mn>{digits.removesuffix('.0')}</mn>"
+    shortened = re.sub(r"(\.0*\d{6})\d{3,}", r"\1&hellip;", digits.removesuffix(".0"))
+    plain = f"<mn>{shortened}</mn>"
     if not exponent:
         return plain, _ATOM
     power = f"<msup><mn>10</mn><mn>{str(int(exponent)).replace('-', '&minus;')}</mn></msup>"

@@ -90,6 +90,8 @@ def _navigation(families: Families, links: Mapping[str, str], current: OpSchema)
     for family, members in families.items():
         parts.append(f'<a class="family" href="../index.html#{family}">{family_title(family)}</a>')
         for schema in members if family == current.family else ():
+            if schema.gradient_of and schema is not current:
+                continue
             mark = ' aria-current="page"' if schema is current else ""
             parts.append(f'<a href="{links[schema.name]}"{mark}>{plain(schema.name)}</a>')
     return '<nav aria-label="Operators">' + "\n".join(parts) + "</nav>"

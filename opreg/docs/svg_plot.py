@@ -50,25 +50,30 @@ def _thinned(x: Array, y: Array) -> list[int]:
     return sorted(kept)
 
 
-def _curve(axes: _Axes, curve: Curve, kind: str, with_dots: bool) -> str:
+def _line(axes: _Axes, curve: Curve, kind: str) -> str:
     x, y, moves = axes.x(curve.x), axes.y(curve.y), []
     for run in np.ma.clump_unmasked(np.ma.masked_invalid(y)):
         moves.append("M" + " ".join(f"{x[run][i]:.1f},{y[run][i]:.1f}" for i in _thinned(x[run], y[run])))
+    return f'<g class="{kind}"><path d="{"".join(moves)}"/></g>'
+
+
+def _dots(axes: _Axes, curve: Curve, kind: str) -> str:
     dots = [
         f'<circle class="{"closed" if is_closed else "open"}" cx="{axes.x(at):.1f}" cy="{axes.y(value):.1f}" r="3.5"/>'
-        for at, value, is_closed in (curve.dots() if with_dots else ())
+        for at, value, is_closed in curve.dots()
     ]
-    return f'<g class="{kind}"><path d="{"".join(moves)}"/>{"".join(dots)}</g>'
+    return f'<g class="{kind}">{"".join(dots)}</g>'
 
 
-def _lines(axes: _Axes, kind: str, xs: Sequence[float], ys: Sequence[float]) -> str:
+def _rules(axes: _Axes, kind: str, xs: Sequence[float], ys: Sequence[float]) -> str:
     moves = [f"M{axes.x(x):.1f},0v{axes.height}" for x in xs] + [f"M0,{axes.y(y):.1f}h{axes.width}" for y in ys]
     return f'<path class="{kind}" d="{"".join(moves)}"/>'
 
 
 def _body(axes: _Axes, curves: Sequence[Curve], with_dots: bool) -> str:
-    drawn = [_curve(axes, curve, kind, with_dots) for curve, kind in zip(curves, _KINDS)]
-    return _lines(axes, "axis", [0], [0]) + "".join(reversed(drawn))
+    pairs = list(zip(curves, _KINDS))[::-1]
+    drawn = [_line(axes, *pair) for pair in pairs] + [_dots(axes, *pair) for pair in pairs if with_dots]
+    return _rules(axes, "axis", [0], [0]) + "".join(drawn)
 
 
 def _tick_text(value: float) -> str:
@@ -87,6 +92,6 @@ def plot(curves: Sequence[Curve], span: Span, label: str) -> str:
     labels += [f'<text x="-8" y="{axes.y(y) + 4:.1f}" text-anchor="end">{_tick_text(y)}</text>' for y in ys]
     return (
         f'<svg class="plot" viewBox="-42 -8 454 282" role="img" aria-label="A plot of {escape(label)}">'
-        f'<svg width="400" height="250">{_lines(axes, "grid", xs, ys)}{_body(axes, curves, True)}</svg>'
+        f'<svg width="400" height="250">{_rules(axes, "grid", xs, ys)}{_body(axes, curves, True)}</svg>'
         f"{''.join(labels)}</svg>"
     )

@@ -95,6 +95,7 @@ def _empty_graph(name: str, direction: str) -> pydot.Dot:
     if direction not in DIRECTIONS:
         raise OpregError(f"rankdir must be one of {', '.join(DIRECTIONS)}, found {direction!r}")
     layout: dict[str, Any] = {"rankdir": direction, "ranksep": 0.25, "nodesep": 0.2, "pad": 0.15, "fontname": _FONT}
+    layout["newrank"] = "true"  # The older ranking treats a cluster as one node, and then draws edges backwards.
     graph = pydot.Dot(f'"{_identifier(name) or "net"}"', **layout)
     graph.set_node_defaults(shape="box", fontname=_FONT, fontsize=11, width=0, height=0, margin='"0.13,0.07"')
     graph.set_edge_defaults(color=f'"{_MUTED}"', arrowsize=0.6)
@@ -116,7 +117,7 @@ def net_graph(
     for number, group in enumerate(fused_groups(shapes) if shapes else likely_groups(ops)):
         label, style = ("fused", '"rounded,filled"') if shapes else ("fusable", '"rounded,filled,dashed"')
         looks = {"fontsize": 10, "fontcolor": f'"{_GROUP[0]}"', "labeljust": "l", **_colours(_GROUP)}
-        cluster = pydot.Cluster(f"fused_{number}", label=label, style=style, **looks)
+        cluster = pydot.Subgraph(f"cluster_fused_{number}", label=label, style=style, **looks)
         graph.add_subgraph(cluster)
         homes |= dict.fromkeys(group, cluster)
 

@@ -34,6 +34,12 @@ def definition_text(op: OperatorDef) -> str:
     return f"{call_text(op.type, op.input, arguments_of(op))} -> {', '.join(op.output)}"
 
 
+def required_arguments(schema: OpSchema) -> dict[str, Any]:
+    """The example's values, or else a guess."""
+    stated = schema.example.args if schema.example else {}
+    return {arg.name: stated.get(arg.name, (*arg.choices, 1)[0]) for arg in schema.args if arg.required}
+
+
 def _typical_count(ports: Sequence[Port]) -> int:
     return sum(2 if port.variadic else 1 for port in ports if not port.optional)
 
@@ -41,12 +47,10 @@ def _typical_count(ports: Sequence[Port]) -> int:
 def _candidates(schema: OpSchema) -> list[OperatorDef]:
     """The plainest definition, then the example's, for makers that need more than defaults."""
     example = schema.example
-    args = example.args if example else {}
-    required = {arg.name: args.get(arg.name, (*arg.choices, 1)[0]) for arg in schema.args if arg.required}
-    choices = [(_typical_count(schema.inputs), _typical_count(schema.outputs), required)]
+    choices = [(_typical_count(schema.inputs), _typical_count(schema.outputs), required_arguments(schema))]
     if example:
         outputs = max(len(in_order(schema.outputs, example.outputs)), schema.min_output)
-        choices.append((len(in_order(schema.inputs, example.inputs)), outputs, dict(args)))
+        choices.append((len(in_order(schema.inputs, example.inputs)), outputs, dict(example.args)))
     return [
         make_op(schema.name, blob_names(schema.inputs, inputs), blob_names(schema.outputs, outputs), **given)
         for inputs, outputs, given in choices

@@ -49,7 +49,7 @@ def port_text(port: Port) -> str:
 
 def dtypes_text(names: Sequence[str]) -> str:
     """Whole groups go by the words that schemas use for them."""
-    left, words = list(names), []
+    left, words = list(names), list[str]()
     for word, group in (("any", dtypes.ALL), ("float", dtypes.FLOATS), ("integer", dtypes.INTEGERS)):
         if set(group) <= set(left):
             left, words = [name for name in left if name not in group], [*words, word]
@@ -104,9 +104,9 @@ def arg_rule(arg: Arg) -> str:
     return "; ".join(rule for rule in rules if isinstance(rule, str))
 
 
-def _arg_entry(arg: Arg) -> list[str]:
+def arg_summary(arg: Arg) -> str:
     default = ("" if arg.default is None else "default ") + arg_default(arg)
-    return _entry(f"{arg.name} ({'; '.join(filter(None, [arg.type, default, arg_rule(arg)]))})", arg.description)
+    return "; ".join(filter(None, [arg.type, default, arg_rule(arg)]))
 
 
 def _entry(label: str, text: str) -> list[str]:
@@ -127,7 +127,8 @@ def describe(schema: OpSchema, gradient: Sequence[str] = ()) -> str:
         lines += _section("Formula", written + textwrap.wrap(fold_text(schema), _WIDTH))
     for title, ports in (("Inputs", schema.inputs), ("Outputs", schema.outputs)):
         lines += _section(title, (line for port in ports for line in _entry(port_label(port), port_text(port))))
-    lines += _section("Arguments", (line for arg in schema.args for line in _arg_entry(arg)))
+    entries = [_entry(f"{arg.name} ({arg_summary(arg)})", arg.description) for arg in schema.args]
+    lines += _section("Arguments", (line for entry in entries for line in entry))
     lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema)}"]
     lines += [f"ONNX: {schema.onnx}"] if schema.onnx else []
     lines += _section("Gradient", gradient)

@@ -1,0 +1,1 @@
+"""Generated stubs, which only editors and type checkers read."""

@@ -40,8 +40,8 @@ class Plan:
         if mode == "never":
             return
         groups = form_groups(program.steps, kept)
-        if self.dropped and (steps := recompute_cheap_values(program, [group.steps for group in groups], kept)):
-            groups = form_groups(steps, kept)
+        if self.dropped and (renewed := recompute_cheap_values(program, [group.steps for group in groups], kept)):
+            groups = [group for steps in renewed for group in form_groups(steps, kept)]
         program.steps, patience = fuse(groups, program.buffers, kept, runs, math.inf if mode == "always" else budget)
         self.patience = max(patience, 3 * runs)  # Planning again is not free either.
 

@@ -35,8 +35,8 @@ def hoist_checks(program: Program) -> None:
     program.steps.sort(key=lambda s: not (isinstance(s.work, HostCall) and s.work.is_check and fed.issuperset(s.reads)))
 
 
-def recompute_cheap_values(program: Program, groups: list[list[Step]], kept: set[int]) -> list[Step] | None:
-    """The steps with a cheap value made again in each later group that reads it; `None` if there is no such value.
+def recompute_cheap_values(program: Program, groups: list[list[Step]], kept: set[int]) -> list[list[Step]]:
+    """The groups, with a cheap value made again in each later one that reads it; empty if there is no such value.
 
     It must come from at most one large tensor that stays in memory anyway, so that no more is read than before.
     """
@@ -51,16 +51,19 @@ def recompute_cheap_values(program: Program, groups: list[list[Step]], kept: set
             for position, buffer in enumerate(step.reads):
                 if buffer in makers and not _reads_each_once(step, position, makers[buffer][0]):
                     del makers[buffer]
-    steps, changed = [], False
+    renewed: list[list[Step]] = [[] for _ in groups]
+    copies: dict[tuple[int, int], int] = {}  # by group and original buffer
     for number, group in enumerate(groups):
-        again: dict[int, int] = {}
         for step in group:
             for buffer in step.reads:
-                if buffer in makers and makers[buffer][1] != number and buffer not in again:
-                    again[buffer], changed = program.add_buffer(program.buffers[buffer]), True
-                    steps.append(makers[buffer][0]._replace(writes=(again[buffer],)))
-            steps.append(step._replace(reads=tuple(again.get(b, b) for b in step.reads)) if again else step)
-    return drop_dead_steps(steps, kept) if changed else None
+                if buffer in makers and makers[buffer][1] != number and (number, buffer) not in copies:
+                    copies[number, buffer] = program.add_buffer(program.buffers[buffer])
+                    renewed[number].append(makers[buffer][0]._replace(writes=(copies[number, buffer],)))
+            renewed[number].append(step._replace(reads=tuple([copies.get((number, b), b) for b in step.reads])))
+    if not copies:
+        return []
+    unread = makers.keys() - {buffer for group in renewed for step in group for buffer in step.reads}
+    return [[step for step in group if unread.isdisjoint(step.writes)] for group in renewed]
 
 
 def _is_cheap(step: Step, lasting: set[int]) -> bool:

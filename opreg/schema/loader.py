@@ -30,7 +30,7 @@ _PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "decides_shape",
 _DTYPE_GROUPS = {"float": dtypes.FLOATS, "integer": dtypes.INTEGERS, "any": dtypes.ALL}
 # Keywords of CreateOperator and of `net.Op(...)`, which could never reach the operator as arguments.
 _RESERVED_ARGS = ("name", "engine", "arg", "device_option", "control_input", "inputs", "outputs", "debug_info")
-_ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or come last.", choices=("NCHW", "NHWC"))
+ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or come last.", choices=("NCHW", "NHWC"))
 # Only built-in formulas may name these: the largest finite number, and how many elements a reduction joins.
 INTERNAL_NAMES = ("largest", "count")
 
@@ -80,7 +80,7 @@ def _declared(
     numeric = _numeric(arguments) + (list(INTERNAL_NAMES) if builtin else [])
     inputs, outputs = _ports(fields["inputs"], numeric), _ports(fields["outputs"], numeric)
     if any(port.per_channel for port in inputs):
-        arguments = arguments | {"order": _ORDER}
+        arguments = arguments | {"order": ORDER}
     has_formula = "formula" in fields
     family = forward.family if forward else "activation" if has_formula else "utility"
     schema = OpSchema(

@@ -1,0 +1,86 @@
+"""An operator as an `nn.Module`, whose per-channel inputs, and any arguments asked for, are learned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from opreg import registry
+from opreg.custom.learned import with_learned_arguments
+from opreg.errors import OpregError
+from opreg.schema.model import OpSchema, Port
+from opreg.torch.functions import bind
+
+
+def _is_learned(port: Port) -> bool:
+    return (port.per_channel or port.scalar) and not port.variadic and (port.initial is not None or not port.optional)
+
+
+def _schema(op_type: str, learn: Sequence[str]) -> OpSchema:
+    return with_learned_arguments(registry.schema(op_type), learn) if learn else registry.schema(op_type)
+
+
+class Operator(torch.nn.Module):
+    """Parameters have their inputs' names. `forward` takes the other inputs, in order."""
+
+    def __init__(self, op_type: str, channels: tuple[int, ...], learn: tuple[str, ...], given: dict[str, Any]) -> None:
+        super().__init__()
+        schema = _schema(op_type, learn)
+        self._op_type, self._learn, self._channels = op_type, learn, channels
+        self._learned = [(index, port.name) for index, port in enumerate(schema.inputs) if _is_learned(port)]
+        self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
+        self._bound = bind(schema.name, given)
+        for index, name in self._learned:
+            if self._initial[name] is None:
+                raise OpregError(f"{op_type}: its schema has no `initial` for {name}; pass one, as in {name}=1.0")
+            if hasattr(self, name):
+                raise OpregError(f"{op_type}: a parameter cannot be called {name!r}, which every nn.Module has")
+            shape = (1,) if schema.inputs[index].scalar else channels
+            self.register_parameter(name, torch.nn.Parameter(torch.empty(shape)))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for name, value in self._initial.items():
+            parameter = getattr(self, name)
+            try:
+                with torch.no_grad():
+                    parameter.copy_(torch.as_tensor(value, dtype=parameter.dtype))
+            except (TypeError, ValueError, RuntimeError):
+                raise OpregError(
+                    f"{self._op_type}: {name} must start as a number, or as values of shape {tuple(parameter.shape)}"
+                ) from None
+
+    def forward(self, x: torch.Tensor, *others: Any, **args: Any) -> Any:
+        inputs = [x, *others]
+        for index, name in self._learned:
+            parameter = getattr(self, name)
+            # Under autocast the data are 16-bit and the parameters are not.
+            is_castable = isinstance(x, torch.Tensor) and x.is_floating_point()
+            inputs.insert(index, parameter.to(x.dtype) if is_castable else parameter)
+        return self._bound(*inputs, **args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        _schema(self._op_type, self._learn)  # Another process has yet to derive the operator.
+
+    def extra_repr(self) -> str:
+        parts = [self._op_type, *(f"{name}={value!r}" for name, value in self._bound.args.items())]
+        return ", ".join(parts + [f"{name}: {list(each.shape)}" for name, each in self.named_parameters()])
+
+
+def module(op_type: str, /, channels: int | Sequence[int] = 1, learn: str | Sequence[str] = (), **args: Any) -> Any:
+    """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
+
+    `learn` names float arguments of a pointwise formula to learn in the same way. A keyword gives an argument's
+    value, or a parameter's first one.
+    """
+    sizes = tuple(channels) if isinstance(channels, Sequence) else (channels,)
+    if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+        raise OpregError(f"channels must be a positive whole number, or a tuple of them; found {channels!r}")
+    made = Operator(op_type, tuple(map(int, sizes)), (learn,) if isinstance(learn, str) else tuple(learn), args)
+    if sizes != (1,) and not list(made.parameters()):
+        raise OpregError(f"{op_type} has no per-channel input; to learn an argument for each channel, name it in learn")
+    return made

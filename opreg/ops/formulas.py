@@ -98,7 +98,7 @@ def _specialised(
     compute = dtypes.compute_type(dtype)
     known = numeric_leaves({"largest": _LARGEST[compute], **layout.constants, **op.args})
     known = {leaf: value for leaf, value in known.items() if leaf not in views}
-    values = rewrite(form.values, lambda n: node("stored", *n.args, value=dtype) if n.op == "stored" else None)
+    values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else None)
     values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
     divisor = 1.0
     if is_mean and values[0].op == "div" and values[0].args[1] is var("count"):
@@ -128,6 +128,12 @@ def _with_plain_powers(values: Sequence[Node], known: dict[Node, float]) -> list
         return None
 
     return rewrite(values, plain)
+
+
+def _as_stored(value: Node, dtype: str) -> Node:
+    # An argument reaches 16-bit data by way of float32, and rounding twice can differ from rounding once.
+    is_narrow = dtypes.compute_type(dtype) == "float32" != dtype
+    return node("stored", node("stored", value, value="float32") if is_narrow else value, value=dtype)
 
 
 def _scalar(b: Builder, value: float) -> Node:

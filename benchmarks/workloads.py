@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Row:
             found["slope"] = normal(self.shape[1], scale=0.25)
         if self.kind == "mlp":
             found["label"] = rng.integers(MLP_WIDTHS[-1], size=MLP_BATCH)
-            for layer, (given, made) in enumerate(zip(MLP_WIDTHS, MLP_WIDTHS[1:])):
+            for layer, (given, made) in enumerate(pairwise(MLP_WIDTHS)):
                 found |= {f"w{layer}": normal(made, given, scale=given**-0.5), f"b{layer}": normal(made, scale=0.1)}
         return found
 

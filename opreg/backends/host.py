@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from functools import partial
 
@@ -16,10 +17,13 @@ from opreg.errors import OpregError
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_pointer_at = ctypes.c_size_t.from_address
+_DATA_FIELD = object.__basicsize__
 
 
 def address(array: Array) -> int:
-    return array.ctypes.data
+    """Of a NumPy array's data. NumPy's C ABI fixes where that pointer lies; `array.ctypes` takes five times as long."""
+    return _pointer_at(id(array) + _DATA_FIELD).value
 
 
 class HostBackend(Backend):

@@ -39,7 +39,7 @@ class Kernel:
     """All that generated code depends on. Sizes, strides and scalars arrive at run time.
 
     `load` leaves index `reads`, and convert to `compute` (float32, float64 or int64); a store converts from it.
-    A write may share its memory with a read of the same layout, so an element is loaded before it is stored.
+    Except in a row kernel, a write may share its memory with a read of the same layout: load before storing.
     """
 
     compute: str

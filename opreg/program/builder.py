@@ -76,6 +76,8 @@ class Builder:
         shape = _broadcast([space, *(tensor.shape for tensor in (*sources, *targets))])
         compute = compute or _compute_type([*sources, *targets])
         by_rows = uses_rows(nodes)
+        if by_rows and {source.buffer for source in sources} & {target.buffer for target in targets}:
+            raise OpregError("a row kernel cannot write to a tensor that it reads")
         views = [tensor.broadcast_to(shape) for tensor in (*sources, *targets)]
         reduced = [target.size != view.size and not by_rows for target, view in zip(targets, views[len(sources) :])]
         if any(is_reduced and not (reduce and target.is_dense) for is_reduced, target in zip(reduced, targets)):

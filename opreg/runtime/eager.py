@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg import dtypes, registry
 from opreg.backends import CPU, backend_for, device_of
-from opreg.backends.base import Array
+from opreg.backends.base import Array, Binder
 from opreg.errors import OpregError
 from opreg.lru import LruCache
 from opreg.program.tensor import Spec
@@ -25,11 +26,17 @@ from opreg.signatures import make_signature
 _ALIGNED_FROM_BYTES = 1 << 15  # Aligning an array takes longer than a kernel on a smaller one.
 
 
+class _Prepared(NamedTuple):
+    binders: Sequence[Binder]
+    allocators: list[Callable[[], Array]]  # for the slots after the inputs
+    results: list[int]
+
+
 class _Plans(threading.local):
     """Binding writes addresses into a plan, so each thread has its own."""
 
     def __init__(self) -> None:
-        self.cache: LruCache[tuple[Plan, list[int]]] = LruCache(256)
+        self.cache: LruCache[_Prepared] = LruCache(256)
 
 
 _plans = _Plans()
@@ -40,10 +47,16 @@ def run_operator(
 ) -> list[Array]:
     """Runs on the device of the inputs. Arguments keep double precision. By default, gives the required outputs."""
     try:
-        arrays = [_dense(value) for value in inputs]
-        # Types are part of the key because 2 == 2.0, and only one of them is a valid axis.
-        described = [(array.shape, array.dtype, device_of(array)) for array in arrays]
-        key = (op_type, output_count, registry.generation, *described, *args.items(), *map(type, args.values()))
+        # Plain loops, since this is most of a small call's time.
+        arrays, parts = [], [op_type, output_count, registry.generation]
+        for value in inputs:
+            is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
+            array = value if is_ready else _dense(value)
+            arrays.append(array)
+            parts += array.shape, array.dtype, CPU if is_ready else device_of(array)
+        for name, value in args.items():
+            parts += name, value, type(value)  # 2 == 2.0, but only one of them is a valid axis.
+        key = tuple(parts)
         try:
             found = _plans.cache.get(key)
         except TypeError:  # A list or an array among the arguments.
@@ -56,11 +69,12 @@ def run_operator(
             found = _plan(signature, arrays)
             if key and not shape_inputs(signature):
                 _plans.cache.put(key, found)
-        plan, results = found
-        arrays += map(_allocate, plan.storage.slots[len(arrays) :])
-        for call in plan.bind(arrays):
-            call()
-        return [arrays[slot] for slot in results]
+        binders, allocators, results = found
+        for allocate in allocators:
+            arrays.append(allocate())
+        for binder in binders:
+            binder(arrays)()
+        return [arrays[results[0]]] if len(results) == 1 else [arrays[slot] for slot in results]
     except OpregError as error:
         raise type(error)(f"{op_type}: {error}") from None
 
@@ -70,20 +84,21 @@ def _dense(value: Any) -> Array:
     return array if is_dense(array) else copy_to(array, device_of(array))
 
 
-def _allocate(spec: Spec) -> Array:
+def _allocator(spec: Spec) -> Callable[[], Array]:
     if spec.device == CPU and spec.nbytes < _ALIGNED_FROM_BYTES:
-        return np.empty(spec.shape, dtypes.numpy_dtype(spec.dtype))
-    return backend_for(spec.device).empty(spec.shape, spec.dtype)
+        return partial(np.empty, spec.shape, dtypes.numpy_dtype(spec.dtype))
+    return partial(backend_for(spec.device).empty, spec.shape, spec.dtype)
 
 
-def _plan(signature: Signature, arrays: Sequence[Array]) -> tuple[Plan, list[int]]:
+def _plan(signature: Signature, arrays: Sequence[Array]) -> _Prepared:
     values = {index: to_host(arrays[index]).copy() for index in shape_inputs(signature)}
     fragment = trace(signature, [spec_of(array) for array in arrays], [""] * len(arrays), values)
     program = Program(list(fragment.buffers), list(fragment.steps))
     program.inputs = {f"in{index}": index for index in range(len(arrays))}
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
-    return plan, list(plan.storage.outputs.values())
+    allocators = [_allocator(spec) for spec in plan.storage.slots[len(arrays) :]]
+    return _Prepared(plan.binders, allocators, list(plan.storage.outputs.values()))
 
 
 def _run_direct(direct: Direct, signature: Signature, arrays: Sequence[Array]) -> list[Array]:

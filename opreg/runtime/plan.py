@@ -60,7 +60,7 @@ class Plan:
         return found
 
     @cached_property
-    def _binders(self) -> list[Binder]:
+    def binders(self) -> list[Binder]:
         return [self.binder(self.steps[batch.start : batch.stop]) for batch in self.batches]
 
     @cached_property
@@ -87,4 +87,4 @@ class Plan:
 
     def bind(self, arrays: Sequence[Array]) -> list[Call]:
         """One call for each batch. They hold while `arrays` and this plan live, and until it is bound again."""
-        return [binder(arrays) for binder in self._binders]
+        return [binder(arrays) for binder in self.binders]

@@ -101,7 +101,7 @@ def test_missing_and_never_written_blobs():
         workspace.FetchBlob("weights")
     with pytest.raises(OpregError, match="never been written"):
         workspace.RunOperatorOnce(core.CreateOperator("Relu", "weights", "y"))
-    with pytest.raises(OpregError, match="does not exist.*Did you mean 'weights'"):
+    with pytest.raises(OpregError, match=r"does not exist.*Did you mean 'weights'"):
         workspace.FetchBlob("wieghts")
 
 
@@ -146,7 +146,7 @@ def test_bad_definitions_are_refused_before_anything_is_written(op_type, inputs,
 def test_all_unknown_operators_are_named_at_once():
     net = core.Net("unknown").Proto()
     net.op.extend(core.CreateOperator(name, "x", "y") for name in ("Relu", "Rellu", "Teleport", "Rellu"))
-    with pytest.raises(OpregError, match="unknown operators 'Rellu', 'Teleport'. Did you mean 'Relu'"):
+    with pytest.raises(OpregError, match=r"unknown operators 'Rellu', 'Teleport'. Did you mean 'Relu'"):
         workspace.CreateNet(net)
 
 

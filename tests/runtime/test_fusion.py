@@ -12,7 +12,7 @@ OTHER = ["Swish", "Gelu", "Softmax", "PRelu", "Sum", "Add", "Sub", "Mul", "Trans
 
 
 def random_net(rng, side):
-    """Blobs are (rows, side, side). It has fan-out, in-place operators, broadcasting, reductions and a backward pass."""
+    """Blobs are (rows, side, side). It has fan-out, in-place operators, broadcasting, reductions and gradients."""
     net, live = core.Net("random"), ["x", "z"]
     for index in range(rng.integers(3, 9)):
         kind, source, name = rng.choice(UNARY + OTHER), str(rng.choice(live[-3:])), f"h{index}"
@@ -118,7 +118,7 @@ def test_a_dropped_blob_is_never_fetched_stale():
             workspace.FetchBlob("h")
         workspace.FeedBlob("h", np.zeros(3, "f"))
         workspace.RunNet(net)
-    with pytest.raises(OpregError, match="no blob 'yy' to keep. Did you mean 'y'"):
+    with pytest.raises(OpregError, match=r"no blob 'yy' to keep. Did you mean 'y'"):
         workspace.CreateNet(net, overwrite=True, keep=["yy"])
 
 

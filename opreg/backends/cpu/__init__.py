@@ -61,7 +61,6 @@ class _Tape:
         for code, word, chunks, threaded in self._entries:
             table += [code.address("kernel"), base + 8 * word, chunks, pool if threaded else 0]
         self._table = (ctypes.c_int64 * (len(table) + 1))(*table)
-        self._buffers = {buffer for _, buffer, _ in self._patches}
         run = runner().run_threaded if any(entry[3] for entry in self._entries) else runner().run
         self._call = partial(run, ctypes.c_void_p(ctypes.addressof(self._table)))
         # The call keeps alive all that its table points to, except the arrays.
@@ -100,12 +99,11 @@ class _Tape:
         return address(partials)
 
     def bind(self, arrays: Sequence[Array]) -> Call:
-        addresses = {buffer: address(arrays[buffer]) for buffer in self._buffers}
         params = self._params
         for word, buffer, offset in self._patches:
-            params[word] = addresses[buffer] + offset
+            params[word] = address(arrays[buffer]) + offset
         for entry, compiled, stored in self._streams:
-            code = compiled(not any(addresses[buffer] % ALIGNMENT for buffer in stored))
+            code = compiled(not any(address(arrays[buffer]) % ALIGNMENT for buffer in stored))
             self._owned.add(code)
             self._table[entry * _ENTRY_WORDS] = code.address("kernel")
         return self._call

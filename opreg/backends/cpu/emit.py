@@ -19,8 +19,8 @@ from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.target import Target
-from opreg.backends.kernel import BROADCAST, STRIDED, Kernel, Read, Write, row_stages
-from opreg.formula.nodes import ROW_REDUCTIONS, Node, walk
+from opreg.backends.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
 
 HEADER_WORDS = 4
 
@@ -67,6 +67,7 @@ class _Emitter:
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
         self.lines: list[Line] = []
+        self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
         self.varying: set[Node] = set()
         for current in kernel.nodes:
@@ -99,6 +100,7 @@ class _Emitter:
                     step = f.param(word + 2 + grid_rank) if operand.inner == STRIDED else None
                     self.lines.append(Line(f, self.target, begin, dtype, step))
                 is_last = f.compare("icmp eq", f.op("add", line.index, 1), sizes[-1])
+                self.sources = {found: self.lines[found.value] for found in kernel.nodes if found.op == "load"}
                 self._line(f.select(is_last, last_length, length))
             plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
         if self.streaming:
@@ -120,11 +122,15 @@ class _Emitter:
 
     def _line(self, length: Value) -> None:
         f, kernel = self.f, self.kernel
-        for stage in row_stages(kernel):
-            totals = self._pass(length, [], [(found.op.removeprefix("row_"), found.args[0]) for found in stage])
+        stages, saved = row_stages(kernel), self._worth_saving()
+        for stage in stages:
+            stores = [(kernel.writes[0]._replace(value=saved), self.lines[-1])] if saved and stage is stages[-1] else []
+            totals = self._pass(length, stores, [(found.op.removeprefix("row_"), found.args[0]) for found in stage])
             for found, total in zip(stage, totals):
                 value = total if element_of(total) == "i64" else resize_float(f, total, self.arithmetic.element)
                 self.fixed[found] = f.shuffle(value, [0] * self.lanes)
+        if saved:
+            self.sources[saved] = self.lines[-1]
         writes = list(zip(kernel.writes, self.lines[len(kernel.reads) :]))
         reduced = [(write, line) for write, line in writes if write.inner == BROADCAST and write.reduce]
         moving = [(write, line) for write, line in writes if write.inner != BROADCAST]
@@ -137,21 +143,37 @@ class _Emitter:
                 self._fix([write.value])
                 line.store(i64(0), narrow(f, self.target, f.shuffle(self.fixed[write.value], [0]), write.dtype))
 
+    def _worth_saving(self) -> Node | None:
+        """A costly value, such as Softmax's exponential, that the last reduction can leave in the output row."""
+        kernel, stages = self.kernel, row_stages(self.kernel)
+        if not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
+            return None
+
+        def cost(roots: Sequence[Node], saved: Node | None = None) -> set[Node]:
+            return self.varying.intersection(walk(roots, lambda found: found is saved or found not in self.varying))
+
+        result = [kernel.writes[0].value]
+        shared = cost([found.args[0] for found in stages[-1]]) & cost(result)
+        best = min(
+            (found for found in kernel.nodes if found in shared), key=lambda n: len(cost(result, n)), default=None
+        )
+        return best if best and best.op not in CONDITIONS and len(cost(result, best)) + 8 < len(cost(result)) else None
+
     def _fix(self, roots: Sequence[Node]) -> list[Node]:
         """Emit what `roots` need that is the same all along the line, and list the rest."""
-        needed = walk(roots, self.fixed.__contains__)
+        needed = walk(roots, lambda found: found in self.fixed or found in self.sources)
         for current in needed:
             if current in self.varying or current in self.fixed:
                 continue
             if current.op == "load":
-                one = self._widened(current, self.lines[current.value].load(i64(0), 1))
+                one = self._widened(current, self.sources[current].load(i64(0), 1))
                 self.fixed[current] = self.f.shuffle(one, [0] * self.lanes)
             else:
                 self.fixed[current] = self.arithmetic.emit(current, [self.fixed[arg] for arg in current.args])
         return [current for current in needed if current in self.varying]
 
     def _widened(self, load: Node, raw: Value) -> Value:
-        return widen(self.f, self.target, raw, self.kernel.reads[load.value].dtype, self.arithmetic.element)
+        return widen(self.f, self.target, raw, self.sources[load].dtype, self.arithmetic.element)
 
     def _pass(
         self, length: Value, stores: Sequence[tuple[Write, Line]], reductions: Sequence[tuple[str, Node]]
@@ -208,20 +230,18 @@ class _Emitter:
     def _compute(self, body: Sequence[Node], places: Sequence[Value], part: Part | None) -> list[dict[Node, Value]]:
         """The values at each place, interleaved so that their latencies overlap."""
         computed = [dict(self.fixed) for _ in places]
-        loads = [current for current in body if current.op == "load"]
+        loads = [current for current in body if current in self.sources]
         if part is not None:  # One branch serves all the loads of a vector that may be partial.
-            raw = self._whole_or_part(
-                part, lambda p: [self.lines[n.value].load(places[0], self.lanes, p) for n in loads]
-            )
+            raw = self._whole_or_part(part, lambda p: [self.sources[n].load(places[0], self.lanes, p) for n in loads])
             computed[0] |= {load: self._widened(load, value) for load, value in zip(loads, raw)}
         for current in body:
             for place, values in zip(places, computed):
                 if current.op == "column":
                     values[current] = self._column(place)
-                elif current.op != "load":
+                elif current not in self.sources:
                     values[current] = self.arithmetic.emit(current, [values[arg] for arg in current.args])
                 elif part is None:
-                    values[current] = self._widened(current, self.lines[current.value].load(place, self.lanes))
+                    values[current] = self._widened(current, self.sources[current].load(place, self.lanes))
         return computed
 
     def _column(self, place: Value) -> Value:

@@ -252,7 +252,13 @@ Softplus:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: max(X, 0) + log1p(exp(-abs(X)))
+  formula: |
+    # log1p(e) is 2 * atanh(s). With s at most 1/3, six terms of its series do for float32, and are quicker.
+    e = exp(-abs(X))
+    s = e / (2 + e)
+    q = s * s
+    series = fma(q * q, fma(q * q, fma(q, 2 / 13, 2 / 11), fma(q, 2 / 9, 2 / 7)), fma(q, 2 / 5, 2 / 3))
+    max(X, 0) + (log1p(e) if largest > 4e38 else fma(s, fma(q, series, -e), e))
   gradient:
     X: dY * -expm1(-Y)
   onnx: Softplus
@@ -264,7 +270,13 @@ LogSigmoid:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: min(X, 0) - log1p(exp(-abs(X)))
+  formula: |
+    # The series is Softplus's.
+    e = exp(-abs(X))
+    s = e / (2 + e)
+    q = s * s
+    series = fma(q * q, fma(q * q, fma(q, 2 / 13, 2 / 11), fma(q, 2 / 9, 2 / 7)), fma(q, 2 / 5, 2 / 3))
+    min(X, 0) - (log1p(e) if largest > 4e38 else fma(s, fma(q, series, -e), e))
   gradient:
     X: dY * -expm1(Y)
   example: {inputs: {X: [-100, -1.0986123, 0]}, outputs: {Y: [-100, -1.3862944, -0.6931472]}}
@@ -925,6 +937,16 @@ StopGradient:
   gradient: none
   onnx: Identity
   example: {inputs: {X: [1, 2]}, outputs: {Y: [1, 2]}}
+
+ZerosLike:
+  doc: Zeros in the shape and type of a tensor. It stands in for a gradient that does not reach an output.
+  family: fill
+  inputs:
+    Like: {doc: Only its shape and type matter., any_device: true}
+  outputs: {Y: The zeros.}
+  dtypes: any
+  gradient: none
+  example: {inputs: {Like: [1, 2]}, outputs: {Y: [0, 0]}}
 
 Cast:
   doc: >

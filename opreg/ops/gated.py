@@ -15,7 +15,7 @@ from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import Shape, normalize_axis
 
 # Up to here each member of a pool is an operand of its own, since rows so short would leave vectors half empty.
-_MAX_UNROLLED_POOL = 8
+_MAX_UNROLLED_POOL = 16
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:

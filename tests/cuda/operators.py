@@ -11,7 +11,10 @@ from opreg import core, dtypes, registry, workspace
 from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
 from opreg.backends.kernel import Access, dense_strides
+from opreg.errors import GradientError
+from opreg.inspection.samples import in_order
 from opreg.proto import caffe2_pb2
+from opreg.schema.model import ports_for
 from tests.cuda import fake_cupy
 from tests.cuda.cases import on_device
 
@@ -26,7 +29,7 @@ class Job(NamedTuple):
     inputs: list
     args: dict
     output_count: int
-    expected: dict  # by the output's position
+    expected: list
 
     def __str__(self):
         return f"{self.type} on {self.dtype}"
@@ -37,20 +40,13 @@ def _type_of(port, dtype):
 
 
 def _example(schema, dtype):
-    example, inputs, expected = schema.example, [], []
-    for port in schema.inputs:
-        if port.name in example.inputs:
-            given = example.inputs[port.name] if port.variadic else [example.inputs[port.name]]
-            is_shape = port.decides_shape and port.dtypes is None and example.args.get("input_as_shape")
-            kind = dtypes.numpy_dtype("int64" if is_shape else _type_of(port, dtype))
-            inputs.append((port.variadic, [np.array(values).astype(kind) for values in given]))
-    arrays = [each[0] for variadic, each in inputs if not variadic]
-    arrays += [array for group in zip(*(each for variadic, each in inputs if variadic)) for array in group]
-    for port in schema.outputs:
-        values = example.outputs.get(port.name)
-        expected += values if port.variadic and values else [values]
-    known = {position: values for position, values in enumerate(expected) if values is not None}
-    return Job(schema.name, dtype, arrays, dict(example.args), max(schema.min_output, max(known, default=0) + 1), known)
+    given, arrays = in_order(schema.inputs, schema.example.inputs), []
+    for port, values in zip(ports_for(schema.inputs, len(given)), map(np.array, given)):
+        is_index = values.dtype.kind == "i" and "int32" in (port.dtypes or ())
+        is_shape = port.decides_shape and schema.example.args.get("input_as_shape")
+        arrays.append(values.astype(dtypes.numpy_dtype("int32" if is_index or is_shape else _type_of(port, dtype))))
+    expected = in_order(schema.outputs, schema.example.outputs)
+    return Job(schema.name, dtype, arrays, dict(schema.example.args), max(schema.min_output, len(expected)), expected)
 
 
 def _generated(schema, dtype):
@@ -63,7 +59,7 @@ def _generated(schema, dtype):
             values[0, 0, len(_SPECIAL)] = np.int64(2**63 - 1).view("d")  # the NaN that a GPU's arithmetic gives
         if not port.optional:
             arrays.append(values.astype(dtypes.numpy_dtype(_type_of(port, dtype))))
-    return Job(schema.name, dtype, arrays, dict(schema.example.args if schema.example else {}), schema.min_output, {})
+    return Job(schema.name, dtype, arrays, dict(schema.example.args if schema.example else {}), schema.min_output, [])
 
 
 def has_kernels(schema):
@@ -72,7 +68,8 @@ def has_kernels(schema):
 
 @cache
 def jobs():
-    found = []
+    # Cast's example gives integers, which have no gradient.
+    found = [_generated(registry.schema("Cast"), dtype)._replace(args={}) for dtype in dtypes.FLOATS]
     for schema in filter(has_kernels, registry.schemas()):
         floats = [dtype for dtype in dtypes.FLOATS if dtype in schema.dtypes]
         integers = [dtype for dtype in ("int32", "int64", "bool") if dtype in schema.dtypes]
@@ -93,6 +90,21 @@ def _feed(name, values, shift):
     return workspace.FeedBlob(name, view, copy=False)
 
 
+def _differentiate(net, outputs, inputs):
+    """Gives the inputs' gradients, from all the outputs or, if that is refused, from the first."""
+    (shapes, types), seeds = workspace.InferShapesAndTypes([net]), {}
+    for name in outputs:
+        if (dtype := dtypes.from_data_type(types[name])) in dtypes.FLOATS:
+            seeds[name] = f"{name}_seed"
+            values = np.random.default_rng(1).uniform(0.5, 2, shapes[name])
+            workspace.FeedBlob(seeds[name], values.astype(dtypes.numpy_dtype(dtype)))
+    try:
+        found = net.AddGradientOperators(seeds) if seeds else {}
+    except GradientError:
+        found = net.AddGradientOperators(dict(list(seeds.items())[:1]))
+    return [str(found[name]) for name in inputs if name in found]
+
+
 def build(job, device, shift=0):
     """Feeds a fresh workspace, and gives the net and the blobs that hold its outputs and gradients.
 
@@ -106,12 +118,9 @@ def build(job, device, shift=0):
             _feed(name, values, shift)
         getattr(net, job.type)(inputs, outputs, **job.args)
         if job.dtype in dtypes.FLOATS and inputs and registry.has_gradient(job.type):
-            shapes, types = workspace.InferShapesAndTypes([net])
-            if (dtype := dtypes.from_data_type(types["y0"])) in dtypes.FLOATS:
-                seed = np.random.default_rng(1).uniform(0.5, 2, shapes["y0"])
-                workspace.FeedBlob("seed", seed.astype(dtypes.numpy_dtype(dtype)))
-                found = net.AddGradientOperators({"y0": "seed"})
-                gradients = [found[name] for name in inputs if name in found]
+            gradients = _differentiate(net, outputs, inputs)
+            if f"{job.type}GradientGradient" in registry.names():  # written by hand
+                gradients += _differentiate(net, gradients, [*inputs, "y0_seed"])
     return net, outputs + gradients
 
 

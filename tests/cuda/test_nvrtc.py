@@ -1,5 +1,7 @@
 """NVRTC compiles the kernels, which takes no GPU."""
 
+import itertools
+import os
 import re
 import subprocess
 import sys
@@ -9,7 +11,7 @@ import pytest
 from opreg.backends.cuda import kernel_source, nvrtc
 from opreg.backends.cuda.emit import complete_source, emit
 from opreg.backends.cuda.schedule import schedule
-from opreg.dtypes import ITEMSIZE
+from opreg.dtypes import FLOATS, ITEMSIZE
 from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from tests.backends.launches import X, Y, launch, leaky, product_and_sum
@@ -56,12 +58,15 @@ def test_every_layout_compiles_well(target):
     check_compiles_well({step.variant: name for name, case in chosen.items() for step in schedule(case).steps}, target)
 
 
-@pytest.mark.parametrize(
-    "dtypes", [["float16"], ["bfloat16"], ["float32", "int32", "int64", "bool"], ["float64"]], ids=str
-)
-@pytest.mark.parametrize("target", TARGETS)
-def test_every_registered_kernel_compiles_well(target, dtypes):
-    chosen = [(launch, job) for launch, job in registered_launches() if job.dtype in dtypes]
+# By default each kernel is compiled once, and each operator for both targets. Every pair takes twice as long.
+PAIRS = [("sm_75", "float16"), ("sm_75", "float32"), ("sm_90", "bfloat16"), ("sm_90", "float64")]
+if os.environ.get("OPREG_TEST_ALL_TARGETS"):
+    PAIRS = list(itertools.product(TARGETS, FLOATS))
+
+
+@pytest.mark.parametrize(("target", "dtype"), PAIRS)
+def test_every_registered_kernel_compiles_well(target, dtype):
+    chosen = [(launch, job) for launch, job in registered_launches() if job.dtype == dtype or job.dtype not in FLOATS]
     check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).steps}, target)
 
 

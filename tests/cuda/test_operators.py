@@ -14,17 +14,19 @@ TOLERANCE = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 1e-1
 
 
 def test_every_operator_is_enrolled():
-    enrolled = {op.type for job in jobs() for op in build(job, CPU)[0].Proto().op}
-    elsewhere = {"CopyCPUToGPU", "CopyGPUToCPU", "CreateMutex"}  # in test_placement.py
+    of_one_type = [job for job in jobs() if job.dtype not in ("float16", "bfloat16", "float64")]
+    enrolled = {op.type for job in of_one_type for op in build(job, CPU)[0].Proto().op}
+    elsewhere = {"Allreduce", "Broadcast", "CopyCPUToGPU", "CopyGPUToCPU", "CreateMutex"}  # in test_placement.py
     wanted = {each.name for each in registry.schemas() if has_kernels(each) and "cuda" in registry.devices(each.name)}
-    assert not wanted - enrolled - elsewhere, "give these operators an example in their schema"
+    missing = sorted(wanted - enrolled - elsewhere)
+    assert not missing, f"no example in a schema reaches {missing}"
 
 
 def check(job):
     found, tolerance = results(job, CUDA), TOLERANCE.get(job.dtype, 0)
-    for position, values in job.expected.items():
+    for ours, values in zip(found, job.expected):
         rough = max(4 * tolerance, 1e-5)  # Examples have few digits, and 16-bit types round their inputs.
-        np.testing.assert_allclose(found[position].astype("d"), np.array(values, "d"), rough, rough)
+        np.testing.assert_allclose(ours.astype("d"), np.array(values, "d"), rough, rough)
     if registry.schema(job.type).family == "activation" and job.inputs and found[0].shape == job.inputs[0].shape:
         assert np.isnan(found[0][np.isnan(job.inputs[0])]).all()
     assert [each.tobytes() for each in results(job, CUDA, shift=1)] == [each.tobytes() for each in found]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opreg import OpregError, core, functional, workspace
+from opreg import OpregError, core, functional, mpi, workspace
 from opreg.backends import CPU as HOST
 from opreg.backends import device_of
 from opreg.digits import load_digits
@@ -161,6 +161,20 @@ def test_a_net_runs_on_the_current_stream_and_waits_for_nothing(fake):
     with fake.Stream() as stream:
         workspace.RunNet(net)
     assert set(fake.log) == {("launch", stream), ("matmul", stream), ("upload", stream)}
+
+
+@pytest.mark.parametrize("op_type", ["Allreduce", "Broadcast"])
+def test_collectives_take_and_give_gpu_blobs(cupy, monkeypatch, op_type):
+    def double(vector, *_):
+        vector *= 2
+
+    monkeypatch.setattr(mpi, "job", lambda: SimpleNamespace(sum_in_place=double, broadcast_in_place=double))
+    with core.DeviceScope(GPU):
+        workspace.FeedBlob("a", X)
+        workspace.FeedBlob("b", X[0])
+        workspace.RunOperatorOnce(core.CreateOperator(op_type, ["a", "b"], ["a", "b"]))
+    assert (where("a"), where("b")) == (0, 0)
+    assert [each.tolist() for each in workspace.FetchBlobs(["a", "b"])] == [(2 * X).tolist(), (2 * X[0]).tolist()]
 
 
 def placed(name):

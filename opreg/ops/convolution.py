@@ -101,7 +101,8 @@ class _Convolution:
         (inner, step), (outer, leading) = (places, features) if self.is_nchw else (features, places)
         if step != 1 or (outer > 1 and leading < inner):
             return None
-        return grouped.strided(*zip(axes[0], features, places))
+        shape, strides = zip(axes[0], features, places)
+        return grouped.strided(shape, strides)
 
     def gathered(self, grouped: Tensor) -> Tensor:
         """A grouped view as matrices, by way of a copy if need be."""

@@ -126,11 +126,18 @@ def _lrn_scale(b: Builder, op: Signature, data: Tensor) -> Node:
     return b.scalar(op.args["bias"]) + b.scalar(op.args["alpha"] / op.args["size"]) * squares
 
 
+def _damping(b: Builder, op: Signature, scale: Node) -> Node:
+    if op.args["beta"] != 0.75:
+        return scale ** b.scalar(-op.args["beta"])
+    root = node("sqrt", scale)  # Nearly every net has this exponent, and two roots are much quicker than a power.
+    return 1 / (root * node("sqrt", root))
+
+
 @lowering("LRN")
 def lrn(b: Builder, op: Signature, x: Tensor) -> list[Tensor]:
     data = _around_channels(op, x)
     scale = _lrn_scale(b, op, data)
-    values = [b.load(data) * scale ** b.scalar(-op.args["beta"]), scale][: op.output_count]
+    values = [b.load(data) * _damping(b, op, scale), scale][: op.output_count]
     outputs = [b.new(data.shape, x.dtype) for _ in values]
     b.write(*zip(outputs, values))
     return [output.reshape(*x.shape) for output in outputs]
@@ -143,7 +150,7 @@ def lrn_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) ->
     data, dy = _around_channels(op, x), _around_channels(op, dy)
     scale = _lrn_scale(b, op, data)
     direct, ratio = (b.new(data.shape, dtypes.compute_type(x.dtype)) for _ in range(2))
-    slope = b.load(dy) * scale ** b.scalar(-op.args["beta"])
+    slope = b.load(dy) * _damping(b, op, scale)
     b.write((direct, slope), (ratio, slope * b.load(data) / scale))
     factor = b.scalar(2 * op.args["alpha"] * op.args["beta"] / op.args["size"])
     through_scale = factor * b.load(data) * _neighbour_sum(b, op, ratio, squared=False)

@@ -93,8 +93,9 @@ def test_bad_batch_norms_are_refused(change, args, message, rng):
     ],
 )
 def test_lrn_matches_torch(shape, size, order, dtype, rng):
-    reference = torch.nn.LocalResponseNorm(size, 0.5, 0.75, 2.0)
-    args = {"size": size, "alpha": 0.5, "beta": 0.75, "bias": 2.0}
+    beta = 0.75 if size > 5 else 1.25
+    reference = torch.nn.LocalResponseNorm(size, 0.5, beta, 2.0)
+    args = {"size": size, "alpha": 0.5, "beta": beta, "bias": 2.0}
     compare("LRN", {"X": normal(rng, shape, dtype)}, reference, rng, order=order, **args)
 
 

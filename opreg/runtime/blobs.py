@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from typing import Any, Protocol
-from weakref import WeakSet
+from weakref import ref
 
 import numpy as np
 
@@ -33,13 +33,14 @@ class Blob:
         self.spec: Spec | None = None
         self.borrowed = False  # The array is the user's, so nothing but an in-place operator may write to it.
         self.absence = NEVER_WRITTEN
-        self.dependents: WeakSet[Dependent] | None = None
+        self.dependents: list[ref[Dependent]] = []
 
     def set(self, value: Any, spec: Spec | None, borrowed: bool = False) -> None:
         if value is not self.value and self.dependents:
-            dependents, self.dependents = list(self.dependents), None
-            for dependent in dependents:
-                dependent.release()
+            dependents, self.dependents = self.dependents, []
+            for reference in dependents:
+                if dependent := reference():
+                    dependent.release()
         self.value, self.spec, self.borrowed = value, spec, borrowed
 
     def clear(self, absence: str) -> None:
@@ -47,9 +48,9 @@ class Blob:
         self.absence = absence
 
     def watch(self, dependent: Dependent) -> None:
-        if self.dependents is None:
-            self.dependents = WeakSet()
-        self.dependents.add(dependent)
+        if self.dependents:
+            self.dependents = [reference for reference in self.dependents if reference()]
+        self.dependents.append(ref(dependent))
 
 
 class BlobStore:

@@ -95,12 +95,15 @@ class NetRunner:
             return self._keep
         return self._keep.union(*(inputs for _, inputs, _ in self.ops[stop:]))
 
-    def run(self) -> None:
-        if self.direct:
-            self.check_inputs(written=True)
+    def start_counters(self) -> None:
         for name in self.ops.counters:
             if name not in self.store.blobs or self.store.blobs[name].value is None:
                 self.store.feed(name, np.zeros(1, np.int64))
+
+    def run(self) -> None:
+        if self.direct:
+            self.check_inputs(written=True)
+        self.start_counters()
         start = 0
         while start < len(self.ops):
             start = self.run_part(start)

@@ -42,6 +42,7 @@ class Workspace(BlobStore):
             runner = self.nets[net.name] = NetRunner(ops, self, keep, created=True)
             for name in runner.versions.writers:
                 self.create(name)
+            runner.start_counters()  # A checkpoint may be taken before the first run.
             return runner
 
     def net(self, name: str) -> NetRunner:

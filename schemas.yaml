@@ -1146,6 +1146,7 @@ ConstantFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1162,6 +1163,7 @@ XavierFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   random: true
@@ -1180,6 +1182,7 @@ MSRAFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   random: true
@@ -1198,6 +1201,7 @@ GaussianFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   random: true
@@ -1222,6 +1226,7 @@ UniformFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   random: true
@@ -1246,6 +1251,7 @@ UniformIntFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   random: true
@@ -1264,6 +1270,7 @@ GivenTensorFill:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
     extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
     input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
   gradient: none

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from opreg import registry
 from opreg.backends import device_of
@@ -17,6 +17,9 @@ from opreg.inspection.help import help_text
 from opreg.runtime.arrays import as_array, copy_to
 from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema
+
+if TYPE_CHECKING:
+    from opreg.stubs.functional import *  # noqa: F403
 
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}
@@ -37,7 +40,10 @@ def _like(value: Any, first: Any) -> Any:
     array = as_array(value)
     if array.dtype.kind not in ("iu" if first.dtype.kind in "iu" else "fiu"):
         return array
-    return copy_to(array.astype(first.dtype), device_of(first))
+    converted = array.astype(first.dtype)
+    if first.dtype.kind in "iu" and (converted != array).any():
+        raise OpregError(f"{array[converted != array][0]} does not fit {first.dtype}, the type of the first input")
+    return copy_to(converted, device_of(first))
 
 
 def leaky_relu(x: Any, slope: float = 0.2) -> Any:
@@ -50,11 +56,11 @@ def prelu(x: Any, W: Any, order: str = "NCHW") -> Any:
     return _apply("PRelu", [x, W], {"order": order})
 
 
-def _function_name(op_type: str) -> str:
+def function_name(op_type: str) -> str:
     return _ONE_WORD.get(op_type) or re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", op_type).lower()
 
 
-def _is_offered(schema: OpSchema) -> bool:
+def is_offered(schema: OpSchema) -> bool:
     return (schema.family == "activation" or registry.is_users(schema.name)) and not schema.gradient_of
 
 
@@ -91,14 +97,14 @@ def _make(schema: OpSchema) -> Callable[..., Any]:
         inputs = given["inputs"] if "inputs" in given else [value for value in given.values() if value is not None]
         return _apply(op_type, list(inputs), args)
 
-    function.__name__ = function.__qualname__ = _function_name(op_type)
+    function.__name__ = function.__qualname__ = function_name(op_type)
     function.__doc__ = help_text(schema)
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function
 
 
 def __dir__() -> list[str]:
-    return sorted(_function_name(schema.name) for schema in registry.schemas() if _is_offered(schema))
+    return sorted(function_name(schema.name) for schema in registry.schemas() if is_offered(schema))
 
 
 def __getattr__(name: str) -> Any:
@@ -107,7 +113,7 @@ def __getattr__(name: str) -> Any:
     # Plug-ins are looked for only if no loaded operator has the name.
     for listed in () if name.startswith("_") else (registry.loaded_names, registry.names):
         for op_type in listed():
-            if _function_name(op_type) == name and _is_offered(schema := registry.schema(op_type)):
+            if function_name(op_type) == name and is_offered(schema := registry.schema(op_type)):
                 globals()[name] = _make(schema)
                 return globals()[name]
     advice = "" if name.startswith("_") else suggest(name, __dir__())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from opreg import dtypes
 from opreg.errors import OpregError
@@ -63,13 +63,17 @@ def _put_elements(tensor: TensorProto, part: np.ndarray[Any, Any]) -> None:
     dtype = part.dtype.name
     field = _FIELDS.get(dtype, "int32_data")
     if dtype in ("float32", "float64"):
-        # Packed floats lie on the wire as in memory. Going through Python floats is slow, and changes NaNs' bits.
-        data = part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes()
-        tag = tensor.DESCRIPTOR.fields_by_name[field].number << 3 | 2
-        tensor.MergeFromString(b"".join([_varint(tag), _varint(len(data)), data]))
+        extend_floats(tensor, field, part)
     else:
         plain = part.view(np.uint16) if dtype in _STORED_AS_BITS else part.astype(np.uint8) if dtype == "bool" else part
         getattr(tensor, field).extend(plain.tolist())
+
+
+def extend_floats(message: Message, field: str, values: np.ndarray[Any, Any]) -> None:
+    """Packed floats lie on the wire as in memory. Going through Python floats is slow, and changes NaNs' bits."""
+    data = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
+    tag = message.DESCRIPTOR.fields_by_name[field].number << 3 | 2
+    message.MergeFromString(b"".join([_varint(tag), _varint(len(data)), data]))
 
 
 def _varint(number: int) -> bytes:
@@ -113,7 +117,7 @@ def _take_elements(tensor: TensorProto) -> np.ndarray[Any, Any]:
     if dtype in ("float32", "float64"):
         tensor.DiscardUnknownFields()
         for other in {each.name for each, _ in tensor.ListFields()} - {field}:
-            tensor.ClearField(other)  # type: ignore[arg-type]
+            tensor.ClearField(other)
         packed = memoryview(tensor.SerializeToString())
         return from_bytes(packed[len(packed) - count * dtypes.ITEMSIZE[dtype] :], dtype)
     wide = np.fromiter(getattr(tensor, field), np.int64, count)

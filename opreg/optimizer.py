@@ -1,0 +1,204 @@
+"""Caffe2's `optimizer`: appends the operators that update a model's parameters from their gradients."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from opreg import scopes
+from opreg.errors import OpregError
+from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
+from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
+from opreg.references import BlobReference, ScopedBlobReference
+
+__all__ = ["add_weight_decay", "build_adagrad", "build_adam", "build_sgd"]
+
+_instances: dict[str, Iterator[int]] = defaultdict(itertools.count)
+
+
+class AuxiliaryParameters(NamedTuple):
+    local: list[BlobReference]  # each belongs to one parameter, as its momentum does
+    shared: list[BlobReference]
+
+
+@contextmanager
+def _beside(model: ModelHelper, grad: BlobReference) -> Iterator[DeviceOption]:
+    """The scope of the device that works a gradient out."""
+    device = device_of_gradient(model, grad)
+    with scopes.DeviceScope(device) if device else nullcontext():
+        yield scopes.current.device or model.Proto().device_option
+
+
+def _constant(model: ModelHelper, prefix: str, value: float, device: DeviceOption) -> BlobReference:
+    """One float on the device, under Caffe2's name for it unless that holds another value."""
+    base = ScopedBlobReference(f"{prefix}_{device.device_type}_{device.device_id}")
+    fills = {op.output[0]: op for op in model.InitProto().op if op.output and op.output[0].startswith(str(base))}
+    for name, fill in fills.items():
+        if Argument(name="value", f=value) in fill.arg:
+            return BlobReference(name)
+    return model.param_init_net.ConstantFill([], base + f"_{len(fills)}" if fills else base, shape=[1], value=value)
+
+
+def _iteration(model: ModelHelper) -> BlobReference:
+    """The counter, which all of a net's optimisers share. The first step sees 1."""
+    counter, mutex = ScopedBlobReference("optimizer_iteration"), ScopedBlobReference("iteration_mutex")
+    with scopes.DeviceScope(scopes.DeviceOption(PROTO_CPU)):
+        if not model.param_init_net.BlobIsDefined(counter):
+            model.param_init_net.ConstantFill([], counter, shape=[1], value=0, dtype=TensorProto.INT64)
+        if not model.param_init_net.BlobIsDefined(mutex):
+            model.param_init_net.CreateMutex([], mutex)
+        if not any(str(counter) in op.output for op in model.Proto().op):
+            model.net.AtomicIter([mutex, counter], counter)
+    return counter
+
+
+def _clipping_factor(model: ModelHelper, name: str, limit: float) -> BlobReference:
+    """limit / max(norm, limit), where the norm is that of all the gradients together."""
+    net, squares = model.net, []
+    with scopes.NameScope(f"{name}_clip"):
+        for index, grad in enumerate(model.param_to_grad.values()):
+            with _beside(model, grad) as device:
+                wide = net.Cast(grad, f"wide_{index}", to=TensorProto.DOUBLE)  # Large squares overflow float32.
+                square = net.Sqr(wide, f"square_{index}").ReduceSum([], f"sum_{index}", keepdims=0)
+                squares.append(net.CopyGPUToCPU(square, f"host_sum_{index}") if device.device_type else square)
+        with scopes.DeviceScope(scopes.DeviceOption(PROTO_CPU)):
+            norm = net.Sum(squares, "total").Sqrt([], "norm").Clip([], "held", min=limit, max=float("inf"))
+            factor = net.Div([net.ConstantFill(norm, "limit", value=limit), norm], "wide_factor")
+            return net.Cast(factor, "factor", to=TensorProto.FLOAT)
+
+
+class Optimizer:
+    """What `build_*` returns. It has added its operators; it tells which blobs they keep."""
+
+    _sign = -1  # Most steps add `rate * direction`.
+
+    def __init__(self, model: ModelHelper, rate: float, max_norm: float | None, schedule: Mapping[str, Any]) -> None:
+        check_gradients(model, "building an optimizer")
+        if max_norm is not None and not max_norm > 0:
+            raise OpregError(f"max_gradient_norm must be above 0, found {max_norm!r}")
+        kind = type(self).__name__
+        self._model, self._name = model, f"{kind}_{next(_instances[kind])}"
+        self._counter = _iteration(model)
+        self._auxiliary = AuxiliaryParameters([], [self._counter])
+        factor = None if max_norm is None else _clipping_factor(model, self._name, float(max_norm))
+        rates: dict[str, BlobReference] = {}
+        for param, grad in model.param_to_grad.items():
+            with _beside(model, grad) as device:
+                name = f"{self._name}_lr_" + (f"gpu{device.device_id}" if device.device_type else "cpu")
+                if name not in rates:
+                    rates[name] = model.net.LearningRate(
+                        self._counter, name, base_lr=self._sign * float(rate), **schedule
+                    )
+                    if factor is not None:
+                        here = model.net.CopyCPUToGPU(factor, f"{name}_factor") if device.device_type else factor
+                        rates[name] = model.net.Mul([rates[name], here], f"{name}_clipped")
+                self._step(param, grad, rates[name], device)
+
+    def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
+        raise NotImplementedError
+
+    def _zeros(self, param: BlobReference, suffix: str) -> BlobReference:
+        self._auxiliary.local.append(self._model.param_init_net.ConstantFill(param, param + suffix, value=0.0))
+        return self._auxiliary.local[-1]
+
+    def get_auxiliary_parameters(self) -> AuxiliaryParameters:
+        return self._auxiliary
+
+
+class SgdOptimizer(Optimizer):
+    def __init__(self, momentum: float, nesterov: bool, *common: Any) -> None:
+        if not momentum >= 0:
+            raise OpregError(f"momentum must be 0 or more, found {momentum!r}")
+        self._momentum, self._nesterov, self._sign = float(momentum), bool(nesterov), 1 if momentum else -1
+        super().__init__(*common)
+
+    def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
+        net = self._model.net
+        if self._momentum:
+            last = self._zeros(param, "_momentum")
+            args = {"momentum": self._momentum, "nesterov": self._nesterov}
+            net.MomentumSGDUpdate([grad, last, rate, param], [grad, last, param], **args)
+        else:
+            net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
+
+
+class AdamOptimizer(Optimizer):
+    def __init__(self, args: Mapping[str, float], *common: Any) -> None:
+        self._args = args
+        super().__init__(*common)
+
+    def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
+        state = [param, self._zeros(param, "_first_moment"), self._zeros(param, "_second_moment")]
+        self._model.net.Adam([*state, grad, rate, self._counter], state, **self._args)
+
+
+class AdagradOptimizer(Optimizer):
+    def __init__(self, args: Mapping[str, float | None], *common: Any) -> None:
+        self._args = args
+        super().__init__(*common)
+
+    def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
+        state = [param, self._zeros(param, "_squared_sum")]
+        self._model.net.Adagrad([*state, grad, rate], state, **self._args)
+
+
+def build_sgd(
+    model: ModelHelper,
+    base_learning_rate: float,
+    max_gradient_norm: float | None = None,
+    *,
+    policy: str = "fixed",
+    momentum: float = 0.0,
+    nesterov: bool = True,
+    **kwargs: Any,
+) -> Optimizer:
+    """Gradient descent. `policy` and the other keywords go to the LearningRate operator.
+
+    Where the norm of all the gradients together exceeds `max_gradient_norm`, that step's rate shrinks in proportion.
+    """
+    return SgdOptimizer(momentum, nesterov, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+
+
+def build_adam(
+    model: ModelHelper,
+    base_learning_rate: float,
+    max_gradient_norm: float | None = None,
+    *,
+    policy: str = "fixed",
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    **kwargs: Any,
+) -> Optimizer:
+    """Adam. The other arguments are as for `build_sgd`."""
+    args = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+    return AdamOptimizer(args, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+
+
+def build_adagrad(
+    model: ModelHelper,
+    base_learning_rate: float,
+    max_gradient_norm: float | None = None,
+    *,
+    policy: str = "fixed",
+    epsilon: float = 1e-4,
+    decay: float = 1.0,
+    weight_decay: float | None = None,
+    **kwargs: Any,
+) -> Optimizer:
+    """Adagrad. The other arguments are as for `build_sgd`."""
+    args = {"epsilon": epsilon, "decay": float(decay), "weight_decay": weight_decay}
+    return AdagradOptimizer(args, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+
+
+def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
+    """Adds `weight_decay * w` to the gradient of each of `model.weights`. Call it before `build_*`."""
+    check_gradients(model, "add_weight_decay", unapplied=True)
+    weights = {param: grad for param, grad in model.param_to_grad.items() if param in model.weights}
+    for param, grad in weights.items():
+        with _beside(model, grad) as device:
+            one, decay = _constant(model, "ONE", 1.0, device), _constant(model, "wd", float(weight_decay), device)
+            model.net.WeightedSum([grad, one, param, decay], grad)

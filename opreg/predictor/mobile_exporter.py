@@ -1,0 +1,73 @@
+"""A trained net as the pair of definitions that `workspace.Predictor` takes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opreg import dtypes
+from opreg.errors import OpregError
+from opreg.formats.blob_proto import MAX_MESSAGE_BYTES, extend_floats
+from opreg.net import NetLike, definition_of
+from opreg.proto.arguments import add_argument, make_op
+from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.references import Names, as_list, blob_name
+from opreg.serving import final_outputs
+from opreg.versions import Versions
+
+__all__ = ["Export"]
+
+_FILLS = {
+    "float32": "GivenTensorFill",
+    "float64": "GivenTensorDoubleFill",
+    "int16": "GivenTensorInt16Fill",
+    "int32": "GivenTensorIntFill",
+    "int64": "GivenTensorInt64Fill",
+    "bool": "GivenTensorBoolFill",
+    "uint8": "GivenTensorByteStringToUInt8Fill",
+}
+_ADVICE = "predictor_exporter.save_to_db can store it"
+
+
+def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]:
+    """An init net that holds the values of `params`, and a copy of `net` whose inputs are listed first.
+
+    `workspace` is the module. The outputs are those that the net declares, or else the results that nothing reads.
+    """
+    predict_net = NetDef()
+    predict_net.CopyFrom(definition_of(net)[0])
+    versions = Versions((op.input, op.output) for op in predict_net.op)
+    weights = dict.fromkeys(blob_name(name) for name in as_list(params))
+    declared = dict.fromkeys([*predict_net.external_input, *versions.external])
+    inputs = [name for name in declared if name in versions.external and name not in weights]
+    predict_net.external_input[:] = dict.fromkeys([*inputs, *declared])
+    predict_net.external_output[:] = list(predict_net.external_output) or final_outputs(versions)
+    init_net, size = NetDef(), 0
+    if predict_net.HasField("device_option"):
+        init_net.device_option.CopyFrom(predict_net.device_option)
+    for name in weights:
+        init_net.op.append(_fill(name, workspace.FetchBlob(name)))
+        if name in versions.external and (reader := predict_net.op[versions.external[name]]).HasField("device_option"):
+            init_net.op[-1].device_option.CopyFrom(reader.device_option)
+        if (size := size + init_net.op[-1].ByteSize()) > MAX_MESSAGE_BYTES:
+            raise OpregError(f"the weights need more than the 2 GB that a NetDef holds; {_ADVICE}")
+    init_net.op.extend(_fill(name, np.zeros((1, 1), np.float32)) for name in inputs)  # Caffe2 needs them to exist.
+    return init_net, predict_net
+
+
+def _fill(name: str, value: Any) -> OperatorDef:
+    if isinstance(value, bytes) or value.dtype == object:
+        raise OpregError(f"{name!r} holds text, which no fill operator makes; {_ADVICE}")
+    dtype = value.dtype.name
+    op = make_op(_FILLS.get(dtype, "GivenTensorFill"), [], [name], shape=value.shape)
+    if dtype in dtypes.FLOATS or dtype not in _FILLS:
+        with np.errstate(over="ignore"):
+            narrow = value.astype(np.float32, copy=False)
+        if dtype == "float64" and not np.array_equal(narrow, value, equal_nan=True):
+            raise OpregError(f"{name!r} is float64, and a NetDef would round it to float32; {_ADVICE}")
+        extend_floats(op.arg.add(name="values"), "floats", narrow)
+    else:
+        add_argument(op, "values", [value.tobytes()] if dtype == "uint8" else value.ravel().tolist())
+    add_argument(op, "dtype", None if dtype in _FILLS else dtypes.DATA_TYPE[dtype])
+    return op

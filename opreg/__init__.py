@@ -29,7 +29,21 @@ __all__ = [
 ]
 
 # Imported on first use, so that a program pays only for what it needs.
-_MODULES = ("core", "functional", "gradient_checker", "net_drawer", "proto", "torch", "workspace")
+_MODULES = (
+    "brew",
+    "compat",
+    "core",
+    "distributed",
+    "functional",
+    "gradient_checker",
+    "model_helper",
+    "net_drawer",
+    "optimizer",
+    "predictor",
+    "proto",
+    "torch",
+    "workspace",
+)
 _FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
 _FUNCTIONS |= dict.fromkeys(("gradient_maker", "implementation", "operator", "shape_rule"), "custom.decorators")
 

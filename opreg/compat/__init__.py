@@ -1,0 +1,16 @@
+"""Lets programs that import `caffe2.python` and `caffe2.proto` run on opreg, unchanged."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+__all__ = ["install"]
+
+
+def install() -> None:
+    """From here on, `import caffe2` gives opreg. `python -m opreg.compat script.py` calls this for a script."""
+    # A folder on the path, unlike an import hook, also reaches the processes that multiprocessing starts.
+    folder = os.path.join(os.path.dirname(__file__), "path")
+    if folder not in sys.path:
+        sys.path.insert(0, folder)

@@ -1,0 +1,8 @@
+"""What `import caffe2` finds once `opreg.compat.install` has put this folder on the path."""
+
+import sys
+
+from opreg.compat.modules import Finder
+
+__path__: list[str] = []
+sys.meta_path.insert(0, Finder())

@@ -101,7 +101,7 @@ def _specialised(
     values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else None)
     values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
     divisor = 1.0
-    if is_mean and values[0].op == "div" and values[0].args[1] is var("count"):
+    if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], layout.constants["count"]
     if compute != "int64":
         for index, value in enumerate(values):

@@ -68,7 +68,7 @@ class ForwardOp:
         name = self._output_grads[self._output_position(key)]
         if name is None:
             name = self.temporary("zeros")
-            self.preliminary_ops.append(make_op("ConstantFill", [self.output_like(key)], [name], value=0.0))
+            self.preliminary_ops.append(make_op("ZerosLike", [self.output_like(key)], [name]))
         return name
 
     def input_grad(self, key: Key) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from opreg import registry
-from opreg.errors import GradientError, OpregError
+from opreg.errors import GradientError, OpregError, suggest
 from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
-from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.signatures import describe_op, signature_of
 from opreg.versions import Version, Versions
 
@@ -46,9 +46,8 @@ class _Pass:
         self.taken = {*self.versions.names, *reserved}
         for blob in seeds:
             if blob not in self.taken:
-                raise GradientError(f"the net has no blob {blob!r} to differentiate")
-        # Only a seed with a blob's own gradient name may be overwritten, as in Caffe2, by in-place operators.
-        self.taken |= {seed for blob, seed in seeds.items() if seed and seed != f"{blob}_grad"}
+                raise GradientError(f"the net has no blob {blob!r} to differentiate.{suggest(blob, self.taken)}")
+        self.taken |= {seed for blob, seed in seeds.items() if seed and not self._may_overwrite(blob, seed)}
         self.grad_names: dict[str, str] = {}
         self.parts: dict[Version, list[str]] = {}  # contributions that are still to be summed
         self.saved: dict[Version, str] = {}
@@ -65,6 +64,13 @@ class _Pass:
                 self.result.ops.append(fill)
             self.parts[version] = [seed]
         self.users: dict[Version, int] = {}  # the operator that contributed last, whose device a sum takes
+
+    def _may_overwrite(self, blob: str, seed: str) -> bool:
+        """As in Caffe2, the gradient of an in-place operator replaces a seed that has the blob's own gradient name."""
+        version = self.versions.latest(blob)
+        writer = self.versions.writer(version)
+        is_inplace = writer is not None and blob in self.ops[writer].input
+        return seed == f"{blob}_grad" and is_inplace and version not in self.versions.read
 
     def fresh(self, name: str) -> str:
         unique = name
@@ -100,7 +106,7 @@ class _Pass:
         blob = version[0]
         total = parts[0] if len(parts) == 1 else self.grad_name(blob)
         if len(parts) > 1:
-            self.result.ops.append(mark_as_gradient(make_op("Sum", parts, [total]), self.ops[self.users[version]]))
+            self.result.ops.append(_beside_input(make_op("Sum", parts, [total]), self.ops[self.users[version]]))
         self.result.grads[blob] = total
         return total
 
@@ -118,24 +124,30 @@ class _Pass:
             names = _NetNames(self, index, avoid=output_grads)
             gradient = make_gradient(op, signature, output_grads, names)
         names.check_direct_reads(gradient.ops)
-        contributions = dict(gradient.written)
-        for position, source in gradient.passed_on.items():
-            contributions[position] = source
-            owner = next(version for version, grad in zip(writes, output_grads) if grad == source)
-            if owner[1] > self.versions.earliest(owner[0]) and owner[0] != reads[position][0]:
-                # An earlier version of the output will put its own gradient in that blob.
-                contributions[position] = names.input_grad(position)
-                gradient.ops.append(mark_as_gradient(make_op("Copy", [source], [contributions[position]]), op))
         self.result.ops += gradient.ops
-        for position, name in sorted(contributions.items()):
+        for position, name in sorted((gradient.written | gradient.passed_on).items()):
             self.parts.setdefault(reads[position], []).append(name)
             self.users[reads[position]] = index
+        for blob, _ in writes:
+            if any(reads[position][0] != blob for position in gradient.passed_on):
+                # Another blob's gradient now lies under this name, so earlier versions must not write there.
+                self.taken.update(gradient.passed_on.values())
+                self.grad_names.pop(blob, None)
+            if blob in op.input:  # If the gradient stops here, the blob as it came in has none.
+                self.result.grads.pop(blob, None)
 
     def _check_stop(self, reads: Sequence[Version], writes: Sequence[Version]) -> None:
         for version in writes:
             blob = version[0]
             if all(blob != name for name, _ in reads) and version not in self.versions.read and blob not in self.seeds:
                 raise UnusedStopError(f"nothing reads {blob!r}, so no gradient is stopped; read it, or stop in place")
+
+
+def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:
+    """Places a gradient operator on the device where `reader`'s input lies."""
+    if reader.type == "CopyCPUToGPU":
+        op.device_option.device_type = PROTO_CPU
+    return mark_as_gradient(op, reader)
 
 
 def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -> bool:
@@ -198,7 +210,7 @@ class _NetNames:
             )
         if version not in state.saved:
             state.saved[version] = state.fresh(f"_{blob}_saved")
-            copy = mark_as_gradient(make_op("Copy", [blob], [state.saved[version]]), state.ops[self.index])
+            copy = _beside_input(make_op("Copy", [blob], [state.saved[version]]), state.ops[self.index])
             state.result.copies.setdefault(culprit, []).append(copy)
         return state.saved[version]
 

@@ -95,7 +95,10 @@ def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
         if not holds(requires := form.root.formula.requires, signature.args):
             why = f" (its output is enough only if {requires.text})"
     else:
-        zero = tuple(i for i, value in enumerate(forms.higher_gradient_form(form, absent).values) if value is ZERO)
+        # An input that the first gradient leaves out would get only a part of its gradient here.
+        fixed = {role for role, port in form.ports.items() if not holds(port.differentiable, signature.args)}
+        slopes = zip(form.inputs, forms.higher_gradient_form(form, absent).values)
+        zero = tuple(i for i, (operand, value) in enumerate(slopes) if value is ZERO or operand.role in fixed)
         gives = tuple(position for position in range(count) if position not in zero)
         gradient = forms.higher_gradient_form(form, absent, zero)
         args[forms.absent_inputs_arg(order)] = zero or None

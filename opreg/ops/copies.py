@@ -42,6 +42,13 @@ def copy_gradient(op: ForwardOp) -> list[OperatorDef]:
     return [make_op("CopyOnDeviceLike", [op.output_grad(0), op.input_like(0)], [op.input_grad(0)])]
 
 
+@lowering("ZerosLike")
+def zeros_like(b: Builder, op: Signature, like: Tensor) -> Tensor:
+    zeros = b.new(like.shape, like.dtype)
+    b.write((zeros, 0))
+    return zeros
+
+
 @lowering("Cast")
 def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
     dtype = dtypes.from_data_type(op.args["to"])

@@ -67,6 +67,6 @@ def make_fc_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
         ops.append(make_op("MatMul", inputs, [op.input_grad("W")], axis_a=-1, axis_b=axis, trans_a=True))
         terms.append(make_op("MatMul", [ddx, op.input("W"), op.input_like("dY")], [], **as_fc))
     if op.has_output_grad("db"):
-        ops.append(make_op("ConstantFill", [op.input_like("dY")], [op.temporary("zeros")], value=0.0))
+        ops.append(make_op("ZerosLike", [op.input_like("dY")], [op.temporary("zeros")]))
         terms.append(make_op("Add", [ops[-1].output[0], op.output_grad("db")], []))
     return ops + op.add_terms("dY", terms)

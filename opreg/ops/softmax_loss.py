@@ -119,7 +119,7 @@ def make_softmax_with_loss_gradient_gradient(op: ForwardOp) -> list[OperatorDef]
     zeros, one, slopes, products, total = map(op.temporary, ("zeros", "one", "slopes", "products", "total"))
     without_targets = [ddx, zeros, *weight, ddx, op.input(dloss)]
     return [
-        make_op("ConstantFill", [ddx], [zeros], value=0.0),
+        make_op("ZerosLike", [ddx], [zeros]),
         make_op("SoftmaxWithLossGradient", without_targets, [op.input_grad(p)], **{**args, "label_prob": True}),
         make_op("ConstantFill", [op.input_like(dloss)], [one], value=1.0),
         make_op("SoftmaxWithLossGradient", [ddx, label, *weight, op.input(p), one], [slopes], **args),

@@ -40,8 +40,10 @@ def _completed(sizes: Sequence[int], x: Tensor, keeps_zeros: bool) -> Shape | No
         if 0 in sizes[x.ndim :]:
             return None
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
-    known = math.prod(size for size in sizes if size != -1)
-    shape = checked_shape([x.size // (known or 1) if size == -1 else size for size in sizes])
+    # Where both shapes have an empty axis, the other axes decide, so that an empty batch keeps its features.
+    total = math.prod(filter(None, x.shape)) if 0 in sizes else x.size
+    known = math.prod(size for size in sizes if size > 0)
+    shape = checked_shape([total // known if size == -1 else size for size in sizes])
     return shape if math.prod(shape) == x.size else None
 
 

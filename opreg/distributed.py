@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import multiprocessing
+
 from opreg import mpi
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
 from opreg.proto.caffe2_pb2 import DeviceOption
 from opreg.references import BlobReference
 
 __all__ = ["data_parallel", "rank", "size"]
+
+# A rank that failed before it had started MPI would leave the others waiting for it. Workers are not ranks.
+if mpi.is_launched() and multiprocessing.current_process().name == "MainProcess":
+    mpi.job()
 
 
 def rank() -> int:
@@ -26,7 +32,7 @@ def data_parallel(model: ModelHelper, bucket_bytes: int | None = None) -> None:
     Call it after `model.AddGradientOperators` and before the optimiser. Tensors travel in buckets of `bucket_bytes`.
     """
     check_gradients(model, "data_parallel", unapplied=True)
-    mpi.job()  # From here on, a rank that raises ends the job.
+    mpi.job()  # If MPI is missing, say so now.
     devices = {param: device_of_gradient(model, grad) for param, grad in model.param_to_grad.items()}
     first = next(iter(devices.values()))
     groups: dict[str, tuple[DeviceOption | None, list[BlobReference]]] = {}

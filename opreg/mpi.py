@@ -8,6 +8,7 @@ import sys
 import threading
 import zlib
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,35 @@ _MAX_MESSAGE_ELEMENTS = 1 << 27  # MPI counts in int32.
 
 _lock = threading.RLock()
 _job: Job | None = None
+
+
+def is_launched() -> bool:
+    """Whether `mpiexec` or the like started several ranks. It can be asked before MPI has started."""
+    return any(os.environ.get(name, "1") != "1" for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
+
+
+@cache
+def _abort_on_exceptions() -> None:
+    """Python would go on to MPI_Finalize, and wait there for ranks that are waiting for this one."""
+    report, pid = sys.excepthook, os.getpid()
+
+    def report_and_abort(*error: Any) -> None:
+        try:
+            report(*error)
+        finally:
+            if os.getpid() == pid:
+                _abort()
+
+    sys.excepthook = report_and_abort
+
+
+def _abort() -> None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi and mpi.Is_initialized() and not mpi.Is_finalized():
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            print(f"opreg: rank {mpi.COMM_WORLD.Get_rank()} failed; ending the job", file=sys.stderr, flush=True)
+        mpi.COMM_WORLD.Abort(1)
 
 
 def job() -> Job:
@@ -44,31 +74,17 @@ class Job:
         self._own: Any = None  # A communicator apart from the user's, made by the first collective call.
         self._pid, self._failed = os.getpid(), False
         if self.size > 1:
-            self._report, sys.excepthook = sys.excepthook, self._report_and_abort
+            _abort_on_exceptions()
             atexit.register(self._leave)
 
     def _is_running(self) -> bool:
         return os.getpid() == self._pid and not self._mpi.Is_finalized()
 
-    def _report_and_abort(self, *error: Any) -> None:
-        """Python would go on to MPI_Finalize, and wait there for ranks that are waiting for this one."""
-        try:
-            self._report(*error)
-        finally:
-            self._abort()
-
-    def _abort(self) -> None:
-        if self._is_running():
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-                print(f"opreg: rank {self.rank} of {self.size} failed; ending the job", file=sys.stderr, flush=True)
-            self._mpi.COMM_WORLD.Abort(1)
-
     def _leave(self) -> None:
         """Answers the next collective call of any rank that goes on, which then raises."""
-        if self._failed:
-            self._abort()
         if self._is_running():
+            if self._failed:
+                _abort()
             self._gather(_EXITING)
 
     def _gather(self, code: int) -> list[int]:
@@ -113,3 +129,7 @@ class Job:
 
 def _messages(vector: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
     return [vector[start : start + _MAX_MESSAGE_ELEMENTS] for start in range(0, len(vector), _MAX_MESSAGE_ELEMENTS)]
+
+
+if is_launched():  # The program may start MPI itself, and raise before its first collective operator.
+    _abort_on_exceptions()

@@ -1,5 +1,6 @@
 """What each of two ranks runs: `python -m tests.models.ranks SCENARIO`."""
 
+import os
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ from opreg import distributed, dtypes, optimizer
 from tests.models import training
 from tests.support import run_op
 
-RANK = distributed.rank()
+RANK = int(os.environ["PMI_RANK"])  # Asking opreg would start MPI, which importing must have done.
 
 
 def check_operators():
@@ -34,7 +35,9 @@ def train(folder):
     distributed.data_parallel(model, bucket_bytes=128)
     optimizer.build_sgd(model, 0.1, momentum=0.9)
     training.start(model)
-    np.savez(f"{folder}/{RANK}.npz", **training.train(model, range(20), slice(RANK, None, distributed.size())))
+    np.savez(
+        f"{folder}/{RANK}.npz", **training.train(model, range(20), slice(distributed.rank(), None, distributed.size()))
+    )
 
 
 def raises():

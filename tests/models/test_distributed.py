@@ -16,7 +16,7 @@ def two_ranks(*arguments):
     needs("mpi4py")
     mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or needs_program("mpiexec")
     launcher = [mpiexec, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", "2"]
-    command = [*launcher, sys.executable, "-m", "tests.models.ranks", *arguments]
+    command = [*launcher, sys.executable, *arguments]
     environment = os.environ | {"OPREG_NUM_THREADS": "1", "MPIEXEC_TIMEOUT": "100"}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120)
     assert "timed out" not in (done.stdout + done.stderr).lower()
@@ -24,7 +24,7 @@ def two_ranks(*arguments):
 
 
 def test_two_ranks_on_half_batches_match_one_process(tmp_path):
-    done = two_ranks("train", tmp_path)
+    done = two_ranks("-m", "tests.models.ranks", "train", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     model = classifier(seed=0)
     optimizer.build_sgd(model, 0.1, momentum=0.9)
@@ -40,9 +40,22 @@ def test_two_ranks_on_half_batches_match_one_process(tmp_path):
     [("raises", "ValueError: bad batch"), ("exits", "rank 1 has exited"), ("differs", "differ in the operator")],
 )
 def test_a_rank_that_fails_ends_the_job(scenario, words):
-    done = two_ranks(scenario)
+    done = two_ranks("-m", "tests.models.ranks", scenario)
     assert done.returncode != 0
     assert words in done.stderr, done.stdout + done.stderr
+
+
+OWN_MPI = """
+from mpi4py import MPI
+from tests.support import run_op
+run_op("Allreduce", [1 / MPI.COMM_WORLD.rank])
+"""
+
+
+def test_a_rank_that_started_mpi_itself_and_raises_ends_the_job():
+    done = two_ranks("-c", OWN_MPI)
+    assert done.returncode != 0
+    assert "ZeroDivisionError" in done.stderr
 
 
 def test_shapes_are_inferred_without_mpi():

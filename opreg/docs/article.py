@@ -121,7 +121,7 @@ def _example(schema: OpSchema) -> str:
     stated = block(text.example_lines(schema, schema.example)) if schema.example else ""
     try:
         steps = transcript(schema)
-    except OpregError as error:
+    except Exception as error:  # A user's implementation may raise anything, and the other pages should still come.
         return section("Example", stated, f'<p class="problem">It could not be run: {plain(str(error))}</p>')
     lines = []
     for statement, printed in steps:

@@ -76,7 +76,7 @@ class Function:
         return call_text(self.schema.name, [], self.settings) if self.settings else self.schema.name
 
     def evaluate(self, x: Array, order: int = 0) -> Array:
-        """The function for order 0, and its derivative for 1."""
+        """The function for order 0, and for 1 its derivative, where the function is defined."""
         schema, variable = self.schema, _variable(self.schema)[0].name
         dtype = "float64" if "float64" in schema.dtypes else "float32"
         blobs = self._inputs(x.astype(dtype))
@@ -91,16 +91,16 @@ class Function:
                 # The definition holds float32, which would move a kink away from the function's own.
                 given = {name: args.get(name, value) for name, value in arguments_of(op).items()}
                 blobs.update(zip(op.output, run_operator(op.type, [blobs[n] for n in op.input], given, len(op.output))))
-            result = blobs[wanted] if wanted else np.zeros_like(result)
+            result = np.where(np.isnan(result), np.nan, blobs[wanted] if wanted else 0)
         return np.asarray(result, np.float64)
 
     def _inputs(self, x: Array) -> dict[str, Array]:
         inputs, variable = {}, _variable(self.schema)[0]
-        for port in self.schema.inputs:
+        for index, port in enumerate(self.schema.inputs):
             value = self.settings.get(port.name)
             if port is variable:
                 inputs[port.name] = x
-            elif value is None and port.optional:
+            elif port.optional and not any(later.name in self.settings for later in self.schema.inputs[index:]):
                 break
             elif not isinstance(value, int | float):
                 raise OpregError(

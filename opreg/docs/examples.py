@@ -50,7 +50,7 @@ def _measured(schema: OpSchema) -> tuple[Cost, int] | None:
             return None
         inference = Inference({}, {}, lambda name: (spec_of(case.inputs[name]), case.inputs[name].copy))
         inferred = next(inference.follow(Operations([case.definition()], on_cpu=True)))
-    except OpregError:
+    except Exception:  # A user's shape rule may raise anything. Running the example reports it.
         return None
     first = next(filter(None, inferred.outputs), None)
     return first and (inferred.cost, first.size)

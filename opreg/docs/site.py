@@ -40,24 +40,14 @@ def write_site(folder: Path) -> int:
 
 
 def _files(schemas: Sequence[OpSchema]) -> dict[str, str]:
-    families, links = by_family(schemas), _file_names(schemas)
+    families = by_family(schemas)
     drawings = {schema.name: plotted(schema) for schema in schemas}
     files = {f"opreg-assets/{name}": asset(name) for name in _ASSETS}
     for schema in schemas:
-        body = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, links, schema)}"
-        files[f"operators/{links[schema.name]}"] = _page(schema.name, f'<div class="columns">{body}</div>', "../")
-    files["index.html"] = _page("Operators", _index(families, links, drawings), "")
+        body = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, schema)}"
+        files[f"operators/{schema.name}.html"] = _page(schema.name, f'<div class="columns">{body}</div>', "../")
+    files["index.html"] = _page("Operators", _index(families, drawings), "")
     return files
-
-
-def _file_names(schemas: Sequence[OpSchema]) -> dict[str, str]:
-    """Some file systems take `Elu` and `ELU` for one name. Built-in operators keep theirs."""
-    names: dict[str, str] = {}
-    seen: dict[str, int] = {}
-    for schema in sorted(schemas, key=lambda schema: registry.is_users(schema.name)):
-        count = seen[schema.name.lower()] = seen.get(schema.name.lower(), 0) + 1
-        names[schema.name] = f"{schema.name}{f'-{count}' if count > 1 else ''}.html"
-    return names
 
 
 def _page(title: str, body: str, root: str) -> str:
@@ -84,7 +74,7 @@ def _page(title: str, body: str, root: str) -> str:
 """
 
 
-def _navigation(families: Families, links: Mapping[str, str], current: OpSchema) -> str:
+def _navigation(families: Families, current: OpSchema) -> str:
     """The page's own family is spelt out; the others lead to the index."""
     parts = []
     for family, members in families.items():
@@ -93,32 +83,32 @@ def _navigation(families: Families, links: Mapping[str, str], current: OpSchema)
             if schema.gradient_of and schema is not current:
                 continue
             mark = ' aria-current="page"' if schema is current else ""
-            parts.append(f'<a href="{links[schema.name]}"{mark}>{plain(schema.name)}</a>')
+            parts.append(f'<a href="{schema.name}.html"{mark}>{plain(schema.name)}</a>')
     return '<nav aria-label="Operators">' + "\n".join(parts) + "</nav>"
 
 
-def _card(schema: OpSchema, link: str, drawing: Plotted | None) -> str:
+def _card(schema: OpSchema, drawing: Plotted | None) -> str:
     picture = svg_plot.thumbnail(drawing.curves, drawing.span) if drawing else ""
     badge = ' <span class="badge">yours</span>' if registry.is_users(schema.name) else ""
     summary = "" if schema.gradient_of else f"<p>{prose(first_sentence(schema))}</p>"
     return (
-        f'<a class="card" href="operators/{link}" data-name="{plain(schema.name.lower())}" '
+        f'<a class="card" href="operators/{schema.name}.html" data-name="{plain(schema.name.lower())}" '
         f'data-text="{plain(searched_text(schema))}">{picture}<h3>{plain(schema.name)}{badge}</h3>{summary}</a>\n'
     )
 
 
-def _index(families: Families, links: Mapping[str, str], drawings: Mapping[str, Plotted | None]) -> str:
+def _index(families: Families, drawings: Mapping[str, Plotted | None]) -> str:
     sections = []
     for family, members in families.items():
         # Cards of one height go together: those with a plot, those without, and the gradient operators.
         kinds = {"plotted": "", "plain": "", "gradients": ""}
         for schema in members:
             kind = "gradients" if schema.gradient_of else "plotted" if drawings[schema.name] else "plain"
-            kinds[kind] += _card(schema, links[schema.name], drawings[schema.name])
+            kinds[kind] += _card(schema, drawings[schema.name])
         grids = "".join(f'<div class="cards {kind}">\n{cards}</div>' for kind, cards in kinds.items() if cards)
         sections.append(f'<section id="{family}"><h2>{family_title(family)}</h2>{grids}</section>\n')
     shortcuts = "".join(f'<a href="#{family}">{family_title(family)}</a>' for family in families)
     return (
-        f'<main class="opreg index"><h1>Operators</h1><p id="count" role="status">{len(links)} operators</p>'
+        f'<main class="opreg index"><h1>Operators</h1><p id="count" role="status">{len(drawings)} operators</p>'
         f'<div class="shortcuts">{shortcuts}</div>\n{"".join(sections)}</main>'
     )

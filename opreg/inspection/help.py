@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,8 @@ from opreg import registry
 from opreg.inspection.samples import gradient_definitions
 from opreg.schema.model import OpSchema
 from opreg.schema.text import derivation_text, describe, formula_lines
+
+_is_asking_maker = ContextVar("is_asking_maker", default=False)
 
 
 def gradient_note(schema: OpSchema) -> str:
@@ -31,7 +34,13 @@ def written_gradients(schema: OpSchema) -> dict[str, str]:
 
 
 def help_text(schema: OpSchema) -> str:
-    return _help_text(schema, registry.maker(schema.name))
+    if _is_asking_maker.get():  # The maker builds a net, which asks for this text again.
+        return describe(schema)
+    token = _is_asking_maker.set(True)
+    try:
+        return _help_text(schema, registry.maker(schema.name))
+    finally:
+        _is_asking_maker.reset(token)
 
 
 @lru_cache(maxsize=512)

@@ -45,12 +45,13 @@ def _typical_count(ports: Sequence[Port]) -> int:
 
 
 def _candidates(schema: OpSchema) -> list[OperatorDef]:
-    """The plainest definition, then the example's, for makers that need more than defaults."""
+    """The plainest definition, then the example's and one with every port, for makers that need more."""
     example = schema.example
     choices = [(_typical_count(schema.inputs), _typical_count(schema.outputs), required_arguments(schema))]
     if example:
         outputs = max(len(in_order(schema.outputs, example.outputs)), schema.min_output)
         choices.append((len(in_order(schema.inputs, example.inputs)), outputs, dict(example.args)))
+    choices.append((len(schema.inputs), len(schema.outputs), required_arguments(schema)))
     return [
         make_op(schema.name, blob_names(schema.inputs, inputs), blob_names(schema.outputs, outputs), **given)
         for inputs, outputs, given in choices

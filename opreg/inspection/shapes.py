@@ -55,9 +55,10 @@ def infer_net(
     inference.values.update(values)
     inferred = list(inference.follow(ops))
     parameters = [0] * len(ops)
+    backward = next((index for index, op in enumerate(net.op) if op.is_gradient_op), len(ops))
     for name, (index, position) in inputs.items():
-        spec = inferred[index].inputs[position]
-        if spec and _is_parameter(ops[index], position, spec, name in made):
+        spec, first = inferred[index].inputs[position], inferred[index].inputs[0]
+        if spec and first and index < backward and _is_parameter(ops[index], position, spec, first, name in made):
             parameters[index] += spec.size
     return NetShapes(ops, inferred, parameters, values | inference.values)
 
@@ -74,15 +75,12 @@ def _inputs(ops: Operations) -> dict[str, tuple[int, int]]:
     return found
 
 
-def _is_parameter(reader: Operation, position: int, spec: Spec, is_from_init: bool) -> bool:
+def _is_parameter(reader: Operation, position: int, spec: Spec, first: Spec, is_from_init: bool) -> bool:
+    """A net does not say which inputs are weights, so this goes by their source and their use."""
     schema = reader.signature.schema
-    if "float" not in spec.dtype or schema.gradient_of or schema.family in ("optimizer", "fill", "loss"):
+    if "float" not in spec.dtype or position == 0 or schema.family in ("optimizer", "fill", "loss"):
         return False
-    if schema.family == "layer":
-        return position > 0
-    if schema.family == "activation":
-        return position > 0 and (is_from_init or any(port.per_channel or port.scalar for port in schema.inputs))
-    return is_from_init
+    return is_from_init or schema.family == "layer" or spec.size < first.size
 
 
 def shape_text(spec: Spec | None) -> str:

@@ -91,6 +91,20 @@ class OperatorMethods:
         bucket_bytes: Inputs share messages of up to this size. (bucket_bytes > 0)
         """
 
+    def And(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether both tensors are true, element by element. They broadcast as in NumPy.
+
+        And(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: First condition.
+        B: Second condition.
+        C: A tensor of bool.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
+        """
+
     def AtomicIter(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Adds one to an iteration counter.
 
@@ -489,6 +503,15 @@ class OperatorMethods:
         Y: The copy.
         """
 
+    def Cos(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The cosine.
+
+        Cos(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def CreateMutex(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Makes the token that AtomicIter takes. A workspace runs one net at a time, so it is an empty tensor.
 
@@ -537,6 +560,20 @@ class OperatorMethods:
         is_test: Whether to keep every element.
         """
 
+    def EQ(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is equal to B, element by element. They broadcast as in NumPy.
+
+        EQ(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; false where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
+        """
+
     def Elu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 1.0, **options: Any) -> BlobReference:
         """Keeps non-negative values; negative ones approach `-alpha` exponentially. The slope at zero is 1.
 
@@ -545,6 +582,15 @@ class OperatorMethods:
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
         alpha: How far below zero the output can go.
+        """
+
+    def Erf(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The error function.
+
+        Erf(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
         """
 
     def Exp(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
@@ -611,6 +657,43 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: A vector.
+        """
+
+    def Floor(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Rounds down to a whole number. The slope is 0 everywhere.
+
+        Floor(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def GE(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is at least B, element by element. They broadcast as in NumPy.
+
+        GE(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; false where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
+        """
+
+    def GT(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is greater than B, element by element. They broadcast as in NumPy.
+
+        GT(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; false where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
         """
 
     def GaussianFill(self, inputs: Names = None, outputs: Names | int = None, *, mean: float | None = 0.0, std: float | None = 1.0, shape: Iterable[int] | int | None = [], extra_shape: Iterable[int] | int | None = [], input_as_shape: bool | int | None = False, **options: Any) -> BlobReference:
@@ -741,6 +824,17 @@ class OperatorMethods:
         input_as_shape: Whether the input's values are the shape.
         """
 
+    def GivenTensorRawFill(self, inputs: Names = None, outputs: Names | int = None, *, values: str, dtype: int, shape: Iterable[int] | int | None = [], **options: Any) -> BlobReference:
+        """Makes a tensor from its bytes, and so holds every type exactly, float64 too.
+
+        GivenTensorRawFill(values, dtype, shape=[]) -> Y
+
+        Y: The tensor.
+        values: The elements' little-endian bytes, in row-major order.
+        dtype: A `core.DataType`.
+        shape: The shape.
+        """
+
     def Glu(self, inputs: Names = None, outputs: Names | int = None, *, dim: int | None = -1, **options: Any) -> BlobReference:
         """The gated linear unit. Cuts `X` into two halves along `dim`, and multiplies the first by the sigmoid of the
         second.
@@ -813,6 +907,20 @@ class OperatorMethods:
         next: The counter plus one.
         """
 
+    def LE(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is at most B, element by element. They broadcast as in NumPy.
+
+        LE(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; false where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
+        """
+
     def LRN(self, inputs: Names = None, outputs: Names | int = None, *, size: int, alpha: float | None = 0.0, beta: float | None = 0.0, bias: float | None = 1.0, order: str | None = 'NCHW', **options: Any) -> Any:
         """Local response normalisation: `X * scale ** -beta`, where `scale` is `bias` plus `alpha / size` times the
         sum of squares over the `size` channels around each element.
@@ -843,6 +951,20 @@ class OperatorMethods:
         beta: The exponent.
         bias: The scale of zeros.
         order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def LT(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is less than B, element by element. They broadcast as in NumPy.
+
+        LT(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; false where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
         """
 
     def LabelCrossEntropy(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
@@ -1200,6 +1322,20 @@ class OperatorMethods:
         Y: The same with channels last.
         """
 
+    def NE(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether A is different from B, element by element. They broadcast as in NumPy.
+
+        NE(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: Left side.
+        B: Right side.
+        C: A tensor of bool; true where either side is NaN.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
+        """
+
     def NHWC2NCHW(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Moves the channels from the end to axis 1.
 
@@ -1216,6 +1352,29 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
+        """
+
+    def Not(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Swaps true and false.
+
+        Not(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def Or(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Whether either tensor is true, element by element. They broadcast as in NumPy.
+
+        Or(A, B, broadcast=False, axis=-1, axis_str='', order='NCHW') -> C
+
+        A: First condition.
+        B: Second condition.
+        C: A tensor of bool.
+        broadcast: Use Caffe2's older rule: the second input matches a run of the first's axes.
+        axis: With `broadcast`, where that run starts; -1 puts it at the end.
+        axis_str: With `broadcast`, that axis as a letter of `order`.
+        order: The axes' letters. (one of NCHW, NHWC)
         """
 
     def PRelu(self, inputs: Names = None, outputs: Names | int = None, *, order: str | None = 'NCHW', **options: Any) -> BlobReference:
@@ -1288,10 +1447,32 @@ class OperatorMethods:
         grad_input_indices: The inputs whose gradients `grad_f` gives; by default all.
         """
 
+    def ReduceMax(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The largest value along some axes; NaN if one is NaN, and the type's lowest value if there are none.
+
+        ReduceMax(X, axes=[], keepdims=True) -> Y
+
+        X: Tensor of any shape.
+        Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
     def ReduceMean(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
         """The mean along some axes; 0 if they are empty.
 
         ReduceMean(X, axes=[], keepdims=True) -> Y
+
+        X: Tensor of any shape.
+        Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
+    def ReduceMin(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The smallest value along some axes; NaN if one is NaN, and the type's highest value if there are none.
+
+        ReduceMin(X, axes=[], keepdims=True) -> Y
 
         X: Tensor of any shape.
         Y: X's shape, with the reduced axes of size 1 or gone.
@@ -1431,6 +1612,15 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
+    def Sin(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The sine.
+
+        Sin(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def Softmax(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, **options: Any) -> BlobReference:
         """Turns each row into probabilities. A row is all the axes from `axis` on.
 
@@ -1544,6 +1734,30 @@ class OperatorMethods:
         dX: Gradient of the input.
         dscale: Gradient of the factors.
         dbias: Gradient of the offsets.
+        is_test: Whether to use the given statistics.
+        epsilon: Added to the variance. (epsilon >= 0)
+        momentum: How much of the running statistics is kept. (0 <= momentum <= 1)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        num_batches: Statistics are never shared between devices. (one of 1)
+        """
+
+    def SpatialBNGradientGradient(self, inputs: Names = None, outputs: Names | int = None, *, is_test: bool | int | None = False, epsilon: float | None = 1e-05, momentum: float | None = 0.9, order: str | None = 'NCHW', num_batches: int | None = 1, **options: Any) -> Any:
+        """The gradient of SpatialBNGradient.
+
+        SpatialBNGradientGradient(X, scale, dY, mean, spread, ddX, ddscale, ddbias, is_test=False, epsilon=1e-05,
+        momentum=0.9, order='NCHW', num_batches=1) -> dX, dscale, ddY
+
+        X: SpatialBN's input.
+        scale: Its factors.
+        dY: Gradient of its output.
+        mean: As for SpatialBNGradient.
+        spread: As for SpatialBNGradient.
+        ddX: Gradient of `dX`.
+        ddscale: Gradient of `dscale`.
+        ddbias: Gradient of `dbias`.
+        dX: Gradient of the input.
+        dscale: Gradient of the factors.
+        ddY: Gradient of `dY`.
         is_test: Whether to use the given statistics.
         epsilon: Added to the variance. (epsilon >= 0)
         momentum: How much of the running statistics is kept. (0 <= momentum <= 1)
@@ -1766,6 +1980,17 @@ class OperatorMethods:
         W...: Its weight; one element.
         Y: The sum.
         grad_on_w: Whether the weights get gradients too.
+        """
+
+    def Where(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Takes each element from X where the condition is true, and else from Y. All three broadcast as in NumPy.
+
+        Where(C, X, Y) -> Z
+
+        C: The condition.
+        X: Values where it is true.
+        Y: Values where it is false.
+        Z: The chosen values.
         """
 
     def XavierFill(self, inputs: Names = None, outputs: Names | int = None, *, shape: Iterable[int] | int | None = [], extra_shape: Iterable[int] | int | None = [], input_as_shape: bool | int | None = False, **options: Any) -> BlobReference:

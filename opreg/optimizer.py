@@ -119,8 +119,8 @@ class SgdOptimizer(Optimizer):
         net = self._model.net
         if self._momentum:
             last = self._zeros(param, "_momentum")
-            args = {"momentum": self._momentum, "nesterov": self._nesterov}
-            net.MomentumSGDUpdate([grad, last, rate, param], [grad, last, param], **args)
+            updated = [grad, last, param]
+            net.MomentumSGDUpdate([grad, last, rate, param], updated, momentum=self._momentum, nesterov=self._nesterov)
         else:
             net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.backends import CPU
-from opreg.backends.kernel import Shape
+from opreg.backends.kernel import Shape, collapse
 from opreg.errors import OpregError
 from opreg.forward_op import ForwardOp
 from opreg.program.builder import Builder
@@ -18,6 +18,7 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import as_matrix, normalize_axes, normalize_axis
 
+_LARGE, _SHORT, _STRIP, _LONG_STRIP = 1 << 15, 16, 32, 1024  # in elements
 _INVERSES = {"ExpandDims": "Squeeze", "Squeeze": "ExpandDims", "NCHW2NHWC": "NHWC2NCHW", "NHWC2NCHW": "NCHW2NHWC"}
 
 
@@ -105,13 +106,43 @@ def squeeze(b: Builder, op: Signature, x: Tensor) -> Tensor:
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in removed))
 
 
+def _transposed(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """A dense copy. On a CPU a large one goes in strips, so that each cache line is used up before it is evicted."""
+    view = x.transpose(*axes)
+    if b.device != CPU or x.size < _LARGE:
+        return view
+    result = b.new(view.shape, x.dtype)
+    shape, accesses = collapse(view.shape, [view.access, result.access])
+    source, target = (whole.strided(shape, access.strides) for whole, access in zip((x, result), accesses))
+    last = len(shape) - 1
+    dense = source.strides.index(1)  # the axis along which X is contiguous
+    others = [axis for axis in range(last) if axis != dense]
+    if dense == last:
+        b.write((target, b.load(source)))
+        return result
+    # Vectors run along the last axis, unless that is too short to fill one.
+    across, along = (last, dense) if shape[last] < min(_SHORT, shape[dense]) else (dense, last)
+    width = _STRIP if along == last else _LONG_STRIP
+    count, rest = divmod(shape[along], width)
+    for start, strips, length in ((0, count, width), (count * width, 1, rest)):
+        if strips and length:
+            sizes = [*(shape[axis] for axis in others), strips, shape[across], length]
+            views = []
+            for each in (source, target):
+                step = each.strides[along]
+                strides = [*(each.strides[axis] for axis in others), width * step, each.strides[across], step]
+                views.append(each.strided(sizes, strides, start * step))
+            b.write((views[1], b.load(views[0])))
+    return result
+
+
 @lowering("NCHW2NHWC", "NHWC2NCHW")
 def switch_order(b: Builder, op: Signature, x: Tensor) -> Tensor:
     if x.ndim < 3:
         raise OpregError(f"X must have at least 3 dimensions, found shape {x.shape}")
     if op.schema.name == "NCHW2NHWC":
-        return x.transpose(0, *range(2, x.ndim), 1)
-    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+        return _transposed(b, x, [0, *range(2, x.ndim), 1])
+    return _transposed(b, x, [0, x.ndim - 1, *range(1, x.ndim - 1)])
 
 
 @gradient_maker(*_INVERSES)
@@ -124,7 +155,7 @@ def transpose(b: Builder, op: Signature, x: Tensor) -> Tensor:
     axes = op.args["axes"] or range(x.ndim)[::-1]
     if len(axes) != x.ndim:
         raise OpregError(f"axes {list(axes)} must name each axis of X {x.shape} once")
-    return x.transpose(*normalize_axes(axes, x.ndim))
+    return _transposed(b, x, normalize_axes(axes, x.ndim))
 
 
 @gradient_maker("Transpose")

@@ -1,5 +1,7 @@
 """Casts and shape operators against NumPy."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -59,6 +61,13 @@ def test_split_undoes_concat_with_empty_parts(dtype, axis, rng):
     assert_array_equal(joined, whole, strict=True)
     for found, part in zip(run_op("Split", whole, sizes, outputs=5, axis=axis), parts):
         assert_array_equal(found, part, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(70, 3, 1, 200), (2, 5, 2051, 2), (64, 32, 16, 1)])
+def test_large_transposes_in_every_order(shape):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    for axes in permutations(range(4)):
+        assert_array_equal(run_op("Transpose", x, axes=axes), x.transpose(axes), strict=True)
 
 
 def test_scalars_stack():

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from opreg import core, registry, workspace
+from opreg.dtypes import numpy_dtype
 from opreg.schema.model import ports_for
 
 STEP = 1e-6
@@ -102,6 +103,27 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_broadcasts_reductions_shapes_products_and_losses(case, rng, reference_backend):
     check_orders(rng, *case)
+
+
+@pytest.mark.parametrize("batch", [0, 4])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_second_gradients_keep_their_blobs_shape_and_type(batch, dtype, rng, reference_backend):
+    net, shapes = core.Net("narrow"), {"x": (batch, 2, 3), "m": (3, 3), "w": (4, 12), "b": (4,)}
+    mixed = net.BatchMatMul(["x", "m"], broadcast=1).Transpose([], axes=[0, 2, 1]).Reshape([], shape=[0, 2, -1])
+    scores = net.Concat([mixed, net.Max(["x", mixed])]).Flatten([]).FC(["w", "b"])
+    p, loss = net.SoftmaxWithLoss([scores, "label"], 2)
+    first = net.AddGradientOperators([loss, net.LabelCrossEntropy([p, "label"]).AveragedLoss([])])
+    second = net.AddGradientOperators([net.Sqr(first[name]) for name in shapes])
+    values, results = {name: rng.normal(0, 0.3, shape) for name, shape in shapes.items()}, []
+    workspace.FeedBlob("label", np.arange(batch))
+    for kind in (numpy_dtype(dtype), np.float64):
+        for name, value in values.items():
+            workspace.FeedBlob(name, value.astype(numpy_dtype(dtype)).astype(kind))
+        workspace.RunNetOnce(net)
+        results.append(workspace.FetchBlobs([second[name] for name in shapes]))
+    for shape, narrow, wide in zip(shapes.values(), *results):
+        assert (narrow.shape, narrow.dtype.name) == (shape, dtype)
+        assert_allclose(narrow.astype(np.float64), wide, 0, 0.05 * abs(wide).max(initial=0))
 
 
 def test_the_cases_cover_every_other_operator_of_their_families():

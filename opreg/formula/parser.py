@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 import warnings
 from collections.abc import Iterable
 from functools import reduce
@@ -28,9 +29,34 @@ _COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.NotEq: ("ne", False),
 }
 _ADVICE: dict[type, str] = {
-    ast.Attribute: "attribute access is not part of the formula language; call a function by its bare name, as exp(X)",
     ast.Subscript: "indexing is not part of the formula language; a formula describes one element",
+    ast.BitXor: "^ is not part of the formula language. Did you mean **?",
+    ast.BitAnd: "& is not part of the formula language. Did you mean `and`?",
+    ast.BitOr: "| is not part of the formula language. Did you mean `or`?",
+    ast.Invert: "~ is not part of the formula language. Did you mean `not`?",
+    ast.Mod: "% is not part of the formula language; write a - b * floor(a / b)",
+    ast.FloorDiv: "// is not part of the formula language; write floor(a / b)",
 }
+# How to write what other libraries have a name for.
+_SPELLINGS = {
+    "where": "a if condition else b",
+    "pow": "a ** b",
+    "power": "a ** b",
+    "square": "X ** 2",
+    "relu": "max(X, 0)",
+    "maximum": "max(a, b)",
+    "minimum": "min(a, b)",
+    "clip": "min(max(X, low), high)",
+    "clamp": "min(max(X, low), high)",
+    "ln": "log(X)",
+    "sign": "(X > 0) - (X < 0)",
+    "softplus": "X + log1p(exp(-X)) if X > 0 else log1p(exp(X))",
+    "sinh": "(expm1(X) - expm1(-X)) / 2",
+    "cosh": "(exp(X) + exp(-X)) / 2",
+    "tan": "sin(X) / cos(X)",
+    "erfc": "2 * ndtr(-sqrt(2) * X)",
+}
+_CONTINUING = "to continue an expression on the next line, put parentheses around it"
 
 
 class FormulaError(SchemaError):
@@ -65,7 +91,9 @@ def parse_outputs(text: str, names: Iterable[str], outputs: list[str], *, rows: 
                     raise FormulaError(f"{name!r} already has a meaning; choose another name", statement.lineno)
                 reader.named[name] = reader.number(value, 0) if name in outputs else reader.read(value, 0)
             case ast.Expr(value=value) if statement is statements[-1] and len(outputs) == 1:
-                return [reader.number(value, 0)]
+                if outputs[0] in reader.named and ast.unparse(value) != outputs[0]:
+                    raise FormulaError(f"{outputs[0]} is given already; {_CONTINUING}", statement.lineno)
+                return [_result(reader, statement, text)]
             case _:
                 raise FormulaError(
                     "each line must be `name = expression`, except that the last may be the result", statement.lineno
@@ -76,17 +104,36 @@ def parse_outputs(text: str, names: Iterable[str], outputs: list[str], *, rows: 
     return [reader.named[name] for name in outputs]
 
 
+def _result(reader: _Reader, statement: ast.Expr, text: str) -> Node:
+    result = reader.number(statement.value, 0)
+    unread = [name for name in reader.named if name not in reader.read_names]
+    if unread and re.split(r"\r\n?|\n", text)[statement.lineno - 1].lstrip().startswith(("+", "-")):
+        raise FormulaError(
+            f"this line would be the whole result, without {unread[-1]}; {_CONTINUING}", statement.lineno
+        )
+    return result
+
+
+def _unindented(text: str) -> str:
+    """The first line of a triple-quoted string may start at the quotes, and the others further in."""
+    import textwrap
+
+    first, newline, rest = text.partition("\n")
+    return textwrap.dedent(text) if first[:1].isspace() else first + newline + textwrap.dedent(rest)
+
+
 def _statements(text: str) -> list[ast.stmt]:
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"the formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    import textwrap
-
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(textwrap.dedent(text))
+            tree = ast.parse(_unindented(text))
     except SyntaxError as error:
-        raise FormulaError(f"cannot read the formula: {error.msg}", error.lineno or 1) from None
+        problem = f"an unexpected indent; {_CONTINUING}" if isinstance(error, IndentationError) else error.msg
+        if "too many nested" in problem:
+            problem = f"it is nested too deeply; the limit is {MAX_DEPTH} levels"
+        raise FormulaError(f"cannot read the formula: {problem}", error.lineno or 1) from None
     except ValueError as error:
         raise FormulaError(f"cannot read the formula: {error}") from None
     except (RecursionError, MemoryError):
@@ -101,6 +148,7 @@ class _Reader:
         self.given = set(names)
         self.named: dict[str, Node] = {}
         self.arity = _ARITY | _ROW_ARITY if rows else _ARITY
+        self.read_names: set[str] = set()
         self.terms = 0
 
     def number(self, tree: ast.expr, depth: int) -> Node:
@@ -108,10 +156,10 @@ class _Reader:
         return select(found, 1, 0) if found.op in CONDITIONS else found
 
     def condition(self, tree: ast.expr, depth: int) -> Node:
-        found = self.read(tree, depth)
+        found = self.read(tree, depth, is_test=True)
         return found if found.op in CONDITIONS else node("ne", found, 0)
 
-    def read(self, tree: ast.expr, depth: int) -> Node:
+    def read(self, tree: ast.expr, depth: int, is_test: bool = False) -> Node:
         depth += 1
         self.terms += 1
         if depth > MAX_DEPTH:
@@ -134,10 +182,8 @@ class _Reader:
                 return ~self.condition(tree.operand, depth)
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
                 return node(_ARITHMETIC[type(op)], self.number(tree.left, depth), self.number(tree.right, depth))
-            case ast.BinOp(op=ast.BitXor()):
-                raise FormulaError("^ is not part of the formula language. Did you mean **?", tree.lineno)
             case ast.BoolOp():
-                return self._join(tree, depth)
+                return self._join(tree, depth, is_test)
             case ast.Compare() if all(type(op) in _COMPARISONS for op in tree.ops):
                 return self._compare(tree, depth)
             case ast.IfExp():
@@ -145,30 +191,47 @@ class _Reader:
                 return select(test, self.number(tree.body, depth), self.number(tree.orelse, depth))
             case ast.Call(func=ast.Name(id=name)):
                 return self._call(name, tree, depth)
-        culprit = tree.func if isinstance(tree, ast.Call) else tree
-        kind = type(getattr(culprit, "op", culprit)).__name__
-        general = (
-            f"this Python ({kind}) is not part of the formula language; "
+        raise FormulaError(self._refusal(tree.func if isinstance(tree, ast.Call) else tree), tree.lineno)
+
+    def _refusal(self, culprit: ast.expr) -> str:
+        if isinstance(culprit, ast.Attribute):
+            name = culprit.attr
+            advice = f" Did you mean {name!r}, by itself?" if name in (*self.arity, *CONSTANTS) else self._offer(name)
+            return f"attribute access (.{name[:60]}) is not part of the formula language.{advice}"
+        kind = type(getattr(culprit, "op", culprit))
+        return _ADVICE.get(kind) or (
+            f"this Python ({kind.__name__}) is not part of the formula language; "
             "use numbers, names, + - * / **, comparisons, and, or, not, `a if c else b` and its functions"
         )
-        raise FormulaError(_ADVICE.get(type(culprit), general), tree.lineno)
+
+    def _offer(self, function: str) -> str:
+        if function.lower() in _SPELLINGS:
+            return f" Write {_SPELLINGS[function.lower()]}."
+        return suggest(function, self.arity) or f" Known functions: {', '.join(sorted(self.arity))}."
 
     def _name(self, name: str, line: int) -> Node:
         if name in self.named:
+            self.read_names.add(name)
             return self.named[name]
         if name in self.given:
             return var(name)
         if name in CONSTANTS:
             return const(CONSTANTS[name])
+        if name in self.arity:
+            raise FormulaError(f"{name} is a function; call it, as in {name}(X)", line)
         known = sorted(self.given | set(self.named))
-        advice = suggest(name, [*known, *CONSTANTS]) or f" Known names: {', '.join(known)}."
-        raise FormulaError(f"unknown name {name!r}.{advice}", line)
+        advice = suggest(name, [*known, *CONSTANTS]) or f" Known names: {', '.join(known[:30]) or 'none'}."
+        raise FormulaError(f"unknown name {name[:60]!r}.{advice}", line)
 
-    def _join(self, tree: ast.BoolOp, depth: int) -> Node:
-        parts = [self.read(value, depth) for value in tree.values]
-        if not any(part.op in CONDITIONS for part in parts) and any(part.op != "var" for part in parts):
+    def _join(self, tree: ast.BoolOp, depth: int, is_test: bool) -> Node:
+        parts = [self.read(value, depth, is_test) for value in tree.values]
+        results = parts[-1:] if isinstance(tree.op, ast.And) else parts
+        if not is_test and any(part.op not in CONDITIONS for part in results):
             # Python would give one of the numbers, and we would give 0 or 1.
-            raise FormulaError("`and` and `or` join conditions; to choose a number write `a if c else b`", tree.lineno)
+            raise FormulaError(
+                "`and` and `or` join conditions, such as flag != 0; to choose a number write `a if c else b`",
+                tree.lineno,
+            )
         conditions = [part if part.op in CONDITIONS else node("ne", part, 0) for part in parts]
         return reduce(Node.__and__ if isinstance(tree.op, ast.And) else Node.__or__, conditions)
 
@@ -182,8 +245,7 @@ class _Reader:
 
     def _call(self, name: str, tree: ast.Call, depth: int) -> Node:
         if name not in self.arity:
-            advice = suggest(name, self.arity) or f" Known functions: {', '.join(sorted(self.arity))}."
-            raise FormulaError(f"unknown function {name!r}.{advice}", tree.lineno)
+            raise FormulaError(f"unknown function {name[:60]!r}.{self._offer(name)}", tree.lineno)
         args = [self.number(arg, depth) for arg in tree.args]
         if name in ("min", "max") and len(args) > 2 and not tree.keywords:
             return reduce(lambda left, right: node(name, left, right), args)

@@ -74,6 +74,8 @@ def _convert(kind: str, value: Any) -> Any:
     if isinstance(value, Integral) and -(2**63) <= int(value) < 2**63:
         is_float = kind == "float" and abs(int(value)) <= 2**53  # Larger ones stay exact, for int64 data.
         return float(value) if is_float else bool(value) if kind == "bool" else int(value)
+    if isinstance(value, Integral) and kind == "float" and abs(int(value)) < 2**1023:
+        return float(value)
     if isinstance(value, Real) and not isinstance(value, Integral):
         # Adding 0.0 turns -0.0 into 0.0: gradients that read a sign bit count on a slope of +0.
         return float(value) if kind == "number" else value + 0.0 if kind == "float" and not math.isnan(value) else None

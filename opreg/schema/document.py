@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
+import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import yaml
@@ -13,10 +15,12 @@ from opreg.errors import SchemaError, suggest
 
 MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 32
-MAX_ITEMS = 200_000  # counting an alias as all that it stands for
+MAX_ITEMS = 200_000  # counting an alias as all that it stands for, and long text as several
+_CHARACTERS_PER_ITEM = 64
 PYTHON_STYLE = "python"  # of text that a Python call gave, whose lines need not be those of any file
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?(inf|nan)", re.ASCII | re.IGNORECASE)
+_TOO_DEEP = f"nested too deeply; the limit is {MAX_DEPTH} levels"
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -52,12 +56,14 @@ class Item:
         if not isinstance(self.value, str) or len(self.value) > 100 or not _NUMBER.fullmatch(self.value):
             self.fail(f"expected a number, found {self._found()}")
         text = self.value.lower().replace("_", "").replace(".inf", "inf").replace(".nan", "nan")
+        if math.isinf(float(text)) and "inf" not in text:
+            self.fail(f"{self._found()} is beyond the range of float64; for infinity write inf")
         return int(text) if text.lstrip("+-").isdigit() else float(text)
 
     def choice(self, what: str, known: Collection[str]) -> str:
-        if self.text() not in known:
+        if (name := _as_python_reads(self.text())) not in known:
             self.fail(f"unknown {what} {self._found()}.{_advice(self.value, known)}")
-        return self.value
+        return name
 
     def items(self) -> list[Item]:
         """A list's items. Anything else counts as a list of one."""
@@ -84,18 +90,28 @@ class Item:
         return self.number() if not self.style and _NUMBER.fullmatch(self.value) else self.value
 
 
+def _as_python_reads(name: str) -> str:
+    """In formulas and keywords, Python takes the micro sign for a Greek mu, and both forms of an accent for one."""
+    return unicodedata.normalize("NFKC", name)
+
+
 def _advice(name: str, known: Collection[str]) -> str:
-    return suggest(name, known) or f" Expected one of: {', '.join(known)}."
+    return suggest(name, known) or (f" Expected one of: {', '.join(known)}." if known else " None is expected here.")
 
 
 def from_python(value: Any, file: str, line: int) -> Item:
     """Python data, as if it had been read from one line of a file."""
     if isinstance(value, dict):
-        return Item({key: from_python(each, file, line) for key, each in value.items()}, file, line, key_line=line)
+        return Item(
+            {_as_python_reads(key): from_python(each, file, line) for key, each in value.items()},
+            file,
+            line,
+            key_line=line,
+        )
     if isinstance(value, tuple | list):
         return Item([from_python(each, file, line) for each in value], file, line)
-    if isinstance(value, int) and abs(value) >= 2**63:
-        Item("", file, line).fail("a whole number is beyond the range of int64")
+    if isinstance(value, int) and abs(value) >= 10**99:
+        Item("", file, line).fail("a whole number has 100 digits or more; write it as a float")
     # NumPy prints a float32 as its shortest decimal, which is how arguments in definitions are read too.
     return Item(str(value), file, line, PYTHON_STYLE if isinstance(value, str) else "")
 
@@ -115,8 +131,10 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
     anchors: dict[str, Item] = {}
     total = 0
     try:
+        event: Any
         for event in yaml.parse(text, _Loader):
-            item = Item("", file, event.start_mark.line + first_line)
+            line = event.start_mark.line + first_line
+            item = Item("", file, line)
             if getattr(event, "tag", None):
                 item.fail(f"YAML tags such as {event.tag} are not supported")
             if isinstance(event, yaml.CollectionStartEvent):
@@ -130,6 +148,8 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
                     item.value = _pair_up(item.value)
             elif isinstance(event, yaml.ScalarEvent):
                 item.value, item.style = event.value, event.style or ""
+                item.size += len(item.value) // _CHARACTERS_PER_ITEM
+                total += item.size - 1
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
                     item.fail(f"the alias *{event.anchor} refers to nothing that is complete above it")
@@ -139,11 +159,9 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
                 continue
             total += 1
             if len(stack) + item.depth - 2 > MAX_DEPTH:
-                item.fail(f"nested too deeply; the limit is {MAX_DEPTH} levels")
+                item.fail(_TOO_DEEP, line)
             if total > MAX_ITEMS:
-                item.fail(
-                    f"too large once aliases are expanded; the limit is {MAX_ITEMS:,} items", event.start_mark.line + 1
-                )
+                item.fail(f"too large once aliases are expanded; the limit is {MAX_ITEMS:,} items", line)
             if item is not stack[-1][0]:
                 stack[-1][0].value.append(item)
                 if event.anchor:
@@ -151,7 +169,15 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
     except yaml.MarkedYAMLError as error:
         line = (error.problem_mark.line if error.problem_mark else 0) + first_line
         hint = " (indent with spaces, not tabs)" if "\t" in "".join(text.split("\n")[line - first_line :][:1]) else ""
-        root.fail(f"not valid YAML: {error.problem} {error.context or ''}".rstrip() + hint, line)
+        if error.problem == "mapping values are not allowed in this context" and not hint:
+            hint = " (check the indentation, and put quotes around text that holds ': ')"
+        if "nesting depth" in str(error.problem):  # The scanner looks ahead, and may meet its own limit first.
+            root.fail(_TOO_DEEP, line)
+        begun = error.context_mark.line + first_line if error.context_mark else line
+        context = (
+            f" {error.context}" + (f" that starts on line {begun}" if begun != line else "") if error.context else ""
+        )
+        root.fail(f"not valid YAML: {error.problem}{context}{hint}", line)
     except yaml.YAMLError as error:
         line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + first_line
         root.fail(f"not valid YAML: {str(error).splitlines()[0]}", line)
@@ -164,7 +190,8 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
 def _pair_up(children: list[Item]) -> dict[str, Item]:
     pairs: dict[str, Item] = {}
     for key, item in zip(children[::2], children[1::2]):
-        if key.text() in pairs:
+        key = replace(key, value=_as_python_reads(key.text()))
+        if key.value in pairs:
             key.fail(f"duplicate key {key.value[:60]!r}; it is first given on line {pairs[key.value].key_line}")
         item.key_line = key.line
         pairs[key.value] = item

@@ -21,8 +21,10 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 
 # How many elements of patches are gathered at a time, unless that would take more parts or steps than these.
-_CPU_SCRATCH, _GPU_SCRATCH = 1 << 21, 1 << 26
-_MAX_PARTS, _MAX_STEPS = 512, 8192
+_CPU_SCRATCH, _GPU_SCRATCH = 1 << 19, 1 << 26
+_MAX_PARTS, _MAX_STEPS = 128, 2048
+# Each part passes over all the filters, so it should be several times their size.
+_SCRATCH_PER_WEIGHT = 4
 # From this many places on, an image's own product is as quick as its share of a larger one.
 _LARGE_IMAGE = 128
 
@@ -117,7 +119,8 @@ class _Convolution:
         """Runs of images, or of one image's rows, whose patches fit the scratch. Axes count from a view's end."""
         rows, per_image = self.window.output[0], self.groups * self.features * self.places
         most = max(min(_MAX_PARTS, _MAX_STEPS // steps_each), 1)
-        scratch = max(_CPU_SCRATCH if self.b.device == CPU else _GPU_SCRATCH, -(-images * per_image // most))
+        usual = _CPU_SCRATCH if self.b.device == CPU else _GPU_SCRATCH
+        scratch = max(usual, _SCRATCH_PER_WEIGHT * self.filters * self.features, -(-images * per_image // most))
         run = _evenly(images, scratch // per_image)
         band = _evenly(rows, rows * scratch // per_image)
         return itertools.product(pieces(-self.rank - 1, images, run), pieces(-self.rank, rows, band))

@@ -887,6 +887,213 @@ SumElements:
   onnx: ReduceSum
   example: {inputs: {X: [[1, 2], [3, 4]]}, outputs: {Y: 10}}
 
+# ---- Further math, comparisons and logic
+
+Sin:
+  doc: The sine.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  shape: same_as(X)
+  formula: sin(X)
+  onnx: Sin
+  example: {inputs: {X: [0, 1]}, outputs: {Y: [0, 0.84147098]}}
+
+Cos:
+  doc: The cosine.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  shape: same_as(X)
+  formula: cos(X)
+  onnx: Cos
+  example: {inputs: {X: [0, 1]}, outputs: {Y: [1, 0.54030231]}}
+
+Erf:
+  doc: The error function.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  shape: same_as(X)
+  formula: erf(X)
+  onnx: Erf
+  example: {inputs: {X: [-1, 0, 2]}, outputs: {Y: [-0.84270079, 0, 0.99532227]}}
+
+Floor:
+  doc: Rounds down to a whole number. The slope is 0 everywhere.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  shape: same_as(X)
+  formula: floor(X)
+  onnx: Floor
+  example: {inputs: {X: [-1.5, 0.5, 2]}, outputs: {Y: [-2, 0, 2]}}
+
+ReduceMax:
+  doc: The largest value along some axes; NaN if one is NaN, and the type's lowest value if there are none.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: "X's shape, with the reduced axes of size 1 or gone."}
+  args:
+    axes: {type: ints, default: [], doc: The axes to reduce; all if none are given.}
+    keepdims: {type: bool, default: true, doc: "Whether the reduced axes stay, with size 1."}
+  dtypes: any
+  onnx: ReduceMax
+  example: {inputs: {X: [[1, 5], [3, 3]]}, args: {axes: [1]}, outputs: {Y: [[5], [3]]}}
+
+ReduceMin:
+  doc: The smallest value along some axes; NaN if one is NaN, and the type's highest value if there are none.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: "X's shape, with the reduced axes of size 1 or gone."}
+  args:
+    axes: {type: ints, default: [], doc: The axes to reduce; all if none are given.}
+    keepdims: {type: bool, default: true, doc: "Whether the reduced axes stay, with size 1."}
+  dtypes: any
+  onnx: ReduceMin
+  example: {inputs: {X: [[1, 5], [3, 3]]}, args: {axes: [1]}, outputs: {Y: [[1], [3]]}}
+
+LT:
+  doc: Whether A is less than B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; false where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  onnx: Less
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [1, 0, 0]}}
+
+LE:
+  doc: Whether A is at most B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; false where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  onnx: LessOrEqual
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [1, 1, 0]}}
+
+GT:
+  doc: Whether A is greater than B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; false where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  onnx: Greater
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [0, 0, 1]}}
+
+GE:
+  doc: Whether A is at least B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; false where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  onnx: GreaterOrEqual
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [0, 1, 1]}}
+
+EQ:
+  doc: Whether A is equal to B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; false where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  onnx: Equal
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [0, 1, 0]}}
+
+NE:
+  doc: Whether A is different from B, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: Left side., B: Right side.}
+  outputs: {C: "A tensor of bool; true where either side is NaN."}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: any
+  gradient: none
+  example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [1, 0, 1]}}
+
+And:
+  doc: Whether both tensors are true, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: First condition., B: Second condition.}
+  outputs: {C: A tensor of bool.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: bool
+  gradient: none
+  onnx: And
+  example: {inputs: {A: [0, 1, 1], B: [0, 0, 1]}, outputs: {C: [0, 0, 1]}}
+
+Or:
+  doc: Whether either tensor is true, element by element. They broadcast as in NumPy.
+  family: math
+  inputs: {A: First condition., B: Second condition.}
+  outputs: {C: A tensor of bool.}
+  args:
+    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
+    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
+    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
+    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  dtypes: bool
+  gradient: none
+  onnx: Or
+  example: {inputs: {A: [0, 1, 1], B: [0, 0, 1]}, outputs: {C: [0, 1, 1]}}
+
+Not:
+  doc: Swaps true and false.
+  family: math
+  inputs: {X: Tensor of any shape.}
+  outputs: {Y: Same shape and type as `X`.}
+  dtypes: bool
+  gradient: none
+  onnx: Not
+  example: {inputs: {X: [0, 1]}, outputs: {Y: [1, 0]}}
+
+Where:
+  doc: Takes each element from X where the condition is true, and else from Y. All three broadcast as in NumPy.
+  family: math
+  inputs:
+    C: {doc: The condition., dtypes: bool}
+    X: Values where it is true.
+    Y: Values where it is false.
+  outputs: {Z: The chosen values.}
+  dtypes: any
+  onnx: Where
+  example: {inputs: {C: [1, 0], X: [1, 2], Y: [10, 20]}, outputs: {Z: [1, 20]}}
+
 # ---- Copies and shapes
 
 Copy:
@@ -1294,6 +1501,20 @@ GivenTensorDoubleFill:
   onnx: Constant
   example: {args: {shape: [2], values: [1.5, -2.0]}, outputs: {Y: [1.5, -2]}}
 
+GivenTensorRawFill:
+  doc: Makes a tensor from its bytes, and so holds every type exactly, float64 too.
+  family: fill
+  inputs: {}
+  outputs: {Y: The tensor.}
+  args:
+    values: {type: string, doc: "The elements' little-endian bytes, in row-major order."}
+    dtype: {type: int, doc: A `core.DataType`.}
+    shape: {type: ints, default: [], doc: The shape.}
+  dtypes: any
+  gradient: none
+  onnx: Constant
+  example: {args: {values: ABCD, dtype: 9, shape: [2]}, outputs: {Y: [16961, 17475]}}
+
 GivenTensorIntFill:
   doc: Makes an int32 tensor of the given values.
   family: fill
@@ -1652,6 +1873,20 @@ SpatialBNGradient:
     spread: {doc: "`saved_inv_std`; with `is_test`, the running variance.", dtypes: float}
   outputs: {dX: Gradient of the input., dscale: Gradient of the factors., dbias: Gradient of the offsets.}
   inplace: {dX: dY}
+
+SpatialBNGradientGradient:
+  doc: The gradient of SpatialBNGradient.
+  gradient_of: SpatialBNGradient
+  inputs:
+    X: SpatialBN's input.
+    scale: {doc: Its factors., dtypes: float}
+    dY: Gradient of its output.
+    mean: {doc: As for SpatialBNGradient., dtypes: float}
+    spread: {doc: As for SpatialBNGradient., dtypes: float}
+    ddX: Gradient of `dX`.
+    ddscale: {doc: Gradient of `dscale`., dtypes: float}
+    ddbias: {doc: Gradient of `dbias`., dtypes: float}
+  outputs: {dX: Gradient of the input., dscale: Gradient of the factors., ddY: Gradient of `dY`.}
 
 LRN:
   doc: >

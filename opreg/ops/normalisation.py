@@ -96,6 +96,39 @@ def spatial_bn_gradient(
     return [dx.reshape(*x.shape), *(b.converted(each, scale.dtype).reshape(each.size) for each in (d_scale, d_bias))]
 
 
+@lowering("SpatialBNGradientGradient")
+def spatial_bn_gradient_gradient(
+    b: Builder, op: Signature, x: Tensor, scale: Tensor, dy: Tensor, mean: Tensor, spread: Tensor, *seeds: Tensor
+) -> list[Tensor]:
+    """In training the saved statistics count as functions of X, so their share is part of X's gradient."""
+    vectors = _per_channel(op, x, scale=scale, mean=mean, spread=spread, ddscale=seeds[1], ddbias=seeds[2])
+    check_output_shape("dY", dy, x.shape)
+    check_output_shape("ddX", seeds[0], x.shape)
+    data, compute = _around_channels(op, x), dtypes.compute_type(x.dtype)
+    factor, centre, inverse, dd_scale, dd_bias = map(b.load, vectors)
+    inverse = _inverse_deviation(b, op, vectors[2]) if op.args["is_test"] else inverse
+    slope, seed = (b.load(_around_channels(op, each)) for each in (dy, seeds[0]))
+    normalised, count = (b.load(data) - centre) * inverse, max(data.shape[0] * data.shape[2], 1)
+
+    def average(value: Node) -> Node:
+        return b.load(b.reduce(value, _ALL_BUT_CHANNELS, dtype=compute, divisor=count))
+
+    if op.args["is_test"]:
+        overlap, through_x = average(seed * slope), dd_scale * slope
+    else:  # Normalising passes on only what is neither constant nor along the normalised values.
+        slope_along, seed_along = average(slope * normalised), average(seed * normalised)
+        slope = slope - average(slope) - normalised * slope_along
+        overlap = average(seed * slope)
+        seed = seed - average(seed) - normalised * seed_along
+        curvature = slope_along * seed + seed_along * slope + overlap * normalised
+        through_x = dd_scale * slope - factor * inverse * curvature
+    return [
+        b.map(inverse * through_x, x.dtype).reshape(*x.shape),
+        b.map(inverse * overlap * b.scalar(count), scale.dtype).reshape(scale.size),
+        b.map(factor * inverse * seed + dd_scale * normalised + dd_bias, x.dtype).reshape(*x.shape),
+    ]
+
+
 def _refuse_other_gradients(op: ForwardOp) -> None:
     for position in range(1, op.output_count):
         if op.has_output_grad(position):
@@ -110,6 +143,12 @@ def make_spatial_bn_gradient(op: ForwardOp) -> list[OperatorDef]:
     )
     inputs = [op.input("X"), op.input("scale"), op.output_grad("Y"), *statistics]
     return [make_op("SpatialBNGradient", inputs, map(op.input_grad, ("X", "scale", "bias")))]
+
+
+@gradient_maker("SpatialBNGradient")
+def make_spatial_bn_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    inputs = [*map(op.input, range(op.input_count)), *map(op.output_grad, range(op.output_count))]
+    return [make_op("SpatialBNGradientGradient", inputs, map(op.input_grad, ("X", "scale", "dY")))]
 
 
 def _neighbour_sum(b: Builder, op: Signature, data: Tensor, *, squared: bool) -> Node:

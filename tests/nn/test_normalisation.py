@@ -38,6 +38,7 @@ def test_batch_norm_matches_torch(shape, order, types, is_test, rng):
         return functional.batch_norm(x, mean, var, scale, bias, not is_test, 0.25, 0.01)
 
     args = {"is_test": is_test, "momentum": 0.75, "epsilon": 0.01, "order": order}
+    args["twice"] = not types
     outputs = ("Y",) if is_test else TRAINING_OUTPUTS
     compare("SpatialBN", inputs, reference, rng, outputs=outputs, constants=("mean", "var"), **args)
     for name, expected in running.items():

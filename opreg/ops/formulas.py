@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
 from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
 from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.program.tensor import Spec, Tensor
 from opreg.registry import Signature
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import Form, forward_form
@@ -30,7 +31,7 @@ def lower_formula(b: Builder, op: Signature, *inputs: Tensor) -> list[Tensor]:
     for name, value in op.args.items():
         if value is None and name in form.used:
             raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
-    layout = _layout(form, op, inputs)
+    layout = formula_layout(form, op, inputs)
     dtype = next(x.dtype for operand, x in zip(form.inputs, inputs) if _has_common_type(form, operand.role))
     if form.order == 0 and len(inputs) > _MAX_FOLDED_INPUTS and form.root.formula and form.root.formula.fold:
         outputs = _fold_in_parts(b, op, inputs, layout, dtype)
@@ -49,13 +50,15 @@ def _has_common_type(form: Form, role: str) -> bool:
     return role not in form.ports or form.ports[role].dtypes is None
 
 
-def _layout(form: Form, op: Signature, inputs: Sequence[Tensor]) -> Layout:
+def formula_layout(form: Form, op: Signature, inputs: Sequence[Tensor | Spec]) -> Layout:
     first: dict[str, tuple[str, Shape]] = {}
     for operand, tensor in zip(form.inputs, inputs):
         first.setdefault(operand.role, (operand.name, tensor.shape))
     # A gradient operator that does not read a full-size input learns its shape from an output.
     stand_in = next((shape for role, (_, shape) in first.items() if role not in form.ports), ())
     given = [(port, first[role][1] if role in first else stand_in) for role, port in form.ports.items()]
+    if form.root.formula and form.root.formula.fold:  # Messages must tell the repeated inputs apart.
+        given = [(replace(port, name=role), shape) for role, (port, shape) in zip(form.ports, given)]
     layout = RULES[form.root.shape](given, op.args)
     shapes = {role: shape for role, (_, shape) in zip(form.ports, given)}
     for operand, tensor in zip(form.inputs, inputs):
@@ -75,7 +78,7 @@ def _one_pass(
     by_role = {operand.role: tensor for operand, tensor in reversed(list(zip(form.inputs, inputs)))}
     outputs = []
     for operand in form.outputs:
-        like = by_role.get(operand.role) if operand.role in form.ports else None
+        like = by_role.get(operand.role)
         outputs.append(b.new(like.shape if like else layout.output, like.dtype if like else dtype))
     targets = [y.reshape(*aligned.get(each.role, layout.aligned_output)) for each, y in zip(form.outputs, outputs)]
     views = {
@@ -91,25 +94,38 @@ def _one_pass(
     return outputs
 
 
-def _specialised(
-    b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
-) -> tuple[list[Node], float]:
-    """The form's values for these arguments and types, in terms of the builder's leaves; and a sum's divisor."""
+def specialised_values(
+    op: Signature,
+    form: Form,
+    views: Collection[Node],
+    constants: Mapping[str, float],
+    dtype: str,
+    is_mean: bool = False,
+) -> tuple[list[Node], list[float], float]:
+    """The form's values for these arguments and types, the values of their `scalar` leaves, and a sum's divisor."""
     compute = dtypes.compute_type(dtype)
-    known = numeric_leaves({"largest": _LARGEST[compute], **layout.constants, **op.args})
+    known = numeric_leaves({"largest": _LARGEST[compute], **constants, **op.args})
     known = {leaf: value for leaf, value in known.items() if leaf not in views}
     values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else None)
     values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
     divisor = 1.0
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
-        values, divisor = [values[0].args[0]], layout.constants["count"]
+        values, divisor = [values[0].args[0]], constants["count"]
     if compute != "int64":
         for index, value in enumerate(values):
             names = variables([value])
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
             values[index] = propagate_nan(value, sources[0]) if sources else value
     values, scalars = hoist_scalars(simplify(_with_plain_powers(values, known)), known)
-    if compute == "int64":
+    return values, scalars, divisor
+
+
+def _specialised(
+    b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
+) -> tuple[list[Node], float]:
+    """The form's values in terms of the builder's leaves, and a sum's divisor."""
+    values, scalars, divisor = specialised_values(op, form, views, layout.constants, dtype, is_mean)
+    if dtype not in dtypes.FLOATS:
         scalars = _check_integer_formula(b, values, scalars, views, dtype)
     leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
     used = set(walk(values))

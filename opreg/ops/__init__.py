@@ -2,6 +2,7 @@
 
 from opreg.ops import (
     collectives,
+    comparisons,
     convolution,
     copies,
     dense,
@@ -23,6 +24,7 @@ from opreg.ops import (
 
 __all__ = [
     "collectives",
+    "comparisons",
     "convolution",
     "copies",
     "dense",

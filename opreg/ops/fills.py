@@ -155,6 +155,16 @@ def given_tensor_fill(b: Builder, op: Signature, like: Tensor | None = None) -> 
         return _given(b, fill_shape(op, like), values.astype(dtypes.numpy_dtype(dtype), copy=False))
 
 
+@lowering("GivenTensorRawFill")
+def given_raw_fill(b: Builder, op: Signature) -> Tensor:
+    shape, dtype = checked_shape(op.args["shape"]), dtypes.from_data_type(op.args["dtype"])
+    data, needed = op.args["values"].encode("utf-8", "surrogateescape"), math.prod(shape) * dtypes.ITEMSIZE[dtype]
+    if len(data) != needed:
+        raise OpregError(f"{dtype} of shape {shape} takes {needed} bytes, but argument 'values' has {len(data)}")
+    values = np.frombuffer(data, np.uint8) != 0 if dtype == "bool" else np.frombuffer(data, dtypes.numpy_dtype(dtype))
+    return b.constant(values.reshape(shape))
+
+
 @lowering("GivenTensorByteStringToUInt8Fill")
 def given_bytes_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tensor:
     strings = op.args["values"]

@@ -38,6 +38,7 @@ _MODULES = (
     "gradient_checker",
     "model_helper",
     "net_drawer",
+    "onnx",
     "optimizer",
     "predictor",
     "proto",

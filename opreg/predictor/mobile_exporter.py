@@ -18,9 +18,9 @@ from opreg.versions import Versions
 
 __all__ = ["Export"]
 
+# Caffe2's fills for the types that they hold exactly. Its fill for float64 rounds to float32.
 _FILLS = {
     "float32": "GivenTensorFill",
-    "float64": "GivenTensorDoubleFill",
     "int16": "GivenTensorInt16Fill",
     "int32": "GivenTensorIntFill",
     "int64": "GivenTensorInt64Fill",
@@ -47,27 +47,26 @@ def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]
     if predict_net.HasField("device_option"):
         init_net.device_option.CopyFrom(predict_net.device_option)
     for name in weights:
-        init_net.op.append(_fill(name, workspace.FetchBlob(name)))
+        init_net.op.append(fill_for(name, workspace.FetchBlob(name)))
         if name in versions.external and (reader := predict_net.op[versions.external[name]]).HasField("device_option"):
             init_net.op[-1].device_option.CopyFrom(reader.device_option)
         if (size := size + init_net.op[-1].ByteSize()) > MAX_MESSAGE_BYTES:
             raise OpregError(f"the weights need more than the 2 GB that a NetDef holds; {_ADVICE}")
-    init_net.op.extend(_fill(name, np.zeros((1, 1), np.float32)) for name in inputs)  # Caffe2 needs them to exist.
+    init_net.op.extend(fill_for(name, np.zeros((1, 1), np.float32)) for name in inputs)  # Caffe2 needs them to exist.
     return init_net, predict_net
 
 
-def _fill(name: str, value: Any) -> OperatorDef:
+def fill_for(name: str, value: Any) -> OperatorDef:
     if isinstance(value, bytes) or value.dtype == object:
         raise OpregError(f"{name!r} holds text, which no fill operator makes; {_ADVICE}")
     dtype = value.dtype.name
-    op = make_op(_FILLS.get(dtype, "GivenTensorFill"), [], [name], shape=value.shape)
-    if dtype in dtypes.FLOATS or dtype not in _FILLS:
-        with np.errstate(over="ignore"):
-            narrow = value.astype(np.float32, copy=False)
-        if dtype == "float64" and not np.array_equal(narrow, value, equal_nan=True):
-            raise OpregError(f"{name!r} is float64, and a NetDef would round it to float32; {_ADVICE}")
-        extend_floats(op.arg.add(name="values"), "floats", narrow)
-    else:
+    op = make_op(_FILLS.get(dtype, "GivenTensorRawFill"), [], [name], shape=value.shape)
+    if dtype == "float32":
+        extend_floats(op.arg.add(name="values"), "floats", value)
+    elif dtype in _FILLS:
         add_argument(op, "values", [value.tobytes()] if dtype == "uint8" else value.ravel().tolist())
-    add_argument(op, "dtype", None if dtype in _FILLS else dtypes.DATA_TYPE[dtype])
+    else:
+        width = value.dtype.itemsize
+        add_argument(op, "values", value.view(f"u{width}").astype(f"<u{width}").tobytes())
+        add_argument(op, "dtype", dtypes.DATA_TYPE[dtype])
     return op

@@ -1,0 +1,100 @@
+"""Operators with a formula that ONNX has a counterpart for, and the activations that combine slices of an axis."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from onnx import defs
+
+from opreg import dtypes
+from opreg.onnx.exporter.formulas import align, aligned_shapes, row_axis
+from opreg.onnx.exporter.writer import Op, Value, Writer, exports
+from opreg.schema.layouts import as_matrix, normalize_axis
+
+# For each operator that takes its inputs as they are: ONNX's attributes, from the arguments that give them.
+_ATTRIBUTES: dict[str, dict[str, str]] = {
+    **{name: {} for name in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish", "Mish", "Gelu", "GeGlu")},
+    **{name: {"alpha": "alpha"} for name in ("LeakyRelu", "Elu", "Celu", "ThresholdedRelu", "Swish", "SwiGlu")},
+    "HardSigmoid": {"alpha": "alpha", "beta": "beta"},
+    "Selu": {"alpha": "alpha", "gamma": "scale"},
+    "Shrink": {"lambd": "lambd", "bias": "bias"},
+    "Softshrink": {"lambd": "lambd", "bias": "lambd"},
+    "Hardshrink": {"lambd": "lambd"},
+}
+
+
+def _has_counterpart(g: Writer, op: Op) -> bool:
+    """ONNX's attributes are float32, and few runtimes have its activations in float64, so that takes the formula."""
+    try:
+        schema = defs.get_schema(op.signature.schema.onnx, g.opset)
+    except defs.SchemaError:
+        return False
+    onnx_type = {"float32": "tensor(float)", "float16": "tensor(float16)"}.get(op.inputs[0].dtype)
+    return onnx_type in schema.type_constraints[0].allowed_type_strs
+
+
+@exports(*_ATTRIBUTES)
+def counterpart(g: Writer, op: Op, *inputs: Value) -> str | None:
+    attributes: dict[str, float | str] = {key: op[argument] for key, argument in _ATTRIBUTES[op.type].items()}
+    # Runtimes differ from the formulas, and from each other, where these are not positive.
+    is_unusual = op.type in ("Celu", "Selu") and op["alpha"] <= 0
+    if is_unusual or not _has_counterpart(g, op):
+        return None
+    if op.signature.args.get("fast_gelu"):
+        attributes["approximate"] = "tanh"
+    return g.add(op.signature.schema.onnx, *inputs, **attributes)
+
+
+@exports("Clip", "ClippedRelu", "ReluN", "Relu6")
+def clip(g: Writer, op: Op, x: Value, *bounds: Value) -> str | None:
+    if x.dtype not in ("float32", "float64") or len(bounds) == 1:
+        return None
+    if bounds:
+        return g.add("Clip", x, *(g.reshape(bound, lambda _: ()) for bound in bounds))
+    if op.type != "Clip":
+        cap = {"ClippedRelu": "z", "ReluN": "n"}.get(op.type)
+        return g.add("Clip", x, g.constant(0, x.dtype), g.constant(op[cap] if cap else 6, x.dtype))
+    defaults, largest = op.signature.schema.arguments, np.finfo(x.dtype).max
+    low, high = (sign * largest if op[n] == defaults[n].default else op[n] for n, sign in (("min", -1), ("max", 1)))
+    return g.add("Clip", x, g.constant(low, x.dtype), g.constant(high, x.dtype))
+
+
+@exports("PRelu")
+def prelu(g: Writer, op: Op, x: Value, slope: Value) -> str | None:
+    """ONNX lines the slope up with X's last axes, so it gets axes of size 1 after its own."""
+    return g.add("PRelu", x, align(g, slope, aligned_shapes(op)[0]["Slope"])) if _has_counterpart(g, op) else None
+
+
+@exports("Softmax", "LogSoftmax", "Hardmax")
+def along_rows(g: Writer, op: Op, x: Value) -> Value | None:
+    """ONNX's row is one axis, so several are joined first."""
+    if not _has_counterpart(g, op):
+        return None
+    axis = row_axis(op)
+    rows = x if axis == x.ndim - 1 else g.reshape(x, lambda shape: as_matrix(shape, axis))
+    return g.reshape(replace(rows, name=g.add(op.type, rows, axis=-1)), x.trials)
+
+
+def _channel_axis(op: Op, x: Value) -> int:
+    return 0 if x.ndim == op["axis"] == 1 else normalize_axis(op["axis"], x.ndim)
+
+
+@exports("Glu")
+def glu(g: Writer, op: Op, x: Value) -> Value:
+    wide = g.cast(x, dtypes.compute_type(x.dtype))
+    value, gate = g.add_many("Split", 2, wide, axis=op["dim"], **({"num_outputs": 2} if g.opset >= 18 else {}))
+    opened = g.add("Reciprocal", g.add("Add", g.add("Exp", g.add("Neg", gate)), g.constant(1, wide.dtype)))
+    return g.cast(replace(op.output, name=g.add("Mul", value, opened), dtype=wide.dtype), x.dtype)
+
+
+@exports("CRelu")
+def crelu(g: Writer, op: Op, x: Value) -> str:
+    return g.add("Relu", g.add("Concat", x, g.add("Neg", x), axis=_channel_axis(op, x)))
+
+
+@exports("Maxout")
+def maxout(g: Writer, op: Op, x: Value) -> str:
+    axis, size = _channel_axis(op, x), op["pool_size"]
+    pools = g.reshape(x, lambda shape: (*shape[:axis], shape[axis] // size, size, *shape[axis + 1 :]))
+    return g.extreme("ReduceMax", pools, [axis + 1], keepdims=False)

@@ -1,0 +1,91 @@
+"""Models as `.onnx` files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from opreg.errors import OpregError
+from opreg.files import atomic_write, read_bytes
+from opreg.proto.netfile import MAX_NET_BYTES
+
+Model = Any  # onnx.ModelProto
+
+
+def as_model(model: Model | bytes | str | os.PathLike[str]) -> Model:
+    if isinstance(model, str | os.PathLike):
+        return read_model(model)
+    if isinstance(model, bytes):
+        return _parse(model, "the bytes given")
+    if not isinstance(model, onnx.ModelProto):
+        raise OpregError(f"expected an onnx.ModelProto, its bytes or a path, found {type(model).__name__}")
+    return model
+
+
+def read_model(path: str | os.PathLike[str]) -> Model:
+    """The model, with the tensors that it keeps in files beside it."""
+    model = _parse(read_bytes(path, MAX_NET_BYTES), os.fspath(path))
+    for tensor in _tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            try:
+                tensor.raw_data = _external_data(tensor, Path(path).parent)
+            except OpregError as error:
+                raise OpregError(f"{os.fspath(path)}: the external data of {tensor.name!r}: {error}") from None
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+    return model
+
+
+def write_model(model: Model, path: str | os.PathLike[str]) -> None:
+    with atomic_write(path) as file:
+        file.write(model.SerializeToString())
+
+
+def _parse(data: bytes, where: str) -> Model:
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise OpregError(f"{where}: not an ONNX model, or cut off") from None
+    # The operator sets follow the graph in a file, so a cut between fields loses them.
+    if not model.graph.output or not model.opset_import:
+        raise OpregError(f"{where}: not an ONNX model, or cut off: it has no outputs or no operator set")
+    return model
+
+
+def _tensors(model: Model) -> Iterator[Any]:
+    yield from model.graph.initializer
+    for holder in (model.graph, *model.functions):
+        yield from (each.t for node in holder.node for each in node.attribute if each.HasField("t"))
+
+
+def _external_data(tensor: Any, folder: Path) -> bytes:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    location, numbers = fields.get("location", ""), [fields.get(key, "0") for key in ("offset", "length")]
+    if (
+        not isinstance(location, str)
+        or "\0" in location
+        or not all(str(n).isdecimal() and len(n) < 20 for n in numbers)
+    ):
+        raise OpregError("its location, offset or length is damaged")
+    path = Path(os.path.realpath(folder / location))
+    if os.path.isabs(location) or not path.is_relative_to(os.path.realpath(folder)):
+        raise OpregError(f"{location!r} leads outside the model's folder")
+    if not path.is_file():
+        raise OpregError(f"there is no file {location!r} beside the model")
+    try:
+        with open(path, "rb") as file:
+            size, offset = os.fstat(file.fileno()).st_size, int(numbers[0])
+            length = int(numbers[1]) if "length" in fields else max(size - offset, 0)
+            if offset + length > size:
+                raise OpregError(f"{location!r} is cut off: it has {size:,} bytes, not {offset + length:,}")
+            if length > MAX_NET_BYTES:
+                raise OpregError(f"it has {length:,} bytes; the limit for one tensor is {MAX_NET_BYTES:,}")
+            file.seek(offset)
+            return file.read(length)
+    except OSError as error:
+        raise OpregError(f"cannot read {location!r}: {error.strerror}") from None

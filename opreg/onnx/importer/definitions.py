@@ -1,0 +1,57 @@
+"""A model as the pair of definitions that `workspace.Predictor` takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from opreg import dtypes
+from opreg.errors import OpregError
+from opreg.onnx.files import Model, as_model
+from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
+from opreg.onnx.tensors import Array
+from opreg.predictor.mobile_exporter import fill_for
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+
+
+def from_onnx(
+    model: Model | bytes | str | os.PathLike[str], shapes: Mapping[str, Sequence[int]] | None = None
+) -> tuple[NetDef, NetDef]:
+    """The init net, which makes the weights, and the net, of a model, its bytes or its file.
+
+    `shapes` replaces the shapes that the model declares for its inputs. The nets are for those shapes alone.
+    """
+    return _definitions(Source(as_model(model)).convert(shapes or {}))
+
+
+def file_definitions(
+    path: str, shapes: Mapping[str, Sequence[int]], feeds: Mapping[str, Array]
+) -> tuple[NetDef, NetDef]:
+    """For the commands, whose shapes and arrays may be those of any blob."""
+    source = Source(as_model(path))
+    given = {**shapes, **{name: array.shape for name, array in feeds.items()}}
+    for name in feeds.keys() & source.inputs.keys():
+        if feeds[name].dtype.name != source.inputs[name].dtype:
+            raise OpregError(f"the input {name!r} must be {source.inputs[name].dtype}, found {feeds[name].dtype}")
+    shapes = {name: shape for name, shape in given.items() if name in source.inputs}
+    try:
+        return _definitions(source.convert(shapes))
+    except NeedsInputs as needed:
+        return _definitions(source.convert(shapes, {name: feeds[name] for name in needed.names if name in feeds}))
+
+
+def _definitions(converted: Converted) -> tuple[NetDef, NetDef]:
+    weights, init, net = converted
+    init_net = NetDef(name=f"{net.name}_init")
+    for name, array in weights.items():
+        init_net.op.append(_fill(name, array))
+    init_net.op.extend(init)
+    return init_net, net
+
+
+def _fill(name: str, array: Array) -> OperatorDef:
+    if array.dtype != "float64":
+        return fill_for(name, array)
+    data = array.astype("<f8").tobytes()
+    return make_op("GivenTensorRawFill", [], [name], values=data, dtype=dtypes.DATA_TYPE["float64"], shape=array.shape)

@@ -1,0 +1,276 @@
+"""A whole model as operators and weights. Types and shapes are followed from node to node with ONNX's inference."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import onnx
+from onnx import defs, helper, shape_inference
+
+from opreg import dtypes
+from opreg.errors import OpregError, suggest
+from opreg.onnx.files import Model
+from opreg.onnx.importer.folding import ONLY_FOLDED, fold
+from opreg.onnx.importer.nets import IMPORTERS, Nets, Node, NotKnownYet, Value
+from opreg.onnx.problems import Problems
+from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, Dims, declared, to_array, to_tensor
+from opreg.program.tensor import checked_shape
+from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.proto.input_shapes import note_inputs
+
+# Other versions of an operator may mean something else, so they are refused.
+OLDEST_OPSET, NEWEST_OPSET = 6, 29
+SUPPORTED = frozenset({*IMPORTERS, *ONLY_FOLDED, "Shape"})
+_MAX_INFERRED_ELEMENTS = 64
+_INVALID = (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
+
+
+class Converted(NamedTuple):
+    weights: dict[str, Array]
+    init: list[OperatorDef]  # They run once, after the weights are there.
+    net: NetDef
+
+
+class NeedsInputs(OpregError):
+    """Nothing stands in the way but unknown shapes, or the unknown values of the inputs in `names`."""
+
+    def __init__(self, message: str, names: Collection[str]) -> None:
+        super().__init__(message)
+        self.names = names
+
+
+class Source:
+    """A model, read once, which can be converted for several sets of shapes."""
+
+    def __init__(self, model: Model) -> None:
+        self.opset = _opset(model)
+        if model.functions:
+            model = _inlined(model)
+        self.graph = graph = model.graph
+        names = [each.name for each in (graph, *graph.input, *graph.output, *graph.initializer)]
+        names += [text for node in graph.node for text in (node.op_type, node.domain, *node.input, *node.output)]
+        names += [each.name for node in graph.node for each in node.attribute]
+        if not all(isinstance(name, str) for name in names):
+            raise OpregError("the ONNX model is damaged: a name in it is not UTF-8 text")
+        self.outputs = [each.name for each in graph.output]
+        self.nodes, self.read = _needed(graph.node, self.outputs)
+        self.faults: list[tuple[str, OpregError]] = []
+        self.initializers: dict[str, Array] = {}
+        self.inputs: dict[str, Declared] = {}  # Those with an initializer too, which they may replace.
+        for tensor in graph.initializer:
+            try:
+                if tensor.name in self.read:
+                    self.initializers[tensor.name] = to_array(tensor)
+            except OpregError as error:
+                self.faults.append((f"initializer {tensor.name!r}", error))
+        for sparse in graph.sparse_initializer:
+            self.faults.append((f"initializer {sparse.values.name!r}", OpregError("sparse tensors are not supported")))
+        self.defaults = {tensor.name for tensor in graph.initializer}
+        for each in graph.input:
+            try:
+                self.inputs[each.name] = declared(each.type)
+            except OpregError as error:
+                self.faults.append((f"input {each.name!r}", error))
+        self.required = [name for name in self.inputs if name not in self.defaults]
+
+    def convert(self, shapes: Mapping[str, Sequence[int]], values: Mapping[str, Array] | None = None) -> Converted:
+        """`shapes` replace the declared ones. The inputs in `values` are taken for constants."""
+        for name in shapes:
+            if name not in self.inputs:
+                raise OpregError(f"the model has no input {name!r}.{suggest(name, self.inputs)}")
+        fed = {name: self.inputs[name] for name in (*self.required, *shapes)}
+        fed |= {name: Declared(fed[name].dtype, checked_shape(shape)) for name, shape in shapes.items()}
+        constants = {name: array for name, array in self.initializers.items() if name not in fed}
+        return _Conversion(self, fed, {**constants, **(values or {})}).run()
+
+
+def _opset(model: Model) -> int:
+    versions = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
+    newest = defs.onnx_opset_version()
+    if versions and not 1 <= versions[0] <= newest:
+        raise OpregError(
+            f"the model uses ONNX's operator set {versions[0]}; onnx {onnx.__version__} knows those from 1 to {newest}"
+        )
+    return versions[0] if versions else 0
+
+
+def _inlined(model: Model) -> Model:
+    from onnx import inliner
+
+    try:
+        return inliner.inline_local_functions(model)
+    except _INVALID as error:
+        raise OpregError(f"cannot expand the ONNX model's functions: {error}") from None
+
+
+def _needed(nodes: Sequence[Any], outputs: Sequence[str]) -> tuple[list[tuple[int, Any]], set[str]]:
+    """The nodes that the outputs depend on, with their places, and all the names that are read."""
+    read, kept = set(outputs), []
+    has_subgraphs = any(each.HasField("g") for node in nodes for each in node.attribute)  # They read unlisted names.
+    for index in reversed(range(len(nodes))):
+        if has_subgraphs or read.intersection(nodes[index].output):
+            read.update(filter(None, nodes[index].input))
+            kept.append((index, nodes[index]))
+    return kept[::-1], read
+
+
+class _Conversion:
+    def __init__(self, source: Source, fed: Mapping[str, Declared], constants: Mapping[str, Array]) -> None:
+        self.source, self.fed = source, fed
+        written = (name for node in source.graph.node for name in node.output)
+        self.nets = Nets({*source.inputs, *source.defaults, *written})
+        self.problems, self.is_hopeless, self.wanted = Problems(), bool(source.faults), set[str]()
+        # None stands for what could not be converted, and has been complained of.
+        self.values: dict[str, Value | None] = dict.fromkeys(each.name for each in source.graph.input)
+        self.values |= dict.fromkeys([*source.defaults, *(s.values.name for s in source.graph.sparse_initializer)])
+        for name, (dtype, shape) in fed.items():
+            # A model may give one name to sizes that differ, so each gets a symbol of its own.
+            free = None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
+            self.values[name] = Value(name, dtype, self._named(name, free))
+        for name, data in constants.items():
+            self.values[name] = Value(name, data.dtype.name, data.shape, data, True)
+        for subject, error in source.faults:
+            self.problems.add(subject, error)
+
+    def _named(self, blob: str, shape: Dims | None) -> Dims | None:
+        if shape is None:
+            return None
+        named = tuple(
+            size if isinstance(size, int) or size in self.nets.origins else f"{axis}:{blob}"
+            for axis, size in enumerate(shape)
+        )
+        for axis, size in enumerate(named):
+            if isinstance(size, str):
+                self.nets.origins.setdefault(size, (blob, axis))
+        return named
+
+    def _complain(self, subject: str, error: OpregError, place: str = "") -> None:
+        self.problems.add(subject, error, place)
+        if isinstance(error, NotKnownYet):
+            self.wanted.update({error.name} & self.fed.keys())
+        else:
+            self.is_hopeless = True
+
+    def run(self) -> Converted:
+        nets, graph = self.nets, self.source.graph
+        for index, proto in self.source.nodes:
+            try:
+                self._node(proto)
+            except OpregError as error:
+                subject = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
+                self._complain(subject, error, f"node {proto.name!r}" if proto.name else f"node {index}")
+            for name in proto.output:
+                self.values.setdefault(name, None)
+        for name in dict.fromkeys(self.source.outputs):
+            try:
+                self._output(name)
+            except OpregError as error:
+                self._complain(f"output {name!r}", error)
+        if self.problems:
+            refusal = self.problems.error(f"cannot convert the ONNX model {graph.name!r}")
+            raise refusal if self.is_hopeless else NeedsInputs(str(refusal), self.wanted)
+        net = NetDef(name=graph.name or "onnx", op=nets.main, external_output=dict.fromkeys(self.source.outputs))
+        used = (name for op in nets.main for name in op.input if name in nets.constants)
+        net.external_input.extend(dict.fromkeys([*self.fed, *used]))
+        note_inputs(net, {n: (dtypes.DATA_TYPE[x.dtype], x.shape) for n, x in self.fed.items() if x.shape is not None})
+        return Converted(nets.weights, nets.init, net)
+
+    def _output(self, name: str) -> None:
+        """Every output is written by the net itself, constants too."""
+        if name not in self.values:
+            raise OpregError("no node gives it")
+        value = self.values[name]
+        if value is None or (value.name == name and value.data is None and not value.is_constant):
+            return
+        self.nets.prefix = name
+        source = self.nets.blob(replace(value, name="") if value.data is not None else value)
+        self.nets.main.append(OperatorDef(type="Copy", input=[source], output=[name]))
+
+    def _node(self, proto: Any) -> None:
+        for name in proto.input:
+            if name and name not in self.values:
+                raise OpregError(f"nothing before it gives its input {name!r}")
+        outputs = [name for name in proto.output if name]
+        if any(name in self.values for name in outputs) or len(set(outputs)) < len(outputs):
+            raise OpregError("it writes a name that is already taken")
+        inputs = [self.values[name] if name else None for name in proto.input]
+        is_blind = any(name and x is None for name, x in zip(proto.input, inputs))
+        is_standard = proto.domain in ("", "ai.onnx")
+        schema = _schema(proto.op_type, self.source.opset) if is_standard else None
+        is_supported = is_standard and proto.op_type in SUPPORTED
+        try:
+            types = {} if is_blind or schema is None else self._infer(proto, schema, inputs)
+        except OpregError:
+            if is_supported:
+                raise
+            types = {}
+        # Should this node fail, the ones after it can still be looked at.
+        self.values |= {name: Value(name, x.dtype, self._named(name, x.shape)) for name, x in types.items()}
+        if not is_supported:
+            raise OpregError("the operator is not supported")
+        if schema is None or not _is_known_version(schema):
+            raise OpregError(f"the operator is not supported in operator set {self.source.opset}")
+        if not is_blind:
+            self._convert(proto, schema, inputs, types)
+
+    def _convert(self, proto: Any, schema: Any, inputs: list[Value | None], types: Mapping[str, Declared]) -> None:
+        nets, names = self.nets, list(proto.output)
+        while len(names) > 1 and not names[-1]:
+            names.pop()
+        node = Node(proto, schema, [name in self.source.read for name in names])
+        nets.prefix, starts = names[0], (len(nets.init), len(nets.main))
+        if (data := fold(node, inputs)) is not None:
+            dtype = types[names[0]].dtype if names[0] in types else "int64" if data.dtype == object else data.dtype.name
+            data = data if data.dtype == object else data.astype(dtypes.numpy_dtype(dtype), copy=False)
+            self.values[names[0]] = Value(names[0], dtype, data.shape, data, data.dtype != object)
+        else:
+            found = IMPORTERS[node.type](nets, node, *inputs)
+            added = [*nets.init[starts[0] :], *nets.main[starts[1] :]]
+            for name, value in zip(names, [found] if isinstance(found, Value) else found):
+                # A constant output is copied by the net, so here it keeps a name of its own.
+                is_renamed = name and not (value.is_constant and name in self.source.outputs)
+                if is_renamed and any(value.name in op.output for op in added):
+                    _rename(added, value.name, name)
+                    nets.constants.update([name] if value.is_constant else ())
+                    value = replace(value, name=name)
+                if name and value.data is None:
+                    shape = node.shape or (types[name].shape if name in types else None)
+                    value = replace(value, shape=self._named(value.name, shape) or value.shape or shape)
+                self.values[name] = value
+        if unasked := node.unasked():
+            raise OpregError(f"the attribute {', '.join(unasked)} is not supported with this value")
+
+    def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None]) -> dict[str, Declared]:
+        given = {name: x for name, x in zip(proto.input, inputs) if x}
+        types = {name: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for name, x in given.items()}
+        data = {
+            name: to_tensor(x.data, name)
+            for name, x in given.items()
+            if x.data is not None and x.is_constant and x.data.size <= _MAX_INFERRED_ELEMENTS
+        }
+        opsets = [helper.make_opsetid("", self.source.opset)]
+        try:
+            found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=opsets)
+        except _INVALID as error:
+            raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
+        return {name: declared(each) for name, each in found.items() if name and each.WhichOneof("value")}
+
+
+def _schema(op_type: str, opset: int) -> Any:
+    try:
+        return defs.get_schema(op_type, opset)
+    except defs.SchemaError:
+        return None
+
+
+def _is_known_version(schema: Any) -> bool:
+    replaced = _schema(schema.name, OLDEST_OPSET)
+    return (replaced.since_version if replaced else 0) <= schema.since_version <= NEWEST_OPSET
+
+
+def _rename(ops: Sequence[OperatorDef], old: str, new: str) -> None:
+    for op in ops:
+        for names in (op.input, op.output):
+            names[:] = [new if name == old else name for name in names]

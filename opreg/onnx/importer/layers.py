@@ -1,0 +1,146 @@
+"""ONNX's convolution, pooling, normalisation and dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opreg import dtypes
+from opreg.errors import OpregError
+from opreg.onnx.importer.nets import Nets, Node, Value, imports
+from opreg.onnx.importer.shapes import padded
+
+
+@dataclass
+class _Window:
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+    pads: list[int]
+
+    def span(self, axis: int) -> int:
+        return (self.kernel[axis] - 1) * self.dilations[axis] + 1
+
+    def arguments(self) -> dict[str, list[int] | None]:
+        return {
+            "kernels": self.kernel,
+            "strides": self.strides,
+            "pads": self.pads,
+            "dilations": self.dilations if set(self.dilations) != {1} else None,
+        }
+
+
+def _window(node: Node, x: Value, kernel: Sequence[int]) -> _Window:
+    rank, mode = len(kernel), node["auto_pad"]
+    strides, dilations, pads = node["strides"] or [1] * rank, node["dilations"] or [1] * rank, node["pads"]
+    window = _Window(list(kernel), strides, dilations, pads or [0] * 2 * rank)
+    if (len(strides), len(dilations), len(window.pads)) != (rank, rank, 2 * rank) or min(*strides, *dilations) < 1:
+        raise OpregError(f"strides and dilations must have {rank} positive numbers, and pads twice as many")
+    if mode not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise OpregError(f"auto_pad {mode!r} is not supported")
+    if mode not in ("", "NOTSET") and any(window.pads):
+        raise OpregError("auto_pad and pads cannot go together")
+    for axis, stride in enumerate(strides) if mode.startswith("SAME") else ():
+        last_step = (x.size(2 + axis) - 1) % stride + 1 if stride > 1 else 1
+        total = max(window.span(axis) - last_step, 0)
+        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        window.pads[axis], window.pads[axis + rank] = before, total - before
+    return window
+
+
+@imports("Conv")
+def conv(n: Nets, node: Node, x: Value, w: Value, bias: Value | None = None) -> Value:
+    window = _window(node, x, node["kernel_shape"] or w.sizes(slice(2, None)))
+    group = node["group"] if node["group"] != 1 else None
+    return n.add_many("Conv", 1, [x, w, *filter(None, [bias])], group=group, **window.arguments())[0]
+
+
+def _overhangs(x: Value, window: _Window) -> list[int]:
+    """With ceil_mode, how far the last window of each axis reaches past the padding."""
+    rank, found = len(window.kernel), []
+    for axis, stride in enumerate(window.strides):
+        if stride == 1:
+            found.append(0)
+            continue
+        end = x.size(2 + axis) + window.pads[axis]
+        room = end + window.pads[axis + rank] - window.span(axis)
+        last = -(-room // stride) * stride
+        # A window that would start in the padding is left out.
+        found.append(last - room if last < end else max(last - stride - room, -window.pads[axis + rank]))
+    return found
+
+
+@imports("MaxPool", "AveragePool")
+def pool(n: Nets, node: Node, x: Value) -> Value:
+    if any(node.is_read[1:]):
+        raise OpregError("the output Indices is not supported")
+    node.ignore("storage_order")
+    window = _window(node, x, node["kernel_shape"])
+    if set(window.dilations) != {1}:
+        raise OpregError("the attribute dilations is not supported")
+    rank, counts_pads = len(window.kernel), bool(node["count_include_pad"]) and any(window.pads)
+    if node["ceil_mode"] and not node["auto_pad"].startswith("SAME"):
+        overhangs = _overhangs(x, window)
+        if counts_pads and max(overhangs) > 0:  # The padding counts but the overhang does not, so pad beforehand.
+            ends = [pad + min(more, 0) for pad, more in zip(window.pads[rank:], overhangs)]
+            x = padded(n, x, [0, 0, *window.pads[:rank], 0, 0, *ends], n.number(0, x.dtype))
+            window.pads, overhangs, counts_pads = [0] * 2 * rank, [max(more, 0) for more in overhangs], False
+        window.pads[rank:] = [pad + more for pad, more in zip(window.pads[rank:], overhangs)]
+        # ONNX's inference for older operator sets keeps the window that starts in the padding.
+        node.shape = (*x.dims[:2], *(_pooled(size, window, axis) for axis, size in enumerate(x.dims[2:])))
+    return n.add_many(node.type, 1, [x], count_include_pad=1 if counts_pads else None, **window.arguments())[0]
+
+
+def _pooled(size: int | str | None, window: _Window, axis: int) -> int | None:
+    if not isinstance(size, int):
+        return None
+    return (size + sum(window.pads[axis :: len(window.kernel)]) - window.span(axis)) // window.strides[axis] + 1
+
+
+@imports("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(n: Nets, node: Node, x: Value) -> Value:
+    return x if x.shape and x.ndim == 2 else n.add(node.type.removeprefix("Global"), x, global_pooling=1)
+
+
+@imports("BatchNormalization")
+def batch_norm(n: Nets, node: Node, x: Value, *parameters: Value) -> Value:
+    node.ignore("momentum")
+    if node["training_mode"] or node["is_test"] == 0 or len(node.is_read) > 1:
+        raise OpregError("training mode is not supported")
+    if node["spatial"] == 0:
+        raise OpregError("the attribute spatial=0 is not supported")
+    types = {each.dtype for each in (x, *parameters)}
+    dtype = x.dtype if len(types) == 1 else "float64" if "float64" in types else "float32"
+    inputs = (n.cast(each, dtype) for each in (x, *parameters))
+    return n.cast(n.add("SpatialBN", *inputs, is_test=1, epsilon=node["epsilon"]), x.dtype)
+
+
+@imports("LayerNormalization")
+def layer_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    axes = list(range(x.axis(node["axis"]), x.ndim))
+    wide = n.cast(x, dtypes.compute_type(x.dtype))
+    mean = n.add("ReduceMean", wide, axes=axes)
+    centred = n.add("Sub", wide, mean)
+    variance = n.add("ReduceMean", n.add("Sqr", centred), axes=axes)
+    deviation = n.add("Sqrt", n.add("Add", variance, n.number(node["epsilon"], wide.dtype)))
+    y = n.add("Mul", n.cast(n.add("Div", centred, deviation), x.dtype), scale)
+    results = [n.add("Add", y, bias) if bias else y]
+    if any(node.is_read[1:]):
+        results += [n.cast(each, "float32") for each in (mean, n.add("Div", n.number(1, wide.dtype), deviation))]
+    return results
+
+
+@imports("LRN")
+def lrn(n: Nets, node: Node, x: Value) -> Value:
+    if node["size"] % 2 == 0:
+        raise OpregError("an even size is not supported")
+    return n.add("LRN", x, size=node["size"], alpha=node["alpha"], beta=node["beta"], bias=node["bias"])
+
+
+@imports("Dropout")
+def dropout(n: Nets, node: Node, x: Value, ratio: Value | None = None, training: Value | None = None) -> list[Value]:
+    node.ignore("seed", "ratio")
+    is_training = node["is_test"] == 0 or (training is not None and training.values.any())
+    if is_training and (ratio.values.any() if ratio else node["ratio"] != 0):
+        raise OpregError("training mode is not supported")
+    return [x, n.fill(1, "bool" if node.version >= 10 else x.dtype, x)] if any(node.is_read[1:]) else [x]

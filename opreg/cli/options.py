@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -12,11 +12,37 @@ import numpy as np
 from opreg.errors import OpregError
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
+from opreg.proto.input_shapes import noted_inputs
 
 
-def load_nets(path: str, init: str | None = None) -> tuple[NetDef | None, NetDef]:
-    """The net that makes the weights, if there is one, and the net itself."""
-    return read_net(init) if init else None, read_net(path)
+def is_onnx(path: str) -> bool:
+    return path.lower().endswith(".onnx")
+
+
+def load_nets(
+    path: str,
+    init: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    feeds: Mapping[str, Any] | None = None,
+) -> tuple[NetDef | None, NetDef]:
+    """The net that makes the weights, if there is one, and the net itself.
+
+    An ONNX model holds both, and is converted for the inputs that `shapes` and `feeds` describe.
+    """
+    if not is_onnx(path):
+        return read_net(init) if init else None, read_net(path)
+    if init:
+        raise click.UsageError("an ONNX model holds its weights, so --init does not apply")
+    from opreg.onnx.importer.definitions import file_definitions
+
+    init_net, net = file_definitions(path, shapes or {}, feeds or {})
+    return init_net if init_net.op else None, net
+
+
+def declared_shapes(net: NetDef) -> dict[str, tuple[int, ...]]:
+    """The inputs whose whole shape a net that came from ONNX states."""
+    shapes = {name: shape for name, (_, shape) in noted_inputs(net).items() if None not in shape}
+    return {name: tuple(size or 0 for size in shape) for name, shape in shapes.items()}
 
 
 def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 import opreg
-from opreg.cli.options import feed_option, init_option, load_nets, shape_option
+from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
 from opreg.cli.prepare import device_option, final_outputs, prepare
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.runtime.inference import Inference
@@ -44,7 +44,8 @@ def command(
     """
     if threads:
         opreg.set_num_threads(threads)
-    init_net, net = load_nets(path, init)
+    init_net, net = load_nets(path, init, shapes, feeds)
+    shapes = declared_shapes(net) | shapes
     space = prepare(init_net, net, _stand_ins(net, shapes) | feeds, device)
     runner = space.create_net(net, keep=[*keep, *final_outputs(net)] if keep else None)
     runner.compile_budget = float("inf")  # Show the steps that a net settles on, however long they take to compile.

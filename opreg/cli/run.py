@@ -38,7 +38,7 @@ def command(
     Example:
       opreg run net.pbtxt --feed X=x.npy --fetch Y --out y.npz
     """
-    init_net, net = load_nets(path, init)
+    init_net, net = load_nets(path, init, feeds=feeds)
     space = prepare(init_net, net, feeds, device)
     wanted, known = list(dict.fromkeys(fetch or final_outputs(net))), blob_names(net) | set(space.names())
     for name in wanted:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from opreg.cli.options import feed_option, init_option, load_nets, shape_option
+from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
 from opreg.cli.table import print_table
 from opreg.inspection.shapes import NetShapes, infer_net, shape_text
 
@@ -48,7 +48,8 @@ def command(
     Example:
       opreg summary predict_net.pb --init init_net.pb --shape data=1,3,224,224
     """
-    init_net, definition = load_nets(net, init)
+    init_net, definition = load_nets(net, init, shapes, feeds)
+    shapes = declared_shapes(definition) | shapes
     found = infer_net(definition, init_net, shapes, feeds)
     entries = _entries(found)
     total = {key: sum(entry[key] for entry in entries) for key in _COUNTS}

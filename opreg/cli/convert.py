@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opreg.cli.options import feed_option, init_option, is_onnx, load_nets
+from opreg.errors import OpregError
+from opreg.proto import write_net
+
+_SUFFIXES = (".onnx", ".pb", ".pbtxt", ".prototxt")
+
+
+def _read_shapes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    shapes = {}
+    for text in texts:
+        name, equals, value = text.rpartition("=")
+        sizes = [size.strip() for size in value.split(",")] if value else []
+        if not name or not equals or not all(size.isdecimal() or size.isidentifier() for size in sizes):
+            raise click.BadParameter(f"expected NAME=SIZES, as in data=N,3,224,224; found {text!r}")
+        shapes[name] = tuple(int(size) if size.isdecimal() else size for size in sizes)
+    return shapes
+
+
+def _check_suffix(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path is not None and Path(path).suffix.lower() not in _SUFFIXES:
+        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {path!r}")
+    return path
+
+
+@click.command("convert")
+@click.argument("source")
+@click.argument("target", callback=_check_suffix)
+@init_option
+@click.option(
+    "--init-out",
+    metavar="NET",
+    callback=_check_suffix,
+    help="Where the net that makes the weights goes; by default beside TARGET, with _init in its name.",
+)
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="NAME=N,3,...",
+    callback=_read_shapes,
+    help="An input's shape. When writing ONNX, a word leaves a size free.",
+)
+@feed_option
+@click.option("--fetch", multiple=True, metavar="BLOB", help="An output of the ONNX model; by default the net's.")
+@click.option("--opset", type=int, help="The ONNX operator set to write.  [default: 20]")
+def command(
+    source: str,
+    target: str,
+    init: str | None,
+    init_out: str | None,
+    shapes: dict[str, Any],
+    feeds: dict[str, Any],
+    fetch: tuple[str, ...],
+    opset: int | None,
+) -> None:
+    """Convert a net between .onnx, .pb and .pbtxt.
+
+    Writing ONNX takes each input's shape from --shape, or its shape and type from a sample given with --feed.
+
+    \b
+    Example:
+      opreg convert model.onnx net.pb
+      opreg convert net.pb model.onnx --init net_init.pb --shape data=N,3,224,224
+    """
+    fixed = {name: shape for name, shape in shapes.items() if all(isinstance(size, int) for size in shape)}
+    if is_onnx(target):
+        if init_out:
+            raise click.UsageError("an ONNX model holds its weights, so --init-out does not apply")
+        from opreg.onnx import to_onnx
+
+        init_net, net = load_nets(source, init, fixed, feeds)
+        chosen: dict[str, Any] = {} if opset is None else {"opset": opset}
+        to_onnx(net, init_net, inputs=shapes | feeds, outputs=fetch, path=target, **chosen)
+        click.echo(f"wrote {target}")
+        return
+    if fetch or opset is not None or fixed != shapes or ((shapes or feeds) and not is_onnx(source)):
+        raise click.UsageError(
+            "--fetch, --opset and free sizes apply to writing ONNX; --shape and --feed also to reading it"
+        )
+    init_net, net = load_nets(source, init, fixed, feeds)
+    files = {target: net}
+    if init_net is not None:
+        path = Path(init_out or Path(target).with_stem(f"{Path(target).stem}_init"))
+        if is_onnx(str(path)) or path.resolve() in (Path(target).resolve(), Path(source).resolve()):
+            raise OpregError(f"the weights need a .pb or .pbtxt file of their own, not {path}")
+        files = {str(path): init_net, **files}
+    for name, definition in files.items():
+        write_net(definition, name)
+        click.echo(f"wrote {name}")

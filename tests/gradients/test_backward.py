@@ -119,6 +119,13 @@ def test_a_forward_blob_may_be_the_seed():
     assert_allclose(run(net, net.AddGradientOperators({"y": "y"})["x"], x=X), np.exp(2 * X))
 
 
+def test_a_scalar_loss_takes_a_seed_of_one_element_and_its_gradient_keeps_that_shape():
+    net = core.Net("lone")
+    net.AveragedLoss("x", "loss")
+    second = net.AddGradientOperators([net.AddGradientOperators({"loss": "seed"})["x"], net.Sqr("seed")])
+    assert_allclose(run(net, second["seed"], x=X, seed=np.array([2.0])), np.array([5.0]), strict=True)
+
+
 def test_skip_leaves_out_the_first_operators():
     net = core.Net("skip")
     net.Exp("x", "h").Sqr([], "y")

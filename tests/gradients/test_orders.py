@@ -24,7 +24,9 @@ def check_orders(rng, op_type, inputs, args, outputs=1, seeded=(0,), orders=3):
         # Softplus keeps every order alive, also where the operator is linear.
         objective = net.Sum([net.SumElements(net.Softplus(net.Scale(target, scale=0.5))) for target in targets])
         grads = net.AddGradientOperators([objective])
-        targets = [grads[name] for name in varied]
+        # A gradient that is left out must be zero.
+        grads = {name: grads.get(name) or net.ZerosLike(name) for name in varied}
+        targets = list(grads.values())
         levels.append((objective, grads))
     workspace.CreateNet(net, input_blobs=names)
 

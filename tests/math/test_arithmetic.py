@@ -98,6 +98,7 @@ def test_many_inputs(rng):
         ("Add", [np.ones((2, 3)), np.ones(2)], {"axis": 0}, "need broadcast=1"),
         ("Add", [np.ones((2, 3)), np.ones(2)], {"broadcast": 1}, "must match"),
         ("Add", [np.ones((2, 3)), np.ones(3)], {"broadcast": 1, "axis": 5}, "must match"),
+        ("Sum", [np.ones(2), np.ones(2), np.ones(3)], {}, "X2 must have the shape of X0"),
         ("Pow", [np.ones(2)], {}, "'exponent' is required"),
         ("Exp", [np.ones(2, np.int32)], {}, "found int32"),
         ("Scale", [np.ones(2, np.int32)], {"scale": 0.5}, "whole numbers"),

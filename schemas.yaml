@@ -1681,7 +1681,9 @@ Conv:
   doc: Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped.
   family: layer
   inputs:
-    X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+    X:
+      doc: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
+      differentiable: not no_gradient_to_input
     W: "Filters of shape (M, C / group, *kernel), or (M, *kernel, C / group) in NHWC order."
     b: {doc: One bias for each filter., optional: true}
   outputs: {Y: Images with a channel for each filter.}
@@ -1841,8 +1843,8 @@ SpatialBN:
     X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
     scale: {doc: One factor for each channel., dtypes: float}
     bias: {doc: "One offset for each channel, of the type of `scale`.", dtypes: float}
-    mean: {doc: The running mean of each channel., dtypes: float}
-    var: {doc: The running variance of each channel., dtypes: float}
+    mean: {doc: The running mean of each channel., dtypes: float, differentiable: false}
+    var: {doc: The running variance of each channel., dtypes: float, differentiable: false}
   outputs:
     Y: Same shape and type as `X`.
     new_mean: {doc: "The running mean, moved towards the batch's.", optional: true}

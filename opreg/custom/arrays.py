@@ -19,6 +19,7 @@ from opreg.program.tensor import Spec, Tensor, checked_shape
 from opreg.registry import Blobs, Direct, Lowering, Signature
 from opreg.runtime.arrays import as_array, copy_to, spec_of
 from opreg.runtime.tracing import check_inputs, trace
+from opreg.schema.layouts import RULES
 from opreg.schema.model import Port, ports_for
 
 # Gives an operator's results' shapes and types from its inputs'.
@@ -142,14 +143,28 @@ def rule_of_default_engine(op: Signature, inputs: Sequence[Tensor]) -> list[Spec
     return [fragment.buffers[number] for number in fragment.outputs if number is not None]
 
 
+def rule_of_schema(op: Signature, inputs: Sequence[Tensor]) -> list[Spec]:
+    """The rule that the schema's `shape` names. Each output gets it."""
+    ports = ports_for(op.schema.inputs, len(inputs))
+    shape = RULES[op.schema.shape]([(port, x.shape) for port, x in zip(ports, inputs)], op.args).output
+    return [
+        _spec(shape, port, _usual_dtype(op, inputs), op.device)
+        for port in ports_for(op.schema.outputs, op.output_count)
+    ]
+
+
+def _usual_dtype(op: Signature, inputs: Sequence[Tensor]) -> str:
+    shared = [x for port, x in zip(ports_for(op.schema.inputs, len(inputs)), inputs) if port.dtypes is None]
+    return (shared or inputs)[0].dtype if inputs else "float32"
+
+
 def users_rule(function: UserFunction) -> Rule:
     def rule(op: Signature, inputs: Sequence[Tensor]) -> list[Spec]:
         infos = [ArrayInfo(x.shape, dtypes.numpy_dtype(x.dtype), x.value) for x in inputs]
         returned = function(op, infos)
         values = [returned] if op.output_count == 1 and _is_shape(returned) else _per_output(returned, op, "shape rule")
-        usual = inputs[0].dtype if inputs else "float32"
         ports = ports_for(op.schema.outputs, op.output_count)
-        return [_spec(value, port, usual, op.device) for value, port in zip(values, ports)]
+        return [_spec(value, port, _usual_dtype(op, inputs), op.device) for value, port in zip(values, ports)]
 
     return rule
 

@@ -38,7 +38,8 @@ def operator(
         fail_at_caller(f"outputs must be a list of names, found {outputs!r:.60}")
 
     def register(function: Function) -> Function:
-        entry = _entry(_wrapped(function, "implementation")) | {"outputs": dict.fromkeys(names, ""), "dtypes": dtypes}
+        entry = _entry(_wrapped(function, "implementation"))
+        entry.update(outputs=dict.fromkeys(names, ""), dtypes=dtypes)
         if name.endswith(SUFFIX) and registry.is_users(name.removesuffix(SUFFIX)):
             entry["gradient_of"] = name.removesuffix(SUFFIX)
             # A parameter that only repeats the forward operator's argument must not take away its default.
@@ -156,7 +157,7 @@ def _is_left_to_user(name: str) -> bool:
 
 def _install(name: str) -> None:
     """Done again after each decorator, so that their order does not matter."""
-    rule = _rules.get(name)
+    rule = _rules.get(name) or (arrays.rule_of_schema if registry.schema(name).shape else None)
     if not _is_left_to_user(name) and not isinstance(registry.implementation(name, CPU, ""), Direct):
         rule = arrays.rule_of_default_engine
     for (device, engine), function in _functions.get(name, {}).items():

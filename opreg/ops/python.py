@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +97,7 @@ class _Handle:
 
 
 def _shape(sizes: Any) -> tuple[int, ...]:
-    return checked_shape([sizes] if isinstance(sizes, Integral) else sizes)
+    return checked_shape(np.atleast_1d(sizes).tolist())
 
 
 class _Workspace(Mapping[str, _Handle]):

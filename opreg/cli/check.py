@@ -1,0 +1,47 @@
+"""`opreg check`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from opreg import registry
+from opreg.conformance import check_operator
+
+
+@click.command("check")
+@click.argument("operators", nargs=-1, metavar="[OP]...")
+@click.option("--all", "everything", is_flag=True, help="Check the built-in operators as well as your own.")
+@click.option("-v", "--verbose", is_flag=True, help="Show what each check covered, and why any was skipped.")
+def command(operators: tuple[str, ...], everything: bool, verbose: bool) -> None:
+    """Check operators' examples, shapes, kernels, in-place runs and gradients. Exits with 1 if one fails.
+
+    With no OP it checks the operators of --schemas files and plug-ins, or, if there are none, the built-in ones.
+
+    \b
+    Example:
+      opreg check Gelu LeakyRelu
+      opreg check --schemas my_ops.yaml -v
+    """
+    names = list(dict.fromkeys(operators))
+    if everything or not names:
+        names = [name for name in registry.names() if everything or registry.is_users(name)] or registry.names()
+    schemas = [registry.schema(name) for name in names]
+    for schema in schemas:
+        if registry.formula_root(schema.name)[1]:
+            raise click.UsageError(f"{schema.name} is generated; check {schema.gradient_of}, which covers it")
+    width, verdicts = max(map(len, names)), []
+    for schema in schemas:
+        findings = list(check_operator(schema))
+        passed = [finding.check for finding in findings if finding.status == "passed"]
+        failed = any(finding.status == "failed" for finding in findings)
+        verdicts.append("FAILED" if failed else "ok" if passed else "skipped")
+        label = click.style(f"{verdicts[-1]:7}", fg="red" if failed else "green" if passed else "yellow")
+        summary = "" if failed or verbose else ", ".join(passed) or findings[1].note
+        click.echo(f"{schema.name:{width}}  {label} {summary}".rstrip())
+        for check, status, note in findings:
+            if verbose or status == "failed":
+                click.echo(f"  {check} {status}" + (f": {note}" if note else ""))
+    click.echo(f"{verdicts.count('ok')} passed, {verdicts.count('FAILED')} failed, {verdicts.count('skipped')} skipped")
+    sys.exit(1 if "FAILED" in verdicts else 0)

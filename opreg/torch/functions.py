@@ -43,10 +43,10 @@ class Bound:
         layout, order = _MEMORY_ORDERS.get(x.dim(), (None, ()))
         if self.keeps_layout and layout and not x.is_contiguous() and x.is_contiguous(memory_format=layout):
             # In memory order it is dense, so nothing is copied and the result keeps the layout.
-            results = [y.movedim(-1, 1) for y in run(call, [x.permute(order), *tensors[1:]])]
+            results = tuple([y.movedim(-1, 1) for y in run(call, [x.permute(order)])])
         else:
-            results = run(call, tensors)
-        return results[0] if len(results) == 1 else tuple(results)
+            results = tuple(run(call, tensors))
+        return results[0] if len(results) == 1 else results
 
 
 def _as_constant(value: Any) -> Any:

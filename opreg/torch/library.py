@@ -86,7 +86,7 @@ _custom_op = torch.library.custom_op(
 _custom_op.register_fake(_describe)
 _custom_op.register_autograd(
     lambda ctx, grads: (None, _input_grads(ctx, grads)),
-    setup_context=lambda ctx, inputs, output: _save(ctx, *inputs, output),
+    setup_context=lambda ctx, inputs, output: _save(ctx, inputs[0], inputs[1], output),
 )
 
 
@@ -108,7 +108,9 @@ class _Eager(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], call: str, *inputs: torch.Tensor) -> tuple[Any, Any]:
         size = info.batch_size
-        batches = [x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, in_dims[1:])]
+        batches = [
+            x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, in_dims[1:])
+        ]
         if is_elementwise(decode(call).op_type):
             results = tuple(run(call, batches))
         else:

@@ -73,14 +73,15 @@ def _clipping_factor(model: ModelHelper, name: str, limit: float) -> BlobReferen
 class Optimizer:
     """What `build_*` returns. It has added its operators; it tells which blobs they keep."""
 
-    _sign = -1  # Most steps add `rate * direction`.
-
-    def __init__(self, model: ModelHelper, rate: float, max_norm: float | None, schedule: Mapping[str, Any]) -> None:
+    def __init__(
+        self, model: ModelHelper, rate: float, max_norm: float | None, schedule: Mapping[str, Any], **args: Any
+    ) -> None:
+        """`args` go to the step operator. `rate` has the sign that it needs: negative where it adds the step."""
         check_gradients(model, "building an optimizer")
         if max_norm is not None and not max_norm > 0:
             raise OpregError(f"max_gradient_norm must be above 0, found {max_norm!r}")
         kind = type(self).__name__
-        self._model, self._name = model, f"{kind}_{next(_instances[kind])}"
+        self._model, self._args, self._name = model, args, f"{kind}_{next(_instances[kind])}"
         self._counter = _iteration(model)
         self._auxiliary = AuxiliaryParameters([], [self._counter])
         factor = None if max_norm is None else _clipping_factor(model, self._name, float(max_norm))
@@ -89,9 +90,7 @@ class Optimizer:
             with _beside(model, grad) as device:
                 name = f"{self._name}_lr_" + (f"gpu{device.device_id}" if device.device_type else "cpu")
                 if name not in rates:
-                    rates[name] = model.net.LearningRate(
-                        self._counter, name, base_lr=self._sign * float(rate), **schedule
-                    )
+                    rates[name] = model.net.LearningRate(self._counter, name, base_lr=float(rate), **schedule)
                     if factor is not None:
                         here = model.net.CopyCPUToGPU(factor, f"{name}_factor") if device.device_type else factor
                         rates[name] = model.net.Mul([rates[name], here], f"{name}_clipped")
@@ -109,15 +108,9 @@ class Optimizer:
 
 
 class SgdOptimizer(Optimizer):
-    def __init__(self, momentum: float, nesterov: bool, *common: Any) -> None:
-        if not momentum >= 0:
-            raise OpregError(f"momentum must be 0 or more, found {momentum!r}")
-        self._momentum, self._nesterov, self._sign = float(momentum), bool(nesterov), 1 if momentum else -1
-        super().__init__(*common)
-
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         net = self._model.net
-        if self._momentum:
+        if self._args["momentum"]:
             last = self._zeros(param, "_momentum")
             updated = [grad, last, param]
             net.MomentumSGDUpdate([grad, last, rate, param], updated, momentum=self._momentum, nesterov=self._nesterov)
@@ -126,20 +119,12 @@ class SgdOptimizer(Optimizer):
 
 
 class AdamOptimizer(Optimizer):
-    def __init__(self, args: Mapping[str, float], *common: Any) -> None:
-        self._args = args
-        super().__init__(*common)
-
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         state = [param, self._zeros(param, "_first_moment"), self._zeros(param, "_second_moment")]
         self._model.net.Adam([*state, grad, rate, self._counter], state, **self._args)
 
 
 class AdagradOptimizer(Optimizer):
-    def __init__(self, args: Mapping[str, float | None], *common: Any) -> None:
-        self._args = args
-        super().__init__(*common)
-
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         state = [param, self._zeros(param, "_squared_sum")]
         self._model.net.Adagrad([*state, grad, rate], state, **self._args)
@@ -159,7 +144,10 @@ def build_sgd(
 
     Where the norm of all the gradients together exceeds `max_gradient_norm`, that step's rate shrinks in proportion.
     """
-    return SgdOptimizer(momentum, nesterov, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+    if not momentum >= 0:
+        raise OpregError(f"momentum must be 0 or more, found {momentum!r}")
+    rate, schedule = base_learning_rate if momentum else -base_learning_rate, {"policy": policy, **kwargs}
+    return SgdOptimizer(model, rate, max_gradient_norm, schedule, momentum=float(momentum), nesterov=bool(nesterov))
 
 
 def build_adam(
@@ -175,7 +163,7 @@ def build_adam(
 ) -> Optimizer:
     """Adam. The other arguments are as for `build_sgd`."""
     args = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
-    return AdamOptimizer(args, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+    return AdamOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
 
 
 def build_adagrad(
@@ -191,7 +179,7 @@ def build_adagrad(
 ) -> Optimizer:
     """Adagrad. The other arguments are as for `build_sgd`."""
     args = {"epsilon": epsilon, "decay": float(decay), "weight_decay": weight_decay}
-    return AdagradOptimizer(args, model, base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs})
+    return AdagradOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:

@@ -26,7 +26,7 @@ _MODULES = {
     "caffe2.python.scope": "opreg.scopes",
     "caffe2.python.utils": "opreg.compat.utils",
     "caffe2.python.visualize": "opreg.compat.visualize",
-    "caffe2.python.workspace": "opreg.workspace",
+    "caffe2.python.workspace": "opreg.compat.workspace",
 }
 _INSTEAD = {"caffe2.python.data_parallel_model": "opreg.distributed", "caffe2.python.onnx": "opreg.onnx"}
 

@@ -120,7 +120,7 @@ def _take_elements(tensor: TensorProto) -> np.ndarray[Any, Any]:
             tensor.ClearField(other)
         packed = memoryview(tensor.SerializeToString())
         return from_bytes(packed[len(packed) - count * dtypes.ITEMSIZE[dtype] :], dtype)
-    wide = np.fromiter(getattr(tensor, field), np.int64, count)
+    wide = np.array(getattr(tensor, field), np.int64)
     narrow = wide.astype("uint16" if dtype in _STORED_AS_BITS else dtype)
     if (narrow != wide).any():
         raise OpregError(f"it holds numbers beyond the range of {dtype}")

@@ -114,8 +114,10 @@ def test_export_keeps_type_and_shape(dtype, shape, rng):
 
 def test_export_does_not_round_float64():
     workspace.FeedBlob("w", np.array([0.1]))
-    with pytest.raises(OpregError, match="would round it"):
-        mobile_exporter.Export(workspace, affine()[1], ["w"])
+    init_net, _ = mobile_exporter.Export(workspace, affine()[1], ["w"])
+    workspace.ResetWorkspace()
+    workspace.RunNetOnce(init_net)
+    assert workspace.FetchBlob("w").tolist() == [0.1]
 
 
 def test_a_model_comes_back_from_its_db(tmp_path):

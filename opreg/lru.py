@@ -19,8 +19,9 @@ class LruCache(Generic[Value]):
 
     def get(self, key: Hashable) -> Value | None:
         try:
+            value = self._entries[key]  # First, since an empty cache's move_to_end accepts an unhashable key.
             self._entries.move_to_end(key)
-            return self._entries[key]
+            return value
         except KeyError:
             return None
 

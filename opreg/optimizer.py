@@ -113,7 +113,7 @@ class SgdOptimizer(Optimizer):
         if self._args["momentum"]:
             last = self._zeros(param, "_momentum")
             updated = [grad, last, param]
-            net.MomentumSGDUpdate([grad, last, rate, param], updated, momentum=self._momentum, nesterov=self._nesterov)
+            net.MomentumSGDUpdate([grad, last, rate, param], updated, **self._args)
         else:
             net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
 

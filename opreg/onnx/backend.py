@@ -30,7 +30,7 @@ _KEPT_CONVERSIONS = 4  # Each holds its own copy of the weights.
 
 def prepare(model: Model | bytes | str | os.PathLike[str], device: str = "CPU", **unused: Any) -> PreparedModel:
     """Convert a model for "CPU", "CUDA" or "CUDA:1". Whatever it has that is not supported is refused here."""
-    return PreparedModel(Source(as_model(model)), _device_option(device))
+    return PreparedModel(Source(as_model(model), wide_scores=True), _device_option(device))
 
 
 def run_model(model: Model, inputs: Any, device: str = "CPU", **unused: Any) -> tuple[Array, ...]:

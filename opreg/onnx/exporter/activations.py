@@ -73,7 +73,7 @@ def along_rows(g: Writer, op: Op, x: Value) -> Value | None:
         return None
     axis = row_axis(op)
     rows = x if axis == x.ndim - 1 else g.reshape(x, lambda shape: as_matrix(shape, axis))
-    return g.reshape(replace(rows, name=g.add(op.type, rows, axis=-1)), x.trials)
+    return g.reshape(replace(rows, name=g.add(op.type, rows, axis=-1)), x.trials, like=x)
 
 
 def _channel_axis(op: Op, x: Value) -> int:

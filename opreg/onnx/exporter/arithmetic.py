@@ -69,7 +69,7 @@ def _product(name: str, op: Op, rows: Sequence[Shape], columns: Sequence[Shape],
 def fully_connected(g: Writer, op: Op, x: Value, w: Value, bias: Value) -> Value:
     rows, weights = _matrix(g, x, op["axis"]), _matrix(g, w, op["axis_w"])
     name = g.add("Gemm", rows, weights, g.reshape(bias, [shape[:1] for shape in weights.trials]), transB=1)
-    return g.reshape(_product(name, op, rows.trials, weights.trials, (0, 0)), op.output.trials)
+    return g.reshape(_product(name, op, rows.trials, weights.trials, (0, 0)), op.output.trials, like=x)
 
 
 @exports("MatMul")

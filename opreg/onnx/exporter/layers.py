@@ -32,7 +32,8 @@ def _window(op: Op, x: Value, kernel: Shape | None = None) -> dict[str, Any]:
         attributes["dilations"] = [axis.dilation for axis in axes]
     heads, tails = [axis.head for axis in axes], [axis.padded - axis.head - axis.size for axis in axes]
     is_free = None in (x.shape[2:] if op["order"] == "NCHW" else x.shape[1:-1])
-    if is_free and op["legacy_pad"] == _SAME and "dilations" not in attributes:
+    # Runtimes disagree about auto_pad for windows that are dilated or leave gaps.
+    if is_free and op["legacy_pad"] == _SAME and all(a.dilation == 1 and a.stride <= a.kernel for a in axes):
         return attributes | {"auto_pad": "SAME_UPPER"}
     if is_free and op["legacy_pad"] in (_SAME, _CAFFE_POOLING):
         raise OpregError(f"legacy_pad={op['legacy_pad']} needs images of a fixed size")

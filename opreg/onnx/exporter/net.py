@@ -174,7 +174,7 @@ def _infer(
     for trial in range(2 if free else 1):
         sizes = {n: [free[d][trial] if isinstance(d, str) else d or 0 for d in x.shape or ()] for n, x in fed.items()}
         types = {name: each.dtype for name, each in fed.items() if each.dtype}
-        floats = [w.dtype.name for w in weights.values() if w.dtype.name in dtypes.FLOATS]
+        floats = [t for t in (*types.values(), *(w.dtype.name for w in weights.values())) if t in dtypes.FLOATS]
         if floats and floats[0] != "float32":  # An input that meets float64 weights is float64 too.
             types = dict.fromkeys(fed, floats[0]) | types
         inference = Inference(sizes, types, lambda name: (spec_of(weights[name]), weights[name].copy))
@@ -285,7 +285,7 @@ def _value(name: str, specs: Sequence[Any]) -> Value:
 
 
 def _export_operator(g: Writer, op: Op) -> list[str]:
-    found = None
+    found: Sequence[Value | str] | None = None
     if exporter := EXPORTERS.get(op.type):
         # Few ONNX operators take bfloat16. opreg also computes it in float32, and rounds once.
         widens = op.type not in MOVE_DATA and any(x.dtype == "bfloat16" for x in op.inputs)
@@ -294,8 +294,8 @@ def _export_operator(g: Writer, op: Op) -> list[str]:
             inputs = [g.cast(x, "float32") if x.dtype == "bfloat16" else x for x in op.inputs]
             outputs = [replace(y, dtype="float32") if y and y.dtype == "bfloat16" else y for y in op.outputs]
             wide = Op(op.signature, inputs, outputs)
-        found = exporter(g, wide, *wide.inputs)
-        found = [found] if isinstance(found, str | Value) else found
+        result = exporter(g, wide, *wide.inputs)
+        found = [result] if isinstance(result, str | Value) else result
         if found is not None and widens:
             pairs = zip(found, wide.outputs, op.outputs)
             found = [g.cast(replace(w, name=_name(each)), y.dtype) if w and y else "" for each, w, y in pairs]

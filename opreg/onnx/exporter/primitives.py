@@ -15,23 +15,23 @@ def spell_out(roots: Sequence[Node], compute: str) -> list[Node]:
     is_double = compute == "float64"
 
     def rule(current: Node) -> Node | None:
-        match current.op, *current.args:
-            case "expm1", x:
+        match current.op, current.args:
+            case "expm1", [x]:
                 return _expm1(x)
-            case "log1p", x:
+            case "log1p", [x]:
                 return _log1p(x)
-            case "sigmoid", x:  # A runtime's Sigmoid may give 0 from -18 down.
+            case "sigmoid", [x]:  # A runtime's Sigmoid may give 0 from -18 down.
                 decay = node("exp", -abs(x))
                 return select(x < 0, decay, 1) / (1 + decay)
-            case "ndtr", x:
+            case "ndtr", [x]:
                 return _ndtr(x, is_double)
-            case "erf", x if is_double:  # onnxruntime has no Erf for doubles.
+            case "erf", [x] if is_double:  # onnxruntime has no Erf for doubles.
                 return _erf(x)
-            case "signbit", x:
+            case "signbit", [x]:
                 return x < 0 if compute == "int64" else (x < 0) | (1 / x < 0)
-            case "ne", a, b:
+            case "ne", [a, b]:
                 return ~node("eq", a, b)
-            case "fma", a, b, c if is_double:
+            case "fma", [a, b, c] if is_double:
                 return a * b + c
         return None
 

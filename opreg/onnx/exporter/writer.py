@@ -14,7 +14,7 @@ from opreg.errors import OpregError
 from opreg.onnx.problems import fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, to_tensor
 from opreg.registry import Signature
-from opreg.schema.layouts import Shape
+from opreg.schema.layouts import Shape, as_matrix
 
 
 @dataclass(frozen=True)
@@ -110,12 +110,15 @@ class Writer:
         trials = tuple(tuple(shape[axis] for axis in axes) for shape in x.trials)
         return Value(self.add("Transpose", x, perm=list(axes)), x.dtype, trials)
 
-    def reshape(self, x: Value, to: Sequence[Shape] | Callable[[Shape], Sequence[int]]) -> Value:
-        """`to` gives the new shape for each trial. Free sizes stay free."""
+    def reshape(
+        self, x: Value, to: Sequence[Shape] | Callable[[Shape], Sequence[int]], like: Value | None = None
+    ) -> Value:
+        """`to` gives the new shape for each trial. Free sizes stay free; they are those of `like`, or else of `x`."""
         trials = tuple(tuple(to(shape)) for shape in x.trials) if callable(to) else tuple(to)
         if trials == x.trials:
             return x
-        old, new = list(zip(*x.trials)), list(zip(*trials))
+        old, new, have = list(zip(*x.trials)), list(zip(*trials)), list(zip(*(like or x).trials))
+        splits = [axis for axis in range(x.ndim) if tuple(as_matrix(shape, axis) for shape in x.trials) == trials]
         is_free = [len(set(sizes)) > 1 for sizes in new]
         dims = [
             sizes[0] if not free else 0 if old[axis : axis + 1] == [sizes] else -1
@@ -124,9 +127,11 @@ class Writer:
         is_empty = 0 in trials[0]
         if dims.count(-1) <= 1 and not (is_empty and any(is_free)):
             name = self.add("Reshape", x, self.constant(dims), **({"allowzero": 1} if is_empty else {}))
-        elif all(sizes in old for sizes, free in zip(new, is_free) if free):
-            listed = self.add("Concat", self.add("Shape", x), self.constant(trials[0]), axis=0)
-            picks = [old.index(new[axis]) if free else len(old) + axis for axis, free in enumerate(is_free)]
+        elif splits:
+            name = self.add("Flatten", x, axis=splits[0])
+        elif all(sizes in have for sizes, free in zip(new, is_free) if free):
+            listed = self.add("Concat", self.add("Shape", like or x), self.constant(trials[0]), axis=0)
+            picks = [have.index(new[axis]) if free else len(have) + axis for axis, free in enumerate(is_free)]
             name = self.add("Reshape", x, self.add("Gather", listed, self.constant(picks)), allowzero=1)
         else:
             raise OpregError("it mixes several sizes that were left free; give the inputs fixed shapes")

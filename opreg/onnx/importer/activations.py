@@ -49,7 +49,7 @@ def clip(n: Nets, node: Node, x: Value, low: Value | None = None, high: Value | 
         return n.add("Clip", x, min=numbers.get("min"), max=numbers.get("max"))
     if high and not low:
         is_float = x.dtype in dtypes.FLOATS
-        lowest = np.finfo(dtypes.compute_type(x.dtype)).min if is_float else dtypes.integer_range(x.dtype)[0]
+        lowest = float(np.finfo(dtypes.compute_type(x.dtype)).min) if is_float else dtypes.integer_range(x.dtype)[0]
         with np.errstate(over="ignore"):
             low = n.number(lowest, x.dtype)
     return n.add("Clip", x, *filter(None, (low, high)))

@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from opreg import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import Array
 from opreg.predictor.mobile_exporter import fill_for
-from opreg.proto.arguments import make_op
-from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.proto.caffe2_pb2 import NetDef
 
 
 def from_onnx(
@@ -34,7 +32,7 @@ def file_definitions(
     for name in feeds.keys() & source.inputs.keys():
         if feeds[name].dtype.name != source.inputs[name].dtype:
             raise OpregError(f"the input {name!r} must be {source.inputs[name].dtype}, found {feeds[name].dtype}")
-    shapes = {name: shape for name, shape in given.items() if name in source.inputs}
+    shapes = {name: shape for name, shape in given.items() if name in source.inputs or name not in source.read}
     try:
         return _definitions(source.convert(shapes))
     except NeedsInputs as needed:
@@ -45,13 +43,6 @@ def _definitions(converted: Converted) -> tuple[NetDef, NetDef]:
     weights, init, net = converted
     init_net = NetDef(name=f"{net.name}_init")
     for name, array in weights.items():
-        init_net.op.append(_fill(name, array))
+        init_net.op.append(fill_for(name, array))
     init_net.op.extend(init)
     return init_net, net
-
-
-def _fill(name: str, array: Array) -> OperatorDef:
-    if array.dtype != "float64":
-        return fill_for(name, array)
-    data = array.astype("<f8").tobytes()
-    return make_op("GivenTensorRawFill", [], [name], values=data, dtype=dtypes.DATA_TYPE["float64"], shape=array.shape)

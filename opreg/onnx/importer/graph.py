@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from opreg.errors import OpregError, suggest
 from opreg.onnx.files import Model
 from opreg.onnx.importer.folding import ONLY_FOLDED, fold
 from opreg.onnx.importer.nets import IMPORTERS, Nets, Node, NotKnownYet, Value
+from opreg.onnx.importer.scores import MAX_WIDENED_WEIGHTS, scoring_products
 from opreg.onnx.problems import Problems
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, Dims, declared, to_array, to_tensor
 from opreg.program.tensor import checked_shape
@@ -44,7 +46,7 @@ class NeedsInputs(OpregError):
 class Source:
     """A model, read once, which can be converted for several sets of shapes."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, wide_scores: bool = False) -> None:
         self.opset = _opset(model)
         if model.functions:
             model = _inlined(model)
@@ -56,6 +58,7 @@ class Source:
             raise OpregError("the ONNX model is damaged: a name in it is not UTF-8 text")
         self.outputs = [each.name for each in graph.output]
         self.nodes, self.read = _needed(graph.node, self.outputs)
+        self.widened = scoring_products(graph.node, self.outputs) if wide_scores else set()
         self.faults: list[tuple[str, OpregError]] = []
         self.initializers: dict[str, Array] = {}
         self.inputs: dict[str, Declared] = {}  # Those with an initializer too, which they may replace.
@@ -219,6 +222,8 @@ class _Conversion:
         nets, names = self.nets, list(proto.output)
         while len(names) > 1 and not names[-1]:
             names.pop()
+        if None in inputs and schema.inputs[-1].option == defs.OpSchema.FormalParameterOption.Variadic:
+            raise OpregError("one of its inputs has no name")
         node = Node(proto, schema, [name in self.source.read for name in names])
         nets.prefix, starts = names[0], (len(nets.init), len(nets.main))
         if (data := fold(node, inputs)) is not None:
@@ -226,7 +231,7 @@ class _Conversion:
             data = data if data.dtype == object else data.astype(dtypes.numpy_dtype(dtype), copy=False)
             self.values[names[0]] = Value(names[0], dtype, data.shape, data, data.dtype != object)
         else:
-            found = IMPORTERS[node.type](nets, node, *inputs)
+            found = self._import(node, inputs, names[0] in self.source.widened)
             added = [*nets.init[starts[0] :], *nets.main[starts[1] :]]
             for name, value in zip(names, [found] if isinstance(found, Value) else found):
                 # A constant output is copied by the net, so here it keeps a name of its own.
@@ -242,6 +247,15 @@ class _Conversion:
         if unasked := node.unasked():
             raise OpregError(f"the attribute {', '.join(unasked)} is not supported with this value")
 
+    def _import(self, node: Node, inputs: list[Value | None], is_scoring: bool) -> Value | Sequence[Value]:
+        nets, importer = self.nets, IMPORTERS[node.type]
+        w = inputs[1] if is_scoring else None
+        if w and w.is_constant and w.dtype == "float32" and _elements(w.shape) <= MAX_WIDENED_WEIGHTS:
+            wide = importer(nets, node, *(x and nets.cast(x, "float64") for x in inputs))
+            assert isinstance(wide, Value)
+            return nets.cast(wide, "float32")
+        return importer(nets, node, *inputs)
+
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None]) -> dict[str, Declared]:
         given = {name: x for name, x in zip(proto.input, inputs) if x}
         types = {name: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for name, x in given.items()}
@@ -256,6 +270,10 @@ class _Conversion:
         except _INVALID as error:
             raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
         return {name: declared(each) for name, each in found.items() if name and each.WhichOneof("value")}
+
+
+def _elements(shape: Dims | None) -> float:
+    return math.inf if shape is None else math.prod(size if isinstance(size, int) else math.inf for size in shape)
 
 
 def _schema(op_type: str, opset: int) -> Any:

@@ -32,6 +32,8 @@ class _Window:
 
 def _window(node: Node, x: Value, kernel: Sequence[int]) -> _Window:
     rank, mode = len(kernel), node["auto_pad"]
+    if not rank:
+        raise OpregError("its window has no axes")
     strides, dilations, pads = node["strides"] or [1] * rank, node["dilations"] or [1] * rank, node["pads"]
     window = _Window(list(kernel), strides, dilations, pads or [0] * 2 * rank)
     if (len(strides), len(dilations), len(window.pads)) != (rank, rank, 2 * rank) or min(*strides, *dilations) < 1:

@@ -75,7 +75,7 @@ generation = 0  # Changes when an implementation does, which outdates what was t
 def find(name: str) -> OpSchema | None:
     """The schema of a built-in, registered or generated gradient operator."""
     found = _find_loaded(name)
-    if found is None and _providers:
+    if found is None:  # Also with no provider left, to wait for one that another thread is running.
         _run_providers()
         return _find_loaded(name)
     return found

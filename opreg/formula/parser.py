@@ -15,6 +15,7 @@ from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, con
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 150
 MAX_TERMS = 2_000
+MAX_CALLS = 200  # Each is inlined, and compiling time grows faster than a kernel does.
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _ARITY = dict.fromkeys((*FUNCTIONS, "abs", "signbit", "stored"), 1) | {"min": 2, "max": 2, "fma": 3}
@@ -149,6 +150,7 @@ class _Reader:
         self.named: dict[str, Node] = {}
         self.arity = _ARITY | _ROW_ARITY if rows else _ARITY
         self.read_names: set[str] = set()
+        self.calls: set[Node] = set()
         self.terms = 0
 
     def number(self, tree: ast.expr, depth: int) -> Node:
@@ -181,7 +183,8 @@ class _Reader:
             case ast.UnaryOp(op=ast.Not()):
                 return ~self.condition(tree.operand, depth)
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
-                return node(_ARITHMETIC[type(op)], self.number(tree.left, depth), self.number(tree.right, depth))
+                sides = self.number(tree.left, depth), self.number(tree.right, depth)
+                return self._counted(node(_ARITHMETIC[type(op)], *sides), tree.lineno)
             case ast.BoolOp():
                 return self._join(tree, depth, is_test)
             case ast.Compare() if all(type(op) in _COMPARISONS for op in tree.ops):
@@ -190,8 +193,15 @@ class _Reader:
                 test = self.condition(tree.test, depth)
                 return select(test, self.number(tree.body, depth), self.number(tree.orelse, depth))
             case ast.Call(func=ast.Name(id=name)):
-                return self._call(name, tree, depth)
+                return self._counted(self._call(name, tree, depth), tree.lineno)
         raise FormulaError(self._refusal(tree.func if isinstance(tree, ast.Call) else tree), tree.lineno)
+
+    def _counted(self, found: Node, line: int) -> Node:
+        if found.op in (*FUNCTIONS, "pow"):
+            self.calls.add(found)
+            if len(self.calls) > MAX_CALLS:
+                raise FormulaError(f"the formula has too many functions and powers; the limit is {MAX_CALLS}", line)
+        return found
 
     def _refusal(self, culprit: ast.expr) -> str:
         if isinstance(culprit, ast.Attribute):

@@ -21,6 +21,11 @@ PYTHON_STYLE = "python"  # of text that a Python call gave, whose lines need not
 
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.?(inf|nan)", re.ASCII | re.IGNORECASE)
 _TOO_DEEP = f"nested too deeply; the limit is {MAX_DEPTH} levels"
+_SYNTAX_CAUSES = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^```", "remove the ``` lines around it"),
+    ("^ *\xa0|:\xa0", "this line has a no-break space, as text from a web page may; type an ordinary one"),
+)
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -167,17 +172,7 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
                 if event.anchor:
                     anchors[event.anchor] = item
     except yaml.MarkedYAMLError as error:
-        line = (error.problem_mark.line if error.problem_mark else 0) + first_line
-        hint = " (indent with spaces, not tabs)" if "\t" in "".join(text.split("\n")[line - first_line :][:1]) else ""
-        if error.problem == "mapping values are not allowed in this context" and not hint:
-            hint = " (check the indentation, and put quotes around text that holds ': ')"
-        if "nesting depth" in str(error.problem):  # The scanner looks ahead, and may meet its own limit first.
-            root.fail(_TOO_DEEP, line)
-        begun = error.context_mark.line + first_line if error.context_mark else line
-        context = (
-            f" {error.context}" + (f" that starts on line {begun}" if begun != line else "") if error.context else ""
-        )
-        root.fail(f"not valid YAML: {error.problem}{context}{hint}", line)
+        _fail_on_syntax(error, text, root)
     except yaml.YAMLError as error:
         line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + first_line
         root.fail(f"not valid YAML: {str(error).splitlines()[0]}", line)
@@ -185,6 +180,22 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
     if len(documents) > 1:
         documents[1].fail("a schema file holds one YAML document; remove the --- above this line")
     return documents[0] if documents else Item({}, file, first_line)
+
+
+def _fail_on_syntax(error: yaml.MarkedYAMLError, text: str, root: Item) -> NoReturn:
+    index = error.problem_mark.line if error.problem_mark else 0
+    line = root.line + index
+    if "nesting depth" in str(error.problem):  # The scanner looks ahead, and may meet its own limit first.
+        root.fail(_TOO_DEEP, line)
+    lines = re.split(r"\r\n?|\n", text)[: index + 1]
+    for number in range(len(lines) - 1, max(len(lines) - 4, -1), -1):  # The parser may notice a little late.
+        for pattern, cause in _SYNTAX_CAUSES:
+            if re.search(pattern, lines[number]):
+                root.fail(f"not valid YAML: {cause}", root.line + number)
+    problem = f"not valid YAML: {error.problem} {error.context or ''}".rstrip()
+    if error.context_mark and error.context_mark.line != index:
+        problem += f" that starts on line {root.line + error.context_mark.line}"
+    root.fail(f"{problem} (check the indentation, and put quotes around text that holds ': ')", line)
 
 
 def _pair_up(children: list[Item]) -> dict[str, Item]:

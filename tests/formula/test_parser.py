@@ -122,8 +122,9 @@ def test_constants_are_not_worked_out_as_python_integers():
         "exp(" * 151 + "X" + ")" * 151,
         "max(" + "X," * 2_001 + ")",
         "".join(f"t{i}=X+X\n" for i in range(700)) + "X",
+        "".join(f"t{i}=X**{i}\n" for i in range(201)) + "X",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_formula_past_a_limit_is_refused(text):
     with pytest.raises(FormulaError, match="the limit is"):

@@ -100,6 +100,8 @@ END = "    t if t > 0 else 0\n"
         ("Y: Sortie.", "Y: {dtypes: int32}", 5, "unknown key 'dtypes'"),
         ("Y: Sortie.", "dX: Sortie.", 3, "two meanings"),
         ("    Y:", "\tY:", 5, "not tabs"),
+        ("Ramp:", "```yaml\nRamp:", 1, "remove the ```"),
+        ("doc: Une", "doc:\xa0Une", 2, "no-break space"),
         ("  formula: |", "formula: |", 8, "indent it under"),
         ("Ramp:", "First:", 1, "duplicate key 'First'"),
         ("Ramp:", "Relu:", 1, "Relu exists already"),

@@ -78,7 +78,7 @@ def _per_output(returned: Any, op: Signature, role: str) -> list[Any]:
 
 
 def _results(function: UserFunction, op: Signature, inputs: Sequence[Any]) -> list[Any]:
-    guarded = [array.view() for array in inputs]
+    guarded = [array.view() if isinstance(array, np.ndarray) else array for array in inputs]
     for array in guarded:
         if isinstance(array, np.ndarray):
             array.flags.writeable = False  # Other operators may read the same memory later.
@@ -117,7 +117,8 @@ def planned(function: UserFunction, rule: Rule) -> Lowering:
             for port, spec, result in zip(ports, specs, results):
                 _check_result(port, spec, spec_of(result))
             for target, result in zip(arrays[len(inputs) :], results):
-                backend_for(op.device).assign(target, result.astype(target.dtype, copy=False))
+                rounded = result if result.dtype == target.dtype else result.astype(target.dtype)
+                backend_for(op.device).assign(target, rounded)
 
         outputs = [b.new(spec.shape, spec.dtype) for spec in specs]
         b.call(run, inputs, outputs)

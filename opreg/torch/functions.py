@@ -13,7 +13,7 @@ from opreg import registry
 from opreg.errors import OpregError
 from opreg.inspection.help import help_text
 from opreg.torch.calls import encode, is_elementwise
-from opreg.torch.library import run
+from opreg.torch.library import is_forward_mode, run
 
 _MEMORY_ORDERS = {4: (torch.channels_last, (0, 2, 3, 1)), 5: (torch.channels_last_3d, (0, 2, 3, 4, 1))}
 
@@ -34,7 +34,7 @@ class Bound:
             raise OpregError(f"{self.op_type}: the first input must be a torch.Tensor, found {found}")
         x = inputs[0]
         tensors = [each if isinstance(each, torch.Tensor) else x.new_tensor(each) for each in inputs]
-        if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
+        if is_forward_mode() and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
             raise OpregError(f"{self.op_type}: forward-mode differentiation is not supported; use reverse mode")
         call = None if args else self.calls.get(len(inputs))
         if call is None:

@@ -124,4 +124,11 @@ def run(call: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         return _custom_op(call, list(inputs))
     if any(type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_meta for x in inputs):
         return _custom_op(call, list(inputs))
-    return _Eager.apply(call, *inputs)
+    is_recorded = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
+    if is_recorded or is_forward_mode() or torch._C._are_functorch_transforms_active():
+        return _Eager.apply(call, *inputs)
+    return _compute(call, inputs)
+
+
+def is_forward_mode() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0

@@ -6,6 +6,7 @@ import atexit
 import os
 import sys
 import threading
+import time
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -16,6 +17,7 @@ import numpy as np
 from opreg.errors import OpregError, import_extra
 
 _EXITING = -1
+_OUTPUT_SECONDS = 0.5  # mpiexec drops the output that it has not passed on when a job is aborted.
 _MAX_MESSAGE_ELEMENTS = 1 << 27  # MPI counts in int32.
 
 _lock = threading.RLock()
@@ -48,6 +50,7 @@ def _abort() -> None:
         with suppress(OSError, ValueError):
             sys.stdout.flush()
             print(f"opreg: rank {mpi.COMM_WORLD.Get_rank()} failed; ending the job", file=sys.stderr, flush=True)
+        time.sleep(_OUTPUT_SECONDS)
         mpi.COMM_WORLD.Abort(1)
 
 

@@ -67,6 +67,7 @@ def is_offered(schema: OpSchema) -> bool:
 def _signature(schema: OpSchema) -> inspect.Signature:
     """Optional inputs are keywords under their own names, which keeps them apart from the arguments."""
     kinds, empty = inspect.Parameter, inspect.Parameter.empty
+    later: Any
     if any(port.variadic for port in schema.inputs):
         inputs, later = [kinds("inputs", kinds.VAR_POSITIONAL)], kinds.KEYWORD_ONLY
     else:

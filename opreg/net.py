@@ -196,7 +196,7 @@ class Net(OperatorMethods):
             op.engine = "CUDNN"
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[BlobName, Name | None], skip: int = 0
+        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0
     ) -> dict[BlobReference, BlobReference]:
         """Append the backward pass, and give each blob's gradient. On an error the net is unchanged.
 

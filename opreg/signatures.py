@@ -17,7 +17,7 @@ from opreg.schema.forms import Form, inplace_pairs, resolve_form
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 
 _MAX_CACHED_BYTES = 4096
-_signatures: LruCache[Signature] = LruCache(4096)
+_signatures: LruCache[Signature] = LruCache(2048)
 
 
 def device_number(option: DeviceOption) -> int:

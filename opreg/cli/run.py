@@ -67,7 +67,7 @@ def _plain(value: Any) -> np.ndarray[Any, Any]:
 def _save(path: str, results: Mapping[str, np.ndarray[Any, Any]]) -> None:
     with atomic_write(path) as file:
         if path.endswith(".npy"):
-            np.save(file, *results.values())
+            np.save(file, next(iter(results.values())))
             return
         # np.savez takes names as keywords, so it cannot save a blob called "file".
         with zipfile.ZipFile(file, "w") as archive:

@@ -48,7 +48,8 @@ def run_operator(
     """Runs on the device of the inputs. Arguments keep double precision. By default, gives the required outputs."""
     try:
         # Plain loops, since this is most of a small call's time.
-        arrays, parts = [], [op_type, output_count, registry.generation]
+        arrays: list[Array] = []
+        parts: list[object] = [op_type, output_count, registry.generation]
         for value in inputs:
             is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
             array = value if is_ready else _dense(value)

@@ -103,6 +103,18 @@ def test_launches_go_on_the_stream_that_is_current_when_they_run_and_never_wait(
     assert (arrays[0].device.id, fake.Device().id) == (1, 0)
 
 
+def test_room_for_partial_sums_is_taken_on_the_stream_that_uses_it(fake, monkeypatch):
+    backend = CudaBackend(0)
+    arrays = [backend.empty((900 * 11,), "float32") for _ in range(4)]
+    call = backend.prepare([(product_and_sum((900, 11), (0, 1), "float32"), range(4))])(arrays)
+    takers, streams = [], [fake.Stream(), fake.Stream()]
+    monkeypatch.setattr(fake.cuda, "alloc", lambda size: takers.append(fake.get_current_stream()) or fake.alloc(size))
+    for stream in streams:
+        with stream:
+            call()
+    assert takers == streams
+
+
 def test_a_copy_between_devices_is_ordered_with_both_streams(fake):
     source = on_device(CudaBackend(0), np.arange(6.0))[::2]
     fake.log.clear()

@@ -99,15 +99,16 @@ class CudaBackend(Backend):
 
 
 class _Tape:
-    """Launches ready to be queued. It owns their functions, parameters and partial results."""
+    """Launches ready to be queued. It owns their functions and parameters."""
 
     def __init__(self, backend: CudaBackend, launches: Sequence[Placed]) -> None:
         plans = [(_schedule(launch), buffers) for launch, buffers in launches]
         # Launches run one after another, so they share the room for partial results.
-        self._scratch = backend.empty((max((plan.scratch_bytes for plan, _ in plans), default=0),), "uint8")
-        self._gpu = backend._gpu
+        self._scratch_bytes = max((plan.scratch_bytes for plan, _ in plans), default=0)
+        self._backend, self._gpu = backend, backend._gpu
         self._queue: list[Queued] = []
         self._patches: list[tuple[Array, int, int, int]] = []  # parameters, word, buffer, byte offset
+        self._scratch_patches: list[tuple[Array, int, int]] = []
         for plan, buffers in plans:
             for step in plan.steps:
                 if step.blocks:
@@ -119,7 +120,7 @@ class _Tape:
         self._queue.append((function, (step.blocks,), (BLOCK,), (by_value,)))
         for word, operand in step.addresses:
             if operand == SCRATCH:
-                words[word] += address(self._scratch)
+                self._scratch_patches.append((words, word, int(words[word])))
             else:
                 self._patches.append((words, word, buffers[operand], int(words[word])))
 
@@ -129,4 +130,9 @@ class _Tape:
         return self._run
 
     def _run(self) -> None:
+        if self._scratch_patches:
+            # CuPy's pool keeps streams apart. Room of our own would be shared by calls on two streams at once.
+            scratch = self._backend.empty((self._scratch_bytes,), "uint8")
+            for words, word, offset in self._scratch_patches:
+                words[word] = address(scratch) + offset
         self._gpu.run(self._queue)

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import pull_back
-from opreg.formula.nodes import TRUE, ZERO, Node, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.nodes import TRUE, ZERO, Node, node, select, substitute, var, variables, walk
+from opreg.formula.ties import settle_joint_ties, settle_ties
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -104,23 +105,6 @@ def _split_by_winner(form: Form, present: Sequence[int], grads: Sequence[Node]) 
     return parts, part_grads
 
 
-def _settle_ties(values: Sequence[Node], inputs: Sequence[str]) -> list[Node]:
-    """Where both sides of a max or min vary, the second takes a tie; else each input would leave it to the other."""
-    varying = set(map(var, inputs))
-
-    def as_choice(found: Node) -> Node | None:
-        if varying.isdisjoint(found.args):
-            return None
-        if found.op in ("max", "min") and varying.issuperset(found.args):
-            first, second = found.args
-            choice = select(first > second if found.op == "max" else first < second, first, second)
-            found = select(node("ne", first, first), first, choice)
-        varying.add(found)
-        return found
-
-    return rewrite(values, as_choice)
-
-
 def _defaults(schema: OpSchema, count: int) -> dict[Node, Node]:
     return {var(port.name): port.default for port in schema.inputs[count:] if port.default is not None}
 
@@ -141,9 +125,12 @@ def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_o
     seeds = [Operand(f"d{output.name}", output.role, True) for output in form.outputs]
     present = [index for index in range(len(seeds)) if index not in absent_outputs]
     results, grads = [form.values[index] for index in present], [var(seeds[index].name) for index in present]
+    varying = list(map(var, wanted))
     if formula.fold in ("max", "min"):
         results, grads = _split_by_winner(form, present, grads)
-    values = pull_back(_settle_ties(results, wanted), grads, list(map(var, wanted)))
+    elif not (by_hand and formula.gradients.keys() >= set(wanted)):
+        results = [settle_joint_ties(result, varying) for result in results]
+    values = pull_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):

@@ -19,6 +19,11 @@ def final_outputs(versions: Versions) -> list[str]:
     return [name for (name, number), *_ in last if versions.latest(name) == (name, number)]
 
 
+def is_exported_input(value: Any) -> bool:
+    """Whether this is what `Export` puts in a GivenTensorFill in place of an input."""
+    return value.shape == (1, 1) and value.dtype == "float32" and not any(value.tobytes())
+
+
 def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
@@ -39,7 +44,8 @@ class Predictor:
         self._space = space = Workspace()
         kept = [name for name in self._outputs if name in versions.names or name not in self._declared]
         self._runner = space.create_net(net, origins, kept, input_blobs=self._declared)
-        space.run_once(*definition_of(init_net, "init_net"))
+        init, init_origins = definition_of(init_net, "init_net")
+        space.run_once(init, init_origins)
         ops, readers = self._runner.ops, versions.external
         self._devices = {name: ops[index].signature.device for name, index in readers.items()}
         read = [name for name in self._declared if name in readers]
@@ -47,6 +53,12 @@ class Predictor:
         self._inputs = [
             name for name in read if name in self._required or self._is_stand_in(name, ops[readers[name]].inputs[0])
         ]
+        if not self._inputs:  # An init net that was written by hand may fill the input with zeros of its full shape.
+            first = [name for name in read if name == ops[readers[name]].inputs[0] and space.blobs[name].spec]
+            self._inputs = [name for name in first if not space.fetch(name).any()]
+        # Export's own stand-ins would broadcast as zeros if a run left them out.
+        given = {name for op in init.op if op.type == "GivenTensorFill" for name in op.output}
+        self._required.update(name for name in given.intersection(self._inputs) if is_exported_input(space.fetch(name)))
 
     def _is_stand_in(self, name: str, first_input: str) -> bool:
         """Exported init nets fill each input with one zero. A lone bias looks the same, but is never read first."""

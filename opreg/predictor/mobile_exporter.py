@@ -13,7 +13,7 @@ from opreg.net import NetLike, definition_of
 from opreg.proto.arguments import add_argument, make_op
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.references import Names, as_list, blob_name
-from opreg.serving import final_outputs
+from opreg.serving import final_outputs, is_exported_input
 from opreg.versions import Versions
 
 __all__ = ["Export"]
@@ -47,13 +47,19 @@ def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]
     if predict_net.HasField("device_option"):
         init_net.device_option.CopyFrom(predict_net.device_option)
     for name in weights:
-        init_net.op.append(fill_for(name, workspace.FetchBlob(name)))
+        init_net.op.append(_weight_fill(name, workspace.FetchBlob(name)))
         if name in versions.external and (reader := predict_net.op[versions.external[name]]).HasField("device_option"):
             init_net.op[-1].device_option.CopyFrom(reader.device_option)
         if (size := size + init_net.op[-1].ByteSize()) > MAX_MESSAGE_BYTES:
             raise OpregError(f"the weights need more than the 2 GB that a NetDef holds; {_ADVICE}")
     init_net.op.extend(fill_for(name, np.zeros((1, 1), np.float32)) for name in inputs)  # Caffe2 needs them to exist.
     return init_net, predict_net
+
+
+def _weight_fill(name: str, value: Any) -> OperatorDef:
+    if isinstance(value, np.ndarray) and is_exported_input(value):  # Predictor must not take it for an input.
+        return make_op("ConstantFill", [], [name], shape=value.shape)
+    return fill_for(name, value)
 
 
 def fill_for(name: str, value: Any) -> OperatorDef:

@@ -144,3 +144,19 @@ def test_the_lenet_example_trains_saves_and_serves(tmp_path):
     assert done.returncode == 0, done.stderr
     assert float(done.stdout.split()[-1]) > 0.95
     assert read_net(tmp_path / "predict_net.pb").external_output == ["prob"]
+
+
+def test_an_exported_input_cannot_be_left_out_but_a_weight_that_looks_like_one_can():
+    workspace.FeedBlob("offset", np.zeros((1, 1), np.float32))
+    net = core.Net("difference")
+    net.Sub(["a", "b"], "c").Add("offset", "y")
+    predictor = workspace.Predictor(*mobile_exporter.Export(workspace, net, ["offset"]))
+    with pytest.raises(OpregError, match="reads 'b', which neither"):
+        predictor.run({"a": X})
+    for inputs in ([3 * X, X], {"a": 3 * X, "b": X}):
+        np.testing.assert_array_equal(predictor.run(inputs), [2 * X])
+
+
+def test_a_list_binds_to_an_input_that_the_init_net_fills_at_full_size():
+    predictor = workspace.Predictor(*affine(stand_in=[1, 2]))
+    np.testing.assert_array_equal(predictor.run([X[:1]]), [[[21]]])

@@ -80,7 +80,7 @@ class Optimizer:
         check_gradients(model, "building an optimizer")
         if max_norm is not None and not max_norm > 0:
             raise OpregError(f"max_gradient_norm must be above 0, found {max_norm!r}")
-        kind = type(self).__name__
+        kind = type(self).__name__.lstrip("_")  # Caffe2's classes of these names are built differently.
         self._model, self._args, self._name = model, args, f"{kind}_{next(_instances[kind])}"
         self._counter = _iteration(model)
         self._auxiliary = AuxiliaryParameters([], [self._counter])
@@ -107,7 +107,7 @@ class Optimizer:
         return self._auxiliary
 
 
-class SgdOptimizer(Optimizer):
+class _SgdOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         net = self._model.net
         if self._args["momentum"]:
@@ -118,13 +118,13 @@ class SgdOptimizer(Optimizer):
             net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
 
 
-class AdamOptimizer(Optimizer):
+class _AdamOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         state = [param, self._zeros(param, "_first_moment"), self._zeros(param, "_second_moment")]
         self._model.net.Adam([*state, grad, rate, self._counter], state, **self._args)
 
 
-class AdagradOptimizer(Optimizer):
+class _AdagradOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         state = [param, self._zeros(param, "_squared_sum")]
         self._model.net.Adagrad([*state, grad, rate], state, **self._args)
@@ -147,7 +147,7 @@ def build_sgd(
     if not momentum >= 0:
         raise OpregError(f"momentum must be 0 or more, found {momentum!r}")
     rate, schedule = base_learning_rate if momentum else -base_learning_rate, {"policy": policy, **kwargs}
-    return SgdOptimizer(model, rate, max_gradient_norm, schedule, momentum=float(momentum), nesterov=bool(nesterov))
+    return _SgdOptimizer(model, rate, max_gradient_norm, schedule, momentum=float(momentum), nesterov=bool(nesterov))
 
 
 def build_adam(
@@ -163,7 +163,7 @@ def build_adam(
 ) -> Optimizer:
     """Adam. The other arguments are as for `build_sgd`."""
     args = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
-    return AdamOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
+    return _AdamOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
 
 
 def build_adagrad(
@@ -179,7 +179,7 @@ def build_adagrad(
 ) -> Optimizer:
     """Adagrad. The other arguments are as for `build_sgd`."""
     args = {"epsilon": epsilon, "decay": float(decay), "weight_decay": weight_decay}
-    return AdagradOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
+    return _AdagradOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:

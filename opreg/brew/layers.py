@@ -10,13 +10,14 @@ from opreg.brew.activations import activation_helper
 from opreg.brew.defaults import Helper, with_defaults
 from opreg.brew.parameters import Init, Output, filled_with, output_name, parameter
 from opreg.errors import OpregError
-from opreg.model_helper import ModelHelper, ParameterTags
+from opreg.model_helper import Initializer, ModelHelper, ParameterTags
 from opreg.optimizer import add_weight_decay
 from opreg.proto.caffe2_pb2 import PROTO_CPU, TensorProto
 from opreg.references import BlobReference, Name, Names, as_list
 
 LAYERS: dict[str, Helper] = {"add_weight_decay": add_weight_decay}
 _XAVIER, _ZEROS = ("XavierFill", dict[str, Any]()), ("ConstantFill", dict[str, Any]())
+_WEIGHT, _BIAS = ParameterTags.WEIGHT, ParameterTags.BIAS
 
 
 def _layer(op_type: str) -> Callable[[Helper], Helper]:
@@ -60,12 +61,15 @@ def fc(
     dim_out: int,
     weight_init: Init = None,
     bias_init: Init = None,
+    *,
+    WeightInitializer: type[Initializer] | None = None,
+    BiasInitializer: type[Initializer] | None = None,
     **kwargs: Any,
 ) -> BlobReference:
     """A fully connected layer, with `<blob_out>_w` and `<blob_out>_b`. An init is (fill operator, its arguments)."""
     out = output_name(model, blob_out, "FC")
-    weight = parameter(model, out + "_w", [dim_out, dim_in], weight_init or _XAVIER, ParameterTags.WEIGHT)
-    bias = parameter(model, out + "_b", [dim_out], bias_init or _ZEROS, ParameterTags.BIAS)
+    weight = parameter(model, out + "_w", [dim_out, dim_in], weight_init or _XAVIER, _WEIGHT, WeightInitializer)
+    bias = parameter(model, out + "_b", [dim_out], bias_init or _ZEROS, _BIAS, BiasInitializer)
     return model.net.FC([blob_in, weight, bias], out, **kwargs)
 
 
@@ -82,6 +86,9 @@ def conv(
     group: int = 1,
     order: str = "NCHW",
     no_bias: bool = False,
+    *,
+    WeightInitializer: type[Initializer] | None = None,
+    BiasInitializer: type[Initializer] | None = None,
     **kwargs: Any,
 ) -> BlobReference:
     """A convolution, with `<blob_out>_w` and, unless `no_bias`, `<blob_out>_b`. `kernel` may list each axis's size."""
@@ -90,9 +97,9 @@ def conv(
     out, is_listed = output_name(model, blob_out, "Conv"), isinstance(kernel, Sequence)
     window = as_list(kernel) if is_listed else [kernel, kernel]
     shape = [dim_out, *window, dim_in // group] if order == "NHWC" else [dim_out, dim_in // group, *window]
-    inputs = [blob_in, parameter(model, out + "_w", shape, weight_init or _XAVIER, ParameterTags.WEIGHT)]
+    inputs = [blob_in, parameter(model, out + "_w", shape, weight_init or _XAVIER, _WEIGHT, WeightInitializer)]
     if not no_bias:
-        inputs.append(parameter(model, out + "_b", [dim_out], bias_init or _ZEROS, ParameterTags.BIAS))
+        inputs.append(parameter(model, out + "_b", [dim_out], bias_init or _ZEROS, _BIAS, BiasInitializer))
     search = kwargs.pop("cudnn_exhaustive_search", False)
     if kwargs.get("use_cudnn"):
         kwargs.setdefault("exhaustive_search", search)
@@ -122,8 +129,8 @@ def spatial_bn(
 ) -> BlobReference:
     """Batch normalisation, with the learned `_s` and `_b`, the running mean `_rm` and the running variance `_riv`."""
     out = output_name(model, blob_out, "SpatialBN")
-    scale = parameter(model, out + "_s", [dim_in], filled_with(init_scale), ParameterTags.WEIGHT)
-    bias = parameter(model, out + "_b", [dim_in], filled_with(init_bias), ParameterTags.BIAS)
+    scale = parameter(model, out + "_s", [dim_in], filled_with(init_scale), _WEIGHT)
+    bias = parameter(model, out + "_b", [dim_in], filled_with(init_bias), _BIAS)
     mean = parameter(model, out + "_rm", [dim_in], filled_with(0), ParameterTags.COMPUTED_PARAM)
     variance = parameter(model, out + "_riv", [dim_in], filled_with(1), ParameterTags.COMPUTED_PARAM)
     outputs = [out] if kwargs.get("is_test") else [out, mean, variance, out + "_sm", out + "_siv"]

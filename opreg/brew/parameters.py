@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -25,13 +25,20 @@ def filled_with(value: float) -> Init:
 
 
 def parameter(
-    model: ModelHelper, name: str | BlobReference, shape: Sequence[int], init: Init, tag: str | None = None
+    model: ModelHelper,
+    name: str | BlobReference,
+    shape: Sequence[int],
+    init: Init,
+    tag: str | None = None,
+    initializer_class: Callable[..., Initializer] | None = None,
 ) -> BlobReference:
     if not all(isinstance(size, Integral) and size > 0 for size in shape):
         raise OpregError(f"the sizes of {str(name)!r} must be whole numbers above 0, found {list(shape)}")
     match init:
         case (str(fill), Mapping() as args):
-            initializer = Initializer(fill, **args) if model.init_params else ExternalInitializer()
+            make = initializer_class or Initializer
+            is_filled = model.init_params and make is not ExternalInitializer
+            initializer = make(fill, **args) if is_filled else ExternalInitializer()
             return model.create_param(name, shape, initializer, tag)
     raise OpregError(
         f"the init of {str(name)!r} must be a pair such as ('GaussianFill', {{'std': 0.1}}), found {init!r}"

@@ -44,6 +44,12 @@ class CNNModelHelper(ModelHelper):
         scope = {"order": order, "use_cudnn": use_cudnn, "cudnn_exhaustive_search": cudnn_exhaustive_search}
         super().__init__(name or "CNN", init_params, param_model=param_model, arg_scope=scope)
         self.order = order
+        self.XavierInit, self.MSRAInit, self.ZeroInit = (
+            (fill, dict[str, Any]()) for fill in ("XavierFill", "MSRAFill", "ConstantFill")
+        )
+
+    def ConstantInit(self, value: float) -> tuple[str, dict[str, float]]:
+        return "ConstantFill", {"value": float(value)}
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         return partial(getattr(brew, _HELPERS[op_type]), self) if op_type in _HELPERS else super().__getattr__(op_type)

@@ -5,6 +5,7 @@ import pytest
 
 import opreg
 from opreg import OpregError, brew, core, functional, model_helper, optimizer, registry, workspace
+from opreg.compat.cnn import CNNModelHelper
 from opreg.digits import load_digits
 from opreg.model_helper import ExtractPredictorNet, ModelHelper
 from opreg.proto import read_net
@@ -166,3 +167,18 @@ def test_extraction_keeps_the_forward_path_in_test_mode():
     workspace.FeedBlob("image", np.full((1, 1, 1, 1), np.log(3), np.float32))
     workspace.RunNetOnce(net)
     np.testing.assert_allclose(workspace.FetchBlob("prob").ravel(), [0.75, 0.25], rtol=1e-4)
+
+
+def test_initializer_classes_and_the_older_helpers_inits():
+    class Sevens(model_helper.Initializer):
+        def create_param(self, param_name, init_net, shape):
+            init_net.ConstantFill([], param_name, shape=shape, value=7.0)
+
+    model = CNNModelHelper()
+    with brew.arg_scope([brew.conv, brew.fc], WeightInitializer=Sevens, BiasInitializer=model_helper.Initializer):
+        model.Conv("data", "conv", 1, 1, 1, model.MSRAInit, model.ConstantInit(2))
+        model.FC("conv", "fc", 1, 1, model.XavierInit, model.ZeroInit)
+    workspace.FeedBlob("data", np.ones((1, 1, 1, 1), np.float32))
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.RunNetOnce(model.net)
+    assert workspace.FetchBlob("fc") == (7 + 2) * 7

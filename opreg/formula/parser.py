@@ -229,6 +229,8 @@ class _Reader:
             return const(CONSTANTS[name])
         if name in self.arity:
             raise FormulaError(f"{name} is a function; call it, as in {name}(X)", line)
+        if name == "e":
+            raise FormulaError("unknown name 'e'. For e ** X write exp(X).", line)
         known = sorted(self.given | set(self.named))
         advice = suggest(name, [*known, *CONSTANTS]) or f" Known names: {', '.join(known[:30]) or 'none'}."
         raise FormulaError(f"unknown name {name[:60]!r}.{advice}", line)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from opreg import dtypes
 from opreg.errors import suggest
-from opreg.formula.nodes import variables
+from opreg.formula.nodes import ZERO, variables
 from opreg.formula.parser import parse_outputs
 from opreg.schema.arguments import NUMERIC_TYPES
 from opreg.schema.builtin import builtin_names
@@ -203,12 +203,18 @@ def _formula(fields: dict[str, Item], schema: OpSchema, numeric: list[str], buil
     if "gradient" not in fields or schema.stops_gradient:
         return formula
     section = fields["gradient"].fields([*([] if formula.fold else inputs), "requires", "reads"])
-    readable = [*inputs, *outputs, *(f"d{name}" for name in outputs)]
+    seeds = [f"d{name}" for name in outputs]
+    readable = [*inputs, *outputs, *seeds]
     gradients = {}
     for name in inputs:
         if name in section:
             with located(section[name]) as text:
                 (gradients[name],) = parse_outputs(text, [*readable, *numeric], [f"d{name}"], rows=rows)
+            if gradients[name] is not ZERO and variables([gradients[name]]).isdisjoint(seeds):
+                section[name].fail(
+                    f"the gradient of {name} does not use {' or '.join(seeds)}, so it would ignore all later "
+                    f"operators. Multiply the slope by {seeds[0]}"
+                )
     return replace(
         formula,
         gradients=gradients,

@@ -39,7 +39,7 @@ def entry(formula, gradient="", extra=""):
     [
         ("X * sigmoid(X)", "X: dY * sigmoid(X)", 1),
         ("sin(a * X)", "X: dY * cos(a * X)", 1),  # right at the default argument
-        ("sin(X)", "X: cos(X)", 1),  # right for a gradient of ones
+        ("sin(X)", "X: dY * dY * cos(X)", 1),  # right for a gradient of ones
         ("sin(X)", "X: 1.001 * dY * cos(X)", 1),
         ("min(max(X, 0), 20)", "X: dY if X > 0 else 0", 1),  # wrong only far out
         ("X if X > 0 else a * X", "X: dY if Y > 0 else a * dY", 1),  # wrong only for a negative argument

@@ -116,6 +116,8 @@ END = "    t if t > 0 else 0\n"
         (END, END + "  shape: rows\n", 11, "unknown shape rule"),
         (END, END + "  gradient: {Y: dY}\n", 11, "unknown key 'Y'"),
         (END, END + "  gradient:\n    X: dy * 2\n", 12, "Did you mean 'dY'"),
+        (END, END + "  gradient:\n    X: 2 * X\n", 12, "Multiply the slope by dY"),
+        (END, END + "  gradient:\n    X: dY * e ** X\n", 12, "write exp"),
         (END, END + "  gradient_of: Rleu\n", 11, "Did you mean 'Relu'"),
         (END, END + "  example: {inputs: {X: [[1], [1, 2]]}}\n", 11, "equal length"),
         (END, END + "  example: {inputs: {X: [one]}}\n", 11, "numbers only"),

@@ -39,11 +39,15 @@ class Binding:
         for slot, spec in enumerate(storage.slots):
             if arrays[slot] is None:
                 arrays[slot] = backend_for(spec.device).empty(spec.shape, spec.dtype)
+        # An array fed without a copy may overlap another; kernels count on that not being so where one is written.
+        written = set(storage.outputs.values())
         for name, slot in storage.inputs.items():
-            # An array fed without a copy may overlap one that this plan writes; kernels count on that not being so.
-            if blobs[name].borrowed and any(
-                other != slot and _may_overlap(arrays[slot], arrays[other]) for other in storage.outputs.values()
-            ):
+            if not blobs[name].borrowed:
+                continue
+            others = [*written]
+            if slot in written:
+                others += [other for each, other in storage.inputs.items() if not blobs[each].borrowed]
+            if any(other != slot and _may_overlap(arrays[slot], arrays[other]) for other in others):
                 arrays[slot] = copy_to(arrays[slot], storage.slots[slot].device)
                 blobs[name].set(arrays[slot], storage.slots[slot])
         return arrays

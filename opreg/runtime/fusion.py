@@ -13,7 +13,7 @@ from opreg.errors import OpregError
 from opreg.lru import LruCache
 from opreg.program.steps import Step
 from opreg.program.tensor import Spec
-from opreg.runtime.merging import Wiring, common_shape, merged_step, refine, wire
+from opreg.runtime.merging import Wiring, common_shape, merged_step, needed_results, refine, wire
 
 # Caps on a kernel, which keep compile time linear in the net's length.
 _MAX_WEIGHT, _MAX_STEPS, _MAX_STREAMS = 200, 24, 12
@@ -36,7 +36,7 @@ class Group:
         self._written: dict[int, tuple[Shape, Access] | None] = {}  # None: not readable within the kernel
         self._read: set[int] = set()
         self._weight = self._streams = 0
-        self._reduces = False
+        self.reducer: Step | None = None  # A group has at most one.
         work = step.work
         self._first = work if isinstance(work, Launch) and work.size and not work.kernel.by_rows else None
         if isinstance(work, Launch):
@@ -49,7 +49,8 @@ class Group:
         self.shape = shape
         self._streams += self._new_streams(step)
         self._weight += launch.kernel.weight
-        self._reduces |= launch.kernel.reduces
+        if launch.kernel.reduces:
+            self.reducer = step
         self._read.update(step.reads)
         for buffer, write, access in zip(step.writes, launch.kernel.writes, launch.accesses[len(step.reads) :]):
             self._written[buffer] = None if write.reduce or buffer in self._written else (launch.shape, access)
@@ -88,9 +89,9 @@ class Group:
         reduces = launch.kernel.reduces
         shape = self.shape if launch.shape == self.shape else common_shape(self.shape, launch.shape)
         # A reduction keeps its own shape, for that decides the order in which it adds.
-        if shape is None or (reduces and (self._reduces or shape != launch.shape)):
+        if shape is None or (reduces and (self.reducer or shape != launch.shape)):
             return None
-        if self._reduces and shape != self.shape:
+        if self.reducer and shape != self.shape:
             return None
         wastes_lanes = shape[-1] < min(_SHORT_LINE, max(self.shape[-1], launch.shape[-1]))
         return None if wastes_lanes and launch.size > _SMALL_SIZE else shape
@@ -135,6 +136,8 @@ def fuse(groups: Sequence[Group], buffers: Sequence[Spec], kept: set[int], runs:
         if len(group.steps) > 1:
             written = [buffer for step in group.steps for buffer in step.writes]
             needed = {buffer for buffer in written if buffer in kept or last_reader.get(buffer, number) > number}
+            if group.reducer:
+                needed = needed_results(group.reducer, needed)
             wiring, numbers = wire(group.steps, needed, group.shape)
             device = group.steps[0].device
             key: Hashable = (tuple([each.kernel for each in wiring.launches]), wiring[1:3], len(group.shape), device)

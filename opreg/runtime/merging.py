@@ -46,6 +46,13 @@ class Wiring(NamedTuple):
     shape: Shape
 
 
+def needed_results(step: Step, wanted: set[int]) -> set[int]:
+    """What to store for `wanted`. A launch's reductions stay or go together: their sizes decide the order of sums."""
+    assert isinstance(step.work, Launch)
+    sums = {buffer for buffer, write in zip(step.writes, step.work.kernel.writes) if write.reduce}
+    return wanted if wanted.isdisjoint(sums) else wanted | sums
+
+
 def wire(steps: Sequence[Step], needed: Container[int], shape: Shape) -> tuple[Wiring, list[int]]:
     """Gives the buffer behind each of the wiring's numbers too."""
     numbers: dict[int, int] = {}

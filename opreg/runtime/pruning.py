@@ -6,7 +6,7 @@ from collections import Counter
 
 from opreg.backends.kernel import Launch, dense_strides
 from opreg.program.steps import HostCall, Step
-from opreg.runtime.merging import merged_step, wire
+from opreg.runtime.merging import merged_step, needed_results, wire
 from opreg.runtime.program import Program
 
 _MAX_RECOMPUTED_WEIGHT = 10
@@ -20,9 +20,7 @@ def drop_dead_steps(steps: list[Step], kept: set[int]) -> list[Step]:
             if live.isdisjoint(step.writes):
                 continue
             if isinstance(work, Launch) and not work.kernel.by_rows:
-                # Reductions stay or go together: their sizes decide the order of their sums.
-                sums = {buffer for buffer, write in zip(step.writes, work.kernel.writes) if write.reduce}
-                needed = live.intersection(step.writes) | (set() if live.isdisjoint(sums) else sums)
+                needed = needed_results(step, live.intersection(step.writes))
                 step = merged_step([step], *wire([step], needed, work.shape))
         live.update(step.reads)
         survivors.append(step)

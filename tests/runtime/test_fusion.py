@@ -175,3 +175,25 @@ def test_benchmark_net_reports_each_operator(capsys, monkeypatch):
     assert len(times) == 4 and min(times) > 0 and times[1] == times[2]
     printed = capsys.readouterr().out
     assert all(part in printed for part in ("Relu#0 + Sigmoid#1", "GB/s", "GFLOP/s"))
+
+
+def test_dropping_one_of_two_sums_changes_no_bit_of_the_other(monkeypatch, rng):
+    feeds = {"a": rng.normal(size=(3000, 1)), "b": rng.normal(size=100), "g": rng.normal(size=(3000, 100))}
+    found = []
+    for mode, keep in [("never", None), ("always", ["b_grad"])]:
+        monkeypatch.setenv("OPREG_FUSION", mode)
+        net = core.Net("sums")
+        net.AddGradientOperators({net.Negative(net.Mul(["a", "b"])): "g"})
+        run(net, keep, **feeds)
+        found.append(workspace.FetchBlob("b_grad"))
+    assert_array_equal(*found)
+
+
+def test_an_updated_blob_that_was_fed_from_another_blobs_memory(monkeypatch):
+    monkeypatch.setenv("OPREG_FUSION", "always")
+    x, net = np.arange(1e4).reshape(100, 100), core.Net("alias")
+    workspace.FeedBlob("x", x)
+    workspace.FeedBlob("z", workspace.FetchBlob("x", copy=False), copy=False)
+    net.Add(["z", net.Transpose("x")], "z")
+    run(net, [])
+    assert_array_equal(workspace.FetchBlobs(["x", "z"]), [x, x + x.T])

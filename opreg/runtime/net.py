@@ -7,6 +7,7 @@ import math
 import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from opreg.runtime.binding import Binding
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.operations import Operations
 from opreg.runtime.plan import Plan
-from opreg.runtime.program import build_program
+from opreg.runtime.program import Program, build_program
 from opreg.runtime.tracing import implementation_of
 from opreg.versions import Versions
 
@@ -89,11 +90,16 @@ class NetRunner:
                 except OpregError as error:
                     raise self.ops.located(index, error) from None
 
-    def keep_after(self, stop: int) -> set[str] | None:
-        """What a plan that ends before operator `stop` must store."""
-        if self._keep is None or stop == len(self.ops):
-            return self._keep
-        return self._keep.union(*(inputs for _, inputs, _ in self.ops[stop:]))
+    @cached_property
+    def _last_reader(self) -> dict[str, int]:
+        return {name: index for index, (_, inputs, _) in enumerate(self.ops) for name in inputs}
+
+    def kept_of(self, program: Program) -> set[str] | None:
+        """What a program must store: what the user keeps, and what later operators read."""
+        keep, stop = self._keep, program.stop
+        if keep is None or stop == len(self.ops):
+            return keep
+        return {name for name in program.outputs if name in keep or self._last_reader.get(name, -1) >= stop}
 
     def start_counters(self) -> None:
         for name in self.ops.counters:
@@ -176,7 +182,7 @@ class _Segment:
             program = build_program(
                 net.ops, self._start, lambda n: tensor_spec(store, n), lambda n: to_host(store.read(n))
             )
-            plan = Plan(program, net.keep_after(program.stop), runs, net.compile_budget)
+            plan = Plan(program, net.kept_of(program), runs, net.compile_budget)
             self._runs[plan] = runs
         self._plans = [plan, *self._plans[: _PLANS_PER_SEGMENT - 1]]
         return plan

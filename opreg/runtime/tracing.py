@@ -18,6 +18,7 @@ from opreg.registry import Direct, Lowering, Signature
 from opreg.schema.model import Port, ports_for
 
 MAX_SHAPE_INPUT_ELEMENTS = 65_536
+_MAX_CACHED_LENGTH = 1024
 _fragments: LruCache[Fragment] = LruCache(2048)
 
 
@@ -53,9 +54,15 @@ def trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: di
     fragment = _fragments.get(key)
     if fragment is None:
         fragment = _trace(op, specs, names, values or {})
-        if not any(getattr(value, "size", 0) > 1024 for value in op.args.values()):  # Never hold on to weights.
+        if not any(map(_is_large, op.args.values())):  # Never hold on to weights.
             _fragments.put(key, fragment)
     return fragment
+
+
+def _is_large(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return len(value) > _MAX_CACHED_LENGTH or any(map(_is_large, value))
+    return (len(value) if isinstance(value, str | bytes) else getattr(value, "size", 0)) > _MAX_CACHED_LENGTH
 
 
 def _trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: dict[int, Any]) -> Fragment:

@@ -118,3 +118,26 @@ def test_disk_cache_replaces_damaged_entries_and_stays_bounded(tmp_path, monkeyp
     assert len(list(tmp_path.iterdir())) < 1000
     monkeypatch.setenv("OPREG_CACHE_DIR", str(next(tmp_path.iterdir()) / "not a folder"))
     assert disk_cache.cached("key", lambda: b"uncached") == b"uncached"
+
+
+@pytest.mark.parametrize(
+    ("op_type", "size"), [("GivenTensorIntFill", 10**5), ("GivenTensorByteStringToUInt8Fill", 10**6)]
+)
+def test_no_cache_holds_on_to_weights(op_type, size):
+    values = [b"a" * size] if "Byte" in op_type else np.arange(size)
+    op = core.CreateOperator(op_type, [], "w", shape=[size], values=values)
+    with traced() as memory:
+        workspace.RunOperatorOnce(op)
+        workspace.ResetWorkspace()
+        gc.collect()
+        assert memory()[0] < 500_000
+
+
+def test_plans_of_earlier_shapes_hold_no_large_partial_sums():
+    op, rows = core.CreateOperator("ReduceSum", "x", "y", axes=[1]), 200_000
+    with traced() as memory:
+        for extra in (0, 1, 2, 3, 4, 5, 0, 0):
+            workspace.FeedBlob("x", np.full((rows + extra, 2), extra + 1.0))
+            workspace.RunOperatorOnce(op)
+            assert_array_equal(workspace.FetchBlob("y"), 2 * extra + 2)
+        assert memory()[0] < 6 * rows * 8

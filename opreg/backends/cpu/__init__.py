@@ -23,6 +23,8 @@ _THREADED_WORK = 1 << 20
 # The BLAS's threads spin between products, so ours would share cores with them: only long kernels gain.
 _THREADED_WORK_BESIDE_BLAS = 1 << 27
 _ENTRY_WORDS = 4
+# Plans are cached for long, so partial results of more elements than this belong to a binding instead.
+_MAX_OWNED_PARTIALS = 1 << 15
 
 
 @lru_cache(maxsize=1024)
@@ -53,6 +55,7 @@ class _Tape:
         self._streams: list[tuple[int, Callable[[bool], Code], list[int]]] = []
         self._owned: set[object] = set()
         self._partials: list[Array] = []
+        self._large_partials: list[tuple[Callable[[], Array], tuple[int, int]]] = []  # with the words that point there
         for launch, buffers in launches:
             self._add(launch, buffers, threaded_work)
         self._params = (ctypes.c_int64 * len(self._words))(*self._words)
@@ -81,22 +84,25 @@ class _Tape:
             self._entries.append((compiled(streaming), first, plan.chunks, threaded))
         for index, (buffer, word) in enumerate(zip(buffers, plan.address_words)):
             if index >= reads and kernel.writes[index - reads].reduce:
-                self._words[first + word] = self._add_finish(launch, plan, index, buffer)
+                self._add_finish(launch, plan, index, buffer, first + word)
             else:
                 self._patches.append((first + word, buffer, plan.words[word]))
 
-    def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int) -> int:
-        """Add the step that completes a reduction, and give the address of its partial results."""
+    def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int, word: int) -> None:
+        """Add the step that completes a reduction. The kernel finds its partial results through `word`."""
         write, accumulator = launch.kernel.writes[index - len(launch.kernel.reads)], accumulator_type(launch.kernel)
         lowest, highest = (-(2**63), 2**63 - 1) if accumulator == "int64" else (-np.inf, np.inf)
         start = {"sum": 0, "max": lowest, "min": highest}[write.reduce]
-        partials = np.full((plan.chunks, launch.extent(index)), start, accumulator)
-        self._partials.append(partials)
-        first = len(self._words)
-        self._words += [address(partials), 0, launch.extent(index), plan.chunks, pack_scalar(launch.divisor, "float64")]
+        first, count = len(self._words), plan.chunks * launch.extent(index)
+        self._words += [0, 0, launch.extent(index), plan.chunks, pack_scalar(launch.divisor, "float64")]
+        allocate = partial(_filled, count, start, accumulator)
+        if count > _MAX_OWNED_PARTIALS:
+            self._large_partials.append((allocate, (word, first)))
+        else:
+            self._partials.append(allocate())
+            self._words[word] = self._words[first] = address(self._partials[-1])
         self._patches.append((first + 1, buffer, launch.accesses[index].offset * dtypes.ITEMSIZE[write.dtype]))
         self._entries.append((_finish_code(accumulator, write.dtype, write.reduce), first, 1, False))
-        return address(partials)
 
     def bind(self, arrays: Sequence[Array]) -> Call:
         params = self._params
@@ -106,4 +112,17 @@ class _Tape:
             code = compiled(not any(address(arrays[buffer]) % ALIGNMENT for buffer in stored))
             self._owned.add(code)
             self._table[entry * _ENTRY_WORDS] = code.address("kernel")
-        return self._call
+        return self._with_large_partials() if self._large_partials else self._call
+
+    def _with_large_partials(self) -> Call:
+        call, held = partial(self._call.func, *self._call.args), [allocate() for allocate, _ in self._large_partials]
+        for partials, (_, words) in zip(held, self._large_partials):
+            self._params[words[0]] = self._params[words[1]] = address(partials)
+        vars(call)["owns"] = self._call, held
+        return call
+
+
+def _filled(count: int, value: float, dtype: str) -> Array:
+    array = CpuBackend().empty((count,), dtype)
+    array.fill(value)
+    return array

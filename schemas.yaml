@@ -1163,7 +1163,7 @@ Cast:
   inputs: {X: Tensor of any shape.}
   outputs: {Y: Same shape as `X`.}
   args:
-    to: {type: int, default: 1, doc: A `core.DataType`.}
+    to: {type: data_type, default: 1, doc: "A `core.DataType`, or its name in any case, such as `int32`."}
   ignores: [from_type]
   dtypes: any
   inplace: {Y: X}
@@ -2056,12 +2056,12 @@ CreateMutex:
   gradient: none
 
 Iter:
-  doc: Adds one to an iteration counter.
+  doc: Adds one to an iteration counter. With no input the output's blob is the counter, and starts at 0.
   family: optimizer
   inputs:
-    iter: {doc: One int64., any_device: true}
-  outputs: {next: The counter plus one.}
-  dtypes: int64
+    iter: {doc: One integer., optional: true, any_device: true}
+  outputs: {next: "The counter plus one, as int64."}
+  dtypes: [int64, int32]
   inplace: {next: iter}
   gradient: none
   example: {inputs: {iter: [4]}, outputs: {next: [5]}}
@@ -2071,9 +2071,9 @@ AtomicIter:
   family: optimizer
   inputs:
     mutex: {doc: From CreateMutex., dtypes: any, any_device: true}
-    iter: {doc: One int64., any_device: true}
-  outputs: {next: The counter plus one.}
-  dtypes: int64
+    iter: {doc: One integer., any_device: true}
+  outputs: {next: "The counter plus one, as int64."}
+  dtypes: [int64, int32]
   inplace: {next: iter}
   gradient: none
   example: {inputs: {mutex: [], iter: [4]}, outputs: {next: [5]}}

@@ -18,6 +18,7 @@ _TYPES = {
     "bool": "bool | int",
     "string": "str",
     "number": "float",
+    "data_type": "int | str",
     "floats": "ArrayLike",
     "ints": "Iterable[int] | int",
     "strings": "Iterable[str] | str",

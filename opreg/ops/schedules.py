@@ -31,13 +31,15 @@ def create_mutex(b: Builder, op: Signature) -> Tensor:
 
 @lowering("Iter", "AtomicIter")
 def next_iteration(b: Builder, op: Signature, *inputs: Tensor) -> Tensor:
+    if not inputs:  # Only for shape inference: a net that runs gives the operator its own output as input.
+        return b.new((1,), "int64", CPU)
     counter = inputs[-1]
     _check_counter(counter)
     if counter.device == CPU != b.device:  # A trip to the GPU and back would wait for all its work.
-        result = b.new(counter.shape, counter.dtype, CPU)
-        b.call(lambda old, new: new.__setitem__(..., old + 1), [counter], [result])
+        result = b.new(counter.shape, "int64", CPU)
+        b.call(lambda old, new: new.__setitem__(..., old.item() + 1), [counter], [result])
         return result
-    return b.moved(b.map(b.load(counter) + 1), counter.device)
+    return b.moved(b.map(b.load(counter) + 1, "int64"), counter.device)
 
 
 @lowering("LearningRate")

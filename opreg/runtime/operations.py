@@ -54,6 +54,9 @@ class Operations(list[Operation]):
         default, draws = device_option or DeviceOption(), 0
         for index, op in enumerate(ops):
             inputs, outputs = op.input[:], op.output[:]
+            if not inputs and op.type == "Iter" and not on_cpu:  # Caffe2's older form counts in its output.
+                inputs = outputs[:1]
+                self.counters += inputs
             try:
                 option = op.device_option if op.HasField("device_option") else default
                 device = CPU if on_cpu or not option.device_type else device_number(option)

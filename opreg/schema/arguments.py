@@ -13,6 +13,7 @@ import numpy as np
 from opreg.errors import OpregError, suggest
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import TRUE, Node, var
+from opreg.proto.caffe2_pb2 import TensorProto
 from opreg.schema.model import Arg, Condition, OpSchema
 
 # Caffe2's helpers write these onto operators that ignore them.
@@ -24,6 +25,7 @@ TYPES = {
     "bool": "true or false",
     "string": "a string",
     "number": "a number",  # stays an int or a float, and may be NaN
+    "data_type": "a core.DataType or its name",  # becomes the number
     "floats": "a list of numbers",
     "ints": "a list of whole numbers",
     "strings": "a list of strings",
@@ -69,6 +71,8 @@ def _convert(kind: str, value: Any) -> Any:
         listed = value if isinstance(value, tuple | list | np.ndarray) else [value]
         items = tuple(_convert("number" if kind == "floats" else kind[:-1], item) for item in listed)
         return None if None in items else np.array(items, np.float64) if kind == "floats" else items
+    if kind == "data_type" and isinstance(value, str):
+        return dict(TensorProto.DataType.items()).get(value.upper())
     if kind == "string":
         return value if isinstance(value, str) else None
     if isinstance(value, Integral) and -(2**63) <= int(value) < 2**63:

@@ -111,8 +111,8 @@ class OperatorMethods:
         AtomicIter(mutex, iter) -> next
 
         mutex: From CreateMutex.
-        iter: One int64.
-        next: The counter plus one.
+        iter: One integer.
+        next: The counter plus one, as int64.
         """
 
     def AveragePool(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
@@ -271,7 +271,7 @@ class OperatorMethods:
         axis: The axis to join along. For a vector the default means its only axis.
         """
 
-    def Cast(self, inputs: Names = None, outputs: Names | int = None, *, to: int | None = 1, **options: Any) -> BlobReference:
+    def Cast(self, inputs: Names = None, outputs: Names | int = None, *, to: int | str | None = 1, **options: Any) -> BlobReference:
         """Converts to another type. Fractions are cut off, NaN becomes the integer 0, and integers that do not fit
         wrap around. Gradients pass between floating-point types only.
 
@@ -279,10 +279,10 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: Same shape as `X`.
-        to: A `core.DataType`.
+        to: A `core.DataType`, or its name in any case, such as `int32`.
         """
 
-    def CastGradient(self, inputs: Names = None, outputs: Names | int = None, *, to: int | None = 1, **options: Any) -> BlobReference:
+    def CastGradient(self, inputs: Names = None, outputs: Names | int = None, *, to: int | str | None = 1, **options: Any) -> BlobReference:
         """The gradient of Cast, in the type of its input. It is zero unless both types are floating-point.
 
         CastGradient(X, dY, to=1) -> dX
@@ -290,7 +290,7 @@ class OperatorMethods:
         X: Only its shape and type matter.
         dY: Gradient of the output.
         dX: Gradient of the input.
-        to: A `core.DataType`.
+        to: A `core.DataType`, or its name in any case, such as `int32`.
         """
 
     def Celu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 1.0, **options: Any) -> BlobReference:
@@ -899,12 +899,12 @@ class OperatorMethods:
         """
 
     def Iter(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
-        """Adds one to an iteration counter.
+        """Adds one to an iteration counter. With no input the output's blob is the counter, and starts at 0.
 
-        Iter(iter) -> next
+        Iter([iter]) -> next
 
-        iter: One int64.
-        next: The counter plus one.
+        [iter]: One integer.
+        next: The counter plus one, as int64.
         """
 
     def LE(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:

@@ -87,3 +87,24 @@ def test_adams_first_step_is_the_rate_even_where_beta_is_nearly_one():
     zero, one = np.zeros(1, "f"), np.ones(1, "f")
     step = run_op("Adam", zero, zero, zero, one, one, np.int64([0]), outputs=3, beta2=0.99999, epsilon=0.0)[0]
     assert_allclose(step, 1, 5e-7)
+
+
+@pytest.mark.parametrize("inputs", [[], ["count"]], ids=["no input", "int32"])
+def test_the_older_forms_of_iter_count_in_int64(inputs):
+    if inputs:
+        workspace.FeedBlob("count", np.int32([0]))
+    net = core.Net("counting")
+    net.LearningRate(net.Iter(inputs, "count"), "lr", base_lr=1.0, policy="exp", gamma=0.5)
+    assert workspace.InferShapesAndTypes([net])[0]["count"] == [1]
+    workspace.CreateNet(net)
+    workspace.RunNet(net, 3)
+    workspace.RunNetOnce(net)
+    assert_array_equal(workspace.FetchBlob("count"), np.int64([4]), strict=True)
+    assert workspace.FetchBlob("lr") == 1 / 16
+
+
+def test_cast_takes_a_types_name():
+    assert_array_equal(run_op("Cast", np.float32([1.5]), to="int32"), np.int32([1]), strict=True)
+    assert run_op("Cast", np.float32([1.5]), to="DOUBLE").dtype == np.float64
+    with pytest.raises(OpregError, match=r"must be a core\.DataType or its name, found 'real'"):
+        run_op("Cast", np.float32([1.5]), to="real")

@@ -7,7 +7,7 @@ init = core.Net("init")
 true_w = init.GivenTensorFill([], "true_w", shape=[1, 2], values=[-1.0, 3.0])
 true_b = init.GivenTensorFill([], "true_b", shape=[1], values=[0.25])
 one = init.ConstantFill([], "one", shape=[1], value=1.0)
-step = init.ConstantFill([], "step", shape=[1], value=0, dtype=core.DataType.INT64)
+step = init.ConstantFill([], "step", shape=[1], value=0, dtype=core.DataType.INT32)
 w = init.UniformFill([], "w", shape=[1, 2], min=-1.0, max=1.0)
 b = init.ConstantFill([], "b", shape=[1], value=0.0)
 

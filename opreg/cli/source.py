@@ -77,5 +77,6 @@ def _source(launch: Launch, target: str) -> str:
     from opreg.backends.cpu.schedule import schedule
     from opreg.backends.cpu.target import host_target
 
-    source = emit.kernel_source(launch.kernel, host_target(), schedule(launch).grid_rank)
+    plan = schedule(launch)
+    source = emit.kernel_source(launch.kernel, host_target(), plan.grid_rank, plan.short_rows)
     return source if target == "llvm" else jit.assembly(source, host_target())

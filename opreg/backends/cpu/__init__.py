@@ -28,8 +28,8 @@ _MAX_OWNED_PARTIALS = 1 << 15
 
 
 @lru_cache(maxsize=1024)
-def _kernel_code(kernel: Kernel, grid_rank: int, streaming: bool) -> Code:
-    return Code(kernel_source(kernel, host_target(), grid_rank, streaming), host_target(), ("kernel",), {})
+def _kernel_code(kernel: Kernel, grid_rank: int, short_rows: bool, streaming: bool) -> Code:
+    return Code(kernel_source(kernel, host_target(), grid_rank, short_rows, streaming), host_target(), ("kernel",), {})
 
 
 @lru_cache(maxsize=64)
@@ -74,7 +74,7 @@ class _Tape:
         reads = len(kernel.reads)
         self._words += plan.words
         if plan.chunks:
-            compiled = partial(_kernel_code, kernel, plan.grid_rank)
+            compiled = partial(_kernel_code, kernel, plan.grid_rank, plan.short_rows)
             stored = [buffer for buffer, write in zip(buffers[reads:], kernel.writes) if not write.reduce]
             # Lines that were just read are in the cache already, so streaming over them gains nothing.
             streaming = plan.may_stream and set(stored).isdisjoint(buffers[:reads])

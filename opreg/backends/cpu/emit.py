@@ -36,10 +36,13 @@ def memory_types(kernel: Kernel) -> list[str]:
     ]
 
 
-def kernel_source(kernel: Kernel, target: Target, grid_rank: int = 1, streaming: bool = False) -> str:
+def kernel_source(
+    kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
+) -> str:
+    """With `short_rows` nothing is unrolled or saved between passes, which would cost such rows more than it gains."""
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
-    return _Emitter(replace(kernel, writes=writes), target, streaming).source(grid_rank)
+    return _Emitter(replace(kernel, writes=writes), target, short_rows, streaming).source(grid_rank)
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
@@ -61,8 +64,8 @@ def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> 
 
 
 class _Emitter:
-    def __init__(self, kernel: Kernel, target: Target, streaming: bool) -> None:
-        self.kernel, self.target, self.streaming = kernel, target, streaming
+    def __init__(self, kernel: Kernel, target: Target, short_rows: bool, streaming: bool) -> None:
+        self.kernel, self.target, self.short_rows, self.streaming = kernel, target, short_rows, streaming
         self.f = Function("kernel")
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
@@ -146,7 +149,7 @@ class _Emitter:
     def _worth_saving(self) -> Node | None:
         """A costly value, such as Softmax's exponential, that the last reduction can leave in the output row."""
         kernel, stages = self.kernel, row_stages(self.kernel)
-        if not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
+        if self.short_rows or not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
             return None
 
         def cost(roots: Sequence[Node], saved: Node | None = None) -> set[Node]:
@@ -183,7 +186,7 @@ class _Emitter:
             return []
         f, lanes = self.f, self.lanes
         body = self._fix([write.value for write, _ in stores] + [value for _, value in reductions])
-        unroll = 4 if len(body) <= 48 else 2 if len(body) <= 120 else 1
+        unroll = 1 if self.short_rows else 4 if len(body) <= 48 else 2 if len(body) <= 120 else 1
         # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
         copies = unroll if self.kernel.by_rows else 1
         wide = STORAGE[accumulator_type(self.kernel)]

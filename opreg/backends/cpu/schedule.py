@@ -19,6 +19,7 @@ from opreg.backends.kernel import CONTIGUOUS, Launch
 
 CHUNK_ELEMENTS = 1 << 15
 _MAX_REDUCING_CHUNKS = 64
+_SHORT_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Schedule:
     grid_rank: int
     chunks: int
     may_stream: bool
+    short_rows: bool
 
 
 def schedule(launch: Launch) -> Schedule:
@@ -57,7 +59,8 @@ def schedule(launch: Launch) -> Schedule:
         words += [0, launch.extent(index) * width] if index in reduced else [access.offset * width, 0]
         words += [0] * padding + [step * width for step in steps]
     words += [pack_scalar(value, kernel.compute) for value in launch.scalars]
-    return Schedule(words, address_words, padding + len(grid), -(-lines // per_chunk), _may_stream(launch))
+    short_rows = kernel.by_rows and length < _SHORT_ROW
+    return Schedule(words, address_words, padding + len(grid), -(-lines // per_chunk), _may_stream(launch), short_rows)
 
 
 def pack_scalar(value: float, dtype: str) -> int:

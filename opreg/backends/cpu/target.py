@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from opreg.errors import OpregError
+from opreg.lru import cached_property
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""A bounded mapping for caches whose values are built by the caller."""
+"""Caches that take no lock, which a forked child could inherit from a thread that it does not have."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
 
@@ -37,3 +37,15 @@ class LruCache(Generic[Value]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+
+class cached_property(Generic[Value]):
+    """As in functools, where Python 3.11 holds one lock for all instances while a value is made."""
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._make.__name__, self._make(instance))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, walk
+from opreg.lru import cached_property
 
 Shape = tuple[int, ...]
 

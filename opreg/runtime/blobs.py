@@ -31,16 +31,16 @@ class Blob:
     def __init__(self) -> None:
         self.value: Any = None
         self.spec: Spec | None = None
-        self.borrowed = False  # The array is the user's, so nothing but an in-place operator may write to it.
+        self.borrowed = False  # The array is the user's, so only a net that updates the blob may write to it.
         self.absence = NEVER_WRITTEN
         self.dependents: list[ref[Dependent]] = []
 
     def set(self, value: Any, spec: Spec | None, borrowed: bool = False) -> None:
         if value is not self.value and self.dependents:
-            dependents, self.dependents = self.dependents, []
-            for reference in dependents:
+            for reference in self.dependents:
                 if dependent := reference():
                     dependent.release()
+            self.dependents = []  # Only now: after a Ctrl-C, a net that has not been told must still be listed.
         self.value, self.spec, self.borrowed = value, spec, borrowed
 
     def clear(self, absence: str) -> None:
@@ -101,6 +101,8 @@ class BlobStore:
         if isinstance(value, str | bytes):
             return self.create(name).set(value.encode() if isinstance(value, str) else bytes(value), None)
         array = as_array(value)
+        if array.dtype.kind in "US" and isinstance(value, list | tuple):
+            array = np.array(value, object)  # NumPy's strings lose trailing zero bytes, and turn numbers into text.
         if (text := as_text(array)) is not None:
             return self.create(name).set(text, None)
         spec = spec_of(array)

@@ -7,7 +7,6 @@ import math
 import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from opreg.backends import backend_for
 from opreg.backends.base import Call
 from opreg.backends.kernel import Launch
 from opreg.errors import OpregError, suggest
+from opreg.lru import cached_property
 from opreg.program.tensor import Spec
 from opreg.registry import Direct
 from opreg.runtime.arrays import to_host
@@ -138,7 +138,6 @@ class _Segment:
     def __init__(self, net: NetRunner, start: int) -> None:
         self._net, self._start = net, start
         self._plans: list[Plan] = []  # the latest first
-        self._runs: weakref.WeakKeyDictionary[Plan, int] = weakref.WeakKeyDictionary()
         self.binding: Binding | None = None
 
     def _release(self) -> None:
@@ -158,8 +157,8 @@ class _Segment:
         """Counts a run, and tells whether more fusion has become worth compiling."""
         if plan.patience == math.inf:
             return False
-        self._runs[plan] = self._runs.get(plan, 0) + 1
-        return self._runs[plan] > plan.patience
+        plan.runs += 1
+        return plan.runs > plan.patience
 
     def _values_fit(self, plan: Plan) -> bool:
         guards = plan.program.guards
@@ -173,17 +172,16 @@ class _Segment:
     def _plan(self) -> Plan:
         net, store = self._net, self._net.store
         plan = next((each for each in self._plans if self._fits(each)), None)
-        runs = 1
+        runs = 1.0
         if plan is not None:
             self._plans.remove(plan)
             if self._is_due(plan):
-                runs, plan = self._runs[plan], None
+                runs, plan = plan.runs, None
         if plan is None:
             program = build_program(
                 net.ops, self._start, lambda n: tensor_spec(store, n), lambda n: to_host(store.read(n))
             )
             plan = Plan(program, net.kept_of(program), runs, net.compile_budget)
-            self._runs[plan] = runs
         self._plans = [plan, *self._plans[: _PLANS_PER_SEGMENT - 1]]
         return plan
 

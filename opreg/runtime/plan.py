@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 
 from opreg.backends import backend_for
 from opreg.backends.base import Array, Binder, Call
 from opreg.backends.kernel import Launch
+from opreg.lru import cached_property
 from opreg.program.steps import HostCall, MatMul, Step
 from opreg.runtime.fusion import form_groups, fuse, fusion_mode
 from opreg.runtime.program import Program
@@ -26,7 +27,7 @@ class Plan:
     def __init__(self, program: Program, keep: Container[str] | None, runs: float = 1, budget: float = 0) -> None:
         kept = {name: buffer for name, buffer in program.outputs.items() if keep is None or name in keep}
         self.dropped = [name for name in program.outputs if name not in kept]
-        self.patience = math.inf
+        self.runs, self.patience = runs, math.inf  # It is worth planning again once `runs` passes `patience`.
         self.program = program
         if len(program.steps) > 1 or self.dropped:
             self._optimise(set(kept.values()), runs, budget)

@@ -53,6 +53,41 @@ print(os.waitpid(child, 0)[1])
     assert python(THREADED_NET + script) == "0"
 
 
+def test_a_child_forked_while_another_thread_compiles_can_plan():
+    script = """
+from opreg.backends.cpu import CpuBackend
+prepare, inside = CpuBackend.prepare, threading.Event()
+CpuBackend.prepare = lambda *args: (inside.set(), time.sleep(100))
+relu = core.CreateOperator("Relu", "x", "y")
+threading.Thread(target=workspace.RunOperatorOnce, args=(relu,), daemon=True).start()
+inside.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(30)
+    CpuBackend.prepare = prepare
+    workspace.RunOperatorOnce(relu)
+    os._exit(int(workspace.FetchBlob("y").any()))
+print(os.waitpid(child, 0)[1])
+"""
+    assert python(THREADED_NET + script) == "0"
+
+
+def test_a_net_still_follows_its_input_after_an_interrupted_feed(monkeypatch):
+    def interrupt(binding):
+        raise KeyboardInterrupt
+
+    net = core.Net("interrupted")
+    net.Negative("x", "y")
+    workspace.FeedBlob("x", np.ones(2))
+    workspace.CreateNet(net)
+    workspace.RunNet(net)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("opreg.runtime.binding.Binding.release", interrupt)
+        workspace.FeedBlob("x", np.ones(3))
+    workspace.FeedBlob("x", np.full(3, 5.0))
+    workspace.RunNet(net)
+    assert workspace.FetchBlob("y").tolist() == [-5, -5, -5]
+
+
 def test_ctrl_c_stops_a_long_run():
     script = """
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,6 +8,7 @@ Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis b
 
 from __future__ import annotations
 
+import os
 import struct
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +21,10 @@ ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
 
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 _interning = threading.RLock()
+if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a thread that it does not have.
+    os.register_at_fork(
+        before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
+    )
 
 
 class Node:

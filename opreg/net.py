@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from opreg import display, registry, scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
@@ -136,7 +138,9 @@ class Net(OperatorMethods):
         sources = scoped_names(inputs)
         if outputs is None:
             outputs = schema.min_output
-        if isinstance(outputs, int):
+        if type(outputs) is not str and isinstance(outputs, int | np.integer):
+            if outputs < 0:
+                raise OpregError(f"{schema.name}: the number of outputs cannot be negative, found {outputs}")
             outputs = [self.NextName(schema.name, index if outputs > 1 else None) for index in range(outputs)]
         results = scoped_names(outputs)
         self._append(define_operator(schema.name, sources, results, **kwargs), sources, results, caller())
@@ -178,7 +182,7 @@ class Net(OperatorMethods):
     def AppendNet(self, net: Net | NetDef) -> Net:
         """Add another net's operators to this one's."""
         line = caller()
-        for op in list((net.Proto() if isinstance(net, Net) else net).op):
+        for op in list(definition_of(net)[0].op):
             self._append(op, op.input, op.output, line)
         return self
 
@@ -207,7 +211,7 @@ class Net(OperatorMethods):
         seeds = {blob_name(y): None if seed is None else blob_name(seed) for y, seed in given.items()}
         net, line = self._net, caller()
         ops = list(net.op)
-        if not 0 <= skip <= len(ops):
+        if not isinstance(skip, int | np.integer) or not 0 <= skip <= len(ops):
             raise GradientError(f"net {net.name!r}: skip must be from 0 to {len(ops)}, found {skip}")
 
         def place(index: int) -> str:

@@ -102,6 +102,8 @@ def scoped_names(blobs: Names) -> list[str]:
     prefix = scopes.current.name
     if type(blobs) is str:
         return [prefix + blobs]
+    if isinstance(blobs, set | frozenset) and len(blobs) > 1:
+        raise OpregError("the order of an operator's blobs matters, and a set has no order; pass a list")
     return [blob._name if isinstance(blob, BlobReference) else prefix + blob_name(blob) for blob in as_list(blobs)]
 
 

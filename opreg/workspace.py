@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
+from operator import index
 from typing import Any
 
 from opreg import dtypes, registry, scopes
@@ -135,16 +136,20 @@ class _BlobsByName:
 blobs = _BlobsByName()
 
 
+def _not_an_operator(found: object) -> OpregError:
+    return OpregError(f"expected an OperatorDef, as core.CreateOperator gives, found {type(found).__name__}")
+
+
 def RunOperatorOnce(operator: OperatorDef) -> bool:
     if not isinstance(operator, OperatorDef):
-        raise OpregError(f"expected an OperatorDef, as core.CreateOperator gives, found {type(operator).__name__}")
+        raise _not_an_operator(operator)
     origin = origin_of(operator)
     current().run_once(operator, origin and {0: origin})
     return True
 
 
 def RunOperatorsOnce(operators: Iterable[OperatorDef]) -> bool:
-    for operator in operators:
+    for operator in as_list(operators):
         RunOperatorOnce(operator)
     return True
 
@@ -215,6 +220,13 @@ def _from_workspace(name: str) -> tuple[Spec, Callable[[], Any]]:
     return tensor_spec(space, name), lambda: to_host(space.read(name)).copy()
 
 
+def _dimensions(name: Name, dims: Any) -> list[int]:
+    try:
+        return list(map(index, dims))
+    except TypeError:
+        raise OpregError(f"the dimensions of {blob_name(name)!r} must be whole numbers, found {dims!r}") from None
+
+
 def InferShapesAndTypes(
     nets: Sequence[NetLike],
     blob_dimensions: Mapping[Name, Sequence[int]] | None = None,
@@ -225,7 +237,7 @@ def InferShapesAndTypes(
 
     Inputs that `blob_dimensions` leaves out are looked up in the workspace. A mismatch or a missing input is an error.
     """
-    shapes = {blob_name(name): dims for name, dims in (blob_dimensions or {}).items()}
+    shapes = {blob_name(name): _dimensions(name, dims) for name, dims in (blob_dimensions or {}).items()}
     types = {blob_name(name): dtypes.from_data_type(number) for name, number in (blob_types or {}).items()}
     inference = Inference(shapes, types, _from_workspace)
     for net in as_list(nets):
@@ -240,6 +252,8 @@ def InferShapesAndTypes(
 
 def GetOperatorCost(operator: OperatorDef, blobs: Names = None) -> Cost:
     """(flops, bytes written, bytes read) on these blobs of the workspace; by default on the operator's own inputs."""
+    if not isinstance(operator, OperatorDef):
+        raise _not_an_operator(operator)
     op = OperatorDef()
     op.CopyFrom(operator)
     if blobs is not None:

@@ -27,9 +27,6 @@ def prepare(init_net: NetDef | None, net: NetDef, feeds: Mapping[str, Any], devi
             raise OpregError(f"net {net.name!r} has no blob {name!r} to feed.{suggest(name, names)}")
     for each in filter(None, (init_net, net)) if device else ():
         each.device_option.MergeFrom(core.DeviceOption(PROTO_CUDA if device == "cuda" else 0))
-        for op in each.op:
-            if not op.device_option.ListFields():  # Published nets carry empty options, which would mean the CPU.
-                op.ClearField("device_option")
     if init_net is not None:
         space.run_once(init_net)
     for name, array in feeds.items():

@@ -39,8 +39,7 @@ def _field(value: Any) -> dict[str, Any]:
             value = value.astype(np.float32)
         value = value.item() if value.ndim == 0 else value.ravel().tolist()
     if isinstance(value, float):
-        if _FLOAT32_OVERFLOW <= abs(value) < float("inf"):
-            raise ValueError(f"{value} is beyond the range of float32")
+        _check_range(value)
         return {"f": value}
     if isinstance(value, Integral):
         return {"i": int(value)}
@@ -53,12 +52,21 @@ def _field(value: Any) -> dict[str, Any]:
     raise TypeError(f"expected a number, a string or a list of them, found {type(value).__name__}")
 
 
+def _check_range(value: float) -> None:
+    if _FLOAT32_OVERFLOW <= abs(value) < float("inf"):
+        raise ValueError(f"{value} is beyond the range of float32")
+
+
 def _list_field(items: list[Any]) -> dict[str, Any]:
     kinds = set(map(type, items))
     if all(issubclass(kind, Integral | np.bool_) for kind in kinds):
         return {"ints": [int(item) for item in items]}
     if all(issubclass(kind, Real) for kind in kinds):
-        return {"floats": items if kinds == {float} else [float(item) for item in items]}
+        floats = items if kinds == {float} else [float(item) for item in items]
+        if not sum(map(abs, floats)) < _FLOAT32_OVERFLOW:  # One quick pass settles it for nearly all weights.
+            for value in floats:
+                _check_range(value)
+        return {"floats": floats}
     if all(issubclass(kind, str | bytes) for kind in kinds):
         return {"strings": [_encode(item) for item in items]}
     raise TypeError(f"a list must hold only numbers or only strings, found {sorted(kind.__name__ for kind in kinds)}")

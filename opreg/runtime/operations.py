@@ -58,7 +58,7 @@ class Operations(list[Operation]):
                 inputs = outputs[:1]
                 self.counters += inputs
             try:
-                option = op.device_option if op.HasField("device_option") else default
+                option = _merged(default, op.device_option) if op.HasField("device_option") else default
                 device = CPU if on_cpu or not option.device_type else device_number(option)
                 signature = signature_of(op, inputs, outputs, device)
                 if on_cpu and option.device_type:
@@ -66,11 +66,10 @@ class Operations(list[Operation]):
             except OpregError as error:
                 problem = _unknown_operators(ops) if len(ops) > 1 and not registry.find(op.type) else error
                 raise OpregError(f"{locate(name, index, op.type, inputs, outputs, self.origins)}: {problem}") from None
-            seeded = option if option.HasField("random_seed") else default
-            if signature.schema.random and seeded.HasField("random_seed") and not on_cpu:
+            if signature.schema.random and option.HasField("random_seed") and not on_cpu:
                 # A fill that runs once draws the same numbers each time, as in Caffe2, and so needs no state.
                 counted = (repeats or signature.schema.family != "fill") and not signature.args.get("is_test")
-                signature = replace(signature, seed=(seeded.random_seed, draws), counted=counted)
+                signature = replace(signature, seed=(option.random_seed, draws), counted=counted)
                 draws += 1
                 if counted:
                     self.counters.append(outputs[0] + RANDOM_COUNTER_SUFFIX)
@@ -91,6 +90,14 @@ class Operations(list[Operation]):
 
     def located(self, index: int, error: OpregError) -> OpregError:
         return type(error)(f"{self.locate(index)}: {error}")
+
+
+def _merged(net: DeviceOption, own: DeviceOption) -> DeviceOption:
+    """As in Caffe2, what an operator's option leaves unsaid comes from the net's: a seed alone names no device."""
+    merged = DeviceOption()
+    merged.CopyFrom(net)
+    merged.MergeFrom(own)
+    return merged
 
 
 def _unknown_operators(ops: Sequence[OperatorDef]) -> str:

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from opreg import OpregError, core, workspace
+from opreg.backends import CPU
 from opreg.proto import caffe2_pb2, read_net, write_net
 from opreg.proto.arguments import arguments_of
+from opreg.runtime.operations import Operations
 from tests.support import DATA
 
 
@@ -129,3 +131,28 @@ def test_cut_off_files_are_refused(tmp_path, suffix, length):
     path.write_bytes((DATA / "training" / f"mlp_forward{suffix}").read_bytes()[:length])
     with pytest.raises(OpregError, match=r"cut\.pb.*cut off"):
         read_net(path)
+
+
+def test_an_operator_that_names_no_device_takes_the_nets():
+    net = core.Net("placed")
+    net.Dropout("x", ["y", "mask"], is_test=0, random_seed=3)
+    net.Relu("y", device_option=caffe2_pb2.DeviceOption())
+    net.Relu("y", device_option=core.DeviceOption(caffe2_pb2.CPU))
+    net.RunAllOnGPU(1)
+    ops = Operations(net.Proto().op, "placed", net.Proto().device_option)
+    assert [op.signature.device for op in ops] == [1, 1, CPU]
+    assert ops[0].signature.seed[0] == 3
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda net: net.Sub({"a", "b"}, "c"), "a set has no order"),
+        (lambda net: net.Relu("a", -1), "number of outputs"),
+        (lambda net: net.AppendNet(3), "expected a Net"),
+        (lambda net: net.GivenTensorFill([], "w", shape=[2], values=[1.0, -1e39]), "beyond the range of float32"),
+    ],
+)
+def test_definitions_that_would_be_misread_are_refused(build, message):
+    with pytest.raises(OpregError, match=message):
+        build(core.Net("bad"))

@@ -235,3 +235,16 @@ def test_costs_are_caffe2s(op_type, shapes, cost):
 def test_float_arguments_and_defaults_keep_double_precision():
     assert_allclose(run_op("LeakyRelu", np.array([-1.0]), alpha=0.2), [-0.2], rtol=0)
     assert_allclose(functional.leaky_relu(np.array([-1.0]), slope=1 / 3), [-1 / 3], rtol=0)
+
+
+def test_a_list_of_strings_is_fed_as_it_stands():
+    workspace.FeedBlob("s", [b"a\0", "b"])
+    assert workspace.FetchBlob("s").tolist() == [b"a\0", b"b"]
+    with pytest.raises(OpregError, match="numbers or of strings"):
+        workspace.FeedBlob("s", [1, "b"])
+
+
+@pytest.mark.parametrize("dims", [3, [2.5], [None, 4]])
+def test_dimensions_must_be_whole_numbers(dims):
+    with pytest.raises(OpregError, match="dimensions of 'x' must be whole numbers"):
+        workspace.InferShapesAndTypes([core.Net("empty")], {"x": dims})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import zipfile
+import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -53,9 +54,25 @@ def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
     return pairs
 
 
+def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
+    try:
+        with open(path, "rb") as file:
+            loaded = json.load(file)
+    except OSError as error:
+        raise OpregError(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, RecursionError):
+        loaded = None
+    if not isinstance(loaded, dict) or not all(
+        isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape) for shape in loaded.values()
+    ):
+        raise OpregError(f'{path}: expected a JSON object of shapes, as in {{"conv1_w": [64, 3, 7, 7]}}')
+    return {name: tuple(shape) for name, shape in loaded.items()}
+
+
 def _read_shapes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for name, value in _pairs(texts, "data=1,3,224,224"):
+    files = [text for text in texts if text.lower().endswith(".json")]
+    shapes = {name: shape for path in files for name, shape in _load_shapes(path).items()}
+    for name, value in _pairs([text for text in texts if text not in files], "data=1,3,224,224"):
         sizes = [size.strip() for size in value.split(",")] if value else []
         if not all(size.isdecimal() for size in sizes):
             raise click.BadParameter(f"the shape of {name} must be whole numbers with commas between, found {value!r}")
@@ -69,14 +86,15 @@ def _load(path: str) -> Any:
         return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise OpregError(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
+    except Exception:  # NumPy lets the errors of zipfile, zlib and tokenize through.
         raise OpregError(f"{path}: not a .npy or .npz file of plain arrays, or cut off") from None
 
 
 def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
     feeds: dict[str, Any] = {}
     for text in texts:
-        name, path = ("", text) if text.endswith(".npz") and "=" not in text else _pairs([text], "X=x.npy")[0]
+        is_bare = text.lower().endswith(".npz") and ("=" not in text or os.path.isfile(text))
+        name, path = ("", text) if is_bare else _pairs([text], "X=x.npy")[0]
         loaded = _load(path)
         if not name and isinstance(loaded, dict):
             feeds |= loaded
@@ -89,7 +107,12 @@ def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence
 
 init_option = click.option("--init", metavar="NET", help="A net to run first, which makes the weights.")
 shape_option = click.option(
-    "--shape", "shapes", multiple=True, metavar="NAME=1,3,...", callback=_read_shapes, help="An input's shape."
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="NAME=1,3,...",
+    callback=_read_shapes,
+    help="An input's shape, or a FILE.json of names and shapes. May be repeated.",
 )
 feed_option = click.option(
     "--feed",

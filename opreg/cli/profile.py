@@ -8,6 +8,7 @@ import numpy as np
 import opreg
 from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
 from opreg.cli.prepare import device_option, final_outputs, prepare
+from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.runtime.inference import Inference
 from opreg.runtime.operations import Operations
@@ -58,4 +59,7 @@ def _stand_ins(net: NetDef, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any
         allowed |= {name: port.dtypes or signature.schema.dtypes for name, port in zip(inputs, input_ports(signature))}
     specs = {name: Inference(shapes).given(name, allowed.get(name, ["float32"])) for name in shapes}
     rng = np.random.default_rng(0)
-    return {name: np.asarray(rng.random(spec.shape, np.float32), spec.dtype) for name, spec in specs.items()}
+    try:
+        return {name: np.asarray(rng.random(spec.shape, np.float32), spec.dtype) for name, spec in specs.items()}
+    except MemoryError as error:
+        raise OpregError(f"not enough memory for the inputs of --shape: {error}") from None

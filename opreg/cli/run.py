@@ -44,7 +44,7 @@ def command(
     for name in wanted:
         if name not in known and not any(op.type == "Load" for op in net.op):
             raise OpregError(f"net {net.name!r} has no blob {name!r} to fetch.{suggest(name, known)}")
-    if out and out.endswith(".npy") and len(wanted) != 1:
+    if out and out.lower().endswith(".npy") and len(wanted) != 1:
         raise click.UsageError(f"a .npy file holds one array, but there are {len(wanted)} results; use .npz")
     if check_finite:
         run_checking_finite(Operations(net.op, net.name, net.device_option), space)
@@ -66,7 +66,7 @@ def _plain(value: Any) -> np.ndarray[Any, Any]:
 
 def _save(path: str, results: Mapping[str, np.ndarray[Any, Any]]) -> None:
     with atomic_write(path) as file:
-        if path.endswith(".npy"):
+        if path.lower().endswith(".npy"):
             np.save(file, next(iter(results.values())))
             return
         # np.savez takes names as keywords, so it cannot save a blob called "file".

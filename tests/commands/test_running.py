@@ -77,3 +77,12 @@ def test_profile_shows_fusion_and_rates():
     nets = DATA / "training" / "mlp_train.pbtxt", "--init", DATA / "training" / "mlp_init.pbtxt"
     result = cli("profile", *nets, "--shape", "data=8,64", "--shape", "label=8", "--runs", 2)
     assert all(words in result.stdout for words in ("FC#0 + LeakyRelu#1", "matmul", "GB/s", "GFLOP/s"))
+
+
+def test_odd_file_names_and_a_damaged_header(tmp_path):
+    np.savez("lr=1.npz", X=np.ones(2, "f"))
+    assert cli("run", "net.pbtxt", "--feed", "lr=1.npz", "--out", "y.NPY").exit_code == 0
+    assert_array_equal(np.load("y.NPY"), [0, 0])
+    (tmp_path / "bad.npy").write_bytes((tmp_path / "x.npy").read_bytes().replace(b"(2,)", b"(2, "))
+    result = cli("run", "net.pbtxt", "--feed", "X=bad.npy")
+    assert result.exit_code == 1 and "bad.npy: not a .npy" in result.output

@@ -47,6 +47,7 @@ def command(
     \b
     Example:
       opreg summary predict_net.pb --init init_net.pb --shape data=1,3,224,224
+      opreg summary predict_net.pbtxt --shape weight_shapes.json --shape data=1,3,224,224
     """
     init_net, definition = load_nets(net, init, shapes, feeds)
     shapes = declared_shapes(definition) | shapes

@@ -13,7 +13,7 @@ from opreg.runtime.arrays import as_array, spec_of
 from opreg.runtime.inference import Inference, Inferred
 from opreg.runtime.operations import Operation, Operations
 
-_MOST_NAMED = 5
+_MOST_NAMED = 3
 
 
 class MissingShapesError(OpregError):
@@ -34,8 +34,10 @@ def infer_net(
     ops = Operations(net.op, net.name, on_cpu=True)
     given, mentioned = {*shapes, *arrays}, {*net.external_input}
     mentioned.update(name for op in ops for name in (*op.inputs, *op.outputs))
+    inputs = _inputs(ops)
     for name in sorted(given - mentioned):
-        raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned)}")
+        first = f" Its first input is {next(iter(inputs))!r}." if inputs else ""
+        raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned) or first}")
     before = Inference({})
     if init is not None:
         list(before.follow(Operations(init.op, init.name, on_cpu=True)))
@@ -43,12 +45,16 @@ def infer_net(
     made, values = set(specs), {name: value for name, value in before.values.items() if name in specs}
     for name, array in arrays.items():
         specs[name], values[name] = spec_of(as_array(array)), partial(as_array, array)
-    inputs = _inputs(ops)
     if missing := [name for name in inputs if name not in specs and name not in shapes]:
         more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
+        advice = "Give --shape NAME=1,3,... for each"
+        if any(inputs[name][1] and ops[inputs[name][0]].signature.schema.family == "layer" for name in missing):
+            advice = (
+                "A net does not hold its weights' shapes: give --init INIT_NET, --feed WEIGHTS.npz or "
+                "--shape SHAPES.json, and --shape NAME=1,3,... for an input"
+            )
         raise MissingShapesError(
-            f"net {net.name!r} needs the shape of {', '.join(map(repr, missing[:_MOST_NAMED]))}{more}. "
-            "Give --shape NAME=1,3,... for an input, and --init NET or --feed FILE.npz for the weights"
+            f"net {net.name!r} needs the shape of {', '.join(map(repr, missing[:_MOST_NAMED]))}{more}. {advice}"
         )
     inference = Inference(shapes)
     inference.specs.update(specs)

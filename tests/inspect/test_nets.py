@@ -49,6 +49,15 @@ def test_summary_counts_parameters_flops_and_bytes():
     assert summary["total"]["parameters"] == 8 * (9 + 1) + 16 * (72 + 1) + 48 * (64 + 1) + 10 * (48 + 1)
 
 
+def test_shapes_come_from_a_json_file(block, tmp_path):
+    file, net = tmp_path / "shapes.json", saved(block, tmp_path)
+    file.write_text('{"w": [7, 3], "b": [7], "x": [1, 3], "dp": [5, 7]}')
+    assert re.search(r"FC +h +5x7 +28 ", cli("summary", net, "--shape", "x=5,3", "--shape", file).stdout)
+    for text in "{", "[1]", '{"w": 3}', '{"w": [1.5]}':
+        file.write_text(text)
+        assert "expected a JSON object of shapes" in cli("summary", net, "--shape", file).stderr
+
+
 def test_training_adds_no_parameters():
     table = cli("summary", TRAINING / "lenet_train.pbtxt", *LENET, "--shape", "label=8").stdout
     assert table.splitlines()[-1].split()[:2] == ["Total", "4,858"]
@@ -76,6 +85,7 @@ def test_fed_values_decide_shapes_and_a_given_shape_replaces_the_init_nets(tmp_p
     [
         (LENET[2:], "needs the shape of 'conv1_w'.*--init"),
         ([*LENET[:2], "--shape", "dta=1"], "Did you mean 'data'"),
+        (["--shape", "image=1"], "first input is 'data'"),
         ([*LENET[:2], "--shape", "data=8,3,8,8"], r"op 0 \(Conv"),
     ],
 )

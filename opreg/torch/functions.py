@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from opreg import registry
 from opreg.errors import OpregError
 from opreg.inspection.help import help_text
 from opreg.torch.calls import encode, is_elementwise
-from opreg.torch.library import is_forward_mode, run
+from opreg.torch.library import run
 
 _MEMORY_ORDERS = {4: (torch.channels_last, (0, 2, 3, 1)), 5: (torch.channels_last_3d, (0, 2, 3, 4, 1))}
 
@@ -34,8 +33,8 @@ class Bound:
             raise OpregError(f"{self.op_type}: the first input must be a torch.Tensor, found {found}")
         x = inputs[0]
         tensors = [each if isinstance(each, torch.Tensor) else x.new_tensor(each) for each in inputs]
-        if is_forward_mode() and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors):
-            raise OpregError(f"{self.op_type}: forward-mode differentiation is not supported; use reverse mode")
+        if len(tensors) > 1 and (x.is_cpu or x.is_cuda) and torch.is_autocast_enabled(x.device.type):
+            tensors = _promoted(tensors)
         call = None if args else self.calls.get(len(inputs))
         if call is None:
             given = {**self.args, **{name: _as_constant(value) for name, value in args.items()}}
@@ -47,6 +46,13 @@ class Bound:
         else:
             results = tuple(run(call, tensors))
         return results[0] if len(results) == 1 else results
+
+
+def _promoted(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Autocast mixes 16-bit results with float32 weights. Its own rule for such a mix is the wider type."""
+    if not any(x.dtype == torch.float32 for x in tensors):
+        return tensors
+    return [x.float() if x.dtype in (torch.float16, torch.bfloat16) else x for x in tensors]
 
 
 def _as_constant(value: Any) -> Any:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torch.autograd import forward_ad
 
 from opreg import dtypes, registry
 from opreg.errors import GradientError, OpregError
 from opreg.runtime.eager import run_operator
 from opreg.torch.calls import backward_of, decode, differentiable_outputs, is_elementwise
 from opreg.torch.shapes import dtype_name, output_specs
+
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 def _as_array(tensor: torch.Tensor) -> Any:
@@ -120,15 +123,29 @@ class _Eager(torch.autograd.Function):
 
 def run(call: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     """Whatever traces a program sees the custom operator."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_in_torch_dispatch_mode():
+    if any(forward_ad.unpack_dual(x).tangent is not None for x in inputs):
+        raise OpregError(f"{decode(call).op_type}: forward-mode differentiation is not supported; use reverse mode")
+    if _is_traced() or any(type(x) not in _PLAIN or x.is_meta for x in inputs):
         return _custom_op(call, list(inputs))
-    if any(type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_meta for x in inputs):
+    probes = [x.detach() for x in inputs]  # What an operation gives tells which modes and transforms are active.
+    if any(type(x) is not torch.Tensor for x in probes):
         return _custom_op(call, list(inputs))
     is_recorded = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
-    if is_recorded or is_forward_mode() or torch._C._are_functorch_transforms_active():
+    if is_recorded or not all(map(_has_memory, probes)):
         return _Eager.apply(call, *inputs)
     return _compute(call, inputs)
 
 
-def is_forward_mode() -> bool:
-    return torch.autograd.forward_ad._current_level >= 0
+def _is_traced() -> bool:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return True
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")  # It is slow to import, and `make_fx` has done so.
+    return proxies is not None and proxies.get_proxy_mode() is not None
+
+
+def _has_memory(tensor: torch.Tensor) -> bool:
+    """The wrappers of `torch.func`'s transforms have none of their own."""
+    try:
+        return bool(tensor.data_ptr())
+    except RuntimeError:
+        return False

@@ -199,3 +199,21 @@ def test_a_learned_slope_may_turn_negative():
 def test_misuse_is_named(misuse, message):
     with pytest.raises(OpregError, match=message):
         misuse()
+
+
+def test_under_autocast_a_function_takes_float32_weights():
+    x, slope = torch.randn(2, 4).bfloat16(), torch.rand(4, requires_grad=True)
+    with torch.autocast("cpu"):
+        found = function("PRelu")(x, slope)
+    expected = F.prelu(x.float(), slope)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), slope) for y in (found, expected)))
+
+
+def test_tracing_and_transforms_are_noticed_on_plain_tensors():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    f, x, y = function("Snake"), torch.randn(3), torch.randn(3)
+    torch.testing.assert_close(make_fx(lambda x: f(x))(x)(y), snake(y))
+    torch.testing.assert_close(torch.func.grad(lambda w: (w * f(x)).sum())(y), snake(x))
+    torch.testing.assert_close(torch.vmap(f)(x), snake(x))

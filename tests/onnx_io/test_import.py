@@ -222,3 +222,17 @@ def test_everything_unsupported_is_named_at_once():
 def test_invalid_models_are_refused(nodes, options, message):
     with pytest.raises(OpregError, match=message):
         from_onnx(model_of(nodes, {"X": (2,)}, **options))
+
+
+def test_normalisation_by_instance_and_of_a_vector(rng):
+    agree(
+        [node("InstanceNormalization", "X,s,b", epsilon=0.1)],
+        {"X": normal(rng, 2, 3, 3) + 5, "s": normal(rng, 3), "b": normal(rng, 3)},
+    )
+    weights = {name: np.abs(normal(rng, 1)) for name in "sbmv"}
+    agree([node("BatchNormalization", "X,s,b,m,v")], {"X": normal(rng, 4)}, weights=weights)
+
+
+def test_sign():
+    for x in np.array([-np.inf, -1e-30, 0, 3, np.nan], np.float32), np.int64([-(2**62), 0, 7]), np.uint8([0, 200]):
+        assert_same(as_nets(model_of([node("Sign")], {"X": x}), {"X": x}), [np.sign(x)])

@@ -31,6 +31,16 @@ def ceil(n: Nets, node: Node, x: Value) -> Value:
     return n.add("Negative", n.add("Floor", n.add("Negative", x)))
 
 
+@imports("Sign")
+def sign(n: Nets, node: Node, x: Value) -> Value:
+    """Zero and NaN pass neither test, and stay as they are."""
+    result, zero = x, n.number(0, x.dtype)
+    for test, value in [("GT", 1)] if x.dtype.startswith("uint") else [("GT", 1), ("LT", -1)]:
+        passes = n.add(test, x, zero, dtype="bool")
+        result = n.add("Where", passes, n.number(value, x.dtype), result, dtype=x.dtype)
+    return result
+
+
 @imports("IsNaN")
 def is_nan(n: Nets, node: Node, x: Value) -> Value:
     return n.add("NE", x, x, dtype="bool")

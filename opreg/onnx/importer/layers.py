@@ -113,22 +113,39 @@ def batch_norm(n: Nets, node: Node, x: Value, *parameters: Value) -> Value:
         raise OpregError("the attribute spatial=0 is not supported")
     types = {each.dtype for each in (x, *parameters)}
     dtype = x.dtype if len(types) == 1 else "float64" if "float64" in types else "float32"
-    inputs = (n.cast(each, dtype) for each in (x, *parameters))
-    return n.cast(n.add("SpatialBN", *inputs, is_test=1, epsilon=node["epsilon"]), x.dtype)
+    is_vector = x.shape is not None and x.ndim == 1  # A batch with one channel.
+    batch = n.add("ExpandDims", x, dims=[1]) if is_vector else x
+    y = n.add("SpatialBN", *(n.cast(each, dtype) for each in (batch, *parameters)), is_test=1, epsilon=node["epsilon"])
+    return n.cast(n.add("Squeeze", y, dims=[1]) if is_vector else y, x.dtype)
+
+
+def _standardized(n: Nets, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """The result, the mean and the deviation, in at least float32."""
+    wide = n.cast(x, dtypes.compute_type(x.dtype))
+    mean = n.add("ReduceMean", wide, axes=list(axes))
+    centred = n.add("Sub", wide, mean)
+    variance = n.add("ReduceMean", n.add("Sqr", centred), axes=list(axes))
+    deviation = n.add("Sqrt", n.add("Add", variance, n.number(epsilon, wide.dtype)))
+    return n.add("Div", centred, deviation), mean, deviation
+
+
+@imports("InstanceNormalization")
+def instance_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value) -> Value:
+    if x.ndim < 3:
+        raise OpregError(f"its input must have at least 3 axes, found {x.ndim}")
+    y, _, _ = _standardized(n, x, range(2, x.ndim), node["epsilon"])
+    for op_type, operand in ("Mul", scale), ("Add", bias):
+        y = n.add(op_type, y, n.cast(operand, y.dtype), broadcast=1, axis=1)
+    return n.cast(y, x.dtype)
 
 
 @imports("LayerNormalization")
 def layer_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
-    axes = list(range(x.axis(node["axis"]), x.ndim))
-    wide = n.cast(x, dtypes.compute_type(x.dtype))
-    mean = n.add("ReduceMean", wide, axes=axes)
-    centred = n.add("Sub", wide, mean)
-    variance = n.add("ReduceMean", n.add("Sqr", centred), axes=axes)
-    deviation = n.add("Sqrt", n.add("Add", variance, n.number(node["epsilon"], wide.dtype)))
-    y = n.add("Mul", n.cast(n.add("Div", centred, deviation), x.dtype), scale)
+    standard, mean, deviation = _standardized(n, x, range(x.axis(node["axis"]), x.ndim), node["epsilon"])
+    y = n.add("Mul", n.cast(standard, x.dtype), scale)
     results = [n.add("Add", y, bias) if bias else y]
     if any(node.is_read[1:]):
-        results += [n.cast(each, "float32") for each in (mean, n.add("Div", n.number(1, wide.dtype), deviation))]
+        results += [n.cast(each, "float32") for each in (mean, n.add("Div", n.number(1, mean.dtype), deviation))]
     return results
 
 

@@ -36,8 +36,8 @@ def infer_net(
     mentioned.update(name for op in ops for name in (*op.inputs, *op.outputs))
     inputs = _inputs(ops)
     for name in sorted(given - mentioned):
-        first = f" Its first input is {next(iter(inputs))!r}." if inputs else ""
-        raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned) or first}")
+        hint = f" Its first input is {next(iter(inputs))!r}." if inputs else ""
+        raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned) or hint}")
     before = Inference({})
     if init is not None:
         list(before.follow(Operations(init.op, init.name, on_cpu=True)))

@@ -172,7 +172,7 @@ def device_of_gradient(model: ModelHelper, grad: BlobReference) -> DeviceOption 
     """The device of the operator that last writes it; `None` if that is the net's."""
     name = str(grad)
     writer = next((op for op in reversed(model.Proto().op) if name in op.output), None)
-    if writer is None or not writer.HasField("device_option"):
+    if writer is None or not writer.device_option.HasField("device_type"):
         return None
     return scopes.DeviceOption(writer.device_option.device_type, writer.device_option.device_id)
 

@@ -17,4 +17,7 @@ def prepare(row: Row) -> Any:
     if row.kind != "forward" or len(row.ops) > 4:
         return None
     x = row.arrays()["x"]
-    return partial(np.copyto, x.copy(), x), None
+    # A whole number of pages apart: some other distances slow the processor's copy instruction tenfold.
+    source, target = np.empty((2, max(x.size, 4096)), x.dtype)[:, : x.size]
+    source[:] = x.ravel()
+    return partial(np.copyto, target, source), None

@@ -22,6 +22,8 @@ from opreg.backends.kernel import Kernel, Launch
 _THREADED_WORK = 1 << 20
 # The BLAS's threads spin between products, so ours would share cores with them: only long kernels gain.
 _THREADED_WORK_BESIDE_BLAS = 1 << 27
+# So little work is over before another thread could take the GIL, and letting go of it has a cost.
+_BRIEF_ELEMENTS = 1 << 12
 _ENTRY_WORDS = 4
 # Plans are cached for long, so partial results of more elements than this belong to a binding instead.
 _MAX_OWNED_PARTIALS = 1 << 15
@@ -65,6 +67,8 @@ class _Tape:
             table += [code.address("kernel"), base + 8 * word, chunks, pool if threaded else 0]
         self._table = (ctypes.c_int64 * (len(table) + 1))(*table)
         run = runner().run_threaded if any(entry[3] for entry in self._entries) else runner().run
+        if sum(launch.size for launch, _ in launches) < _BRIEF_ELEMENTS:
+            run = runner().run_holding_gil
         self._call = partial(run, ctypes.c_void_p(ctypes.addressof(self._table)))
         # The call keeps alive all that its table points to, except the arrays.
         vars(self._call)["owns"] = self._table, self._params, self._entries, self._partials, self._owned

@@ -186,7 +186,7 @@ class _Emitter:
             return []
         f, lanes = self.f, self.lanes
         body = self._fix([write.value for write, _ in stores] + [value for _, value in reductions])
-        unroll = 1 if self.short_rows else 4 if len(body) <= 48 else 2 if len(body) <= 120 else 1
+        unroll = 1 if self.short_rows else 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
         # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
         copies = unroll if self.kernel.by_rows else 1
         wide = STORAGE[accumulator_type(self.kernel)]

@@ -18,28 +18,46 @@ from opreg.backends.cpu.target import host_target
 from opreg.backends.host import address
 from opreg.backends.threads import MAX_THREADS, get_num_threads
 
-# The pool's words. Those that threads write often have a cache line each.
-_BUSY, _KERNEL, _PARAMS, _CHUNKS, _HELPERS, _UNCLAIMED, _UNFINISHED, _SEATS = 0, 1, 2, 3, 4, 16, 32, 48
-_SEAT_WORDS = 2  # a worker's lock, and whether it sleeps on it
+# The pool's words; the first says whether it is taken. Those that threads write often have a cache line each.
+_KERNEL, _PARAMS, _SHARES, _HELPERS, _UNFINISHED, _SEATS = 1, 2, 3, 4, 16, 32
+# Each thread has a seat, the caller's first: its lock, whether it sleeps, and its share of the chunks.
+_ASLEEP, _LEFT, _END, _SEAT_WORDS = 1, 2, 3, 16
 
 _SOURCE = f"""
 declare i32 @acquire_lock(ptr, i32)
 declare void @release_lock(ptr)
 declare i32 @sched_yield()
+declare i64 @llvm.umin.i64(i64, i64)
 declare void @llvm.x86.sse2.pause()
 
+; A thread takes its own share first, which keeps the same memory in its cache from kernel to kernel; then others'.
 ; The job is read only after a chunk is claimed: until that chunk is finished, no new job can replace it.
-define internal i1 @run_one_chunk(ptr %pool) nounwind {{
+define internal i1 @run_one_chunk(ptr %pool, i64 %me) nounwind {{
 entry:
-  %unclaimed = getelementptr i64, ptr %pool, i64 {_UNCLAIMED}
+  %seats = getelementptr i64, ptr %pool, i64 {_SEATS}
+  %shares.at = getelementptr i64, ptr %pool, i64 {_SHARES}
+  %shares = load atomic i64, ptr %shares.at seq_cst, align 8
+  br label %scan
+scan:
+  %tried = phi i64 [0, %entry], [%more, %empty]
+  %any = icmp ult i64 %tried, %shares
+  br i1 %any, label %visit, label %idle
+visit:
+  %turn = add i64 %me, %tried
+  %number = urem i64 %turn, %shares
+  %seat = getelementptr [{_SEAT_WORDS} x i64], ptr %seats, i64 %number
+  %left.at = getelementptr i64, ptr %seat, i64 {_LEFT}
   br label %look
 look:
-  %left = load atomic i64, ptr %unclaimed seq_cst, align 8
+  %left = load atomic i64, ptr %left.at seq_cst, align 8
   %none = icmp eq i64 %left, 0
-  br i1 %none, label %idle, label %claim
+  br i1 %none, label %empty, label %claim
+empty:
+  %more = add i64 %tried, 1
+  br label %scan
 claim:
   %fewer = sub i64 %left, 1
-  %swap = cmpxchg ptr %unclaimed, i64 %left, i64 %fewer seq_cst seq_cst
+  %swap = cmpxchg ptr %left.at, i64 %left, i64 %fewer seq_cst seq_cst
   %won = extractvalue {{ i64, i1 }} %swap, 1
   br i1 %won, label %run, label %look
 run:
@@ -47,9 +65,9 @@ run:
   %kernel = load ptr, ptr %kernel.at
   %params.at = getelementptr i64, ptr %pool, i64 {_PARAMS}
   %params = load ptr, ptr %params.at
-  %chunks.at = getelementptr i64, ptr %pool, i64 {_CHUNKS}
-  %chunks = load i64, ptr %chunks.at
-  %chunk = sub i64 %chunks, %left
+  %end.at = getelementptr i64, ptr %seat, i64 {_END}
+  %end = load i64, ptr %end.at
+  %chunk = sub i64 %end, %left
   call void %kernel(ptr %params, i64 %chunk)
   %unfinished = getelementptr i64, ptr %pool, i64 {_UNFINISHED}
   %before = atomicrmw sub ptr %unfinished, i64 1 seq_cst
@@ -60,7 +78,7 @@ idle:
 
 define internal void @wake(ptr %seat) nounwind {{
 entry:
-  %asleep.at = getelementptr i64, ptr %seat, i64 1
+  %asleep.at = getelementptr i64, ptr %seat, i64 {_ASLEEP}
   %asleep = atomicrmw xchg ptr %asleep.at, i64 0 seq_cst
   %was = icmp ne i64 %asleep, 0
   br i1 %was, label %release, label %done
@@ -73,15 +91,15 @@ done:
 }}
 
 ; A wake-up that is missed costs only help: the caller runs whatever nobody else claims.
-define void @work(ptr %pool, ptr %seat) nounwind {{
+define void @work(ptr %pool, ptr %seat, i64 %me) nounwind {{
 entry:
-  %asleep.at = getelementptr i64, ptr %seat, i64 1
+  %asleep.at = getelementptr i64, ptr %seat, i64 {_ASLEEP}
   %lock = load ptr, ptr %seat
   %held = call i32 @acquire_lock(ptr %lock, i32 1)
   br label %poll
 poll:
   %spins = phi i64 [0, %entry], [%more, %wait], [0, %poll], [0, %sleep]
-  %ran = call i1 @run_one_chunk(ptr %pool)
+  %ran = call i1 @run_one_chunk(ptr %pool, i64 %me)
   br i1 %ran, label %poll, label %wait
 wait:
   PAUSE
@@ -110,26 +128,31 @@ post:
   store ptr %kernel, ptr %kernel.at
   %params.at = getelementptr i64, ptr %pool, i64 {_PARAMS}
   store ptr %params, ptr %params.at
-  %chunks.at = getelementptr i64, ptr %pool, i64 {_CHUNKS}
-  store i64 %chunks, ptr %chunks.at
   %unfinished = getelementptr i64, ptr %pool, i64 {_UNFINISHED}
   store atomic i64 %chunks, ptr %unfinished seq_cst, align 8
-  %unclaimed = getelementptr i64, ptr %pool, i64 {_UNCLAIMED}
-  store atomic i64 %chunks, ptr %unclaimed seq_cst, align 8
+  %threads = add i64 %helpers, 1
+  %shares = call i64 @llvm.umin.i64(i64 %threads, i64 %chunks)
+  %shares.at = getelementptr i64, ptr %pool, i64 {_SHARES}
+  store atomic i64 %shares, ptr %shares.at seq_cst, align 8
   %seats = getelementptr i64, ptr %pool, i64 {_SEATS}
-  br label %rouse
-rouse:
-  %woken = phi i64 [0, %post], [%next, %rouse]
-  %seat = getelementptr [{_SEAT_WORDS} x i64], ptr %seats, i64 %woken
+  br label %deal
+deal:
+  %number = phi i64 [0, %post], [%next, %deal]
+  %start = phi i64 [0, %post], [%end, %deal]
+  %next = add i64 %number, 1
+  %scaled = mul i64 %chunks, %next
+  %end = udiv i64 %scaled, %shares
+  %count = sub i64 %end, %start
+  %seat = getelementptr [{_SEAT_WORDS} x i64], ptr %seats, i64 %number
+  %end.at = getelementptr i64, ptr %seat, i64 {_END}
+  store i64 %end, ptr %end.at
+  %left.at = getelementptr i64, ptr %seat, i64 {_LEFT}
+  store atomic i64 %count, ptr %left.at seq_cst, align 8
   call void @wake(ptr %seat)
-  %next = add i64 %woken, 1
-  %has.seat = icmp ult i64 %next, %helpers
-  %working = add i64 %next, 1
-  %has.work = icmp ult i64 %working, %chunks
-  %again = and i1 %has.seat, %has.work
-  br i1 %again, label %rouse, label %help
+  %again = icmp ult i64 %next, %shares
+  br i1 %again, label %deal, label %help
 help:
-  %ran = call i1 @run_one_chunk(ptr %pool)
+  %ran = call i1 @run_one_chunk(ptr %pool, i64 0)
   br i1 %ran, label %help, label %join
 join:
   %spins = phi i64 [0, %help], [%more, %spin], [0, %rest]
@@ -198,7 +221,10 @@ class Runner:
         self._code = Code(source, target, ("run", "work"), imports)
         # Without argument types, ctypes passes a c_void_p as it is, which is its quickest call.
         self.run = ctypes.CFUNCTYPE(None)(self._code.address("run"))
-        self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(self._code.address("work"))
+        self.run_holding_gil = ctypes.PYFUNCTYPE(None)(self._code.address("run"))
+        self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(
+            self._code.address("work")
+        )
         self._pool = np.zeros(_SEATS + MAX_THREADS * _SEAT_WORDS, np.int64)
         self.pool_address = address(self._pool)
         self._forget_workers()
@@ -221,9 +247,10 @@ class Runner:
 
     def _start_worker(self) -> bool:
         allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
-        seat = _SEATS + self._started * _SEAT_WORDS
+        number = self._started + 1
+        seat = _SEATS + number * _SEAT_WORDS
         self._pool[seat] = allocate()
-        args = self.pool_address, self.pool_address + seat * self._pool.itemsize
+        args = self.pool_address, self.pool_address + seat * self._pool.itemsize, number
         try:
             threading.Thread(target=self._work, args=args, name="opreg worker", daemon=True).start()
         except RuntimeError:  # The system allows no more threads; fewer will do.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+from contextvars import copy_context
 from functools import partial
 
 import numpy as np
@@ -53,7 +54,10 @@ class HostBackend(Backend):
 
     def matmul(self, a: Array, b: Array, out: Array) -> Call:
         share_limit_with_blas()
+        # A NaN is a result here, as in every kernel, and no cause for a warning. A context costs less than errstate.
+        with np.errstate(all="ignore"):
+            quietly = copy_context().run
         # The method skips matmul's dispatch, which is felt on small products.
         if out.ndim == 2 and out.flags.c_contiguous and a.flags.forc and b.flags.forc and out.size < 1 << 14:
-            return partial(a.dot, b, out)
-        return partial(np.matmul, a, b, out)
+            return partial(quietly, a.dot, b, out)
+        return partial(quietly, np.matmul, a, b, out)

@@ -248,3 +248,10 @@ def test_a_list_of_strings_is_fed_as_it_stands():
 def test_dimensions_must_be_whole_numbers(dims):
     with pytest.raises(OpregError, match="dimensions of 'x' must be whole numbers"):
         workspace.InferShapesAndTypes([core.Net("empty")], {"x": dims})
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+def test_products_give_nan_whatever_numpys_error_settings(rows):
+    with np.errstate(all="raise"):
+        result = run_op("FC", np.full((rows, 2), np.inf, "f"), np.float32([[0, 1], [1, 1]]), np.zeros(2, "f"))
+    assert_array_equal(result[0], [np.nan, np.inf])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -45,6 +46,11 @@ def compute_type(name: str) -> str:
     if name in FLOATS:
         return "float64" if name == "float64" else "float32"
     return "int64"
+
+
+def likely(allowed: Sequence[str], wanted: str = "float32") -> str:
+    """The type to assume for an input that states none."""
+    return next((name for name in (wanted, "float32", "int32", "int64") if name in allowed), allowed[0])
 
 
 def integer_range(name: str) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Writing a file so that it is whole or not there."""
+"""Reading users' files, and writing a file so that it is whole or not there."""
 
 from __future__ import annotations
 
@@ -47,3 +47,8 @@ def read_bytes(path: str | os.PathLike[str], limit: int | None = None) -> bytes:
     if too_long or (limit is not None and len(data) > limit):
         raise OpregError(f"{os.fspath(path)}: the file is larger than the limit of {limit:,} bytes")
     return data
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or UTF-16 if a byte-order mark says so. The mark is dropped."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")

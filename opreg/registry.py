@@ -196,11 +196,6 @@ def has_gradient(name: str) -> bool:
     return not schema(name).stops_gradient and (name in _makers or formula_root(name)[0] is not None)
 
 
-def add_provider(provider: Callable[[], None]) -> None:
-    """`provider` registers more operators. It is called once, when a name is not found or all are listed."""
-    _providers.append(provider)
-
-
 def _run_providers() -> None:
     with _lock:
         while _providers:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+
+from opreg.lru import cached_property
 
 Version = tuple[str, int]
 
@@ -34,9 +35,6 @@ class Versions:
 
     def latest(self, name: str) -> Version:
         return name, len(self.writers.get(name, ()))
-
-    def earliest(self, name: str) -> int:
-        return 0 if name in self.external else 1
 
     def writer(self, version: Version) -> int | None:
         name, number = version

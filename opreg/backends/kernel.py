@@ -56,6 +56,11 @@ class Kernel:
         """Roughly the instructions for one vector."""
         return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in self.nodes if found.args)
 
+    @property
+    def accumulator(self) -> str:
+        """The type of a reduction's partial results."""
+        return "int64" if self.compute == "int64" else "float64"
+
     @cached_property
     def reduces(self) -> bool:
         return any(write.reduce for write in self.writes)

@@ -11,6 +11,7 @@ import click
 import numpy as np
 
 from opreg.errors import OpregError
+from opreg.files import read_bytes
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.proto.input_shapes import noted_inputs
@@ -56,10 +57,7 @@ def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
 
 def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
     try:
-        with open(path, "rb") as file:
-            loaded = json.load(file)
-    except OSError as error:
-        raise OpregError(f"cannot read {path}: {error.strerror or error}") from None
+        loaded = json.loads(read_bytes(path))
     except (ValueError, RecursionError):
         loaded = None
     if not isinstance(loaded, dict) or not all(

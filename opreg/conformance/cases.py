@@ -104,8 +104,7 @@ def is_float(array: Any) -> bool:
 
 
 def _dtype(schema: OpSchema, port: Port, wanted: str) -> np.dtype[Any]:
-    allowed = port.dtypes or schema.dtypes
-    return dtypes.numpy_dtype(next((x for x in (wanted, "float32", "int32", "int64") if x in allowed), allowed[0]))
+    return dtypes.numpy_dtype(dtypes.likely(port.dtypes or schema.dtypes, wanted))
 
 
 def example_case(schema: OpSchema, dtype: str = "float32") -> Case:

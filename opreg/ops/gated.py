@@ -12,7 +12,7 @@ from opreg.program.tensor import Tensor
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
-from opreg.schema.layouts import Shape, normalize_axis
+from opreg.schema.layouts import Shape, channel_axis, normalize_axis
 
 # Up to here each member of a pool is an operand of its own, since rows so short would leave vectors half empty.
 _MAX_UNROLLED_POOL = 16
@@ -30,10 +30,6 @@ def _halves(tensor: Tensor, axis: int) -> tuple[Tensor, Tensor]:
 def _expect_shape(name: str, tensor: Tensor, shape: Shape) -> None:
     if tensor.shape != shape:
         raise OpregError(f"input {name} must have shape {shape} to match X, found {tensor.shape}")
-
-
-def _channel_axis(op: Signature, x: Tensor) -> int:
-    return 0 if x.ndim == op.args["axis"] == 1 else normalize_axis(op.args["axis"], x.ndim)
 
 
 def _unless_nan(source: Node, value: Term) -> Node:
@@ -95,12 +91,12 @@ def _joined(b: Builder, x: Tensor, axis: int, first: Node, second: Node) -> Tens
 @lowering("CRelu")
 def crelu(b: Builder, op: Signature, x: Tensor) -> Tensor:
     value = b.load(x)
-    return _joined(b, x, _channel_axis(op, x), node("max", value, 0), node("max", -value, 0))
+    return _joined(b, x, channel_axis(op.args["axis"], x.ndim), node("max", value, 0), node("max", -value, 0))
 
 
 @lowering("CReluGradient")
 def crelu_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    axis, value = _channel_axis(op, x), b.load(x)
+    axis, value = channel_axis(op.args["axis"], x.ndim), b.load(x)
     _expect_shape("dY", dy, _resized(x.shape, axis, 2 * x.shape[axis]))
     above, below = map(b.load, _halves(dy, axis))
     return b.map(_unless_nan(value, select(value > 0, above, select(value < 0, -below, 0))))
@@ -111,11 +107,11 @@ def crelu_second_gradient(b: Builder, op: Signature, x: Tensor, ddx: Tensor) -> 
     _expect_shape("ddX", ddx, x.shape)
     value, seed = b.load(x), b.load(ddx)
     above, below = select(value > 0, seed, 0), select(value < 0, -seed, 0)
-    return _joined(b, x, _channel_axis(op, x), _unless_nan(value, above), _unless_nan(value, below))
+    return _joined(b, x, channel_axis(op.args["axis"], x.ndim), _unless_nan(value, above), _unless_nan(value, below))
 
 
 def _pooled_shape(op: Signature, x: Tensor) -> Shape:
-    axis, size = _channel_axis(op, x), op.args["pool_size"]
+    axis, size = channel_axis(op.args["axis"], x.ndim), op.args["pool_size"]
     if x.shape[axis] % size:
         raise OpregError(f"the size of X along axis {axis} must be a multiple of pool_size {size}, found {x.shape}")
     return _resized(x.shape, axis, x.shape[axis] // size)
@@ -123,7 +119,7 @@ def _pooled_shape(op: Signature, x: Tensor) -> Shape:
 
 def _pools(op: Signature, tensor: Tensor) -> Tensor:
     """A view of the pooled shape, and one more axis that runs through a pool."""
-    axis, size = _channel_axis(op, tensor), op.args["pool_size"]
+    axis, size = channel_axis(op.args["axis"], tensor.ndim), op.args["pool_size"]
     step = tensor.strides[axis]
     return tensor.strided((*_pooled_shape(op, tensor), size), (*_resized(tensor.strides, axis, step * size), step))
 

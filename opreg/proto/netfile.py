@@ -7,7 +7,7 @@ import os
 from google.protobuf.message import DecodeError
 
 from opreg.errors import OpregError
-from opreg.files import atomic_write, read_bytes
+from opreg.files import atomic_write, decode_text, read_bytes
 from opreg.proto.caffe2_pb2 import NetDef
 
 MAX_NET_BYTES = 2**31 - 1  # protobuf's own limit
@@ -49,7 +49,7 @@ def _parse_text(data: bytes, where: str) -> NetDef:
     from google.protobuf import text_format
 
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode_text(data)
         return text_format.Parse(text.replace("\r\n", "\n").replace("\r", "\n"), NetDef())
     except UnicodeDecodeError:
         raise OpregError(f"{where}: not UTF-8 text; a binary net's name should end in .pb") from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from opreg import dtypes
 from opreg.backends import CPU
 from opreg.backends.kernel import Launch
 from opreg.errors import OpregError
@@ -65,8 +66,7 @@ class Inference:
         self._unknowable: dict[str, str] = {}
 
     def given(self, name: str, allowed: Sequence[str] = ("float32",)) -> Spec:
-        likely = next((dtype for dtype in ("float32", "int32", "int64") if dtype in allowed), allowed[0])
-        return Spec(checked_shape(self._shapes[name]), self._types.get(name, likely), CPU)
+        return Spec(checked_shape(self._shapes[name]), self._types.get(name, dtypes.likely(allowed)), CPU)
 
     def _spec(self, name: str, allowed: Sequence[str]) -> Spec:
         if name not in self.specs:

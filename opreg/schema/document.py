@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import yaml
 
 from opreg.errors import SchemaError, suggest
+from opreg.files import decode_text
 
 MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 32
@@ -123,7 +124,7 @@ def from_python(value: Any, file: str, line: int) -> Item:
 
 def decode(data: bytes, file: str) -> str:
     try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return decode_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SchemaError(f"{file}:{line}: this is not UTF-8 text; save the file as UTF-8") from None

@@ -40,6 +40,11 @@ def normalize_axes(axes: Sequence[int], rank: int, name: str = "axes") -> list[i
     return found
 
 
+def channel_axis(axis: int, rank: int) -> int:
+    """As `normalize_axis`, except that a vector's only axis counts as axis 1."""
+    return 0 if rank == axis == 1 else normalize_axis(axis, rank)
+
+
 def as_matrix(shape: Shape, axis: int, name: str = "axis") -> tuple[int, int]:
     """The axes before `axis` joined, and those from it on."""
     split = normalize_axis(axis, len(shape), name, may_equal_rank=True)

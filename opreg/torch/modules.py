@@ -29,7 +29,7 @@ class Operator(torch.nn.Module):
     def __init__(self, op_type: str, channels: tuple[int, ...], learn: tuple[str, ...], given: dict[str, Any]) -> None:
         super().__init__()
         schema = _schema(op_type, learn)
-        self._op_type, self._learn, self._channels = op_type, learn, channels
+        self._op_type, self._learn = op_type, learn
         self._learned = [(index, port.name) for index, port in enumerate(schema.inputs) if _is_learned(port)]
         self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
         self._bound = bind(schema.name, given)

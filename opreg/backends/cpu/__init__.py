@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg import dtypes
 from opreg.backends.base import Array, Binder, Call, Placed
-from opreg.backends.cpu.emit import accumulator_type, finish_source, kernel_source
+from opreg.backends.cpu.emit import finish_source, kernel_source
 from opreg.backends.cpu.jit import Code
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, pack_scalar, schedule
@@ -94,7 +94,7 @@ class _Tape:
 
     def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int, word: int) -> None:
         """Add the step that completes a reduction. The kernel finds its partial results through `word`."""
-        write, accumulator = launch.kernel.writes[index - len(launch.kernel.reads)], accumulator_type(launch.kernel)
+        write, accumulator = launch.kernel.writes[index - len(launch.kernel.reads)], launch.kernel.accumulator
         lowest, highest = (-(2**63), 2**63 - 1) if accumulator == "int64" else (-np.inf, np.inf)
         start = {"sum": 0, "max": lowest, "min": highest}[write.reduce]
         first, count = len(self._words), plan.chunks * launch.extent(index)

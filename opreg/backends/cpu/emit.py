@@ -25,14 +25,10 @@ from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
 HEADER_WORDS = 4
 
 
-def accumulator_type(kernel: Kernel) -> str:
-    return "int64" if kernel.compute == "int64" else "float64"
-
-
 def memory_types(kernel: Kernel) -> list[str]:
     """The type of each operand as the kernel sees it: reductions write to partial results."""
     return [read.dtype for read in kernel.reads] + [
-        accumulator_type(kernel) if write.reduce else write.dtype for write in kernel.writes
+        kernel.accumulator if write.reduce else write.dtype for write in kernel.writes
     ]
 
 
@@ -189,7 +185,7 @@ class _Emitter:
         unroll = 1 if self.short_rows else 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
         # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
         copies = unroll if self.kernel.by_rows else 1
-        wide = STORAGE[accumulator_type(self.kernel)]
+        wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
 
         def sweep(index: Value, count: int, totals: list[Value], part: Part | None) -> list[Value]:

@@ -65,10 +65,6 @@ def complete_source(functions: Sequence[Function]) -> str:
     return "\n".join([prelude(), *(function.text for function in dict.fromkeys(functions))])
 
 
-def accumulator_type(kernel: Kernel) -> str:
-    return "int64" if kernel.compute == "int64" else "float64"
-
-
 def emit(variant: Variant) -> Function:
     kernel = variant.kernel
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, True)
@@ -154,7 +150,7 @@ class _Emitter:
         }
 
     def _total(self, name: str, kind: str, value: Node) -> _Total:
-        return _Total(name, kind, accumulator_type(self.kernel) if kind == "sum" else self.kernel.compute, value)
+        return _Total(name, kind, self.kernel.accumulator if kind == "sum" else self.kernel.compute, value)
 
     def _finished(self, number: int, total: _Total) -> str:
         divided = " / p.divisor" if (total.kind, total.dtype) == ("sum", "float64") else ""

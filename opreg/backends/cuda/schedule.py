@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opreg import dtypes
-from opreg.backends.cuda.emit import Layout, Variant, accumulator_type
+from opreg.backends.cuda.emit import Layout, Variant
 from opreg.backends.kernel import BROADCAST, CONTIGUOUS, Access, Kernel, Launch, Read, Write, inner_mode
 from opreg.formula.nodes import node
 
@@ -97,7 +97,7 @@ class _Scheduler:
                 number = len(kernel.reads) + index
                 finishes.append((_finish(launch, number, self.scratch_words, splits), operands[number]))
                 accesses[number] = Access(self.scratch_words, tuple(step * splits for step in accesses[number].strides))
-                writes[index] = write._replace(dtype=accumulator_type(kernel), inner=inner_mode(accesses[number]))
+                writes[index] = write._replace(dtype=kernel.accumulator, inner=inner_mode(accesses[number]))
                 operands[number], split_strides[number] = SCRATCH, 1
                 self.scratch_words += launch.extent(number) * splits
         if finishes:
@@ -111,7 +111,7 @@ class _Scheduler:
 
 def _finish(launch: Launch, number: int, offset: int, splits: int) -> Launch:
     """The reduction of a matrix of partial results, which has a row for each output."""
-    write, wide = launch.kernel.writes[number - len(launch.kernel.reads)], accumulator_type(launch.kernel)
+    write, wide = launch.kernel.writes[number - len(launch.kernel.reads)], launch.kernel.accumulator
     result = Write(write.dtype, BROADCAST, node("load", value=0), write.reduce)
     accesses = Access(offset, (splits, 1)), Access(launch.accesses[number].offset, (1, 0))
     kernel = Kernel(wide, (Read(wide, CONTIGUOUS),), (result,), 0)

@@ -10,7 +10,7 @@ from onnx import defs
 from opreg import dtypes
 from opreg.onnx.exporter.formulas import align, aligned_shapes, row_axis
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
-from opreg.schema.layouts import as_matrix, normalize_axis
+from opreg.schema.layouts import as_matrix, channel_axis
 
 # For each operator that takes its inputs as they are: ONNX's attributes, from the arguments that give them.
 _ATTRIBUTES: dict[str, dict[str, str]] = {
@@ -76,10 +76,6 @@ def along_rows(g: Writer, op: Op, x: Value) -> Value | None:
     return g.reshape(replace(rows, name=g.add(op.type, rows, axis=-1)), x.trials, like=x)
 
 
-def _channel_axis(op: Op, x: Value) -> int:
-    return 0 if x.ndim == op["axis"] == 1 else normalize_axis(op["axis"], x.ndim)
-
-
 @exports("Glu")
 def glu(g: Writer, op: Op, x: Value) -> Value:
     wide = g.cast(x, dtypes.compute_type(x.dtype))
@@ -90,11 +86,11 @@ def glu(g: Writer, op: Op, x: Value) -> Value:
 
 @exports("CRelu")
 def crelu(g: Writer, op: Op, x: Value) -> str:
-    return g.add("Relu", g.add("Concat", x, g.add("Neg", x), axis=_channel_axis(op, x)))
+    return g.add("Relu", g.add("Concat", x, g.add("Neg", x), axis=channel_axis(op["axis"], x.ndim)))
 
 
 @exports("Maxout")
 def maxout(g: Writer, op: Op, x: Value) -> str:
-    axis, size = _channel_axis(op, x), op["pool_size"]
+    axis, size = channel_axis(op["axis"], x.ndim), op["pool_size"]
     pools = g.reshape(x, lambda shape: (*shape[:axis], shape[axis] // size, size, *shape[axis + 1 :]))
     return g.extreme("ReduceMax", pools, [axis + 1], keepdims=False)

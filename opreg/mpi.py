@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-import threading
 import time
 import zlib
 from contextlib import suppress
@@ -15,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from opreg.errors import OpregError, import_extra
+from opreg.forking import new_lock
 
 _EXITING = -1
 _OUTPUT_SECONDS = 0.5  # mpiexec drops the output that it has not passed on when a job is aborted.
 _MAX_MESSAGE_ELEMENTS = 1 << 27  # MPI counts in int32.
 
-_lock = threading.RLock()
+_lock = new_lock()
 _job: Job | None = None
 
 

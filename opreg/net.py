@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -11,20 +10,21 @@ import numpy as np
 
 from opreg import display, registry, scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
+from opreg.forking import new_lock, paused_collection
 from opreg.gradients.backward import backward_pass
 from opreg.inspection.help import help_text
 from opreg.ops.python import token_for
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
+from opreg.proto.strings import checked_name, damaged_field
 from opreg.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
 from opreg.references import Name as BlobName
-from opreg.runtime.net import paused_collection
 from opreg.runtime.operations import Origins, locate
 from opreg.schema.model import OpSchema
 from opreg.stubs.net import OperatorMethods
 
 _net_names: dict[str, int] = {}
-_naming = threading.Lock()
+_naming = new_lock()
 
 
 def _unique_net_name(base: str) -> str:
@@ -46,11 +46,13 @@ class Net(OperatorMethods):
     def __init__(self, name_or_proto: str | NetDef) -> None:
         self._net = NetDef()
         if isinstance(name_or_proto, NetDef):
+            if field := damaged_field(name_or_proto):
+                raise OpregError(f"the NetDef is damaged: {field} is not UTF-8 text")
             self._net.CopyFrom(name_or_proto)
         elif not isinstance(name_or_proto, str):
             raise OpregError(f"a Net is made from a name or a NetDef, found {type(name_or_proto).__name__}")
         base = name_or_proto if isinstance(name_or_proto, str) else self._net.name
-        self._net.name = _unique_net_name(base or "net")
+        self._net.name = _unique_net_name(checked_name(base) or "net")
         self._origins: dict[int, tuple[str, str, int]] = {}
         self._defined: set[str] = set()
         self._indexed = 0, 0  # how many operators and external inputs `_defined` covers
@@ -101,7 +103,7 @@ class Net(OperatorMethods):
         return [BlobReference(name, self) for name in self._net.external_output]
 
     def AddExternalInput(self, *blobs: BlobName) -> Any:
-        names = [blob_name(blob) for blob in blobs]
+        names = [checked_name(blob_name(blob)) for blob in blobs]
         self._net.external_input.extend(name for name in dict.fromkeys(names) if name not in self._net.external_input)
         references = [BlobReference(name, self) for name in names]
         return references[0] if len(references) == 1 else references

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from opreg.backends import CPU
 from opreg.errors import OpregError, SchemaError, suggest
+from opreg.forking import new_lock
 from opreg.plugins import load_plugins
 from opreg.program.tensor import Tensor
 from opreg.schema.builtin import builtin_names, builtin_schema
@@ -39,6 +39,8 @@ class Blobs(Protocol):
 
     def names(self) -> list[str]: ...
 
+    def has(self, name: str) -> bool: ...
+
     def read(self, name: str) -> Any:
         """The blob's own array, on whichever device it lies; or bytes, or an array of bytes."""
 
@@ -64,7 +66,7 @@ INFERENCE = "shape inference"
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_lock = threading.RLock()
+_lock = new_lock(delays_fork=True)  # A plug-in may be half imported.
 _schemas: dict[str, OpSchema] = {}
 _implementations: dict[tuple[str, str, str], Lowering | Direct] = {}
 _makers: dict[str, Callable[..., Any]] = {}

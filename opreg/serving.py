@@ -42,6 +42,7 @@ class Predictor:
         self._outputs = list(net.external_output) or final_outputs(versions)
         self._declared = list(dict.fromkeys([*net.external_input, *versions.external]))
         self._space = space = Workspace()
+        self._set_aside: dict[str, tuple[Any, Any]] = {}
         kept = [name for name in self._outputs if name in versions.names or name not in self._declared]
         self._runner = space.create_net(net, origins, kept, input_blobs=self._declared)
         init, init_origins = definition_of(init_net, "init_net")
@@ -85,10 +86,20 @@ class Predictor:
             fed = self._named(inputs)
             # A stand-in that was once replaced must be given every time, or a run would see the last one's data.
             self._required.update(name for name in self._inputs if name in fed)
+            self._keep_defaults(fed)
             for name, value in fed.items():
                 self._space.feed(name, value, self._devices.get(name, CPU))
             (self._runner.shortcut or self._runner.run)()
             return [self._space.fetch(name) for name in self._outputs]
+
+    def _keep_defaults(self, fed: Mapping[str, Any]) -> None:
+        """What the init net gave is set aside while runs give their own, and comes back for a run that does not."""
+        blobs = self._space.blobs
+        for name in self._set_aside.keys() - fed.keys():
+            blobs[name].set(*self._set_aside.pop(name))
+        for name in fed.keys() - self._set_aside.keys() - self._required:
+            self._set_aside[name] = blobs[name].value, blobs[name].spec
+            blobs[name].set(None, None)
 
     def _named(self, inputs: Mapping[Name, Any] | Sequence[Any]) -> dict[str, Any]:
         if isinstance(inputs, Mapping):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from operator import index
 from typing import Any
+from weakref import WeakKeyDictionary, ref
 
 from opreg import dtypes, registry, scopes
 from opreg.backends import CPU
@@ -18,7 +19,7 @@ from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.references import Name, Names, as_list, blob_name, origin_of
 from opreg.runtime.arrays import to_host
 from opreg.runtime.inference import Cost, Inference
-from opreg.runtime.net import tensor_spec
+from opreg.runtime.net import NetRunner, tensor_spec
 from opreg.runtime.operations import Operations
 from opreg.schema import model
 from opreg.serving import Predictor
@@ -66,6 +67,8 @@ __all__ = [
     "blobs",
 ]
 
+_sources: WeakKeyDictionary[NetRunner, Callable[[], Net | None]] = WeakKeyDictionary()
+
 
 def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, copy: bool = True) -> bool:
     """Store a copy of an array, on the device in scope. With `copy=False` a dense, writable array is shared."""
@@ -78,7 +81,18 @@ def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, co
 
 def FetchBlob(name: Name, copy: bool = True) -> Any:
     """A NumPy copy of a blob. With `copy=False`, its own memory and device; later runs and feeds change it."""
-    return current().fetch(name if type(name) is str else blob_name(name), copy)
+    space, name = current(), name if type(name) is str else blob_name(name)
+    try:
+        return space.fetch(name, copy)
+    except OpregError:
+        for runner in list(space.nets.values()):
+            source = _sources.get(runner, lambda: None)()
+            if source and name not in runner.versions.writers and any(name in op.output for op in source.Proto().op):
+                raise OpregError(
+                    f"the blob {name!r} is written by an operator that was added to net {runner.ops.name!r} after "
+                    "CreateNet, which takes a snapshot; call CreateNet(net, overwrite=True) and run it again"
+                ) from None
+        raise
 
 
 def FetchBlobs(names: Iterable[Name]) -> list[Any]:
@@ -165,7 +179,10 @@ def CreateNet(net: NetLike, overwrite: bool = False, input_blobs: Names = None, 
     With `keep`, only those blobs, the external outputs and the inputs that the net updates are stored.
     """
     kept = None if keep is None else [blob_name(name) for name in as_list(keep)]
-    current().create_net(*definition_of(net), kept, overwrite, [blob_name(name) for name in as_list(input_blobs)])
+    inputs = [blob_name(name) for name in as_list(input_blobs)]
+    runner = current().create_net(*definition_of(net), kept, overwrite, inputs)
+    if isinstance(net, Net):
+        _sources[runner] = ref(net)
     return True
 
 

@@ -35,9 +35,11 @@ def Workspaces() -> list[str]:
 
 
 def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
+    if not isinstance(name, str):
+        raise OpregError(f"a workspace is named by a string, found {type(name).__name__}")
     if name not in spaces:
         if not create_if_missing:
-            raise OpregError(f"there is no workspace {name!r}; pass True to create it.{suggest(str(name), spaces)}")
+            raise OpregError(f"there is no workspace {name!r}; pass True to create it.{suggest(name, spaces)}")
         spaces.setdefault(name, Workspace())
     if threading.current_thread() is threading.main_thread():
         vars(chosen).clear()
@@ -49,12 +51,14 @@ def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
 @contextmanager
 def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
     """Switch to a workspace, creating it if need be, and back again."""
-    outer = chosen.name
+    outer, follows_main = chosen.name, "name" not in vars(chosen)
     SwitchWorkspace(workspace_name, True)
     try:
         yield
     finally:
         SwitchWorkspace(outer)
+        if follows_main:
+            vars(chosen).clear()
 
 
 def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
@@ -63,21 +67,13 @@ def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
     if root_folder is not None:
         try:
             os.makedirs(root_folder, exist_ok=True)
-        except OSError as error:
-            raise OpregError(f"cannot use {os.fspath(root_folder)} as the root folder: {error.strerror}") from None
-        space.root_folder = os.fspath(root_folder)
+        except (OSError, TypeError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            raise OpregError(f"cannot use {str(root_folder)!r} as the root folder: {cause}") from None
+        space.root_folder = os.fsdecode(root_folder)
     space.close()
     return True
 
 
 def RootFolder() -> str:
     return current().root_folder
-
-
-def _renew_locks() -> None:
-    for space in spaces.values():
-        space.lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):  # The thread that held a lock does not exist in the child.
-    os.register_at_fork(after_in_child=_renew_locks)

@@ -8,23 +8,19 @@ Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis b
 
 from __future__ import annotations
 
-import os
 import struct
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
+
+from opreg.forking import new_lock
 
 FUNCTIONS = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "ndtr", "sin", "cos", "sqrt", "floor")
 CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
 
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
-_interning = threading.RLock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a thread that it does not have.
-    os.register_at_fork(
-        before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
-    )
+_interning = new_lock()
 
 
 class Node:
@@ -99,17 +95,20 @@ Term = Node | float
 def node(op: str, *args: Term, value: Any = None) -> Node:
     operands = tuple([arg if isinstance(arg, Node) else const(arg) for arg in args])
     # 0.0 == -0.0 and nan != nan, so constants are interned by their bits.
-    key = (op, operands, struct.pack("<d", value) if op == "const" else value)
+    key = (op, operands, struct.pack("<d", value) if type(value) is float else value)
     with _interning:
         found = _interned.get(key)
         if found is None:
-            found = _interned[key] = Node()
+            found = Node()
             found.op, found.args, found.value = op, operands, value
+            _interned[key] = found
     return found
 
 
 def const(value: float) -> Node:
-    return node("const", value=float(value))
+    """A whole number that int64 holds and float64 does not stays an int."""
+    is_exact = isinstance(value, int) and -(2**63) <= value < 2**63 and float(value) != value
+    return node("const", value=value if is_exact else float(value))
 
 
 def var(name: str) -> Node:

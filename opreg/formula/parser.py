@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from opreg.errors import SchemaError, suggest
+from opreg.forking import new_lock
 from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var
 
 MAX_CHARACTERS = 20_000
@@ -57,6 +58,7 @@ _SPELLINGS = {
     "tan": "sin(X) / cos(X)",
     "erfc": "2 * ndtr(-sqrt(2) * X)",
 }
+_silencing = new_lock(delays_fork=True)  # The filters of warnings belong to the whole process.
 _CONTINUING = "to continue an expression on the next line, put parentheses around it"
 
 
@@ -127,7 +129,7 @@ def _statements(text: str) -> list[ast.stmt]:
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"the formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
     try:
-        with warnings.catch_warnings():
+        with _silencing, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(_unindented(text))
     except SyntaxError as error:

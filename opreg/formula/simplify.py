@@ -32,7 +32,7 @@ def _simpler(current: Node) -> Node | None:
     if op in ("neg", "abs") and args[0].op == "neg":
         return args[0].args[0] if op == "neg" else abs(args[0].args[0])
     if op == "pow" and args[1].op == "const":
-        return _constant_power(args[0], args[1].value)
+        return _constant_power(args[0], float(args[1].value))
     return None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from opreg import workspace
 from opreg.errors import OpregError, suggest
+from opreg.forking import new_lock
 from opreg.lru import LruCache
 from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
@@ -109,7 +109,7 @@ class PreparedModel(BackendRep):
     def __init__(self, source: Source, device: DeviceOption) -> None:
         self._source, self._device = source, device
         self._results = namedtupledict("Outputs", source.outputs)
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._special: LruCache[_Loaded] = LruCache(_KEPT_CONVERSIONS)
         self._general: _Loaded | None = None
         self._deciding: list[str] = []  # The inputs whose values the conversion needs.

@@ -14,6 +14,7 @@ from opreg.errors import OpregError
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
 from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
+from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.program.builder import Builder
 from opreg.program.tensor import Spec, Tensor
 from opreg.registry import Signature
@@ -106,7 +107,12 @@ def specialised_values(
     compute = dtypes.compute_type(dtype)
     known = numeric_leaves({"largest": _LARGEST[compute], **constants, **op.args})
     known = {leaf: value for leaf, value in known.items() if leaf not in views}
+    assert form.root.formula is not None
+    # A gradient that reads Y's sign bit requires `alpha >= 0`, and counts on such a zero being +0.0.
+    known |= {leaf: known[leaf] + 0 for leaf in walk([form.root.formula.requires.test]) if leaf in known}
     values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else None)
+    if compute == "int64":
+        values, known = with_exact_arguments(values, known, dtype)
     values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
     divisor = 1.0
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
@@ -117,6 +123,8 @@ def specialised_values(
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
             values[index] = propagate_nan(value, sources[0]) if sources else value
     values, scalars = hoist_scalars(simplify(_with_plain_powers(values, known)), known)
+    if compute == "int64":
+        check_numbers(scalars, dtype)
     return values, scalars, divisor
 
 
@@ -126,7 +134,7 @@ def _specialised(
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
     values, scalars, divisor = specialised_values(op, form, views, layout.constants, dtype, is_mean)
     if dtype not in dtypes.FLOATS:
-        scalars = _check_integer_formula(b, values, scalars, views, dtype)
+        _check_integer_formula(b, values, views, dtype)
     leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
     used = set(walk(values))
     return substitute(values, leaves | {leaf: b.load(view) for leaf, view in views.items() if leaf in used}), divisor
@@ -157,21 +165,13 @@ def _scalar(b: Builder, value: float) -> Node:
     return b.scalar(value) if value == value else b.scalar(math.inf) * const(0)
 
 
-def _check_integer_formula(
-    b: Builder, values: Sequence[Node], scalars: Sequence[float], views: dict[Node, Tensor], dtype: str
-) -> list[float]:
-    """Gives the scalars, held to the range of the type."""
+def _check_integer_formula(b: Builder, values: Sequence[Node], views: dict[Node, Tensor], dtype: str) -> None:
     for found in walk(values):
         fractional = found.op == "const" and not found.value.is_integer()
         if fractional or found.op in (*FUNCTIONS, "pow", "fma") or (found.op == "div" and found.args[1] not in views):
             raise OpregError(f"this formula needs floating-point data, found {dtype}")
         if found.op == "div":
             b.check(_refuse_zero, views[found.args[1]])
-    for value in scalars:
-        if math.isnan(value) or (math.isfinite(value) and value != int(value)):
-            raise OpregError(f"on {dtype} data the arguments must be whole numbers, found {value}")
-    low, high = dtypes.integer_range(dtype)
-    return [max(low, min(high, value)) for value in scalars]
 
 
 def _refuse_zero(divisor: np.ndarray[Any, Any]) -> None:

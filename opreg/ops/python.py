@@ -115,7 +115,7 @@ class _Workspace(Mapping[str, _Handle]):
         return self.handles.setdefault(str(name), _Handle(self._blobs, str(name), self._device))
 
     def __getitem__(self, name: object) -> _Handle:
-        if str(name) not in list(self):
+        if str(name) not in self.handles and not self._blobs.has(str(name)):
             raise KeyError(name)
         return self.create_blob(name)
 
@@ -123,7 +123,7 @@ class _Workspace(Mapping[str, _Handle]):
         return iter(dict.fromkeys([*self._blobs.names(), *self.handles]))
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len({*self._blobs.names(), *self.handles})
 
 
 def _run(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Blobs) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import reprlib
 from typing import Any
 
@@ -14,6 +15,7 @@ from opreg.errors import OpregError
 from opreg.program.tensor import Spec, checked_shape
 
 _DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory
+_DLPACK_TYPE_OFFSET, _DLPACK_UINT, _DLPACK_BFLOAT = 20, 1, 4
 
 
 def as_array(value: Any) -> Array:
@@ -41,8 +43,25 @@ def as_array(value: Any) -> Array:
 def _from_host_dlpack(value: Any) -> Array:
     try:
         return np.from_dlpack(value)
-    except (BufferError, RuntimeError):  # NumPy's DLPack lacks bfloat16, which a producer may export by itself.
-        return np.asarray(value)
+    except (BufferError, RuntimeError):
+        bits = _Bfloat16AsBits(value)
+        return np.from_dlpack(bits).view(dtypes.numpy_dtype("bfloat16")) if bits.applies else np.asarray(value)
+
+
+class _Bfloat16AsBits:
+    """NumPy's DLPack lacks bfloat16, so this relabels such a tensor as uint16."""
+
+    def __init__(self, producer: Any) -> None:
+        self._capsule, self.__dlpack_device__ = producer.__dlpack__(), producer.__dlpack_device__
+        unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(self._capsule, b"dltensor")
+        code_and_bits = (ctypes.c_uint8 * 2).from_address(tensor + _DLPACK_TYPE_OFFSET)
+        self.applies = tuple(code_and_bits) == (_DLPACK_BFLOAT, 16)
+        if self.applies:
+            code_and_bits[0] = _DLPACK_UINT
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
 
 
 def spec_of(array: Array) -> Spec:
@@ -80,5 +99,11 @@ def as_text(array: Array) -> Array | None:
     items = array.ravel().tolist()
     if not all(isinstance(item, str | bytes) for item in items):
         raise OpregError(f"cannot read {reprlib.repr(array.tolist())} as an array of numbers or of strings")
-    encoded = [item.encode() if isinstance(item, str) else item for item in items]
-    return np.array(encoded, dtype=object).reshape(array.shape)
+    return np.array(list(map(as_bytes, items)), dtype=object).reshape(array.shape)
+
+
+def as_bytes(text: str | bytes) -> bytes:
+    try:
+        return text.encode() if isinstance(text, str) else bytes(text)
+    except UnicodeEncodeError:
+        raise OpregError(f"{reprlib.repr(text)} holds a lone surrogate, which is not text; pass bytes") from None

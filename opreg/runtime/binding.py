@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from weakref import WeakMethod
 
-import numpy as np
-
 from opreg.backends import backend_for
 from opreg.backends.base import Array, Call
 from opreg.errors import OpregError
-from opreg.runtime.arrays import copy_to
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.operations import Operations
 from opreg.runtime.plan import Plan
@@ -39,17 +36,6 @@ class Binding:
         for slot, spec in enumerate(storage.slots):
             if arrays[slot] is None:
                 arrays[slot] = backend_for(spec.device).empty(spec.shape, spec.dtype)
-        # An array fed without a copy may overlap another; kernels count on that not being so where one is written.
-        written = set(storage.outputs.values())
-        for name, slot in storage.inputs.items():
-            if not blobs[name].borrowed:
-                continue
-            others = [*written]
-            if slot in written:
-                others += [other for each, other in storage.inputs.items() if not blobs[each].borrowed]
-            if any(other != slot and _may_overlap(arrays[slot], arrays[other]) for other in others):
-                arrays[slot] = copy_to(arrays[slot], storage.slots[slot].device)
-                blobs[name].set(arrays[slot], storage.slots[slot])
         return arrays
 
     def first_run(self) -> None:
@@ -97,9 +83,3 @@ class Binding:
                 self._install(name, slot)
             elif storage.first_write[slot] < batch.stop and blob and blob.value is self.arrays[slot] and not is_state:
                 blob.clear("was left unfinished by a run that failed or was interrupted")
-
-
-def _may_overlap(a: Array, b: Array) -> bool:
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
-    return a.data.ptr < b.data.ptr + b.nbytes and b.data.ptr < a.data.ptr + a.nbytes

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any, Protocol
-from weakref import ref
+from weakref import WeakSet
 
 import numpy as np
 
 from opreg.backends import CPU, backend_for
 from opreg.errors import OpregError, suggest
+from opreg.forking import new_lock
 from opreg.program.tensor import Spec
-from opreg.runtime.arrays import as_array, as_text, copy_to, is_dense, spec_of, to_host
+from opreg.runtime.arrays import as_array, as_bytes, as_text, copy_to, is_dense, spec_of, to_host
 
 NEVER_WRITTEN = "exists but has never been written"
 
@@ -33,14 +33,13 @@ class Blob:
         self.spec: Spec | None = None
         self.borrowed = False  # The array is the user's, so only a net that updates the blob may write to it.
         self.absence = NEVER_WRITTEN
-        self.dependents: list[ref[Dependent]] = []
+        self.dependents: WeakSet[Dependent] | None = None
 
     def set(self, value: Any, spec: Spec | None, borrowed: bool = False) -> None:
         if value is not self.value and self.dependents:
-            for reference in self.dependents:
-                if dependent := reference():
-                    dependent.release()
-            self.dependents = []  # Only now: after a Ctrl-C, a net that has not been told must still be listed.
+            for dependent in list(self.dependents):
+                dependent.release()
+            self.dependents = None  # Only now: after a Ctrl-C, a net that has not been told must still be listed.
         self.value, self.spec, self.borrowed = value, spec, borrowed
 
     def clear(self, absence: str) -> None:
@@ -48,9 +47,9 @@ class Blob:
         self.absence = absence
 
     def watch(self, dependent: Dependent) -> None:
-        if self.dependents:
-            self.dependents = [reference for reference in self.dependents if reference()]
-        self.dependents.append(ref(dependent))
+        if self.dependents is None:
+            self.dependents = WeakSet()
+        self.dependents.add(dependent)
 
 
 class BlobStore:
@@ -58,10 +57,14 @@ class BlobStore:
         self.root_folder = root_folder
         self.blobs: dict[str, Blob] = {}
         # Held while a net runs, so that no other thread frees an array under a kernel.
-        self.lock = threading.RLock()
+        self.lock = new_lock()
+        self.loans = 0  # how many arrays have been fed without a copy
 
     def names(self) -> list[str]:
         return list(self.blobs)
+
+    def has(self, name: str) -> bool:
+        return name in self.blobs
 
     def create(self, name: str) -> Blob:
         return self.blobs.get(name) or self.blobs.setdefault(name, Blob())
@@ -99,7 +102,7 @@ class BlobStore:
 
     def _feed(self, name: str, value: Any, device: int, copy: bool) -> None:
         if isinstance(value, str | bytes):
-            return self.create(name).set(value.encode() if isinstance(value, str) else bytes(value), None)
+            return self.create(name).set(as_bytes(value), None)
         array = as_array(value)
         if array.dtype.kind in "US" and isinstance(value, list | tuple):
             array = np.array(value, object)  # NumPy's strings lose trailing zero bytes, and turn numbers into text.
@@ -107,6 +110,7 @@ class BlobStore:
             return self.create(name).set(text, None)
         spec = spec_of(array)
         if not copy and spec.device == device and is_dense(array) and (device != CPU or array.flags.writeable):
+            self.loans += 1
             # A view of our own, so that the user's reshaping theirs in place changes nothing here.
             return self.create(name).set(array.view() if device == CPU else array, spec, borrowed=True)
         spec, blob = spec._replace(device=device), self.blobs.get(name)

@@ -56,7 +56,8 @@ def run_operator(
             arrays.append(array)
             parts += array.shape, array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
-            parts += name, value, type(value)  # 2 == 2.0, but only one of them is a valid axis.
+            # 2 == 2.0, but only one of them is a valid axis; and 0.0 == -0.0.
+            parts += name, value, type(value), repr(value) if type(value) is not float or not value else None
         key = tuple(parts)
         try:
             found = _plans.cache.get(key)

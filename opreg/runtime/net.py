@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import weakref
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from opreg.backends import backend_for
 from opreg.backends.base import Call
 from opreg.backends.kernel import Launch
 from opreg.errors import OpregError, suggest
+from opreg.forking import paused_collection
 from opreg.lru import cached_property
 from opreg.program.tensor import Spec
 from opreg.registry import Direct
@@ -22,6 +21,7 @@ from opreg.runtime.arrays import to_host
 from opreg.runtime.binding import Binding
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.operations import Operations
+from opreg.runtime.overlaps import separate
 from opreg.runtime.plan import Plan
 from opreg.runtime.program import Program, build_program
 from opreg.runtime.tracing import implementation_of
@@ -31,18 +31,6 @@ _PLANS_PER_SEGMENT = 8
 # A created net is meant to be run many times, so it may spend this many seconds on fused kernels before they pay.
 _CREATED_NET_BUDGET = 0.3
 _MAX_IDLE_SCRATCH_BYTES = 1 << 20
-
-
-@contextmanager
-def paused_collection() -> Iterator[None]:
-    """Long nets make many objects and no cycles; collecting meanwhile would make the time grow faster than the net."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def tensor_spec(store: BlobStore, name: str) -> Spec:
@@ -63,6 +51,7 @@ class NetRunner:
         self._segments: dict[int, _Segment] = {}
         self.compile_budget = _CREATED_NET_BUDGET if created else 0.0
         self.shortcut: Call | None = None
+        self._loans_seen = 0
         self.direct: dict[int, Direct] = {}
         found: dict[Any, Any] = {}
         for index, (signature, _, _) in enumerate(ops):
@@ -110,6 +99,9 @@ class NetRunner:
         if self.direct:
             self.check_inputs(written=True)
         self.start_counters()
+        if self._loans_seen != self.store.loans:
+            separate(self.store, self.versions.external, self.versions.writers)
+            self._loans_seen = self.store.loans
         start = 0
         while start < len(self.ops):
             start = self.run_part(start)

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable
 
 from opreg import registry
 from opreg.errors import OpregError, suggest
+from opreg.forking import paused_collection
 from opreg.lru import LruCache
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.runtime.blobs import BlobStore
-from opreg.runtime.net import NetRunner, paused_collection
+from opreg.runtime.net import NetRunner
 from opreg.runtime.operations import Operations, Origins
 
 # Larger definitions hold weights, which a cache would keep alive.

@@ -81,8 +81,7 @@ def _convert(kind: str, value: Any) -> Any:
     if isinstance(value, Integral) and kind == "float" and abs(int(value)) < 2**1023:
         return float(value)
     if isinstance(value, Real) and not isinstance(value, Integral):
-        # Adding 0.0 turns -0.0 into 0.0: gradients that read a sign bit count on a slope of +0.
-        return float(value) if kind == "number" else value + 0.0 if kind == "float" and not math.isnan(value) else None
+        return float(value) if kind == "number" or (kind == "float" and not math.isnan(value)) else None
     return None
 
 

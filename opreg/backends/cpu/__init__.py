@@ -6,8 +6,6 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
-import numpy as np
-
 from opreg import dtypes
 from opreg.backends.base import Array, Binder, Call, Placed
 from opreg.backends.cpu.emit import finish_source, kernel_source
@@ -95,11 +93,9 @@ class _Tape:
     def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int, word: int) -> None:
         """Add the step that completes a reduction. The kernel finds its partial results through `word`."""
         write, accumulator = launch.kernel.writes[index - len(launch.kernel.reads)], launch.kernel.accumulator
-        lowest, highest = (-(2**63), 2**63 - 1) if accumulator == "int64" else (-np.inf, np.inf)
-        start = {"sum": 0, "max": lowest, "min": highest}[write.reduce]
         first, count = len(self._words), plan.chunks * launch.extent(index)
         self._words += [0, 0, launch.extent(index), plan.chunks, pack_scalar(launch.divisor, "float64")]
-        allocate = partial(_filled, count, start, accumulator)
+        allocate = partial(CpuBackend().empty, (count,), accumulator)
         if count > _MAX_OWNED_PARTIALS:
             self._large_partials.append((allocate, (word, first)))
         else:
@@ -124,9 +120,3 @@ class _Tape:
             self._params[words[0]] = self._params[words[1]] = address(partials)
         vars(call)["owns"] = self._call, held
         return call
-
-
-def _filled(count: int, value: float, dtype: str) -> Array:
-    array = CpuBackend().empty((count,), dtype)
-    array.fill(value)
-    return array

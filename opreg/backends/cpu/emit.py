@@ -42,7 +42,7 @@ def kernel_source(
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
-    """Combines and resets the partial results, in order. Its words: partials, result, size, chunks, divisor."""
+    """Combines the partial results, in order. Its words: partials, result, size, chunks, divisor."""
     f = Function("kernel")
     partials, result = Line(f, target, f.param(0, "ptr"), accumulator, None), f.param(1, "ptr")
     size, chunks, divisor = f.param(2), f.param(3), f.splat(f.param(4, "double"), 1)
@@ -51,7 +51,6 @@ def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> 
         with f.loop(i64(0), chunks, 1, [start]) as chunk:
             index = f.op("add", f.op("mul", chunk.index, size), each.index)
             chunk.next = [combine(f, reduce, chunk.values[0], partials.load(index, 1))]
-            partials.store(index, start)
         total = (
             f.op("fdiv", chunk.values[0], divisor) if (accumulator, reduce) == ("float64", "sum") else chunk.values[0]
         )
@@ -83,6 +82,9 @@ class _Emitter:
         for index in range(kernel.scalars):
             scalar = f.param(words[-1] + index, self.arithmetic.element)
             self.fixed |= {n: f.splat(scalar, self.lanes) for n in kernel.nodes if (n.op, n.value) == ("scalar", index)}
+        for write, word in zip(kernel.writes, words[len(kernel.reads) :]):
+            if write.reduce:
+                self._clear_partials(write.reduce, self._plane_start(word, [chunk]), f.param(word + 1))
         first = f.op("mul", chunk, per_chunk)
         last = f.intrinsic("smin", "i64", f.op("add", first, per_chunk), total)
         with f.loop(first, last, None) as plane:
@@ -105,6 +107,12 @@ class _Emitter:
         if self.streaming:
             self._fence()
         return f.text()
+
+    def _clear_partials(self, reduce: str, start: Value, size: Value) -> None:
+        """Each run starts them afresh, since the last may have been cut short by a fork."""
+        dtype = self.kernel.accumulator
+        with self.f.loop(i64(0), self.f.op("lshr", size, 3), 1) as each:
+            Line(self.f, self.target, start, dtype, None).store(each.index, identity(reduce, STORAGE[dtype], 1))
 
     def _fence(self) -> None:
         if self.target.is_x86:  # Streaming stores are not ordered by the locked instruction that a plain fence becomes.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
-import threading
 from functools import cache
 from typing import Any
 
@@ -13,12 +12,16 @@ import llvmlite.binding as llvm
 
 from opreg.backends.cpu.target import Target
 from opreg.backends.disk_cache import cached
+from opreg.forking import new_lock
 
-_lock = threading.RLock()
+_lock = new_lock(delays_fork=True)
 _library_numbers = itertools.count()
-
-if hasattr(os, "register_at_fork"):  # A child must not inherit the lock from a thread that it does not have.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# LLVM's older linker maps code and constants apart, and aborts if a process's arrays push them 2 GB from each other.
+# JITLink keeps them together. Windows lacks it, so there the code reaches any distance.
+_HAS_JITLINK = os.name != "nt"
+_MACHINE_OPTIONS = {"opt": 2, "jit": True} | (
+    {"reloc": "pic", "codemodel": "small"} if _HAS_JITLINK else {"codemodel": "jitdefault"}
+)
 
 
 class Code:
@@ -26,7 +29,7 @@ class Code:
 
     def __init__(self, source: str, target: Target, exports: tuple[str, ...], imports: dict[str, int]) -> None:
         with _lock:
-            key = f"{llvm.llvm_version_info} {target}\n{source}"
+            key = f"{llvm.llvm_version_info} {target} {_MACHINE_OPTIONS}\n{source}"
             builder = llvm.JITLibraryBuilder().add_object_img(cached(key, lambda: compile_object(source, target)))
             builder.add_current_process()
             for name in exports:
@@ -38,15 +41,19 @@ class Code:
     def address(self, name: str) -> int:
         return self._library[name]
 
+    def __del__(self, lock: Any = _lock) -> None:
+        with lock:  # Unloading takes LLVM's own locks, which a fork must not find held.
+            vars(self).clear()
+
 
 def compile_object(source: str, target: Target) -> bytes:
-    with _lock, _module(source, target) as module:
-        return _machine(target).emit_object(module)
+    with _lock:
+        return _machine(target).emit_object(_module(source, target))
 
 
 def assembly(source: str, target: Target) -> str:
-    with _lock, _module(source, target) as module:
-        return _machine(target).emit_assembly(module)
+    with _lock:
+        return _machine(target).emit_assembly(_module(source, target))
 
 
 def keep_forever(thing: object) -> None:
@@ -66,7 +73,7 @@ def _module(source: str, target: Target) -> Any:
 def _machine(target: Target) -> Any:
     _initialise()
     kind = llvm.Target.from_triple(target.triple)
-    return kind.create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="small", jit=True)
+    return kind.create_target_machine(target.cpu, target.features, **_MACHINE_OPTIONS)
 
 
 @cache
@@ -78,6 +85,6 @@ def _initialise() -> None:
 @cache
 def _engine() -> Any:
     _initialise()
-    engine = llvm.create_lljit_compiler()
+    engine = llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
     keep_forever(engine)
     return engine

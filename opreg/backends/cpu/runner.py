@@ -17,6 +17,7 @@ from opreg.backends.cpu.jit import Code, keep_forever
 from opreg.backends.cpu.target import host_target
 from opreg.backends.host import address
 from opreg.backends.threads import MAX_THREADS, get_num_threads
+from opreg.forking import in_child, new_lock
 
 # The pool's words; the first says whether it is taken. Those that threads write often have a cache line each.
 _KERNEL, _PARAMS, _SHARES, _HELPERS, _UNFINISHED, _SEATS = 1, 2, 3, 4, 16, 32
@@ -229,13 +230,12 @@ class Runner:
         self.pool_address = address(self._pool)
         self._forget_workers()
         keep_forever(self)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_workers)
+        self._starting = new_lock()
+        in_child(self._forget_workers)
 
     def _forget_workers(self) -> None:
         self._pool[:] = 0
         self._started = self._helpers = 0
-        self._starting = threading.Lock()
 
     def run_threaded(self, tape: ctypes.c_void_p) -> None:
         if (helpers := get_num_threads() - 1) != self._helpers:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from opreg import scopes
@@ -13,6 +14,7 @@ from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
 from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
 from opreg.references import BlobReference, ScopedBlobReference
+from opreg.workspace import InferShapesAndTypes
 
 __all__ = ["add_weight_decay", "build_adagrad", "build_adam", "build_sgd"]
 
@@ -70,6 +72,15 @@ def _clipping_factor(model: ModelHelper, name: str, limit: float) -> BlobReferen
             return net.Cast(factor, "factor", to=TensorProto.FLOAT)
 
 
+def _vectors(model: ModelHelper) -> set[BlobReference]:
+    """The parameters of one axis. Where a shape cannot be known yet, a bias is taken for one."""
+    shapes = {str(param): shape for param, shape in model._shapes.items()}
+    if any(param not in shapes for param in model.params):
+        with suppress(OpregError):  # The init net may load its blobs, or read some that are yet to be fed.
+            shapes = InferShapesAndTypes([model.param_init_net])[0] | shapes
+    return {p for p in model.params if (len(shapes[str(p)]) == 1 if p in shapes else p in model.biases)}
+
+
 class Optimizer:
     """What `build_*` returns. It has added its operators; it tells which blobs they keep."""
 
@@ -125,9 +136,14 @@ class _AdamOptimizer(Optimizer):
 
 
 class _AdagradOptimizer(Optimizer):
+    @cached_property
+    def _undecayed(self) -> set[BlobReference]:
+        return _vectors(self._model) if self._args["weight_decay"] else set()
+
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
+        args = self._args | {"weight_decay": None} if param in self._undecayed else self._args
         state = [param, self._zeros(param, "_squared_sum")]
-        self._model.net.Adagrad([*state, grad, rate], state, **self._args)
+        self._model.net.Adagrad([*state, grad, rate], state, **args)
 
 
 def build_sgd(
@@ -177,7 +193,7 @@ def build_adagrad(
     weight_decay: float | None = None,
     **kwargs: Any,
 ) -> Optimizer:
-    """Adagrad. The other arguments are as for `build_sgd`."""
+    """Adagrad. `weight_decay` spares parameters of one axis. The other arguments are as for `build_sgd`."""
     args = {"epsilon": epsilon, "decay": float(decay), "weight_decay": weight_decay}
     return _AdagradOptimizer(model, -base_learning_rate, max_gradient_norm, {"policy": policy, **kwargs}, **args)
 

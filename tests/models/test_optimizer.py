@@ -118,3 +118,24 @@ def test_the_wrong_order_is_refused():
         optimizer.add_weight_decay(model, 0.1)
     with pytest.raises(OpregError, match="unknown argument 'momentun'"):
         workspace.CreateNet(model.net)
+
+
+@pytest.mark.parametrize("source", ["created", "filled", "fed first", "fed later"])
+def test_adagrad_decays_no_parameter_of_one_axis(source):
+    model, shapes = ModelHelper(), {"matrix": [1, 2], "vector": [2]}
+    for name, shape in shapes.items():
+        if source == "created":
+            model.create_param(name, shape, Initializer("ConstantFill", value=1.0), ParameterTags.WEIGHT)
+            continue
+        model.AddParameter(name, ParameterTags.BIAS if (source, name) == ("fed later", "vector") else None)
+        if source == "filled":
+            model.param_init_net.ConstantFill([], name, shape=shape, value=1.0)
+        elif source == "fed first":
+            workspace.FeedBlob(name, np.ones(shape, "f"))
+    model.AddGradientOperators([model.Scale(param, scale=0.0) for param in model.params])
+    optimizer.build_adagrad(model, 0.1, epsilon=0.5, weight_decay=0.5)
+    for name, shape in shapes.items() if source == "fed later" else ():
+        workspace.FeedBlob(name, np.ones(shape, "f"))
+    matrix, vector = after(model, 1)
+    np.testing.assert_allclose(matrix, [[0.95, 0.95]], rtol=1e-6)
+    assert vector.tolist() == [1, 1]

@@ -86,8 +86,8 @@ def ScopedBlobReference(name: str, net: Any = None) -> BlobReference:
 def blob_name(blob: Any) -> str:
     if isinstance(blob, BlobReference):
         return blob._name
-    if isinstance(blob, str | bytes):
-        return str(blob) if isinstance(blob, str) else blob.decode("utf-8", "replace")
+    if isinstance(blob, str | bytes):  # Escapes keep apart names that differ in bytes that are not UTF-8.
+        return str(blob) if isinstance(blob, str) else blob.decode("utf-8", "backslashreplace")
     raise OpregError(f"a blob is named by a string or a BlobReference, found {type(blob).__name__}")
 
 

@@ -19,8 +19,8 @@ def cache_folder() -> Path | None:
     """`OPREG_CACHE_DIR` (empty turns the cache off), else `opreg` in the user's cache folder."""
     chosen = os.environ.get("OPREG_CACHE_DIR")
     if chosen is not None:
-        return Path(chosen) if chosen else None
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        return Path(os.path.expanduser(chosen)) if chosen else None
+    base = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(base, "opreg") if os.path.isabs(base) else None
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
+from opreg.cli.options import declared_shapes, feed_option, init_option, is_onnx, load_nets, shape_option
+from opreg.errors import OpregError
 from opreg.files import atomic_write
 from opreg.inspection.graph import DIRECTIONS, net_graph, render
 from opreg.inspection.shapes import MissingShapesError, infer_net
@@ -46,7 +47,15 @@ def command(
     suffix = ".dot" if out is None else Path(out).suffix.lower()
     if suffix not in _SUFFIXES:
         raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
-    init_net, definition = load_nets(net, init, shapes, feeds)
+    try:
+        init_net, definition = load_nets(net, init, shapes, feeds)
+    except OpregError as error:
+        if not is_onnx(net) or shapes or feeds:
+            raise
+        from opreg.onnx.importer.definitions import outline
+
+        init_net, definition = None, outline(net)
+        click.echo(f"Drawing the model's own nodes, without shapes: {error}", err=True)
     shapes = declared_shapes(definition) | shapes
     try:
         inferred = infer_net(definition, init_net, shapes, feeds) if init_net or shapes or feeds else None

@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from opreg.errors import OpregError
-from opreg.files import read_bytes
+from opreg.files import read_bytes, reading
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.proto.input_shapes import noted_inputs
@@ -79,13 +79,14 @@ def _read_shapes(context: click.Context, option: click.Parameter, texts: Sequenc
 
 
 def _load(path: str) -> Any:
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise OpregError(f"cannot read {path}: {error.strerror or error}") from None
-    except Exception:  # NumPy lets the errors of zipfile, zlib and tokenize through.
-        raise OpregError(f"{path}: not a .npy or .npz file of plain arrays, or cut off") from None
+    with reading(path) as file:
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        except OSError:
+            raise
+        except Exception:  # NumPy lets the errors of zipfile, zlib and tokenize through.
+            raise OpregError(f"{path}: not a .npy or .npz file of plain arrays, or cut off") from None
 
 
 def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:

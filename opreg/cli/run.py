@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import click
@@ -38,6 +39,8 @@ def command(
     Example:
       opreg run net.pbtxt --feed X=x.npy --fetch Y --out y.npz
     """
+    if out and Path(out).suffix.lower() not in (".npz", ".npy", ""):  # A pipe or a device has no suffix.
+        raise click.BadParameter(f"the name must end in .npz or .npy; found {out!r}", param_hint="--out")
     init_net, net = load_nets(path, init, feeds=feeds)
     space = prepare(init_net, net, feeds, device)
     wanted, known = list(dict.fromkeys(fetch or final_outputs(net))), blob_names(net) | set(space.names())

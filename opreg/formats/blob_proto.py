@@ -13,6 +13,7 @@ from opreg import dtypes
 from opreg.errors import OpregError
 from opreg.program.tensor import checked_shape
 from opreg.proto.caffe2_pb2 import BlobProto, TensorProto
+from opreg.proto.strings import checked_name
 
 Value = np.ndarray[Any, Any] | bytes  # Strings are an object array of bytes.
 
@@ -37,6 +38,7 @@ def chunk_starts(value: Value, chunk_size: int | None) -> range:
 
 def encode(name: str, value: Value, chunk_size: int | None = None) -> Iterator[bytes]:
     """Serialised messages of `chunk_size` elements each; by default one for the whole value."""
+    checked_name(name)
     if isinstance(value, bytes):
         _check_length(name, len(value))
         yield BlobProto(name=name, type=_TEXT, content=value).SerializeToString()

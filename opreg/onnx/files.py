@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from opreg.errors import OpregError
-from opreg.files import atomic_write, read_bytes
+from opreg.files import atomic_write, read_bytes, refuse_lfs_pointer
 from opreg.proto.netfile import MAX_NET_BYTES
 
 Model = Any  # onnx.ModelProto
@@ -47,9 +47,10 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _parse(data: bytes, where: str) -> Model:
+    refuse_lfs_pointer(data, where)
     try:
         model = onnx.ModelProto.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise OpregError(f"{where}: not an ONNX model, or cut off") from None
     # The operator sets follow the graph in a file, so a cut between fields loses them.
     if not model.graph.output or not model.opset_import:
@@ -79,6 +80,7 @@ def _external_data(tensor: Any, folder: Path) -> bytes:
         raise OpregError(f"there is no file {location!r} beside the model")
     try:
         with open(path, "rb") as file:
+            refuse_lfs_pointer(file.peek(), repr(location))
             size, offset = os.fstat(file.fileno()).st_size, int(numbers[0])
             length = int(numbers[1]) if "length" in fields else max(size - offset, 0)
             if offset + length > size:

@@ -12,7 +12,8 @@ from typing import Any
 
 from opreg.backends import CPU, backend_for, device_of
 from opreg.errors import OpregError, suggest
-from opreg.files import atomic_write
+from opreg.files import atomic_write, refuse_lfs_pointer
+from opreg.proto.strings import checked_name
 from opreg.registry import Blobs, Direct, Signature, register_implementation
 
 
@@ -45,7 +46,7 @@ def _write(op: Signature, db: str, inputs: Sequence[str], blobs: Blobs) -> None:
         raise OpregError(f"blob_name_overrides must have {len(inputs)} name(s), and cannot go with strip_prefix")
     sources: dict[str, str] = {}
     for name, source in zip(names, inputs):
-        if sources.setdefault(name, source) != source:
+        if sources.setdefault(checked_name(name), source) != source:
             raise OpregError(f"{sources[name]!r} and {source!r} would both be saved as {name!r}")
     path, values = _path(op, db, blobs), {name: _on_host(blobs, source) for name, source in sources.items()}
     with atomic_write(path) as file:
@@ -72,6 +73,8 @@ def _read(op: Signature, path: str, wanted: Callable[[str], bool]) -> tuple[dict
             raise OpregError("it is not a regular file")
         if not status.st_size:
             raise OpregError("the file is empty")
+        with open(path, "rb") as file:
+            refuse_lfs_pointer(file.peek())
         return _format(op, path).read(path, wanted)
     except OSError as error:
         raise OpregError(f"cannot load {path}: {error.strerror or error}") from None

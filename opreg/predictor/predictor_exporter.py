@@ -16,6 +16,7 @@ from opreg.net import Net, NetLike, definition_of
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef
 from opreg.proto.netfile import parse_net
+from opreg.proto.strings import checked_name
 from opreg.references import Name, Names, as_list, blob_name
 from opreg.runtime.operations import Operations
 from opreg.runtime.space import Workspace
@@ -55,7 +56,8 @@ class PredictorExportMeta:
     ) -> None:
         self.predict_net = definition_of(predict_net)[0]
         self.parameters, self.inputs, self.outputs = (
-            list(dict.fromkeys(map(blob_name, as_list(names)))) for names in (parameters, inputs, outputs)
+            list(dict.fromkeys(checked_name(blob_name(name)) for name in as_list(names)))
+            for names in (parameters, inputs, outputs)
         )
         self.shapes = {blob_name(name): list(shape) for name, shape in (shapes or {}).items()}
         versions = Versions((op.input, op.output) for op in self.predict_net.op)

@@ -11,13 +11,14 @@ import numpy as np
 
 from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import Argument, NetDef, OperatorDef, TensorProto
+from opreg.proto.strings import checked_name
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
 
 def make_op(op_type: str, inputs: Iterable[str], outputs: Iterable[str], /, **args: Any) -> OperatorDef:
     """An operator definition with these names as they stand: no scope applies."""
-    op = OperatorDef(type=op_type, name="", input=inputs, output=outputs)
+    op = OperatorDef(type=op_type, name="", input=map(checked_name, inputs), output=map(checked_name, outputs))
     for name, value in args.items():
         add_argument(op, name, value)
     return op

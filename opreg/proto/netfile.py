@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
 
 from google.protobuf.message import DecodeError
 
 from opreg.errors import OpregError
-from opreg.files import atomic_write, decode_text, read_bytes
-from opreg.proto.caffe2_pb2 import NetDef
+from opreg.files import atomic_write, decode_text, read_bytes, refuse_lfs_pointer
+from opreg.proto.caffe2_pb2 import DeviceTypeProto, NetDef
+from opreg.proto.strings import damaged_field
 
 MAX_NET_BYTES = 2**31 - 1  # protobuf's own limit
 _TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
+# Early Caffe2 had other names for a device's number, and wrote its type as a word.
+_OLD_SPELLING = re.compile(
+    r"""
+      "[^"\\\n]*(?:\\.[^"\\\n]*)*"? | '[^'\\\n]*(?:\\.[^'\\\n]*)*'? | \#.*  # Strings and comments stay as they are.
+    | \b(?P<number>cuda_gpu_id|hip_gpu_id)\b
+    | \b(?P<field>device_type\s*:\s*)(?P<type>CPU|CUDA|MKLDNN|OPENGL)\b
+    """,
+    re.VERBOSE,
+)
 
 
 def read_net(path: str | os.PathLike[str]) -> NetDef:
@@ -25,19 +36,20 @@ def read_net(path: str | os.PathLike[str]) -> NetDef:
 
 def write_net(net: NetDef, path: str | os.PathLike[str]) -> None:
     """Write a net, atomically, in the format that `read_net` expects of the name."""
-    data = str(net).encode() if _is_text(os.fspath(path)) else net.SerializeToString()
     with atomic_write(path) as file:
-        file.write(data)
+        file.write(str(net).encode() if _is_text(os.fspath(path)) else net.SerializeToString())
 
 
 def parse_net(data: bytes, where: str) -> NetDef:
+    refuse_lfs_pointer(data, where)
     try:
         net = NetDef.FromString(data)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise OpregError(f"{where}: not a binary NetDef, or cut off") from None
-    names = (name for op in net.op for name in (op.type, *op.input, *op.output))
-    if not all(op.type for op in net.op) or not all(isinstance(name, str) for name in names):
+    if not all(op.type for op in net.op):
         raise OpregError(f"{where}: not a binary NetDef, or damaged")
+    if field := damaged_field(net):
+        raise OpregError(f"{where}: not a binary NetDef, or damaged: {field} is not UTF-8 text")
     return net
 
 
@@ -45,12 +57,18 @@ def _is_text(name: str) -> bool:
     return name.lower().endswith(_TEXT_SUFFIXES)
 
 
+def _respelt(match: re.Match[str]) -> str:
+    if match["type"]:
+        return f"{match['field']}{DeviceTypeProto.Value('PROTO_' + match['type'])}"
+    return "device_id" if match["number"] else match[0]
+
+
 def _parse_text(data: bytes, where: str) -> NetDef:
     from google.protobuf import text_format
 
     try:
-        text = decode_text(data)
-        return text_format.Parse(text.replace("\r\n", "\n").replace("\r", "\n"), NetDef())
+        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+        return text_format.Parse(_OLD_SPELLING.sub(_respelt, text), NetDef())
     except UnicodeDecodeError:
         raise OpregError(f"{where}: not UTF-8 text; a binary net's name should end in .pb") from None
     except text_format.ParseError as error:

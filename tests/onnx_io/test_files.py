@@ -13,7 +13,7 @@ from opreg.proto import read_net
 from tests.onnx_io.models import assert_same, in_onnxruntime, model_of, node, onnx
 from tests.support import cli
 
-from opreg.onnx import backend, from_onnx  # isort: skip
+from opreg.onnx import backend, from_onnx, to_onnx  # isort: skip
 
 X = np.linspace(-2, 2, 6, dtype=np.float32).reshape(2, 3)
 WEIGHTS = {"W": np.arange(12, dtype=np.float32).reshape(4, 3) / 7, "B": np.ones(4, np.float32)}
@@ -142,3 +142,35 @@ def test_without_onnx_the_error_names_the_extra():
     script = "import sys; sys.modules['onnx'] = None; from opreg.cli import main; main(['run', 'model.onnx'])"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, "pip install 'opreg[onnx]'" in result.stderr) == (1, True)
+
+
+def test_a_git_lfs_pointer_is_named_as_model_or_external_data():
+    onnx.save(dense(), "split.onnx", save_as_external_data=True, location="split.data", size_threshold=0)
+    for name in "model.onnx", "split.data":
+        Path(name).write_bytes(b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n")
+    for model in "model.onnx", "split.onnx", Path("model.onnx").read_bytes():
+        with pytest.raises(OpregError, match="is a Git LFS pointer"):
+            from_onnx(model)
+
+
+@pytest.mark.parametrize("op_type", ["Squeeze", "NonZero"])  # One needs sizes, and the other is not supported.
+def test_draw_needs_no_shapes(op_type):
+    onnx.save(model_of([node(op_type)], {"X": ("N", 1)}), "free.onnx")
+    result = cli("draw", "free.onnx")
+    assert result.exit_code == 0 and op_type in result.stdout and "without shapes" in result.stderr
+    assert cli("draw", "free.onnx", "--shape", "Z=1").exit_code == 1
+    assert cli("draw", "absent.onnx").exit_code == 1
+
+
+@pytest.mark.parametrize(("shape", "sizes"), [((4,), (2, 2)), ((3, 0), (0, 5))])
+def test_a_constant_is_reshaped_with_allowzero(shape, sizes):
+    w = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    nodes = [node("Reshape", "W,S", "R", allowzero=1), node("Add", "X,R")]
+    model = model_of(nodes, {"X": sizes}, weights={"W": w, "S": np.array(sizes, np.int64)})
+    assert_same(backend.prepare(model).run([np.ones(sizes, np.float32)]), [w.reshape(sizes) + 1])
+
+
+def test_a_free_size_with_a_lone_surrogate_is_refused():
+    init_net, net = from_onnx("model.onnx")
+    with pytest.raises(OpregError, match="lone surrogate"):
+        to_onnx(net, init_net, inputs={"X": ("\ud800", 3)})

@@ -23,6 +23,7 @@ from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import noted_inputs
 from opreg.proto.netfile import MAX_NET_BYTES
+from opreg.proto.strings import checked_name
 from opreg.runtime.arrays import as_array, spec_of, to_host
 from opreg.runtime.inference import Inference, Inferred
 from opreg.runtime.net import tensor_spec
@@ -155,7 +156,9 @@ def _declare(name: str, given: Any, dtype: str) -> Declared:
         return Declared(spec.dtype, spec.shape)
     if not all(size is None or isinstance(size, Integral) or (isinstance(size, str) and size) for size in given):
         raise OpregError(f"the shape of {name!r} must hold whole numbers, names or None, found {given!r}")
-    return Declared(dtype, tuple(int(size) if isinstance(size, Integral) else size for size in given))
+    return Declared(
+        dtype, tuple(int(size) if isinstance(size, Integral) else size and checked_name(size) for size in given)
+    )
 
 
 def _infer(

@@ -10,7 +10,7 @@ from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import Array
 from opreg.predictor.mobile_exporter import fill_for
-from opreg.proto.caffe2_pb2 import NetDef
+from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 
 
 def from_onnx(
@@ -37,6 +37,16 @@ def file_definitions(
         return _definitions(source.convert(shapes))
     except NeedsInputs as needed:
         return _definitions(source.convert(shapes, {name: feeds[name] for name in needed.names if name in feeds}))
+
+
+def outline(path: str) -> NetDef:
+    """The model's own nodes and their names. It can be drawn where the model cannot be converted, but not run."""
+    graph = Source(as_model(path)).graph
+    ops = [
+        OperatorDef(type=node.op_type, input=filter(None, node.input), output=filter(None, node.output))
+        for node in graph.node
+    ]
+    return NetDef(name=graph.name or "onnx", op=ops)
 
 
 def _definitions(converted: Converted) -> tuple[NetDef, NetDef]:

@@ -116,8 +116,8 @@ def _rearranged(node: Node, data: Array, second: Value | None = None, *others: V
             axes = node.ints("axes", second)
             return data.squeeze(tuple(axes) if axes else None)
         case "Reshape" if second:
-            sizes = second.values.tolist()
-            return data.reshape([data.shape[i] if n == 0 and not node["allowzero"] else n for i, n in enumerate(sizes)])
+            sizes, allowzero = second.values.tolist(), node["allowzero"]
+            return data.reshape([data.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(sizes)])
         case "Gather" if second and second.values.size * data.size <= _MAX_MADE_ELEMENTS**2:
             return np.asarray(data.take(second.values, node["axis"]), data.dtype)
         case "Slice":

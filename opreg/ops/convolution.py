@@ -12,6 +12,7 @@ from opreg import dtypes
 from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.forward_op import ForwardOp
+from opreg.ops.unfolding import Unfolding, without_border
 from opreg.ops.window_arguments import spatial_shape, window_of
 from opreg.ops.windows import Cut, check_output_shape, cut, in_memory_order, pieces
 from opreg.program.builder import Builder
@@ -50,14 +51,20 @@ class _Convolution:
             )
         if self.filters % self.groups:
             raise OpregError(f"W {w.shape} has {self.filters} filters, which group={self.groups} does not divide")
-        self.window = window_of(op.args, x.shape, spatial_shape(w.shape, op.args["order"]))
+        inner, self.border = without_border(window_of(op.args, x.shape, spatial_shape(w.shape, op.args["order"])))
+        self.unfolding = Unfolding(inner)
+        self.window = self.unfolding.window
         self.compute = dtypes.compute_type(x.dtype)
-        self.output_shape = self.window.resized(self._with_channels(x.shape[0], self.filters), self.window.output)
+        self.output_shape = self.window.resized(self._with_channels(x.shape[0], self.filters), self.border.output)
+        self.inner_shape = self.window.resized(self.output_shape, self.window.output)
         self.is_depthwise = self.groups > 1 and self.filters == channels == self.groups
         self.features, self.places = depth * self.window.taps, math.prod(self.window.output)
 
     def _with_channels(self, images: int, channels: int) -> tuple[int, ...]:
         return tuple(channels if axis == self.channel_axis else 1 if axis else images for axis in range(self.rank + 2))
+
+    def patches(self, x: Tensor) -> Tensor:
+        return self.window.patches(self.window.pad(self.b, self.unfolding.unfolded(self.b, x), 0))
 
     def per_channel(self, vector: Tensor) -> Tensor:
         return vector.reshape(*self._with_channels(1, self.filters))
@@ -145,23 +152,26 @@ def conv(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor | None = 
     if bias is not None and bias.shape != (layer.filters,):
         raise OpregError(f"b must have one element for each of W's {layer.filters} filters, found shape {bias.shape}")
     y = b.new(layer.output_shape, x.dtype)
+    inner = b.new(layer.inner_shape, layer.compute) if layer.border.is_padded else y
     if not (x.size and y.size):
         total = b.scalar(0)
     elif layer.is_depthwise:
-        patches = layer.window.patches(layer.window.pad(b, x, 0))
-        total = layer.window.fold(b, "sum", operator.mul, patches, layer.per_tap(w))
+        total = layer.window.fold(b, "sum", operator.mul, layer.patches(x), layer.per_tap(w))
     else:
-        product = _product(b, layer, x, w, y)
-        if bias is None and product.is_dense:
+        product = _product(b, layer, x, w, inner)
+        if bias is None and product.is_dense and inner is y:
             return b.converted(product, x.dtype)
         total = b.load(product)
+    if inner is not y:
+        b.write((inner, total))
+        total = b.load(layer.border.pad(b, inner, 0))
     b.write((y, total if bias is None else total + b.load(layer.per_channel(bias))))
     return y
 
 
 def _product(b: Builder, layer: _Convolution, x: Tensor, w: Tensor, y: Tensor) -> Tensor:
     """A view of the output's shape, not yet rounded."""
-    patches = layer.grouped(layer.window.patches(layer.window.pad(b, x, 0)))
+    patches = layer.grouped(layer.patches(x))
     filters, images = layer.filter_matrices(w), x.shape[0]
     if (
         layer.is_nchw
@@ -197,10 +207,14 @@ def conv_gradient(b: Builder, op: Signature, x: Tensor, w: Tensor, dy: Tensor) -
         dw = b.new(w.shape, w.dtype)
         b.write((dw, b.scalar(0)))
     else:
-        patches = layer.window.patches(layer.window.pad(b, x, 0))
+        patches = layer.patches(x)
         gradients = _depthwise_gradients if layer.is_depthwise else _dense_gradients
-        dw = b.converted(gradients(b, layer, patches, w, dy, dx and layer.window.patches(dx)), w.dtype)
-    return [dw, *db, *([b.converted(layer.window.interior(dx), x.dtype)] if dx else [])]
+        dw = b.converted(
+            gradients(b, layer, patches, w, layer.border.interior(dy), dx and layer.window.patches(dx)), w.dtype
+        )
+    if dx is None:
+        return [dw, *db]
+    return [dw, *db, b.converted(layer.unfolding.added_back(b, layer.window.interior(dx)), x.dtype)]
 
 
 def _depthwise_gradients(

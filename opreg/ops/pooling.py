@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from opreg import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import Node, node, select
+from opreg.formula.nodes import Node
 from opreg.forward_op import ForwardOp
+from opreg.ops.pooling_stages import Stage, stages_of
 from opreg.ops.window_arguments import spatial_shape, window_of
 from opreg.ops.windows import Window, check_output_shape
 from opreg.program.builder import Builder
@@ -16,7 +18,7 @@ from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 
-_EXACT_IN_FLOAT32 = 2**24
+_MAX_JOINT_TAPS = 64
 
 
 def _window(op: Signature, x: Tensor, **outputs: Tensor) -> Window:
@@ -35,81 +37,59 @@ def _window(op: Signature, x: Tensor, **outputs: Tensor) -> Window:
     return window
 
 
-def _folded(b: Builder, window: Window, kind: str, padded: Tensor) -> Node:
+def _folded(b: Builder, window: Window, kind: str, x: Tensor) -> Node:
     """Axis by axis, which reads far fewer elements, and most of them along whole lines."""
-    *earlier, last = [window] if math.prod(window.output) == 1 else window.one_axis_at_a_time()
-    for part in earlier:
-        padded = b.map(part.fold(b, kind, lambda x: x, part.patches(padded)), dtypes.compute_type(padded.dtype))
-    return last.fold(b, kind, lambda x: x, last.patches(padded))
-
-
-def _padded_plane(b: Builder, window: Window, x: Tensor, inside: float, outside: float) -> Tensor:
-    """One channel of one image, which tells its elements from its padding."""
-    plane = b.new(window.resized((1,) * x.ndim, [axis.size for axis in window.axes]), dtypes.compute_type(x.dtype))
-    b.write((plane, b.scalar(inside)))
-    return window.pad(b, plane, outside)
+    *earlier, last = stages_of(window, jointly=math.prod(window.output) == 1)
+    for stage in earlier:
+        x = b.map(stage.fold(b, kind, x), dtypes.compute_type(x.dtype))
+    return last.fold(b, kind, x)
 
 
 def _counts(b: Builder, op: Signature, window: Window, x: Tensor) -> Tensor:
     """What each window's sum is divided by."""
     if window.is_padded and not op.args["count_include_pad"]:
-        return b.map(_folded(b, window, "sum", _padded_plane(b, window, x, 1, 0)))
+        return b.map(_folded(b, window, "sum", window.plane(b, x, 1)))
     counts = b.new((), dtypes.compute_type(x.dtype))
-    b.write((counts, b.scalar(window.taps)))
+    b.write((counts, b.scalar(float(window.taps))))
     return counts
 
 
 @lowering("MaxPool")
 def max_pool(b: Builder, op: Signature, x: Tensor) -> Tensor:
-    window = _window(op, x)
-    return b.map(_folded(b, window, "max", window.pad(b, x, -math.inf)), x.dtype)
+    return b.map(_folded(b, _window(op, x), "max", x), x.dtype)
 
 
 @lowering("AveragePool")
 def average_pool(b: Builder, op: Signature, x: Tensor) -> Tensor:
     window = _window(op, x)
-    total = _folded(b, window, "sum", window.pad(b, x, 0))
-    return b.map(total / b.load(_counts(b, op, window, x)), x.dtype)
+    return b.map(_folded(b, window, "sum", x) / b.load(_counts(b, op, window, x)), x.dtype)
 
 
 @lowering("AveragePoolGradient")
 def average_pool_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
     window = _window(op, x, Y=y, dY=dy)
     shares = b.map(b.load(dy) / b.load(_counts(b, op, window, x)), dtypes.compute_type(x.dtype))
-    for part in reversed(window.one_axis_at_a_time()):
-        total = part.padded_zeros(b, shares)
-        part.scatter(b, part.patches(total), lambda share: share, shares)
-        shares = total
-    return b.converted(window.interior(shares), x.dtype)
+    for stage in reversed(stages_of(window)):
+        shares = stage.spread(b, shares)
+    return b.converted(shares, x.dtype)
 
 
-def _winners(b: Builder, window: Window, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The number of every tap, and that of each window's first tap that holds its maximum, or a NaN."""
-    dtype = "float64" if window.taps > _EXACT_IN_FLOAT32 else dtypes.compute_type(x.dtype)
-    numbers = b.new((1, window.taps), dtype)
-    b.write((numbers, node("column")))
-    numbers = numbers.reshape(*window.kernel, *(1,) * x.ndim)
-    # The padding may equal a maximum of -inf, and must not win.
-    penalties = [window.patches(_padded_plane(b, window, x, 0, math.inf))] if window.is_padded else []
-
-    def candidate(value: Node, best: Node, number: Node, *penalty: Node) -> Node:
-        return select(node("eq", value, best) | node("ne", value, value), sum(penalty, number), math.inf)
-
-    patches = window.patches(window.pad(b, x, -math.inf))
-    return numbers, b.map(window.fold(b, "min", candidate, patches, y, numbers, *penalties), dtype)
-
-
-def _where_won(value: Node, number: Node, winner: Node) -> Node:
-    return select(node("eq", number, winner), value, 0)
+def _winners(b: Builder, window: Window, x: Tensor, y: Tensor) -> Sequence[tuple[Stage, Tensor]]:
+    """The last axis goes first, so that a tie goes to the first element in row-major order."""
+    jointly = window.taps <= _MAX_JOINT_TAPS or math.prod(window.output) == 1
+    stages, found = stages_of(window, jointly=jointly)[::-1], []
+    for stage in stages:
+        best = y if stage is stages[-1] else b.map(stage.fold(b, "max", x), x.dtype)
+        found.append((stage, stage.winners(b, x, best)))
+        x = best
+    return found
 
 
 @lowering("MaxPoolGradient")
 def max_pool_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
-    window = _window(op, x, Y=y, dY=dy)
-    numbers, winners = _winners(b, window, x, y)
-    total = window.padded_zeros(b, x)
-    window.scatter(b, window.patches(total), _where_won, dy, numbers, winners)
-    return b.converted(window.interior(total), x.dtype)
+    for stage, winners in reversed(_winners(b, _window(op, x, Y=y, dY=dy), x, y)):
+        dy = stage.spread(b, dy, winners)
+    return b.converted(dy, x.dtype)
 
 
 @lowering("MaxPoolGradientGradient")
@@ -117,9 +97,9 @@ def max_pool_gradient_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, 
     window = _window(op, x, Y=y)
     if ddx.shape != x.shape:
         raise OpregError(f"ddX must have the shape of X, {x.shape}, found {ddx.shape}")
-    numbers, winners = _winners(b, window, x, y)
-    patches = window.patches(window.pad(b, ddx, 0))
-    return b.map(window.fold(b, "sum", _where_won, patches, numbers, winners), x.dtype)
+    for stage, winners in _winners(b, window, x, y):
+        ddx = b.map(stage.pick(b, ddx, winners), x.dtype)
+    return ddx
 
 
 @gradient_maker("MaxPool")

@@ -94,6 +94,12 @@ class Window:
             rest = rest.narrow(index, axis.head, axis.size)
         return padded
 
+    def plane(self, b: Builder, x: Tensor, fill: float) -> Tensor:
+        """One channel of one image, the same along every axis that the window does not slide on."""
+        plane = b.new(self.resized((1,) * x.ndim, [axis.size for axis in self.axes]), dtypes.compute_type(x.dtype))
+        b.write((plane, b.scalar(fill)))
+        return plane
+
     def patches(self, padded: Tensor) -> Tensor:
         strides = list(padded.strides)
         tap_strides = [strides[index] * axis.dilation for index, axis in enumerate(self.axes, self.first)]
@@ -102,7 +108,7 @@ class Window:
         return padded.strided((*self.kernel, *self.resized(padded.shape, self.output)), (*tap_strides, *strides))
 
     def one_axis_at_a_time(self) -> list[Window]:
-        """Windows that, folded in turn over a padded tensor, come to this one."""
+        """Windows that, folded in turn, come to this one."""
         return [replace(self, first=index, axes=(axis,)) for index, axis in enumerate(self.axes, self.first)]
 
     def fold(self, b: Builder, kind: str, term: TapTerm, *operands: Tensor) -> Node:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from opreg import dtypes
 from opreg.errors import OpregError
-from opreg.onnx.importer.nets import Nets, Node, Value, imports
-from opreg.onnx.importer.shapes import padded
+from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
 
 
 @dataclass
@@ -81,16 +82,29 @@ def pool(n: Nets, node: Node, x: Value) -> Value:
     if set(window.dilations) != {1}:
         raise OpregError("the attribute dilations is not supported")
     rank, counts_pads = len(window.kernel), bool(node["count_include_pad"]) and any(window.pads)
+    overhangs = [0] * rank
     if node["ceil_mode"] and not node["auto_pad"].startswith("SAME"):
         overhangs = _overhangs(x, window)
-        if counts_pads and max(overhangs) > 0:  # The padding counts but the overhang does not, so pad beforehand.
-            ends = [pad + min(more, 0) for pad, more in zip(window.pads[rank:], overhangs)]
-            x = padded(n, x, [0, 0, *window.pads[:rank], 0, 0, *ends], n.number(0, x.dtype))
-            window.pads, overhangs, counts_pads = [0] * 2 * rank, [max(more, 0) for more in overhangs], False
         window.pads[rank:] = [pad + more for pad, more in zip(window.pads[rank:], overhangs)]
         # ONNX's inference for older operator sets keeps the window that starts in the padding.
         node.shape = (*x.dims[:2], *(_pooled(size, window, axis) for axis, size in enumerate(x.dims[2:])))
+    if counts_pads and max(overhangs) > 0:
+        return _average_with_overhangs(n, x, window, overhangs)
     return n.add_many(node.type, 1, [x], count_include_pad=1 if counts_pads else None, **window.arguments())[0]
+
+
+def _average_with_overhangs(n: Nets, x: Value, window: _Window, overhangs: Sequence[int]) -> Value:
+    """The padding counts but the overhang does not, so the last window of an axis was divided by too much."""
+    wide = n.cast(x, dtypes.compute_type(x.dtype))
+    (y,) = n.add_many("AveragePool", 1, [wide], count_include_pad=1, **window.arguments())
+    for axis, (kernel, overhang) in enumerate(zip(window.kernel, overhangs)):
+        if overhang > 0:
+            factors = np.ones(
+                (_pooled(x.size(2 + axis), window, axis) or 0, *[1] * (len(overhangs) - axis - 1)), y.dtype
+            )
+            factors[-1:] = kernel / (kernel - overhang)
+            y = n.add("Mul", y, known(factors))
+    return n.cast(y, x.dtype)
 
 
 def _pooled(size: int | str | None, window: _Window, axis: int) -> int | None:

@@ -42,9 +42,8 @@ def signature_of(op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str],
     if len(outputs) > 1 and len(set(outputs)) < len(outputs):
         twice = next(name for name in outputs if outputs.count(name) > 1)
         raise OpregError(f"the blob {twice!r} is given for two outputs")
-    inplace = tuple(
-        [(o, i) for o, out in enumerate(outputs) if out in inputs for i, x in enumerate(inputs) if x == out]
-    )
+    read = set(inputs) if len(outputs) > 1 else inputs
+    inplace = tuple([(o, i) for o, out in enumerate(outputs) if out in read for i, x in enumerate(inputs) if x == out])
     args = tuple([argument.SerializeToString() for argument in op.arg])
     key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace, registry.generation)
     found = _signatures.get(key)
@@ -80,7 +79,8 @@ def make_signature(
             if not count_allowed(ports, count):
                 raise OpregError(f"the number of {side} must be {describe_count(ports)}, found {count}")
         names = [[port.name for port in ports_for(ports, count)] for _, ports, count in sides]
-    _check_inplace(schema, inplace_pairs(form) if form else schema.inplace, inplace, *names)
+    if inplace:
+        _check_inplace(schema, inplace_pairs(form) if form else schema.inplace, inplace, *names)
     if root and not form:
         form = resolve_form(root, 0, args, input_count)
     return Signature(schema, args, input_count, output_count, device, engine, inplace, form)

@@ -146,10 +146,14 @@ def _is_opaque(current: Node) -> bool:
     return current.op in ROW_REDUCTIONS or current.op in CONDITIONS
 
 
+def _reached(expression: Node) -> list[Node]:
+    return walk([expression], _is_opaque)
+
+
 def derivative(expression: Node, by: Node) -> Node:
     """The partial derivative by a leaf or a row reduction. Other row reductions count as constants."""
     slopes: dict[Node, Node] = {}
-    for current in walk([expression], _is_opaque):
+    for current in _reached(expression):
         d = [] if _is_opaque(current) else [slopes.get(arg, ZERO) for arg in current.args]
         if current is by:
             slopes[current] = ONE
@@ -158,15 +162,33 @@ def derivative(expression: Node, by: Node) -> Node:
     return slopes.get(expression, ZERO)
 
 
+def pull_back_steps(outputs: Sequence[Node], inputs: Sequence[Node], limit: int) -> int:
+    """How many nodes `pull_back` visits, apart from row sums. Counting stops once it is past `limit`."""
+    steps, wanted = 0, set(inputs)
+    for reached in map(_reached, outputs):
+        steps += len(reached) * (1 + len(wanted.intersection(reached)))
+        if steps > limit:
+            break
+    return steps
+
+
 def pull_back(outputs: Sequence[Node], output_grads: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     """The gradient of sum(outputs * output_grads) by each input; `ZERO` where there is none."""
-    seeds = list(zip(outputs, output_grads))
+    # row_max and row_min are left out: they only ever shift a row for stability, or pick an index.
+    totals = [found for found in walk(outputs) if found.op == "row_sum"]
+    # With hundreds of inputs and outputs, most outputs depend on few inputs.
+    seeds: dict[Node, list[tuple[Node, Node]]] = {by: [] for by in (*inputs, *totals)}
+
+    def add_seed(output: Node, grad: Node) -> None:
+        for by in filter(seeds.__contains__, _reached(output)):
+            seeds[by].append((output, grad))
 
     def gradient(by: Node) -> Node:
-        return reduce(_plus, (_times(grad, derivative(output, by)) for output, grad in seeds), ZERO)
+        return reduce(_plus, (_times(grad, derivative(output, by)) for output, grad in seeds[by]), ZERO)
 
-    # row_max and row_min are left out: they only ever shift a row for stability, or pick an index.
-    for total in reversed([found for found in walk(outputs) if found.op == "row_sum"]):
+    for output, grad in zip(outputs, output_grads):
+        add_seed(output, grad)
+    for total in reversed(totals):
         if (spread := gradient(total)) is not ZERO:
-            seeds.append((total.args[0], node("row_sum", spread)))
+            add_seed(total.args[0], node("row_sum", spread))
     return [gradient(leaf) for leaf in inputs]

@@ -91,7 +91,8 @@ def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
     why = ""
     if order == 1:
         gradient = forms.first_gradient_form(form, signature.args, absent)
-        gives = tuple(list(form.ports).index(operand.role) for operand in gradient.outputs)
+        positions = {role: position for position, role in enumerate(form.ports)}
+        gives = tuple(positions[operand.role] for operand in gradient.outputs)
         if not holds(requires := form.root.formula.requires, signature.args):
             why = f" (its output is enough only if {requires.text})"
     else:
@@ -99,14 +100,14 @@ def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
         fixed = {role for role, port in form.ports.items() if not holds(port.differentiable, signature.args)}
         slopes = zip(form.inputs, forms.higher_gradient_form(form, absent).values)
         zero = tuple(i for i, (operand, value) in enumerate(slopes) if value is ZERO or operand.role in fixed)
-        gives = tuple(position for position in range(count) if position not in zero)
+        gives = tuple(forms.positions_without(count, zero))
         gradient = forms.higher_gradient_form(form, absent, zero)
         args[forms.absent_inputs_arg(order)] = zero or None
         if len(form.ports) != form.root.min_input:
             args[forms.FORWARD_INPUTS_ARG] = len(form.ports)
     sources = {operand.name: ("input", position) for position, operand in enumerate(form.inputs)}
     sources |= {operand.name: ("output", position) for position, operand in enumerate(form.outputs)}
-    present = [position for position in range(len(form.outputs)) if position not in absent]
+    present = forms.positions_without(len(form.outputs), absent)
     reads = []
     for operand in gradient.inputs:
         if operand.name in sources:

@@ -11,7 +11,7 @@ from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from opreg.errors import GradientError, OpregError
-from opreg.formula.derivative import pull_back
+from opreg.formula.derivative import pull_back, pull_back_steps
 from opreg.formula.nodes import TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
 from opreg.lru import cached_property
@@ -22,6 +22,9 @@ from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
 SUFFIX = "Gradient"
 MAX_ORDER = 16
 MAX_NODES = 50_000
+MAX_STEPS = 5_000_000
+# With no gradient left out, each order doubles the operands. Past this many, nobody wants them listed.
+_MAX_LISTED_OPERANDS = 64
 
 
 class Operand(NamedTuple):
@@ -93,15 +96,19 @@ def _folded_terms(schema: OpSchema, count: int) -> list[tuple[Node, ...]]:
     return list(zip(*groups))
 
 
-def _split_by_winner(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """A fold by max or min as terms that are zero unless they are the first to win, each with its output's gradient."""
+def _split_fold(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """A fold as terms that add up to it, each with its output's gradient. In max and min the first winner counts."""
+    assert form.root.formula is not None
     columns, parts, part_grads = _folded_terms(form.root, len(form.inputs)), [], []
     for index, grad in zip(present, grads):
         is_open = TRUE
         for term in columns[index]:
+            part_grads.append(grad)
+            if form.root.formula.fold == "add":
+                parts.append(term)
+                continue
             wins = node("eq", term, form.values[index]) | node("ne", term, term)
             parts.append(select(is_open & wins, term, 0))
-            part_grads.append(grad)
             is_open &= ~wins
     return parts, part_grads
 
@@ -127,9 +134,9 @@ def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_o
     present = [index for index in range(len(seeds)) if index not in absent_outputs]
     results, grads = [form.values[index] for index in present], [var(seeds[index].name) for index in present]
     varying = list(map(var, wanted))
-    if formula.fold in ("max", "min"):
-        results, grads = _split_by_winner(form, present, grads)
-    elif not (by_hand and formula.gradients.keys() >= set(wanted)):
+    if formula.fold in ("add", "max", "min"):
+        results, grads = _split_fold(form, present, grads)
+    if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
         results = [settle_joint_ties(result, varying) for result in results]
     values = pull_back(settle_ties(results, varying), grads, varying)
     if by_hand:
@@ -157,17 +164,34 @@ def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_o
 @lru_cache(maxsize=512)
 def higher_gradient_form(form: Form, absent_outputs: tuple[int, ...], absent_inputs: tuple[int, ...] = ()) -> Form:
     order = form.order + 1
-    if order > MAX_ORDER or len(walk(form.values)) > MAX_NODES:
-        raise GradientError(f"the derivative is too large; the limits are order {MAX_ORDER} and {MAX_NODES:,} terms")
-    present = [index for index in range(len(form.outputs)) if index not in absent_outputs]
+    present = positions_without(len(form.outputs), absent_outputs)
+    wanted = [form.inputs[index] for index in positions_without(len(form.inputs), absent_inputs)]
+    results, varying = [form.values[index] for index in present], [var(operand.name) for operand in wanted]
+    if (
+        order > MAX_ORDER
+        or len(walk(form.values)) > MAX_NODES
+        or pull_back_steps(results, varying, MAX_STEPS) > MAX_STEPS
+    ):
+        raise GradientError(
+            f"the derivative of order {order} of {form.root.name} is too large; the limits are order {MAX_ORDER}, "
+            f"{MAX_NODES:,} terms and {MAX_STEPS:,} steps of differentiation"
+        )
+    above = _next_signature(form, present, wanted)
+    seeds = [var(seed.name) for seed in above.inputs[len(form.inputs) :]]
+    return replace(above, values=tuple(pull_back(results, seeds, varying)))
+
+
+def _next_signature(form: Form, present: Sequence[int], wanted: Sequence[Operand]) -> Form:
+    """The form of the next order, as yet without its values."""
+    order = form.order + 1
     # No name that a schema can declare holds a quote, so these collide with none.
     seeds = [Operand(f"{form.outputs[i].name}'{order}", form.outputs[i].role, True) for i in present]
-    wanted = [operand for index, operand in enumerate(form.inputs) if index not in absent_inputs]
-    values = pull_back(
-        [form.values[index] for index in present], [var(seed.name) for seed in seeds], [var(x.name) for x in wanted]
-    )
     outputs = tuple(Operand(f"d({operand.name}){order}", operand.role, True) for operand in wanted)
-    return Form(form.root, form.ports, (*form.inputs, *seeds), outputs, tuple(values), order)
+    return Form(form.root, form.ports, (*form.inputs, *seeds), outputs, (), order)
+
+
+def positions_without(count: int, absent: Sequence[int]) -> list[int]:
+    return sorted(set(range(count)).difference(absent))
 
 
 def resolve_form(root: OpSchema, order: int, args: Mapping[str, Any], input_count: int) -> Form:
@@ -184,6 +208,8 @@ def resolve_form(root: OpSchema, order: int, args: Mapping[str, Any], input_coun
         if len(form.inputs) <= input_count:
             break
     for level in range(2, order + 1):
+        if len(form.inputs) > max(input_count, _MAX_LISTED_OPERANDS):
+            raise OpregError(f"the number of inputs must be more than {len(form.inputs)}, found {input_count}")
         absent = (
             _marks(args, absent_outputs_arg(level), form.outputs),
             _marks(args, absent_inputs_arg(level), form.inputs),
@@ -210,16 +236,20 @@ def gradient_schema(root: OpSchema, order: int) -> OpSchema:
         FORWARD_INPUTS_ARG, "int", 0, f"How many inputs {root.name} had, if that varies."
     )
     defaults = {name: arg.default for name, arg in arguments.items()}
-    form = resolve_form(root, order, defaults | {FORWARD_INPUTS_ARG: root.min_input}, root.min_input)
+    form = resolve_form(root, 1, defaults | {FORWARD_INPUTS_ARG: root.min_input}, root.min_input)
+    while form.order < order and len(form.inputs) <= _MAX_LISTED_OPERANDS:
+        form = _next_signature(form, range(len(form.outputs)), form.inputs)
+    inputs, outputs = (tuple(Port(operand.name) for operand in side) for side in (form.inputs, form.outputs))
+    is_listed = form.order == order
     below = root.name + SUFFIX * (order - 1)
     return replace(
         root,
         name=below + SUFFIX,
         doc=f"The gradient of {below}.",
-        inputs=tuple(Port(operand.name) for operand in form.inputs),
-        outputs=tuple(Port(operand.name) for operand in form.outputs),
+        inputs=inputs if is_listed else (Port("inputs", variadic=True),),
+        outputs=outputs if is_listed else (Port("gradients", variadic=True),),
         arguments=arguments,
-        inplace=inplace_pairs(form),
+        inplace=inplace_pairs(form) if is_listed else frozenset(),
         formula=None,
         flops=None,
         onnx="",

@@ -1157,8 +1157,9 @@ ZerosLike:
 
 Cast:
   doc: >
-    Converts to another type. Fractions are cut off, NaN becomes the integer 0, and integers that do not fit wrap
-    around. Gradients pass between floating-point types only.
+    Converts to another type. Fractions are cut off, NaN becomes the integer 0, and whole numbers that do not fit
+    wrap around. Infinities, and numbers beyond int64, become the type's limits. Gradients pass between floating-point
+    types only.
   family: shape
   inputs: {X: Tensor of any shape.}
   outputs: {Y: Same shape as `X`.}

@@ -11,6 +11,7 @@ from opreg.errors import OpregError
 from opreg.lru import LruCache
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, OperatorDef
+from opreg.proto.strings import damaged_field
 from opreg.registry import Signature
 from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.forms import Form, inplace_pairs, resolve_form
@@ -48,6 +49,8 @@ def signature_of(op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str],
     key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace, registry.generation)
     found = _signatures.get(key)
     if found is None:
+        if field := damaged_field(op):
+            raise OpregError(f"{field} is not UTF-8 text")
         found = make_signature(op.type, arguments_of(op), len(inputs), len(outputs), device, op.engine, inplace)
         if sum(map(len, args)) <= _MAX_CACHED_BYTES:
             _signatures.put(key, found)

@@ -15,6 +15,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
 from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
+from opreg.ops.long_formulas import write_in_parts
 from opreg.program.builder import Builder
 from opreg.program.tensor import Spec, Tensor
 from opreg.registry import Signature
@@ -91,7 +92,7 @@ def _one_pass(
         compute = "float64"  # float32 cannot count that far.
     is_mean = form.order == 0 and targets[0].size != math.prod(layout.space)
     values, divisor = _specialised(b, op, form, views, layout, dtype, is_mean)
-    b.write(*zip(targets, values), reduce="sum", divisor=divisor, compute=compute, space=layout.space)
+    write_in_parts(b, list(zip(targets, values)), divisor, compute, layout.space)
     return outputs
 
 
@@ -117,7 +118,7 @@ def specialised_values(
     divisor = 1.0
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
-    if compute != "int64":
+    if compute != "int64" and form.nan_sources:
         for index, value in enumerate(values):
             names = variables([value])
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]

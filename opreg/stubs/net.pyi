@@ -272,8 +272,9 @@ class OperatorMethods:
         """
 
     def Cast(self, inputs: Names = None, outputs: Names | int = None, *, to: int | str | None = 1, **options: Any) -> BlobReference:
-        """Converts to another type. Fractions are cut off, NaN becomes the integer 0, and integers that do not fit
-        wrap around. Gradients pass between floating-point types only.
+        """Converts to another type. Fractions are cut off, NaN becomes the integer 0, and whole numbers that do not
+        fit wrap around. Infinities, and numbers beyond int64, become the type's limits. Gradients pass between
+        floating-point types only.
 
         Cast(X, to=1) -> Y
 

@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py [--step N] [OP ...]
 
-Needs the test and torch extras. The definitions are those of tests/activations. Exits 1 if opreg misses a bound.
+Needs the test and torch extras. The definitions are those of tests/ops/activations. Exits 1 if opreg misses a bound.
 """
 
 import argparse
@@ -14,8 +14,8 @@ import torch
 from torch.nn import functional as F
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-from tests.activations import measure
-from tests.activations.definitions import BOUNDED, ROWS
+from tests.ops.activations import measure
+from tests.ops.activations.definitions import BOUNDED, ROWS
 from tests.support import run_op
 
 SLOPE_BOUND, ROW_BOUND = 1.5e-6, 1e-5

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from opreg import display
+from opreg.base import display
 from opreg.backends.threads import get_num_threads, set_num_threads
 from opreg.errors import GradientError, OpregError, SchemaError
 
@@ -48,7 +48,7 @@ _MODULES = (
 _FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
 _FUNCTIONS |= dict.fromkeys(("gradient_maker", "implementation", "operator", "shape_rule"), "custom.decorators")
 
-display.set_renderer(lambda subject: importlib.import_module("opreg.docs.notebook").to_html(subject))
+display.set_renderer(lambda subject: importlib.import_module("opreg.catalogue.notebook").to_html(subject))
 
 
 def __getattr__(name: str) -> Any:

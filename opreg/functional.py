@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.backends import device_of
 from opreg.errors import OpregError, UnknownNameError, suggest
 from opreg.inspection.help import help_text
@@ -19,7 +19,7 @@ from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
-    from opreg.stubs.functional import *  # noqa: F403
+    from opreg.nets.stubs.functional import *  # noqa: F403
 
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}

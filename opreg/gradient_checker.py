@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.gradients.backward import Backward, backward_pass
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
-from opreg.runtime.operations import RANDOM_COUNTER_SUFFIX, locate
+from opreg.planner.operations import RANDOM_COUNTER_SUFFIX, locate
 from opreg.runtime.space import Workspace
-from opreg.signatures import device_number
+from opreg.registry.signatures import device_number
 
 __all__ = ["GradientChecker"]
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from opreg import registry, scopes
+from opreg.registry import registry
+from opreg.nets import scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
-from opreg.net import Net, NetLike, definition_of
+from opreg.nets.net import Net, NetLike, definition_of
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
-from opreg.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
-from opreg.runtime.operations import Operations
-from opreg.stubs.net import OperatorMethods
-from opreg.versions import Versions
+from opreg.nets.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
+from opreg.planner.operations import Operations
+from opreg.nets.stubs.net import OperatorMethods
+from opreg.proto.versions import Versions
 
 __all__ = ["ExternalInitializer", "ExtractPredictorNet", "Initializer", "ModelHelper", "ParameterTags"]
 

@@ -11,7 +11,7 @@ import pydot
 
 from opreg.errors import OpregError
 from opreg.inspection.graph import net_graph
-from opreg.net import NetLike, definition_of
+from opreg.nets.net import NetLike, definition_of
 from opreg.proto.caffe2_pb2 import OperatorDef
 
 __all__ = ["GetPydotGraph", "GetPydotGraphMinimal"]

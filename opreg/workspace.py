@@ -8,23 +8,25 @@ from operator import index
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from opreg import dtypes, registry, scopes
+from opreg.base import dtypes
+from opreg.registry import registry
+from opreg.nets import scopes
 from opreg.backends import CPU
 from opreg.core import GlobalInit
 from opreg.errors import OpregError
 from opreg.formats import blob_proto
-from opreg.net import Net, NetLike, definition_of
-from opreg.program.tensor import Spec
+from opreg.nets.net import Net, NetLike, definition_of
+from opreg.ir.tensor import Spec
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
-from opreg.references import Name, Names, as_list, blob_name, origin_of
+from opreg.nets.references import Name, Names, as_list, blob_name, origin_of
 from opreg.runtime.arrays import to_host
-from opreg.runtime.inference import Cost, Inference
-from opreg.runtime.net import NetRunner, tensor_spec
-from opreg.runtime.operations import Operations
+from opreg.planner.inference import Cost, Inference
+from opreg.runtime.runner import NetRunner, tensor_spec
+from opreg.planner.operations import Operations
 from opreg.schema import model
-from opreg.serving import Predictor
-from opreg.signatures import device_number
-from opreg.workspaces import (
+from opreg.nets.serving import Predictor
+from opreg.registry.signatures import device_number
+from opreg.runtime.current import (
     CurrentWorkspace,
     ResetWorkspace,
     RootFolder,

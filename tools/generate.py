@@ -10,10 +10,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from opreg import registry
-from opreg.docs.markdown import catalogue_markdown
-from opreg.docs.stubs import functional_stub, net_stub
-from opreg.files import atomic_write
+from opreg.registry import registry
+from opreg.catalogue.markdown import catalogue_markdown
+from opreg.catalogue.stubs import functional_stub, net_stub
+from opreg.base.files import atomic_write
 from opreg.schema.builtin import builtin_names
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,8 +23,8 @@ def generated_files() -> dict[str, str]:
     schemas = [registry.schema(name) for name in sorted(builtin_names())]
     return {
         "docs/operators.md": catalogue_markdown(schemas),
-        "opreg/stubs/functional.pyi": functional_stub(schemas),
-        "opreg/stubs/net.pyi": net_stub(schemas),
+        "opreg/nets/stubs/functional.pyi": functional_stub(schemas),
+        "opreg/nets/stubs/net.pyi": net_stub(schemas),
     }
 
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from opreg.backends.base import Array, Backend
+from opreg.ir.backend import Array, Backend
 from opreg.errors import OpregError
 
 CPU = -1  # Devices are numbers: this one, or a CUDA device's id.

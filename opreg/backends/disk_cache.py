@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from opreg.errors import OpregError
-from opreg.files import atomic_write
+from opreg.base.files import atomic_write
 
 MAX_ENTRIES = 4096
 _DIGEST_BYTES = 32

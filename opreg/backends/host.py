@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import backend_for
-from opreg.backends.base import Array, Backend, Call
-from opreg.backends.kernel import Access, Shape
+from opreg.ir.backend import Array, Backend, Call
+from opreg.ir.kernel import Access, Shape
 from opreg.backends.threads import share_limit_with_blas
 from opreg.errors import OpregError
 

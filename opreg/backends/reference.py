@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from opreg.backends.base import Array, Binder, Placed
+from opreg.ir.backend import Array, Binder, Placed
 from opreg.backends.host import HostBackend
-from opreg.backends.kernel import Launch, Read, Write
+from opreg.ir.kernel import Launch, Read, Write
 from opreg.formula.evaluate import convert, evaluate
 from opreg.formula.nodes import node
 

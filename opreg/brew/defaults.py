@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper
 from opreg.schema.arguments import ALWAYS_IGNORED

@@ -8,7 +8,7 @@ from typing import Any
 
 from opreg.errors import OpregError
 from opreg.model_helper import ExternalInitializer, Initializer, ModelHelper
-from opreg.references import BlobReference
+from opreg.nets.references import BlobReference
 
 Output = str | BlobReference | None
 Init = tuple[str, Mapping[str, Any]] | None  # a fill operator and its arguments

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.conformance import check_operator
 
 

@@ -6,8 +6,8 @@ import json
 
 import click
 
-from opreg import registry
-from opreg.docs.catalogue import full_entry
+from opreg.registry import registry
+from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.help import help_text
 
 

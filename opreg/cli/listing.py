@@ -8,9 +8,9 @@ import sys
 
 import click
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.cli.table import print_table
-from opreg.docs.catalogue import brief_entry, gradient_support, select
+from opreg.catalogue.catalogue import brief_entry, gradient_support, select
 from opreg.errors import OpregError, suggest
 from opreg.schema.loader import FAMILIES
 from opreg.schema.text import dtypes_text, first_sentence

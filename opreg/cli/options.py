@@ -11,7 +11,7 @@ import click
 import numpy as np
 
 from opreg.errors import OpregError
-from opreg.files import read_bytes, reading
+from opreg.base.files import read_bytes, reading
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.proto.input_shapes import noted_inputs

@@ -11,7 +11,7 @@ from opreg import core
 from opreg.errors import OpregError, suggest
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef
 from opreg.runtime.space import Workspace
-from opreg.signatures import device_number
+from opreg.registry.signatures import device_number
 
 device_option = click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="Where to run operators that name no device themselves."

@@ -10,10 +10,10 @@ from opreg.cli.options import declared_shapes, feed_option, init_option, load_ne
 from opreg.cli.prepare import device_option, final_outputs, prepare
 from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import NetDef
-from opreg.runtime.inference import Inference
-from opreg.runtime.operations import Operations
+from opreg.planner.inference import Inference
+from opreg.planner.operations import Operations
 from opreg.runtime.profiling import profile_net
-from opreg.runtime.tracing import input_ports
+from opreg.planner.tracing import input_ports
 
 
 @click.command("profile")

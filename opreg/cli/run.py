@@ -11,9 +11,9 @@ import numpy as np
 from opreg.cli.options import feed_option, init_option, load_nets
 from opreg.cli.prepare import blob_names, device_option, final_outputs, prepare
 from opreg.errors import OpregError, suggest
-from opreg.files import atomic_write
+from opreg.base.files import atomic_write
 from opreg.runtime.finite import run_checking_finite
-from opreg.runtime.operations import Operations
+from opreg.planner.operations import Operations
 
 
 @click.command("run")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from opreg.docs.site import write_site
+from opreg.catalogue.site import write_site
 
 
 @click.command("docs")

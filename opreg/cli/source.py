@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.backends.kernel import Launch
+from opreg.ir.kernel import Launch
 from opreg.errors import OpregError
-from opreg.program.tensor import Spec, checked_shape
+from opreg.ir.tensor import Spec, checked_shape
 from opreg.registry import Direct, Signature
-from opreg.runtime.tracing import implementation_of, input_ports, trace
-from opreg.signatures import make_signature
+from opreg.planner.tracing import implementation_of, input_ports, trace
+from opreg.registry.signatures import make_signature
 
 _SAMPLE_SHAPE = (8, 16, 1024)
 

@@ -23,7 +23,7 @@ _MODULES = {
     "caffe2.python.optimizer": "opreg.optimizer",
     "caffe2.python.predictor.mobile_exporter": "opreg.predictor.mobile_exporter",
     "caffe2.python.predictor.predictor_exporter": "opreg.predictor.predictor_exporter",
-    "caffe2.python.scope": "opreg.scopes",
+    "caffe2.python.scope": "opreg.nets.scopes",
     "caffe2.python.utils": "opreg.compat.utils",
     "caffe2.python.visualize": "opreg.compat.visualize",
     "caffe2.python.workspace": "opreg.compat.workspace",

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.backends.kernel import Launch
+from opreg.ir.kernel import Launch
 from opreg.backends.reference import ReferenceBackend
 from opreg.errors import OpregError
 from opreg.inspection.samples import blob_names, in_order
-from opreg.program.steps import HostCall
+from opreg.ir.steps import HostCall
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.runtime.arrays import spec_of
-from opreg.runtime.operations import Operations
+from opreg.planner.operations import Operations
 from opreg.runtime.space import Workspace
-from opreg.runtime.tracing import shape_inputs, trace
+from opreg.planner.tracing import shape_inputs, trace
 from opreg.schema.model import OpSchema, Port, ports_for
 
 Arrays = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.conformance.cases import (
     SEED,
     Arrays,

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.conformance.cases import (
     Arrays,
     Case,
@@ -26,10 +27,10 @@ from opreg.conformance.cases import (
 from opreg.custom.decorators import engines
 from opreg.inspection.samples import in_order
 from opreg.runtime.arrays import spec_of
-from opreg.runtime.inference import Inference
-from opreg.runtime.operations import Operations
+from opreg.planner.inference import Inference
+from opreg.planner.operations import Operations
 from opreg.schema.model import OpSchema, ports_for
-from opreg.signatures import make_signature
+from opreg.registry.signatures import make_signature
 
 SIZES = (0, 1, 7, 16, 31, 32, 33, 1027)  # below, at and past the vector widths, and a long run with a tail
 _TOLERANCE = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 5e-5, "float64": 1e-11}

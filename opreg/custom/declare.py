@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError, SchemaError
-from opreg.files import read_bytes
-from opreg.net import Net
-from opreg.references import BlobReference, caller
+from opreg.base.files import read_bytes
+from opreg.nets.net import Net
+from opreg.nets.references import BlobReference, caller
 from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
 from opreg.schema.loader import read_schema, read_schemas

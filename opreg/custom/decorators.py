@@ -6,13 +6,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opreg import registry, scopes
+from opreg.registry import registry
+from opreg.nets import scopes
 from opreg.backends import CPU
 from opreg.custom import arrays
 from opreg.custom.arrays import Rule, UserFunction
 from opreg.custom.declare import declare, fail_at_caller
 from opreg.errors import suggest
-from opreg.forward_op import ForwardOp
+from opreg.gradients.forward_op import ForwardOp
 from opreg.registry import Direct, Function
 from opreg.schema.forms import SUFFIX
 from opreg.schema.model import OpSchema

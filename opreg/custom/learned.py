@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError, suggest
 from opreg.formula.nodes import variables
 from opreg.schema.loader import ORDER

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.program.tensor import checked_shape
+from opreg.ir.tensor import checked_shape
 from opreg.proto.caffe2_pb2 import BlobProto, TensorProto
 from opreg.proto.strings import checked_name
 

@@ -11,10 +11,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formats.blob_proto import Value
-from opreg.program.tensor import checked_shape
+from opreg.ir.tensor import checked_shape
 
 _CHECKSUMS = "opreg.crc32"
 _DTYPES = dict(zip(("F16", "BF16", "F32", "F64", "I8", "U8", "I16", "U16", "I32", "I64", "BOOL"), dtypes.ALL))

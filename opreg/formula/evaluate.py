@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.formula.nodes import Node, walk
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-from opreg.forking import new_lock
+from opreg.base.forking import new_lock
 
 FUNCTIONS = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "ndtr", "sin", "cos", "sqrt", "floor")
 CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from opreg.errors import SchemaError, suggest
-from opreg.forking import new_lock
+from opreg.base.forking import new_lock
 from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var
 
 MAX_CHARACTERS = 20_000

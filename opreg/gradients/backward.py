@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import GradientError, OpregError, suggest
 from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
-from opreg.signatures import describe_op, signature_of
-from opreg.versions import Version, Versions
+from opreg.registry.signatures import describe_op, signature_of
+from opreg.proto.versions import Version, Versions
 
 
 class UnusedStopError(GradientError, ValueError):

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import GradientError
 from opreg.formula.nodes import ZERO
-from opreg.forward_op import ForwardOp, Names
+from opreg.gradients.forward_op import ForwardOp, Names
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature

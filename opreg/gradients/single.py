@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from opreg.errors import GradientError, OpregError
 from opreg.gradients.makers import make_gradient
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.signatures import describe_op, signature_of
+from opreg.registry.signatures import describe_op, signature_of
 
 
 class _PlainNames:

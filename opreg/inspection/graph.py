@@ -11,7 +11,7 @@ from typing import Any
 
 import pydot
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.inspection.groups import fused_groups, likely_groups
 from opreg.inspection.shapes import NetShapes, shape_text

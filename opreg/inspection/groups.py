@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.inspection.shapes import NetShapes
-from opreg.program.tensor import Spec
+from opreg.ir.tensor import Spec
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.runtime.fusion import form_groups, fusion_mode
-from opreg.runtime.program import build_program
-from opreg.runtime.pruning import drop_dead_steps, hoist_checks
+from opreg.planner.fusion import form_groups, fusion_mode
+from opreg.planner.joining import build_program
+from opreg.planner.pruning import drop_dead_steps, hoist_checks
 
 
 def fused_groups(net: NetShapes) -> list[list[int]]:

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.inspection.samples import gradient_definitions
 from opreg.schema.model import OpSchema
 from opreg.schema.text import derivation_text, describe, formula_lines

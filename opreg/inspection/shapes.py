@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from opreg.errors import OpregError, suggest
-from opreg.program.tensor import Spec
+from opreg.ir.tensor import Spec
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.runtime.arrays import as_array, spec_of
-from opreg.runtime.inference import Inference, Inferred
-from opreg.runtime.operations import Operation, Operations
+from opreg.planner.inference import Inference, Inferred
+from opreg.planner.operations import Operation, Operations
 
 _MOST_NAMED = 3
 

@@ -5,7 +5,7 @@ from opreg.errors import import_extra
 import_extra("onnx", "onnx")
 
 from opreg.onnx import backend  # noqa: E402
-from opreg.onnx.exporter.net import to_onnx  # noqa: E402
+from opreg.onnx.exporter.graph import to_onnx  # noqa: E402
 from opreg.onnx.importer.definitions import from_onnx  # noqa: E402
 
 __all__ = ["backend", "from_onnx", "to_onnx"]

@@ -13,15 +13,15 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from opreg import workspace
 from opreg.errors import OpregError, suggest
-from opreg.forking import new_lock
-from opreg.lru import LruCache
+from opreg.base.forking import new_lock
+from opreg.base.lru import LruCache
 from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import ELEMENT_TYPE, Array
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, NetDef
 from opreg.runtime.arrays import as_array, spec_of, to_host
 from opreg.runtime.space import Workspace
-from opreg.signatures import device_number
+from opreg.registry.signatures import device_number
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.program.tensor import checked_shape
+from opreg.ir.tensor import checked_shape
 
 Array = np.ndarray[Any, Any]
 Dims = tuple[int | str | None, ...]  # A name or None stands for a size that is free.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 from opreg.registry import Signature, lowering
 from opreg.schema.layouts import RULES
 

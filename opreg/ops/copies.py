@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.formula.nodes import select
-from opreg.forward_op import ForwardOp
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.gradients.forward_op import ForwardOp
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import INFERENCE, Signature, gradient_maker, lowering

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
-from opreg.backends.kernel import Shape
+from opreg.base import dtypes
+from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor, checked_shape
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor, checked_shape
 from opreg.registry import Signature, lowering
 
 _GIVEN_TYPES = {

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
 from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.ops.long_formulas import write_in_parts
-from opreg.program.builder import Builder
-from opreg.program.tensor import Spec, Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Spec, Tensor
 from opreg.registry import Signature
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import Form, forward_form

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, Node, const, node, var, walk

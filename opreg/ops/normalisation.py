@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
 from opreg.formula.nodes import Node, node
-from opreg.forward_op import ForwardOp
+from opreg.gradients.forward_op import ForwardOp
 from opreg.ops.windows import Axis, Window, check_output_shape
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
 from opreg.ops.windows import Axis, Window
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 
 _EXACT_IN_FLOAT32 = 2**24
 # A gradient takes a step for each window that overlaps. Past this many, one pass over the whole axis may be better.

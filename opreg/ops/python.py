@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import CPU
 from opreg.errors import GradientError, OpregError
-from opreg.forward_op import ForwardOp
-from opreg.program.tensor import checked_shape
+from opreg.gradients.forward_op import ForwardOp
+from opreg.ir.tensor import checked_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Blobs, Direct, Signature, gradient_maker, register_implementation

@@ -12,7 +12,7 @@ from typing import Any
 
 from opreg.backends import CPU, backend_for, device_of
 from opreg.errors import OpregError, suggest
-from opreg.files import atomic_write, refuse_lfs_pointer
+from opreg.base.files import atomic_write, refuse_lfs_pointer
 from opreg.proto.strings import checked_name
 from opreg.registry import Blobs, Direct, Signature, register_implementation
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node, select
-from opreg.forward_op import ForwardOp
+from opreg.gradients.forward_op import ForwardOp
 from opreg.ops.losses import is_label
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from opreg.ops.windows import Axis, Window
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 
 Line = tuple[int, int, int]  # start, length, step
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opreg.backends.kernel import Shape
+from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.ops.windows import Axis, Window
 

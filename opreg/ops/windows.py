@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from opreg import dtypes
-from opreg.backends.kernel import Shape
+from opreg.base import dtypes
+from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
-from opreg.program.builder import Builder
-from opreg.program.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ir.tensor import Tensor
 
 _TAPS_PER_KERNEL = 16
 _MAX_UNROLLED_TAPS = 64

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formats.blob_proto import MAX_MESSAGE_BYTES, extend_floats
-from opreg.net import NetLike, definition_of
+from opreg.nets.net import NetLike, definition_of
 from opreg.proto.arguments import add_argument, make_op
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
-from opreg.references import Names, as_list, blob_name
-from opreg.serving import final_outputs, is_exported_input
-from opreg.versions import Versions
+from opreg.nets.references import Names, as_list, blob_name
+from opreg.nets.serving import final_outputs, is_exported_input
+from opreg.proto.versions import Versions
 
 __all__ = ["Export"]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import CPU, backend_for, device_of
-from opreg.backends.base import Array
+from opreg.ir.backend import Array
 from opreg.errors import OpregError
-from opreg.program.tensor import Spec, checked_shape
+from opreg.ir.tensor import Spec, checked_shape
 
 _DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory
 _DLPACK_TYPE_OFFSET, _DLPACK_UINT, _DLPACK_BFLOAT = 20, 1, 4

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from weakref import WeakMethod
 
 from opreg.backends import backend_for
-from opreg.backends.base import Array, Call
+from opreg.ir.backend import Array, Call
 from opreg.errors import OpregError
 from opreg.runtime.blobs import BlobStore
-from opreg.runtime.operations import Operations
-from opreg.runtime.plan import Plan
+from opreg.planner.operations import Operations
+from opreg.planner.plan import Plan
 
 
 class Binding:

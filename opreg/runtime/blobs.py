@@ -9,8 +9,8 @@ import numpy as np
 
 from opreg.backends import CPU, backend_for
 from opreg.errors import OpregError, suggest
-from opreg.forking import new_lock
-from opreg.program.tensor import Spec
+from opreg.base.forking import new_lock
+from opreg.ir.tensor import Spec
 from opreg.runtime.arrays import as_array, as_bytes, as_text, copy_to, is_dense, spec_of, to_host
 
 NEVER_WRITTEN = "exists but has never been written"

@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.backends import CPU, backend_for, device_of
-from opreg.backends.base import Array, Binder
+from opreg.ir.backend import Array, Binder
 from opreg.errors import OpregError
-from opreg.lru import LruCache
-from opreg.program.tensor import Spec
+from opreg.base.lru import LruCache
+from opreg.ir.tensor import Spec
 from opreg.registry import Direct, Signature
 from opreg.runtime.arrays import as_array, copy_to, is_dense, spec_of, to_host
 from opreg.runtime.blobs import BlobStore
-from opreg.runtime.plan import Plan
-from opreg.runtime.program import Program
-from opreg.runtime.tracing import implementation_of, shape_inputs, trace
-from opreg.signatures import make_signature
+from opreg.planner.plan import Plan
+from opreg.planner.joining import Program
+from opreg.planner.tracing import implementation_of, shape_inputs, trace
+from opreg.registry.signatures import make_signature
 
 _ALIGNED_FROM_BYTES = 1 << 15  # Aligning an array takes longer than a kernel on a smaller one.
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.runtime.arrays import to_host
 from opreg.runtime.blobs import BlobStore
-from opreg.runtime.net import NetRunner
-from opreg.runtime.operations import Operations
+from opreg.runtime.runner import NetRunner
+from opreg.planner.operations import Operations
 
 
 def run_checking_finite(ops: Operations, store: BlobStore) -> None:

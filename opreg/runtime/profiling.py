@@ -9,14 +9,14 @@ from numbers import Integral
 from statistics import median
 from time import perf_counter
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import backend_for
-from opreg.backends.kernel import Launch
+from opreg.ir.kernel import Launch
 from opreg.errors import OpregError
-from opreg.program.steps import MatMul, Step
-from opreg.runtime.inference import step_flops
-from opreg.runtime.net import NetRunner
-from opreg.runtime.plan import Plan
+from opreg.ir.steps import MatMul, Step
+from opreg.planner.inference import step_flops
+from opreg.runtime.runner import NetRunner
+from opreg.planner.plan import Plan
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError, suggest
-from opreg.forking import paused_collection
-from opreg.lru import LruCache
+from opreg.base.forking import paused_collection
+from opreg.base.lru import LruCache
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.runtime.blobs import BlobStore
-from opreg.runtime.net import NetRunner
-from opreg.runtime.operations import Operations, Origins
+from opreg.runtime.runner import NetRunner
+from opreg.planner.operations import Operations, Origins
 
 # Larger definitions hold weights, which a cache would keep alive.
 _MAX_CACHED_BYTES = 1 << 18

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import yaml
 
 from opreg.errors import SchemaError, suggest
-from opreg.files import decode_text
+from opreg.base.files import decode_text
 
 MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 32

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import suggest
 from opreg.formula.nodes import ZERO, variables
 from opreg.formula.parser import parse_outputs

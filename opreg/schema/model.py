@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opreg import display, dtypes
+from opreg.base import display
+from opreg.base import dtypes
 from opreg.formula.nodes import TRUE, Node
 
 UNBOUNDED = 2**31 - 1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import variables
 from opreg.formula.parser import FormulaError, parse, parse_condition

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port
 
 _WIDTH = 100

@@ -10,14 +10,14 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import opreg
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.gradients.makers import make_gradient
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.registry import Signature
 from opreg.schema.arguments import holds
 from opreg.schema.model import ports_for
-from opreg.signatures import make_signature
+from opreg.registry.signatures import make_signature
 
 _THIS_PROCESS = os.urandom(6).hex()
 

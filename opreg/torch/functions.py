@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.inspection.help import help_text
 from opreg.torch.calls import encode, is_elementwise

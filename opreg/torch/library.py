@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.errors import GradientError, OpregError
 from opreg.runtime.eager import run_operator
 from opreg.torch.calls import backward_of, decode, differentiable_outputs, is_elementwise

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.custom.learned import with_learned_arguments
 from opreg.errors import OpregError
 from opreg.schema.model import OpSchema, Port

@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 
-from opreg import dtypes, registry
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.backends import CPU
 from opreg.errors import OpregError
-from opreg.program.tensor import Spec
+from opreg.ir.tensor import Spec
 from opreg.registry import Direct, Signature
-from opreg.runtime.tracing import implementation_of, shape_inputs, trace
+from opreg.planner.tracing import implementation_of, shape_inputs, trace
 
 Described = tuple[Sequence[Any], str]  # sizes, and a dtype
 

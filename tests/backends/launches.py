@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from opreg import dtypes
-from opreg.backends.kernel import Access, Kernel, Launch, Read, Write, dense_strides, inner_mode
+from opreg.base import dtypes
+from opreg.ir.kernel import Access, Kernel, Launch, Read, Write, dense_strides, inner_mode
 from opreg.formula.nodes import node, select
 
 X, Y = node("load", value=0), node("load", value=1)

@@ -14,7 +14,7 @@ from scipy import special
 
 from opreg.backends import mathlib
 from opreg.backends.cpu import CpuBackend
-from opreg.backends.kernel import Access
+from opreg.ir.kernel import Access
 from opreg.backends.mathlib import exponential, gaussian, logarithm, power, trigonometric
 from opreg.formula.nodes import FUNCTIONS, substitute, var, walk
 from opreg.formula.parser import parse

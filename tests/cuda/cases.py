@@ -5,8 +5,8 @@ from operator import add
 
 import numpy as np
 
-from opreg import dtypes
-from opreg.backends.kernel import Access
+from opreg.base import dtypes
+from opreg.ir.kernel import Access
 from opreg.backends.reference import ReferenceBackend
 from opreg.formula.nodes import node, select
 from tests.backends import launches

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opreg import registry
+from opreg.registry import registry
 from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from opreg import core, dtypes, registry, workspace
+from opreg import core, workspace
+from opreg.base import dtypes
+from opreg.registry import registry
 from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
-from opreg.backends.kernel import Access, dense_strides
+from opreg.ir.kernel import Access, dense_strides
 from opreg.errors import GradientError
 from opreg.inspection.samples import in_order
 from opreg.proto import caffe2_pb2

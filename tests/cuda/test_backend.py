@@ -8,10 +8,10 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import CPU, backend_for
 from opreg.backends.cuda import CudaBackend, device_count, from_foreign, is_dense
-from opreg.backends.kernel import Access
+from opreg.ir.kernel import Access
 from opreg.errors import OpregError
 from tests.backends.launches import leaky, product_and_sum
 from tests.cuda.cases import on_device

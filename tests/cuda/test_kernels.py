@@ -12,8 +12,8 @@ import pytest
 
 from opreg.backends.cuda import CudaBackend
 from opreg.backends.cuda.schedule import schedule
-from opreg.backends.kernel import Access
-from opreg.dtypes import numpy_dtype
+from opreg.ir.kernel import Access
+from opreg.base.dtypes import numpy_dtype
 from opreg.formula.nodes import TRUE, const, node
 from tests.backends.launches import X, Y, access, by_rows, launch, leaky, make_buffers, product_and_sum
 from tests.cuda import fake_cupy, host_runner

@@ -11,7 +11,7 @@ import pytest
 from opreg.backends.cuda import kernel_source, nvrtc
 from opreg.backends.cuda.emit import complete_source, emit
 from opreg.backends.cuda.schedule import schedule
-from opreg.dtypes import FLOATS, ITEMSIZE
+from opreg.base.dtypes import FLOATS, ITEMSIZE
 from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from tests.backends.launches import X, Y, launch, leaky, product_and_sum

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from opreg import core, registry, workspace
+from opreg import core, workspace
+from opreg.registry import registry
 from tests import test_recordings as recordings
 from tests.cuda.operators import CPU, CUDA, build, compile_together, has_kernels, jobs, registered_launches, results
 from tests.support import DATA

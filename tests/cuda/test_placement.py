@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opreg import OpregError, core, functional, mpi, workspace
+from opreg import OpregError, core, functional, workspace
+from opreg.ops import mpi
 from opreg.backends import CPU as HOST
 from opreg.backends import device_of
 from opreg.digits import load_digits

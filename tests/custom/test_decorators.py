@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import opreg
-from opreg import GradientError, OpregError, SchemaError, core, functional, registry, workspace
+from opreg import GradientError, OpregError, SchemaError, core, functional, workspace
+from opreg.registry import registry
 from opreg.proto import caffe2_pb2
 from tests.support import run_op
 

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opreg import OpregError, core, registry, workspace
+from opreg import OpregError, core, workspace
+from opreg.registry import registry
 from opreg.errors import GradientError
 from opreg.formula import derivative
 from opreg.schema import forms
-from opreg.signatures import make_signature
+from opreg.registry.signatures import make_signature
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from opreg import core, registry, workspace
-from opreg.dtypes import numpy_dtype
+from opreg import core, workspace
+from opreg.registry import registry
+from opreg.base.dtypes import numpy_dtype
 from opreg.schema.model import ports_for
 
 STEP = 1e-6

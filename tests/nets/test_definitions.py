@@ -8,7 +8,7 @@ from opreg import OpregError, core, workspace
 from opreg.backends import CPU
 from opreg.proto import caffe2_pb2, read_net, write_net
 from opreg.proto.arguments import arguments_of
-from opreg.runtime.operations import Operations
+from opreg.planner.operations import Operations
 from tests.support import DATA
 
 

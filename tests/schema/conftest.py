@@ -1,1 +1,1 @@
-from tests.custom.scratch import load, scratch_registry  # noqa: F401
+from tests.scratch import load, scratch_registry  # noqa: F401

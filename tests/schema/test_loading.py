@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 import opreg
-from opreg import SchemaError, core, functional, registry
+from opreg import SchemaError, core, functional
+from opreg.registry import registry
 from opreg.schema import builtin, document
 from opreg.schema.loader import read_schema
 from tests.support import ROOT

@@ -6,15 +6,15 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
-from opreg import dtypes
-from opreg.backends.base import Array, Binder, Call, Placed
+from opreg.base import dtypes
+from opreg.ir.backend import Array, Binder, Call, Placed
 from opreg.backends.cpu.emit import finish_source, kernel_source
 from opreg.backends.cpu.jit import Code
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, pack_scalar, schedule
 from opreg.backends.cpu.target import host_target
 from opreg.backends.host import ALIGNMENT, HostBackend, address
-from opreg.backends.kernel import Kernel, Launch
+from opreg.ir.kernel import Kernel, Launch
 
 # Work is elements times instructions and operands. Below this, waking a thread costs what it saves.
 _THREADED_WORK = 1 << 20

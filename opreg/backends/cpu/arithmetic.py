@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends.cpu.convert import STORAGE, narrow, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, lanes_of, vector
 from opreg.backends.cpu.target import Target

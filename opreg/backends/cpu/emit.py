@@ -19,7 +19,7 @@ from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.target import Target
-from opreg.backends.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
 
 HEADER_WORDS = 4

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from opreg.backends.cpu.target import Target
 from opreg.backends.disk_cache import cached
-from opreg.forking import new_lock
+from opreg.base.forking import new_lock
 
 _lock = new_lock(delays_fork=True)
 _library_numbers = itertools.count()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends.cpu.convert import STORAGE
 from opreg.backends.cpu.ir import Function, Value, i64, lanes_of, vector
 from opreg.backends.cpu.target import Target

@@ -17,7 +17,7 @@ from opreg.backends.cpu.jit import Code, keep_forever
 from opreg.backends.cpu.target import host_target
 from opreg.backends.host import address
 from opreg.backends.threads import MAX_THREADS, get_num_threads
-from opreg.forking import in_child, new_lock
+from opreg.base.forking import in_child, new_lock
 
 # The pool's words; the first says whether it is taken. Those that threads write often have a cache line each.
 _KERNEL, _PARAMS, _SHARES, _HELPERS, _UNFINISHED, _SEATS = 1, 2, 3, 4, 16, 32

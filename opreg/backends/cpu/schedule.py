@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends.cpu.emit import HEADER_WORDS, memory_types
 from opreg.backends.cpu.target import last_level_cache_bytes
 from opreg.backends.host import ALIGNMENT
-from opreg.backends.kernel import CONTIGUOUS, Launch
+from opreg.ir.kernel import CONTIGUOUS, Launch
 
 CHUNK_ELEMENTS = 1 << 15
 _MAX_REDUCING_CHUNKS = 64

@@ -11,7 +11,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from opreg.errors import OpregError
-from opreg.lru import cached_property
+from opreg.base.lru import cached_property
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
-from opreg.backends.base import Array, Backend, Binder, Call, Placed
+from opreg.base import dtypes
+from opreg.ir.backend import Array, Backend, Binder, Call, Placed
 from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
 from opreg.backends.cuda.emit import Variant, complete_source, emit
 from opreg.backends.cuda.schedule import BLOCK, SCRATCH, Step, schedule
-from opreg.backends.kernel import Access, Launch, Shape
+from opreg.ir.kernel import Access, Launch, Shape
 from opreg.errors import OpregError
-from opreg.lru import LruCache
+from opreg.base.lru import LruCache
 
 __all__ = ["CudaBackend", "device_count", "from_foreign", "is_dense", "kernel_source"]
 

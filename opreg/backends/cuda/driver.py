@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from opreg.backends.base import Array
+from opreg.ir.backend import Array
 from opreg.backends.cuda.nvrtc import INSTALL
-from opreg.backends.kernel import Shape
+from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 
 # A function, its grid, its block and its arguments

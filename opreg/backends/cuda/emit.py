@@ -24,7 +24,7 @@ from typing import Literal, NamedTuple
 
 from opreg.backends import mathlib
 from opreg.backends.cuda.expressions import c_type, constant, expression, literal
-from opreg.backends.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 from opreg.formula.nodes import CONDITIONS, Node, walk
 
 Layout = Literal["map", "columns", "teams", "rows"]

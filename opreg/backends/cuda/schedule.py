@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends.cuda.emit import Layout, Variant
-from opreg.backends.kernel import BROADCAST, CONTIGUOUS, Access, Kernel, Launch, Read, Write, inner_mode
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, Access, Kernel, Launch, Read, Write, inner_mode
 from opreg.formula.nodes import node
 
 BLOCK = 256

@@ -19,7 +19,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.backends.mathlib import coefficients
-from opreg.backends.mathlib.bounds import bounds_of
+from opreg.formula.bounds import bounds_of
 from opreg.backends.mathlib.exponential import exp, expm1, sigmoid, tanh
 from opreg.backends.mathlib.gaussian import erf, ndtr
 from opreg.backends.mathlib.logarithm import log, log1p

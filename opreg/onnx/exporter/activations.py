@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import defs
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.onnx.exporter.formulas import align, aligned_shapes, row_axis
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.schema.layouts import as_matrix, channel_axis

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.onnx.exporter.formulas import align
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.schema.layouts import RULES, Shape, as_matrix, normalize_axes

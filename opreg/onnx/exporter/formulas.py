@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.backends import CPU
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.onnx.exporter.primitives import spell_out
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
 from opreg.ops.formulas import formula_layout, specialised_values
-from opreg.program.tensor import Spec
+from opreg.ir.tensor import Spec
 from opreg.schema.layouts import Shape, normalize_axis
 
 _RENAMED = {  # ONNX has the other nodes under their own names, with a capital.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.onnx.tensors import to_tensor

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from onnx import helper
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.problems import fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, to_tensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Node, Value
 from opreg.onnx.tensors import Array, Dims, dtype_of

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import defs, helper, shape_inference
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
 from opreg.onnx.files import Model
 from opreg.onnx.importer.folding import ONLY_FOLDED, fold
@@ -18,7 +18,7 @@ from opreg.onnx.importer.nets import IMPORTERS, Nets, Node, NotKnownYet, Value
 from opreg.onnx.importer.scores import MAX_WIDENED_WEIGHTS, scoring_products
 from opreg.onnx.problems import Problems
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, Dims, declared, to_array, to_tensor
-from opreg.program.tensor import checked_shape
+from opreg.ir.tensor import checked_shape
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import note_inputs
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
 

@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 import numpy as np
 from onnx import AttributeProto, helper
 
-from opreg import dtypes
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.problems import fresh_name
 from opreg.onnx.tensors import Array, Dims, to_array
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.runtime.tracing import input_ports
+from opreg.planner.tracing import input_ports
 from opreg.schema.layouts import normalize_axis
-from opreg.signatures import signature_of
+from opreg.registry.signatures import signature_of
 
 
 class NotKnownYet(OpregError):

@@ -1,0 +1,119 @@
+"""The registry as plain data: what `--json` prints, and what searches look through."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from opreg.registry import registry
+from opreg.catalogue.examples import example_cost, flops_per_element
+from opreg.inspection.help import gradient_note, written_gradients
+from opreg.inspection.samples import gradient_definitions
+from opreg.schema.loader import FAMILIES
+from opreg.schema.model import Arg, OpSchema, Port
+from opreg.schema.text import first_sentence, signature_text
+
+_TITLES = {
+    "activation": "Activations",
+    "math": "Arithmetic and reductions",
+    "shape": "Copies and shapes",
+    "fill": "Fills",
+    "layer": "Layers",
+    "loss": "Losses",
+    "optimizer": "Training steps",
+    "utility": "Utilities",
+}
+
+
+def family_title(family: str) -> str:
+    return _TITLES.get(family, family.capitalize())
+
+
+def by_family(schemas: Iterable[OpSchema]) -> dict[str, list[OpSchema]]:
+    ordered = sorted(schemas, key=lambda schema: (FAMILIES.index(schema.family), schema.name.lower(), schema.name))
+    families: dict[str, list[OpSchema]] = {}
+    for schema in ordered:
+        families.setdefault(schema.family, []).append(schema)
+    return families
+
+
+def searched_text(schema: OpSchema) -> str:
+    return " ".join([schema.name, schema.family, schema.onnx, *schema.arguments, *schema.doc.split()]).lower()
+
+
+def select(words: Sequence[str] = (), families: Sequence[str] = ()) -> list[OpSchema]:
+    """The operators of these families, or of any, that mention all the words. `leaky_relu` finds LeakyRelu."""
+    wanted = [word.lower() for word in words]
+    return [
+        schema
+        for family, members in by_family(registry.schemas()).items()
+        if not families or family in families
+        for schema in members
+        if all(word in searched_text(schema) or word.replace("_", "") in schema.name.lower() for word in wanted)
+    ]
+
+
+def gradient_support(schema: OpSchema) -> str:
+    if schema.stops_gradient:
+        return "stops"
+    if not registry.has_gradient(schema.name):
+        return "no"
+    return "yes" if registry.maker(schema.name) else "any order"
+
+
+def brief_entry(schema: OpSchema) -> dict[str, Any]:
+    return {
+        "name": schema.name,
+        "family": schema.family,
+        "summary": first_sentence(schema),
+        "devices": registry.devices(schema.name),
+        "dtypes": list(schema.dtypes),
+        "inplace": [{"output": output, "input": name} for output, name in sorted(schema.inplace)],
+        "differentiable": registry.has_gradient(schema.name),
+        "gradient_of": schema.gradient_of or None,
+    }
+
+
+def full_entry(schema: OpSchema) -> dict[str, Any]:
+    definitions, cost, example = gradient_definitions(schema), example_cost(schema), schema.example
+    details = {
+        "doc": schema.doc,
+        "signature": signature_text(schema),
+        "formula": schema.formula and schema.formula.text,
+        "inputs": [_port(port) for port in schema.inputs],
+        "outputs": [_port(port) for port in schema.outputs],
+        "args": [_argument(arg) for arg in schema.args],
+        "gradient": {
+            "forward": definitions[0] if definitions else None,
+            "definitions": definitions[1:],
+            "formulas": written_gradients(schema),
+            "note": gradient_note(schema),
+        },
+        "cost": {"flops_per_element": flops_per_element(schema), "example": cost and cost._asdict()},
+        "onnx": schema.onnx or None,
+        "example": example and {"inputs": example.inputs, "args": example.args, "outputs": example.outputs},
+        "file": schema.file,
+        "line": schema.line,
+    }
+    return brief_entry(schema) | _plain(details)
+
+
+def _port(port: Port) -> dict[str, Any]:
+    return {key: getattr(port, key) for key in ("name", "doc", "optional", "variadic", "dtypes")}
+
+
+def _argument(arg: Arg) -> dict[str, Any]:
+    facts = {key: getattr(arg, key) for key in ("name", "type", "default", "required", "choices")}
+    return facts | {"check": arg.check and arg.check.text, "doc": arg.description}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they become the strings that `float` reads."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

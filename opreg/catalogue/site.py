@@ -1,0 +1,114 @@
+"""The catalogue as a static site: an index with search, and a page for each operator. It fetches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import opreg
+from opreg.registry import registry
+from opreg.catalogue import svg_plot
+from opreg.catalogue.article import Plotted, article, plotted
+from opreg.catalogue.catalogue import by_family, family_title, searched_text
+from opreg.catalogue.markup import asset, plain, prose
+from opreg.errors import OpregError
+from opreg.base.files import atomic_write, read_bytes
+from opreg.schema.model import OpSchema
+from opreg.schema.text import first_sentence
+
+_MARK = '<meta name="generator" content="opreg">'
+_ASSETS = ("article.css", "site.css", "search.js")
+
+Families = Mapping[str, Sequence[OpSchema]]
+
+
+def write_site(folder: Path) -> int:
+    """Gives the number of operators. Files of other names in `folder` are left alone."""
+    index = folder / "index.html"
+    if index.is_file() and _MARK.encode() not in read_bytes(index):
+        raise OpregError(f"{index} was not written by opreg; move it, or choose another folder")
+    for each in (folder / "operators", folder / "opreg-assets"):
+        try:
+            each.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise OpregError(f"cannot make the folder {each}: {error.strerror}") from None
+    schemas = registry.schemas()
+    for name, content in _files(schemas).items():
+        with atomic_write(folder / name, durable=False) as file:
+            file.write(content.encode())
+    return len(schemas)
+
+
+def _files(schemas: Sequence[OpSchema]) -> dict[str, str]:
+    families = by_family(schemas)
+    drawings = {schema.name: plotted(schema) for schema in schemas}
+    files = {f"opreg-assets/{name}": asset(name) for name in _ASSETS}
+    for schema in schemas:
+        body = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, schema)}"
+        files[f"operators/{schema.name}.html"] = _page(schema.name, f'<div class="columns">{body}</div>', "../")
+    files["index.html"] = _page("Operators", _index(families, drawings), "")
+    return files
+
+
+def _page(title: str, body: str, root: str) -> str:
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+{_MARK}
+<title>{plain(title)} &middot; opreg</title>
+<link rel="icon" href="data:,">
+<link rel="stylesheet" href="{root}opreg-assets/article.css">
+<link rel="stylesheet" href="{root}opreg-assets/site.css">
+<script defer src="{root}opreg-assets/search.js"></script>
+</head>
+<body>
+<header><a class="brand" href="{root}index.html">opreg <small>{opreg.__version__}</small></a>
+<form action="{root}index.html" role="search">
+<input id="search" name="q" type="search" placeholder="Search operators" aria-label="Search operators"
+ autocomplete="off" spellcheck="false"></form></header>
+{body}
+</body>
+</html>
+"""
+
+
+def _navigation(families: Families, current: OpSchema) -> str:
+    """The page's own family is spelt out; the others lead to the index."""
+    parts = []
+    for family, members in families.items():
+        parts.append(f'<a class="family" href="../index.html#{family}">{family_title(family)}</a>')
+        for schema in members if family == current.family else ():
+            if schema.gradient_of and schema is not current:
+                continue
+            mark = ' aria-current="page"' if schema is current else ""
+            parts.append(f'<a href="{schema.name}.html"{mark}>{plain(schema.name)}</a>')
+    return '<nav aria-label="Operators">' + "\n".join(parts) + "</nav>"
+
+
+def _card(schema: OpSchema, drawing: Plotted | None) -> str:
+    picture = svg_plot.thumbnail(drawing.curves, drawing.span) if drawing else ""
+    badge = ' <span class="badge">yours</span>' if registry.is_users(schema.name) else ""
+    summary = "" if schema.gradient_of else f"<p>{prose(first_sentence(schema))}</p>"
+    return (
+        f'<a class="card" href="operators/{schema.name}.html" data-name="{plain(schema.name.lower())}" '
+        f'data-text="{plain(searched_text(schema))}">{picture}<h3>{plain(schema.name)}{badge}</h3>{summary}</a>\n'
+    )
+
+
+def _index(families: Families, drawings: Mapping[str, Plotted | None]) -> str:
+    sections = []
+    for family, members in families.items():
+        # Cards of one height go together: those with a plot, those without, and the gradient operators.
+        kinds = {"plotted": "", "plain": "", "gradients": ""}
+        for schema in members:
+            kind = "gradients" if schema.gradient_of else "plotted" if drawings[schema.name] else "plain"
+            kinds[kind] += _card(schema, drawings[schema.name])
+        grids = "".join(f'<div class="cards {kind}">\n{cards}</div>' for kind, cards in kinds.items() if cards)
+        sections.append(f'<section id="{family}"><h2>{family_title(family)}</h2>{grids}</section>\n')
+    shortcuts = "".join(f'<a href="#{family}">{family_title(family)}</a>' for family in families)
+    return (
+        f'<main class="opreg index"><h1>Operators</h1><p id="count" role="status">{len(drawings)} operators</p>'
+        f'<div class="shortcuts">{shortcuts}</div>\n{"".join(sections)}</main>'
+    )

@@ -1,0 +1,53 @@
+"""The seam between plans and devices."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from opreg.ir.kernel import Access, Launch, Shape
+
+Array = Any  # NumPy's or CuPy's
+Call = Callable[[], object]
+# Takes the arrays of a plan, by buffer number, and gives the call that runs on them.
+# The caller keeps the arrays alive; binding again ends the earlier call.
+Binder = Callable[[Sequence[Array]], Call]
+# A launch, and the buffer number of each of its operands.
+Placed = tuple[Launch, Sequence[int]]
+
+
+class Backend(ABC):
+    """One device's memory, kernels and matrix products. Arrays are dense and row-major."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: str) -> Array:
+        """An uninitialised, aligned array."""
+
+    @abstractmethod
+    def assign(self, target: Array, source: Array) -> None:
+        """Copy into an array of this device from one of the same shape and type, on the host or on any GPU."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> Array:
+        """The values as a NumPy array, which may be `array` itself."""
+
+    @abstractmethod
+    def view(self, array: Array, dtype: str, shape: Shape, access: Access) -> Array:
+        """A strided view of an array's memory, read as `dtype`."""
+
+    @abstractmethod
+    def matmul(self, a: Array, b: Array, out: Array) -> Call:
+        """The call that writes `a @ b`: float32 or float64 views of equal rank, none empty."""
+
+    @abstractmethod
+    def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
+        """Compile launches that run one after another. `beside_blas`: the BLAS's threads are busy in this plan."""
+
+    def activate(self) -> AbstractContextManager[Any]:
+        """Makes this the current device, for code that calls the array module itself."""
+        return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for work in flight, before reading a clock."""

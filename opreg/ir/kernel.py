@@ -1,0 +1,148 @@
+"""What every back end runs: a formula applied across strided operands, with optional reductions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, walk
+from opreg.base.lru import cached_property
+
+Shape = tuple[int, ...]
+
+# How an operand moves along the last axis.
+BROADCAST, CONTIGUOUS, STRIDED = 0, 1, 2
+
+
+class Read(NamedTuple):
+    dtype: str
+    inner: int
+
+
+class Write(NamedTuple):
+    """`reduce` is "sum", "max" or "min" over the axes on which the stride is 0, or "" for a plain store.
+
+    A reduced operand is dense. It accumulates in float64 (or int64), in an order that only the shape decides.
+    A plain store that is BROADCAST holds one value for each row, made from row reductions.
+    """
+
+    dtype: str
+    inner: int
+    value: Node
+    reduce: str = ""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """All that generated code depends on. Sizes, strides and scalars arrive at run time.
+
+    `load` leaves index `reads`, and convert to `compute` (float32, float64 or int64); a store converts from it.
+    Except in a row kernel, a write may share its memory with a read of the same layout: load before storing.
+    """
+
+    compute: str
+    reads: tuple[Read, ...]
+    writes: tuple[Write, ...]
+    scalars: int
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return walk(write.value for write in self.writes)
+
+    @cached_property
+    def weight(self) -> int:
+        """Roughly the instructions for one vector."""
+        return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in self.nodes if found.args)
+
+    @property
+    def accumulator(self) -> str:
+        """The type of a reduction's partial results."""
+        return "int64" if self.compute == "int64" else "float64"
+
+    @cached_property
+    def reduces(self) -> bool:
+        return any(write.reduce for write in self.writes)
+
+    @cached_property
+    def by_rows(self) -> bool:
+        """Whether the last axis is a row that must be seen whole. Such a kernel has no `reduce` writes."""
+        return uses_rows(self.nodes)
+
+
+def uses_rows(nodes: Sequence[Node]) -> bool:
+    return any(found.op in ROW_REDUCTIONS or found.op == "column" for found in nodes)
+
+
+class Access(NamedTuple):
+    """Where an operand's elements lie in a dense buffer, counted in elements. Strides are never negative."""
+
+    offset: int
+    strides: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """A kernel with its sizes. `shape` has at least one axis; `accesses` are the reads', then the writes'."""
+
+    kernel: Kernel
+    shape: Shape
+    accesses: tuple[Access, ...]
+    scalars: tuple[float, ...]
+    divisor: float = 1.0  # applied to every finished sum
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def extent(self, operand: int) -> int:
+        """How many distinct elements a dense or broadcast operand has."""
+        return math.prod(size for size, stride in zip(self.shape, self.accesses[operand].strides) if stride)
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """Row-major strides. An empty axis counts as 1, so that a stride of 0 always means broadcasting."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= size or 1
+    return tuple(reversed(strides))
+
+
+def inner_mode(access: Access) -> int:
+    return min(access.strides[-1], STRIDED)
+
+
+def collapse(shape: Shape, accesses: Sequence[Access], keep_rows: bool = False) -> tuple[Shape, tuple[Access, ...]]:
+    """Drop axes of size 1 and join neighbours that every operand steps through as one."""
+    sizes: list[int] = []
+    columns: list[Shape] = []
+    for axis, size in enumerate(shape):
+        column = tuple([access.strides[axis] for access in accesses])
+        is_row = keep_rows and axis == len(shape) - 1
+        if size == 1 and not is_row:
+            continue
+        if sizes and size and not is_row and columns[-1] == tuple([stride * size for stride in column]):
+            sizes[-1] *= size
+            columns[-1] = column
+        else:
+            sizes.append(size)
+            columns.append(column)
+    if not sizes:
+        sizes, columns = [1], [(1,) * len(accesses)]
+    return tuple(sizes), tuple(Access(access.offset, strides) for access, strides in zip(accesses, zip(*columns)))
+
+
+def row_stages(kernel: Kernel) -> list[list[Node]]:
+    """The row reductions, grouped into the passes over a row that they need, in order."""
+    depth: dict[Node, int] = {}
+    stages: list[list[Node]] = []
+    for current in kernel.nodes:
+        depth[current] = max((depth[arg] for arg in current.args), default=0)
+        if current.op in ROW_REDUCTIONS:
+            if depth[current] == len(stages):
+                stages.append([])
+            stages[depth[current]].append(current)
+            depth[current] += 1
+    return stages

@@ -1,0 +1,253 @@
+"""Building a net of operator definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opreg.base import display
+from opreg.registry import registry
+from opreg.nets import scopes
+from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
+from opreg.base.forking import new_lock, paused_collection
+from opreg.gradients.backward import backward_pass
+from opreg.inspection.help import help_text
+from opreg.ops.python import token_for
+from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
+from opreg.proto.netfile import parse_net
+from opreg.proto.strings import checked_name, damaged_field
+from opreg.nets.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
+from opreg.nets.references import Name as BlobName
+from opreg.planner.operations import Origins, locate
+from opreg.schema.model import OpSchema
+from opreg.nets.stubs.net import OperatorMethods
+
+_net_names: dict[str, int] = {}
+_naming = new_lock()
+
+
+def _unique_net_name(base: str) -> str:
+    with _naming:
+        name = base
+        while name in _net_names:
+            _net_names[base] += 1
+            name = f"{base}_{_net_names[base]}"
+        _net_names[name] = 0
+        return name
+
+
+class Net(OperatorMethods):
+    """A list of operator definitions. Every registered operator is a method: `net.Relu("x", "y")`.
+
+    Its outputs are a name, a list of names, a count, or left out; the references to them are returned.
+    """
+
+    def __init__(self, name_or_proto: str | NetDef) -> None:
+        self._net = NetDef()
+        if isinstance(name_or_proto, NetDef):
+            if field := damaged_field(name_or_proto):
+                raise OpregError(f"the NetDef is damaged: {field} is not UTF-8 text")
+            self._net.CopyFrom(name_or_proto)
+        elif not isinstance(name_or_proto, str):
+            raise OpregError(f"a Net is made from a name or a NetDef, found {type(name_or_proto).__name__}")
+        base = name_or_proto if isinstance(name_or_proto, str) else self._net.name
+        self._net.name = _unique_net_name(checked_name(base) or "net")
+        self._origins: dict[int, tuple[str, str, int]] = {}
+        self._defined: set[str] = set()
+        self._indexed = 0, 0  # how many operators and external inputs `_defined` covers
+        self._automatic: dict[str, int] = {}
+
+    def Proto(self) -> NetDef:
+        """The definition itself, not a copy."""
+        return self._net
+
+    def Name(self) -> str:
+        return self._net.name
+
+    def __str__(self) -> str:
+        return self._net.name
+
+    def __repr__(self) -> str:
+        return f"<Net {self._net.name!r} with {len(self._net.op)} operators>"
+
+    def _repr_html_(self) -> str | None:
+        return display.to_html(self._net)
+
+    def _known(self) -> set[str]:
+        """Blobs that are written or declared. Users may change the proto behind our back."""
+        counts = len(self._net.op), len(self._net.external_input)
+        if counts != self._indexed:
+            self._defined = {*self._net.external_input, *(name for op in self._net.op for name in op.output)}
+            self._indexed = counts
+        return self._defined
+
+    def BlobIsDefined(self, blob: BlobName) -> bool:
+        return blob_name(blob) in self._known()
+
+    def UsesBlob(self, blob: BlobName) -> bool:
+        name = blob_name(blob)
+        return name in self._net.external_input or any(name in op.input for op in self._net.op)
+
+    def GetBlobRef(self, blob: BlobName) -> BlobReference:
+        if not self.BlobIsDefined(blob):
+            raise OpregError(f"net {self.Name()!r} has no blob {blob_name(blob)!r}.{suggest(str(blob), self._known())}")
+        return BlobReference(blob, self)
+
+    @property
+    def external_inputs(self) -> list[BlobReference]:
+        return [BlobReference(name, self) for name in self._net.external_input]
+
+    @property
+    def external_outputs(self) -> list[BlobReference]:
+        return [BlobReference(name, self) for name in self._net.external_output]
+
+    def AddExternalInput(self, *blobs: BlobName) -> Any:
+        names = [checked_name(blob_name(blob)) for blob in blobs]
+        self._net.external_input.extend(name for name in dict.fromkeys(names) if name not in self._net.external_input)
+        references = [BlobReference(name, self) for name in names]
+        return references[0] if len(references) == 1 else references
+
+    def AddExternalOutput(self, *blobs: BlobName) -> None:
+        names = [str(self.GetBlobRef(blob)) for blob in blobs]
+        self._net.external_output.extend(name for name in dict.fromkeys(names) if name not in self._net.external_output)
+
+    def NextName(self, prefix: str = "", output_id: int | None = None) -> str:
+        """An unused name, to which the name scope is still to be added."""
+        base, suffix = f"{self._net.name}/{prefix or 'blob'}", "" if output_id is None else f":{output_id}"
+        key = scopes.current.name + base + suffix
+        while True:
+            count = self._automatic[key] = self._automatic.get(key, 0) + 1
+            name = (base if count == 1 else f"{base}_{count}") + suffix
+            if scopes.current.name + name not in self._known():
+                return name
+
+    def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
+        return BlobReference(scopes.ScopedName(self.NextName(prefix)), self)
+
+    def _append(self, op: OperatorDef, inputs: Iterable[str], outputs: Iterable[str], line: tuple[str, int]) -> None:
+        known, net = self._known(), self._net
+        for name in inputs:
+            if name not in known:
+                known.add(name)
+                net.external_input.append(name)
+        known.update(outputs)
+        self._origins[self._indexed[0]] = (op.type, *line)
+        net.op.append(op)
+        self._indexed = self._indexed[0] + 1, len(net.external_input)
+
+    def _add_operator(self, schema: OpSchema, inputs: Names, outputs: Names | int, kwargs: dict[str, Any]) -> Any:
+        sources = scoped_names(inputs)
+        if outputs is None:
+            outputs = schema.min_output
+        if type(outputs) is not str and isinstance(outputs, int | np.integer):
+            if outputs < 0:
+                raise OpregError(f"{schema.name}: the number of outputs cannot be negative, found {outputs}")
+            outputs = [self.NextName(schema.name, index if outputs > 1 else None) for index in range(outputs)]
+        results = scoped_names(outputs)
+        self._append(define_operator(schema.name, sources, results, **kwargs), sources, results, caller())
+        references = tuple([BlobReference(name, self) for name in results])
+        return references[0] if len(references) == 1 else references or None
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type.startswith("_"):
+            raise AttributeError(op_type)
+        schema = registry.find(op_type)
+        if schema is None:
+            raise UnknownNameError(f"{op_type!r} is not a registered operator.{suggest(op_type, dir(self))}")
+
+        def add(inputs: Names = None, outputs: Names | int = None, **kwargs: Any) -> Any:
+            return self._add_operator(schema, inputs, outputs, kwargs)
+
+        add.__name__ = add.__qualname__ = op_type
+        add.__doc__ = help_text(schema)
+        return add
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *registry.names()})
+
+    def Python(
+        self,
+        f: Callable[..., object],
+        grad_f: Callable[..., object] | None = None,
+        pass_workspace: bool = False,
+        grad_output_indices: Iterable[int] | None = None,
+        grad_input_indices: Iterable[int] | None = None,
+    ) -> Callable[..., Any]:
+        """`net.Python(f)(inputs, outputs)` adds an operator that calls `f(inputs, outputs[, workspace])`.
+
+        `grad_f` gets the inputs, the outputs and the outputs' gradients, and writes the inputs' gradients.
+        """
+        indices = {"grad_output_indices": grad_output_indices, "grad_input_indices": grad_input_indices}
+        return partial(self.__getattr__("Python"), token=token_for(f, grad_f, pass_workspace), **indices)
+
+    def AppendNet(self, net: Net | NetDef) -> Net:
+        """Add another net's operators to this one's."""
+        line = caller()
+        for op in list(definition_of(net)[0].op):
+            self._append(op, op.input, op.output, line)
+        return self
+
+    def Clone(self, name: str) -> Net:
+        clone = Net(name)
+        unique = clone.Name()
+        clone._net.CopyFrom(self._net)
+        clone._net.name, clone._origins = unique, dict(self._origins)
+        return clone
+
+    def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
+        """Run on this CUDA device every operator that names no device of its own."""
+        self._net.device_option.device_type, self._net.device_option.device_id = PROTO_CUDA, gpu_id
+        for op in self._net.op if use_cudnn else ():
+            op.engine = "CUDNN"
+
+    def AddGradientOperators(
+        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0
+    ) -> dict[BlobReference, BlobReference]:
+        """Append the backward pass, and give each blob's gradient. On an error the net is unchanged.
+
+        `ys` lists blobs, whose sum is differentiated, or maps each to the blob that holds its gradient. The first
+        `skip` operators are left out. Calling this again differentiates the gradient operators too.
+        """
+        given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
+        seeds = {blob_name(y): None if seed is None else blob_name(seed) for y, seed in given.items()}
+        net, line = self._net, caller()
+        ops = list(net.op)
+        if not isinstance(skip, int | np.integer) or not 0 <= skip <= len(ops):
+            raise GradientError(f"net {net.name!r}: skip must be from 0 to {len(ops)}, found {skip}")
+
+        def place(index: int) -> str:
+            return locate(net.name, index, ops[index].type, ops[index].input, ops[index].output, self._origins)
+
+        with paused_collection():
+            backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name)
+            if backward.copies:
+                self._insert(backward.copies, line)
+            for op in backward.ops:
+                self._append(op, op.input, op.output, line)
+            return {BlobReference(blob, self): BlobReference(grad, self) for blob, grad in backward.grads.items()}
+
+    def _insert(self, before: Mapping[int, list[OperatorDef]], line: tuple[str, int]) -> None:
+        origins, moved = {}, 0
+        for index in range(len(self._net.op)):
+            for op in before.get(index, ()):
+                self._net.op.insert(index + moved, op)
+                origins[index + moved] = (op.type, *line)
+                moved += 1
+            if index in self._origins:
+                origins[index + moved] = self._origins[index]
+        self._origins = origins
+
+
+NetLike = Net | NetDef | bytes
+
+
+def definition_of(net: NetLike, what: str = "the bytes given") -> tuple[NetDef, Origins]:
+    """The definition, and the lines that built its operators where those are known."""
+    if isinstance(net, Net):
+        return net.Proto(), net._origins
+    if isinstance(net, bytes | NetDef):
+        return parse_net(net, what) if isinstance(net, bytes) else net, {}
+    raise OpregError(f"expected a Net, a NetDef or a NetDef's bytes, found {type(net).__name__}")

@@ -1,0 +1,112 @@
+"""Several launches over the same elements as one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Container, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from opreg.ir.kernel import Access, Kernel, Launch, Read, Shape, Write, inner_mode
+from opreg.formula.nodes import Node, node, substitute, walk
+from opreg.ir.steps import Step
+
+
+@lru_cache(maxsize=1024)
+def common_shape(a: Shape, b: Shape) -> Shape | None:
+    """The coarsest shape whose axes can be joined to give either of these, which have the same size."""
+    cuts = sorted(
+        {1, *itertools.accumulate(reversed(a), operator.mul), *itertools.accumulate(reversed(b), operator.mul)}
+    )
+    if any(outer % inner for inner, outer in itertools.pairwise(cuts)):
+        return None
+    return tuple(outer // inner for inner, outer in itertools.pairwise(cuts))[::-1] or (1,)
+
+
+def refine(access: Access, shape: Shape, finer: Shape) -> Access:
+    if shape == finer:
+        return access
+    strides, axis, covered = [], len(shape) - 1, 1
+    for size in reversed(finer):
+        strides.append(access.strides[axis] * covered)
+        covered *= size
+        if covered == shape[axis]:
+            axis, covered = axis - 1, 1
+    return Access(access.offset, tuple(reversed(strides)))
+
+
+class Wiring(NamedTuple):
+    """Steps without their buffer numbers, so that repeats of a pattern are merged once."""
+
+    launches: tuple[Launch, ...]
+    operands: tuple[tuple[int, ...], ...]
+    stored: frozenset[int]
+    shape: Shape
+
+
+def needed_results(step: Step, wanted: set[int]) -> set[int]:
+    """What to store for `wanted`. A launch's reductions stay or go together: their sizes decide the order of sums."""
+    assert isinstance(step.work, Launch)
+    sums = {buffer for buffer, write in zip(step.writes, step.work.kernel.writes) if write.reduce}
+    return wanted if wanted.isdisjoint(sums) else wanted | sums
+
+
+def wire(steps: Sequence[Step], needed: Container[int], shape: Shape) -> tuple[Wiring, list[int]]:
+    """Gives the buffer behind each of the wiring's numbers too."""
+    numbers: dict[int, int] = {}
+    operands = tuple([tuple([numbers.setdefault(b, len(numbers)) for b in (*s.reads, *s.writes)]) for s in steps])
+    stored = frozenset([numbers[buffer] for step in steps for buffer in step.writes if buffer in needed])
+    launches = tuple([step.work for step in steps if isinstance(step.work, Launch)])
+    return Wiring(launches, operands, stored, shape), list(numbers)
+
+
+def merged_step(steps: Sequence[Step], wiring: Wiring, buffers: Sequence[int]) -> Step:
+    launch, reads, writes = _merge(wiring)
+    ops = tuple(dict.fromkeys([index for step in steps for index in step.ops]))
+    return Step(launch, tuple([buffers[n] for n in reads]), tuple([buffers[n] for n in writes]), steps[0].device, ops)
+
+
+@lru_cache(maxsize=512)
+def _merge(wiring: Wiring) -> tuple[Launch, list[int], list[int]]:
+    sources: dict[tuple[int, Access, str], Node] = {}
+    scalars: dict[tuple[Launch, int], Node] = {}
+    produced: dict[int, Node] = {}
+    results: list[tuple[int, Access, Write]] = []
+    divisor = 1.0
+    for launch, operands in zip(wiring.launches, wiring.operands):
+        kernel, count = launch.kernel, len(launch.kernel.reads)
+        accesses = [refine(access, launch.shape, wiring.shape) for access in launch.accesses]
+        leaves = {}
+        for index, (read, number, access) in enumerate(zip(kernel.reads, operands, accesses)):
+            outside = (number, access, read.dtype)
+            leaf = produced.get(number) or sources.setdefault(outside, node("load", value=len(sources)))
+            leaves[node("load", value=index)] = leaf
+        for index in range(kernel.scalars):
+            leaves[node("scalar", value=index)] = scalars.setdefault(
+                (launch, index), node("scalar", value=len(scalars))
+            )
+        values = substitute([write.value for write in kernel.writes], leaves)
+        for write, value, number, access in zip(kernel.writes, values, operands[count:], accesses[count:]):
+            # Even where it rounds nothing, this keeps rewrites from reaching across operators and changing bits.
+            produced[number] = node("stored", value, value=write.dtype)
+            if number in wiring.stored:
+                results.append((number, access, write._replace(value=value, inner=inner_mode(access))))
+                divisor = launch.divisor if write.reduce else divisor
+    used = set(walk(write.value for _, _, write in results))
+    reads = [source for source, leaf in sources.items() if leaf in used]
+    numbers = [scalar for scalar, leaf in scalars.items() if leaf in used]
+    leaves = {sources[source]: node("load", value=index) for index, source in enumerate(reads)}
+    leaves |= {scalars[scalar]: node("scalar", value=index) for index, scalar in enumerate(numbers)}
+    values = substitute([write.value for _, _, write in results], leaves)
+    kernel = Kernel(
+        wiring.launches[0].kernel.compute,
+        tuple(Read(dtype, inner_mode(access)) for _, access, dtype in reads),
+        tuple(write._replace(value=value) for (_, _, write), value in zip(results, values)),
+        len(numbers),
+    )
+    accesses = [access for _, access, _ in reads] + [access for _, access, _ in results]
+    assert math.prod(wiring.shape) == wiring.launches[0].size
+    merged = Launch(kernel, wiring.shape, tuple(accesses), tuple(each.scalars[i] for each, i in numbers), divisor)
+    return merged, [number for number, _, _ in reads], [number for number, _, _ in results]

@@ -1,0 +1,129 @@
+"""Which memory each buffer lives in. A slot is a blob's array, or scratch that buffers take turns to use."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from opreg.base import dtypes
+from opreg.ir.kernel import Launch
+from opreg.ops.builder import Builder
+from opreg.ir.steps import Step
+from opreg.ir.tensor import Spec
+from opreg.planner.joining import Program
+
+
+@dataclass
+class Storage:
+    slots: list[Spec] = field(default_factory=list)  # scratch is flat uint8
+    slot_of: dict[int, int] = field(default_factory=dict)  # by buffer
+    inputs: dict[str, int] = field(default_factory=dict)
+    outputs: dict[str, int] = field(default_factory=dict)
+    first_write: dict[int, int] = field(default_factory=dict)  # by slot: the step from which it holds new data
+    last_write: dict[int, int] = field(default_factory=dict)
+
+    def add(self, buffer: int, spec: Spec) -> int:
+        self.slot_of[buffer] = len(self.slots)
+        self.slots.append(spec)
+        return self.slot_of[buffer]
+
+
+def assign_storage(program: Program, kept: dict[str, int]) -> Storage:
+    """May append steps to the program: a copy for each blob whose old value is needed after its new one is made."""
+    buffers, steps, storage = program.buffers, program.steps, Storage()
+    born, last = _lifetimes(steps)
+    for name, buffer in program.inputs.items():
+        storage.inputs[name] = storage.add(buffer, buffers[buffer])
+    for name, buffer in kept.items():
+        old = program.inputs.get(name)
+        if old is None or buffers[old] != buffers[buffer]:
+            storage.outputs[name] = storage.add(buffer, buffers[buffer])
+            continue
+        birth, death = born.get(buffer, len(steps)), last.get(old, -1)
+        if death > birth or (death == birth and not _may_overwrite(steps[birth], old, buffer, buffers)):
+            last[buffer] = len(steps)
+            buffer = _append_copy(program, buffer, steps[birth].ops)
+            born[buffer] = last[buffer] = len(steps) - 1
+        storage.outputs[name] = storage.slot_of[buffer] = storage.inputs[name]
+    _lend_outputs(program, storage, born, last)
+    _assign_scratch(program, storage, last)
+    for index, step in enumerate(steps):
+        for buffer in step.writes:
+            storage.first_write.setdefault(storage.slot_of[buffer], index)
+            storage.last_write[storage.slot_of[buffer]] = index
+    return storage
+
+
+def _lifetimes(steps: list[Step]) -> tuple[dict[int, int], dict[int, int]]:
+    born: dict[int, int] = {}
+    last: dict[int, int] = {}
+    for index, step in enumerate(steps):
+        for buffer in step.reads:
+            last[buffer] = index
+        for buffer in step.writes:
+            born.setdefault(buffer, index)
+            last[buffer] = index
+    return born, last
+
+
+def _may_overwrite(step: Step, old: int, new: int, buffers: list[Spec]) -> bool:
+    """Whether each element of `new` lands on the element of `old` that the step has just read."""
+    launch = step.work
+    if not isinstance(launch, Launch) or launch.kernel.by_rows or old in step.writes:
+        return False
+    a, b = buffers[old], buffers[new]
+    if a != b and (a.size, dtypes.ITEMSIZE[a.dtype], a.device) != (b.size, dtypes.ITEMSIZE[b.dtype], b.device):
+        return False
+    if launch.kernel.writes[step.writes.index(new)].reduce:
+        return False
+    return len({access for n, access in zip((*step.reads, *step.writes), launch.accesses) if n in (old, new)}) == 1
+
+
+def _append_copy(program: Program, source: int, ops: tuple[int, ...]) -> int:
+    spec = program.buffers[source]
+    b = Builder(spec.device)
+    (step,) = b.finish(1, [b.copy(b.new(*spec))]).steps
+    target = program.add_buffer(spec)
+    program.steps.append(step._replace(reads=(source,), writes=(target,), ops=ops))
+    return target
+
+
+def _lend_outputs(program: Program, storage: Storage, born: dict[int, int], last: dict[int, int]) -> None:
+    """A value that an output replaces in place lives in that output's array from the start."""
+    slot_of, fed = storage.slot_of, set(storage.inputs.values())
+    for index in range(len(program.steps) - 1, -1, -1):
+        step = program.steps[index]
+        for old in step.reads:
+            if old not in slot_of and last[old] == index:
+                taken = {slot_of.get(other) for other in step.reads}
+                for new in step.writes:
+                    is_free = new in slot_of and slot_of[new] not in taken and slot_of[new] not in fed
+                    if is_free and born[new] == index and _may_overwrite(step, old, new, program.buffers):
+                        slot_of[old] = slot_of[new]
+                        break
+
+
+def _assign_scratch(program: Program, storage: Storage, last: dict[int, int]) -> None:
+    slot_of, slots, first_scratch = storage.slot_of, storage.slots, len(storage.slots)
+    free: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by device: (bytes, slot), sorted
+    for index, step in enumerate(program.steps):
+        dying = [b for b in dict.fromkeys(step.reads) if last[b] == index and slot_of.get(b, -1) >= first_scratch]
+        for new in (*step.reads, *step.writes):
+            if new in slot_of:
+                continue
+            spec = program.buffers[new]
+            fresh = new in step.writes
+            old = next((b for b in dying if fresh and _may_overwrite(step, b, new, program.buffers)), None)
+            if old is not None:
+                dying.remove(old)
+                slot_of[new] = slot_of[old]
+            elif pool := free[spec.device]:
+                # The smallest that fits, or else the largest, grown.
+                size, slot_of[new] = pool.pop(min(bisect_left(pool, (spec.nbytes, -1)), len(pool) - 1))
+                slots[slot_of[new]] = Spec((max(size, spec.nbytes),), "uint8", spec.device)
+            else:
+                storage.add(new, Spec((spec.nbytes,), "uint8", spec.device))
+        for buffer in {*dying, *(b for b in step.writes if last[b] == index and slot_of[b] >= first_scratch)}:
+            slot = slot_of[buffer]
+            insort(free[slots[slot].device], (slots[slot].shape[0], slot))

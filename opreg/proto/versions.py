@@ -1,0 +1,42 @@
+"""Blob versions, for the backward pass and the planner alike. Version 0 comes from outside; each write adds one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from opreg.base.lru import cached_property
+
+Version = tuple[str, int]
+
+
+class Versions:
+    def __init__(self, ops: Iterable[tuple[Sequence[str], Sequence[str]]]) -> None:
+        """`ops` gives each operator's input and output names."""
+        self.reads: list[list[Version]] = []
+        self.writes: list[list[Version]] = []
+        self.writers: dict[str, list[int]] = {}
+        self.external: dict[str, int] = {}  # blobs read before they are written, with their first reader
+        current: dict[str, Version] = {}
+        for index, (inputs, outputs) in enumerate(ops):
+            for name in inputs:
+                if name not in current:
+                    current[name], self.external[name] = (name, 0), index
+            self.reads.append([current[name] for name in inputs])
+            for name in outputs:
+                writers = self.writers.setdefault(name, [])
+                writers.append(index)
+                current[name] = name, len(writers)
+            self.writes.append([current[name] for name in outputs])
+        self.names = current.keys()
+
+    @cached_property
+    def read(self) -> set[Version]:
+        return {version for versions in self.reads for version in versions}
+
+    def latest(self, name: str) -> Version:
+        return name, len(self.writers.get(name, ()))
+
+    def writer(self, version: Version) -> int | None:
+        name, number = version
+        writers = self.writers.get(name, ())
+        return writers[number - 1] if 0 < number <= len(writers) else None

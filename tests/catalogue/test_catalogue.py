@@ -1,0 +1,118 @@
+import json
+import pydoc
+import subprocess
+import sys
+
+import pytest
+
+from opreg import core, functional
+from opreg.registry import registry
+from opreg.catalogue.catalogue import full_entry
+from opreg.inspection.samples import gradient_definitions
+from opreg.schema.builtin import builtin_names
+from opreg.schema.text import formula_lines
+from tests.support import ROOT, cli
+
+USER_OPS = ROOT / "tests" / "inspect" / "user_ops.yaml"
+
+
+def listed(*args):
+    return [entry["name"] for entry in json.loads(cli("list", "--json", *args).stdout)]
+
+
+def test_list_has_one_row_for_each_operator():
+    rows = {line.split()[0]: " ".join(line.split()) for line in cli("list").stdout.splitlines()[1:]}
+    assert sorted(rows) == sorted(listed()) == registry.names()
+    assert rows["LeakyRelu"].startswith("LeakyRelu activation cpu, cuda float yes any order Keeps")
+    assert rows["FC"].startswith("FC layer cpu, cuda float no yes")
+    assert " stops " in rows["XavierFill"]
+
+
+def test_list_filters_by_family_and_by_all_words():
+    assert {"Relu", "Relu6", "LeakyRelu"} <= set(listed("RELU")) - {"FC"}
+    assert "LeakyRelu" in listed("leaky_relu")
+    assert listed("relu", "learned") == ["PRelu"]
+    assert "AveragedLoss" in listed("--family", "loss") and "Relu" not in listed("--family", "loss")
+    assert listed("qqqq") == []
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "words"),
+    [
+        (["list", "LeakyRelo"], 1, "Did you mean 'LeakyRelu'"),
+        (["list", "--family", "nope"], 2, "activation"),
+        (["doc", "leakyrelu"], 1, "Did you mean 'LeakyRelu'"),
+    ],
+)
+def test_mistakes_get_advice(args, code, words):
+    result = cli(*args)
+    assert (result.exit_code, result.stdout) == (code, "") and words in result.stderr
+
+
+def test_doc_is_what_help_shows():
+    text = cli("doc", "LeakyRelu").stdout.strip()
+    assert text == pydoc.getdoc(core.Net("n").LeakyRelu)
+    assert cli("doc", "Gelu").stdout.strip() == functional.gelu.__doc__
+    for expected in ("alpha * X", "alpha (float; default 0.01)", "Y may overwrite X", "-> Y = [-0.2, 0, 3]"):
+        assert expected in text
+    assert "LeakyReluGradient(Y, Y_grad) -> X_grad" in text
+
+
+def test_doc_tells_what_a_hand_written_maker_emits():
+    assert "FCGradient(X, W, Y_grad) -> W_grad, b_grad, X_grad" in cli("doc", "FC").stdout
+    assert "X1_grad is Y_grad" in cli("doc", "Sum").stdout
+    assert "None flows" in cli("doc", "XavierFill").stdout
+    assert "LeakyReluGradientGradient(" in cli("doc", "LeakyReluGradient").stdout
+
+
+def test_every_gradient_maker_takes_a_sample_definition():
+    # A Python operator's gradient is a function that only its own definition names.
+    names = [name for name in builtin_names() if registry.has_gradient(name) and name != "Python"]
+    assert [name for name in names if not gradient_definitions(registry.schema(name))] == []
+
+
+def test_doc_as_json():
+    entry = json.loads(cli("doc", "LeakyRelu", "--json").stdout)
+    assert [(arg["name"], arg["type"], arg["default"]) for arg in entry["args"]] == [("alpha", "float", 0.01)]
+    assert entry["inplace"] == [{"output": "Y", "input": "X"}]
+    assert entry["cost"] == {"flops_per_element": 2, "example": {"flops": 6, "bytes_read": 12, "bytes_written": 12}}
+
+
+def test_every_entry_is_strict_json():
+    for name in [*builtin_names(), "PReluGradientGradient"]:
+        assert json.loads(json.dumps(full_entry(registry.schema(name)), allow_nan=False))["name"] == name
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("X == 1", ["Y = X == 1"]),
+        ("Y = X", ["Y = X"]),
+        ("t = X; t + 1", ["t = X; Y = t + 1"]),
+        ("(X +\n 1)\n# note", ["Y = (X +", " 1)", "# note"]),
+    ],
+)
+def test_a_formulas_result_is_named(text, lines):
+    assert formula_lines(text, "Y") == lines
+
+
+def test_users_operators_are_documented_and_cannot_drive_the_terminal():
+    def run(*args):
+        command = [sys.executable, "-m", "opreg", *args, "--schemas", USER_OPS]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    assert run("list", "wiggles").splitlines()[1].split()[:2] == ["Snake", "activation"]
+    text = run("doc", "Pole")
+    assert "at (float; required)" in text and "PoleGradient(" in text and "\\x1b[31m" in text
+
+
+def test_a_maker_may_build_a_net_of_its_own_operator_or_fail(monkeypatch):
+    def by_a_net(op):
+        net = core.Net("scratch")
+        net.Negative(op.output_grad(0), op.input_grad(0))
+        return list(net.Proto().op)
+
+    monkeypatch.setattr(registry, "maker", lambda name: by_a_net)
+    assert "Negative(Y_grad) -> X_grad" in core.Net("n").Negative.__doc__
+    monkeypatch.setattr(registry, "maker", lambda name: divmod)
+    assert "Its gradient maker decides" in core.Net("n").Negative.__doc__

@@ -1,1 +1,0 @@
-from tests.custom.scratch import load, scratch_registry  # noqa: F401

@@ -624,11 +624,7 @@ Sub:
   family: math
   inputs: {A: What is subtracted from., B: What is subtracted.}
   outputs: {C: The difference.}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: [float, integer]
   inplace: {C: [A, B]}
   shape: broadcast
@@ -642,11 +638,7 @@ Mul:
   family: math
   inputs: {A: First factor., B: Second factor.}
   outputs: {C: The product.}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: [float, integer]
   inplace: {C: [A, B]}
   shape: broadcast
@@ -660,11 +652,7 @@ Div:
   family: math
   inputs: {A: The dividend., B: The divisor.}
   outputs: {C: The quotient.}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: [float, integer]
   inplace: {C: [A, B]}
   shape: broadcast
@@ -686,10 +674,7 @@ Pow:
   outputs: {Y: The power.}
   args:
     exponent: {type: float, optional: true, doc: "The exponent, if there is no second input."}
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   inplace: {Y: [X, E]}
   shape: broadcast
   formula: X ** E
@@ -958,11 +943,7 @@ LT:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; false where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   onnx: Less
@@ -973,11 +954,7 @@ LE:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; false where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   onnx: LessOrEqual
@@ -988,11 +965,7 @@ GT:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; false where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   onnx: Greater
@@ -1003,11 +976,7 @@ GE:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; false where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   onnx: GreaterOrEqual
@@ -1018,11 +987,7 @@ EQ:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; false where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   onnx: Equal
@@ -1033,11 +998,7 @@ NE:
   family: math
   inputs: {A: Left side., B: Right side.}
   outputs: {C: "A tensor of bool; true where either side is NaN."}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: any
   gradient: none
   example: {inputs: {A: [1, 2, 3], B: [2]}, outputs: {C: [1, 0, 1]}}
@@ -1047,11 +1008,7 @@ And:
   family: math
   inputs: {A: First condition., B: Second condition.}
   outputs: {C: A tensor of bool.}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: bool
   gradient: none
   onnx: And
@@ -1062,11 +1019,7 @@ Or:
   family: math
   inputs: {A: First condition., B: Second condition.}
   outputs: {C: A tensor of bool.}
-  args:
-    broadcast: {type: bool, default: false, doc: "Use Caffe2's older rule: the second input matches a run of the first's axes."}
-    axis: {type: int, default: -1, doc: "With `broadcast`, where that run starts; -1 puts it at the end."}
-    axis_str: {type: string, default: "", doc: "With `broadcast`, that axis as a letter of `order`."}
-    order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: The axes' letters.}
+  args_of: Add
   dtypes: bool
   gradient: none
   onnx: Or
@@ -1111,7 +1064,7 @@ CopyCPUToGPU:
   doc: Copies a tensor to the operator's CUDA device.
   family: shape
   inputs:
-    X: {doc: Tensor of any shape., any_device: true}
+    X: {doc: Tensor of any shape., any_device: true, on_host: true}
   outputs: {Y: The copy.}
   dtypes: any
 
@@ -1346,7 +1299,7 @@ ConstantFill:
     input's floating-point type.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The filled tensor.}
   args:
     value: {type: number, default: 0.0, doc: The value.}
@@ -1365,7 +1318,7 @@ XavierFill:
   doc: Draws float32 weights uniformly within sqrt(3 / fan_in) of zero, where fan_in is the size of all axes but the first.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The weights.}
   args:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
@@ -1384,7 +1337,7 @@ MSRAFill:
     fan_out is the size of all axes but the second.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The weights.}
   args:
     shape: {type: ints, default: [], doc: "The shape, if there is no input."}
@@ -1401,7 +1354,7 @@ GaussianFill:
   doc: Draws float32 values from a normal distribution.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The values.}
   args:
     mean: {type: float, default: 0.0, doc: The mean.}
@@ -1423,7 +1376,7 @@ UniformFill:
     Like:
       doc: "Gives the shape: its own, or with `input_as_shape` its values."
       optional: true
-      decides_shape: true
+      decides_shape: input_as_shape
       dtypes: any
     Min: {doc: One element; replaces the argument `min`., optional: true, dtypes: float, any_device: true}
     Max: {doc: One element; replaces the argument `max`., optional: true, dtypes: float, any_device: true}
@@ -1448,7 +1401,7 @@ UniformIntFill:
     Like:
       doc: "Gives the shape: its own, or with `input_as_shape` its values."
       optional: true
-      decides_shape: true
+      decides_shape: input_as_shape
       dtypes: any
     Min: {doc: One element; replaces the argument `min`., optional: true, dtypes: int32, any_device: true}
     Max: {doc: One element; replaces the argument `max`., optional: true, dtypes: int32, any_device: true}
@@ -1470,7 +1423,7 @@ GivenTensorFill:
   doc: Makes a tensor of the given values, float32 unless `dtype` says otherwise.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: floats, default: [], doc: "The elements, in row-major order."}
@@ -1489,7 +1442,7 @@ GivenTensorDoubleFill:
   doc: Makes a float64 tensor of the given values. A definition holds them with the precision of float32.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: floats, default: [], doc: "The elements, in row-major order."}
@@ -1520,7 +1473,7 @@ GivenTensorIntFill:
   doc: Makes an int32 tensor of the given values.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
@@ -1537,7 +1490,7 @@ GivenTensorInt16Fill:
   doc: Makes an int16 tensor of the given values.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
@@ -1554,7 +1507,7 @@ GivenTensorInt64Fill:
   doc: Makes an int64 tensor of the given values.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
@@ -1571,7 +1524,7 @@ GivenTensorBoolFill:
   doc: Makes a bool tensor of the given values, each 0 or 1.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
@@ -1588,7 +1541,7 @@ GivenTensorByteStringToUInt8Fill:
   doc: Makes a uint8 tensor of the bytes of a string.
   family: fill
   inputs:
-    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: true}
+    Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The tensor.}
   args:
     values: {type: strings, doc: "One string, with a byte for each element in row-major order."}
@@ -2060,7 +2013,7 @@ Iter:
   doc: Adds one to an iteration counter. With no input the output's blob is the counter, and starts at 0.
   family: optimizer
   inputs:
-    iter: {doc: One integer., optional: true, any_device: true}
+    iter: {doc: One integer., optional: true, any_device: true, counter: true}
   outputs: {next: "The counter plus one, as int64."}
   dtypes: [int64, int32]
   inplace: {next: iter}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from opreg.base import display
 from opreg.backends.threads import get_num_threads, set_num_threads
+from opreg.base import display
 from opreg.errors import GradientError, OpregError, SchemaError
 
 if TYPE_CHECKING:

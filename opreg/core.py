@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import IntEnum
 
-from opreg.registry import registry
 from opreg.gradients.single import gradient_for_op
 from opreg.nets.net import Net
-from opreg.proto.caffe2_pb2 import OperatorDef, TensorProto
 from opreg.nets.references import BlobReference, CreateOperator, Name, ScopedBlobReference, blob_name
 from opreg.nets.scopes import DeviceOption, DeviceScope, NameScope, ScopedName
+from opreg.proto.caffe2_pb2 import OperatorDef, TensorProto
+from opreg.registry import registry
 
 __all__ = [
     "BlobReference",

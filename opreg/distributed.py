@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import multiprocessing
 
-from opreg.ops import mpi
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
-from opreg.proto.caffe2_pb2 import DeviceOption
 from opreg.nets.references import BlobReference
+from opreg.ops import mpi
+from opreg.proto.caffe2_pb2 import DeviceOption
 
 __all__ = ["data_parallel", "rank", "size"]
 

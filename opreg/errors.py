@@ -23,6 +23,11 @@ class UnknownNameError(OpregError, AttributeError):
     """An operator or helper was looked up as an attribute, and there is none."""
 
 
+def prefixed(place: str, error: OpregError) -> OpregError:
+    """The same kind of error, with where it happened in front."""
+    return type(error)(f"{place}: {error}")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known names; empty if none is near."""
     import difflib

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from opreg.registry import registry
 from opreg.backends import device_of
 from opreg.errors import OpregError, UnknownNameError, suggest
 from opreg.inspection.help import help_text
+from opreg.registry import registry
 from opreg.runtime.arrays import as_array, copy_to
 from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}
+_made: set[str] = set()
 
 
 def _apply(op_type: str, inputs: list[Any], args: dict[str, Any]) -> Any:
@@ -104,6 +105,12 @@ def _make(schema: OpSchema) -> Callable[..., Any]:
     return function
 
 
+@registry.on_change.append
+def _forget_functions() -> None:
+    while _made:
+        globals().pop(_made.pop(), None)
+
+
 def __dir__() -> list[str]:
     return sorted(function_name(schema.name) for schema in registry.schemas() if is_offered(schema))
 
@@ -116,6 +123,7 @@ def __getattr__(name: str) -> Any:
         for op_type in listed():
             if function_name(op_type) == name and is_offered(schema := registry.schema(op_type)):
                 globals()[name] = _make(schema)
+                _made.add(name)
                 return globals()[name]
     advice = "" if name.startswith("_") else suggest(name, __dir__())
     raise UnknownNameError(f"opreg.functional has no function {name!r}.{advice}")

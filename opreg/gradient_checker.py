@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.gradients.backward import Backward, backward_pass
-from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from opreg.planner.operations import RANDOM_COUNTER_SUFFIX, locate
-from opreg.runtime.space import Workspace
+from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
+from opreg.registry import registry
 from opreg.registry.signatures import device_number
+from opreg.runtime.space import Workspace
 
 __all__ = ["GradientChecker"]
 

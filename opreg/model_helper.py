@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from opreg.registry import registry
-from opreg.nets import scopes
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
+from opreg.nets import scopes
 from opreg.nets.net import Net, NetLike, definition_of
-from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.nets.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
-from opreg.planner.operations import Operations
 from opreg.nets.stubs.net import OperatorMethods
+from opreg.planner.operations import Operations
+from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.proto.versions import Versions
+from opreg.registry import registry
 
 __all__ = ["ExternalInitializer", "ExtractPredictorNet", "Initializer", "ModelHelper", "ParameterTags"]
 
@@ -223,7 +223,7 @@ def ExtractPredictorNet(
 
 
 def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> list[OperatorDef]:
-    ops = [_in_test_mode(op) for op in net.op if not (op.type == "StopGradient" and op.input[:] == op.output[:])]
+    ops = [_in_test_mode(op) for op in net.op if not _does_nothing(op)]
     for role, names, known in (
         ("reads", inputs, {name for op in ops for name in op.input}),
         ("writes", outputs, {name for op in ops for name in op.output}),
@@ -239,6 +239,10 @@ def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]
             needed = needed.difference(op.output).union(op.input)
             kept.append(op)
     return kept[::-1]
+
+
+def _does_nothing(op: OperatorDef) -> bool:
+    return op.input[:] == op.output[:] and bool((schema := registry.find(op.type)) and schema.only_stops_gradient)
 
 
 def _in_test_mode(source: OperatorDef) -> OperatorDef:

@@ -9,11 +9,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from opreg.nets import scopes
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
-from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
+from opreg.nets import scopes
 from opreg.nets.references import BlobReference, ScopedBlobReference
+from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
 from opreg.workspace import InferShapesAndTypes
 
 __all__ = ["add_weight_decay", "build_adagrad", "build_adam", "build_sgd"]

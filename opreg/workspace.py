@@ -8,24 +8,22 @@ from operator import index
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from opreg.base import dtypes
-from opreg.registry import registry
-from opreg.nets import scopes
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.core import GlobalInit
-from opreg.errors import OpregError
+from opreg.errors import OpregError, prefixed
 from opreg.formats import blob_proto
-from opreg.nets.net import Net, NetLike, definition_of
 from opreg.ir.tensor import Spec
-from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from opreg.nets import scopes
+from opreg.nets.net import Net, NetLike, definition_of
 from opreg.nets.references import Name, Names, as_list, blob_name, origin_of
-from opreg.runtime.arrays import to_host
-from opreg.planner.inference import Cost, Inference
-from opreg.runtime.runner import NetRunner, tensor_spec
-from opreg.planner.operations import Operations
-from opreg.schema import model
 from opreg.nets.serving import Predictor
+from opreg.planner.inference import Cost, Inference
+from opreg.planner.operations import Operations
+from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from opreg.registry import registry
 from opreg.registry.signatures import device_number
+from opreg.runtime.arrays import to_host
 from opreg.runtime.current import (
     CurrentWorkspace,
     ResetWorkspace,
@@ -37,6 +35,8 @@ from opreg.runtime.current import (
     current,
     spaces,
 )
+from opreg.runtime.runner import NetRunner, tensor_spec
+from opreg.schema import model
 
 __all__ = [
     "BenchmarkNet",
@@ -113,7 +113,7 @@ def DeserializeBlob(name: Name, content: bytes) -> None:
             raise OpregError(f"expected bytes, found {type(content).__name__}")
         value = blob_proto.assemble([blob_proto.decode(content)])
     except OpregError as error:
-        raise OpregError(f"cannot deserialize {blob_name(name)!r}: {error}") from None
+        raise prefixed(f"cannot deserialize {blob_name(name)!r}", error) from None
     FeedBlob(name, value)
 
 

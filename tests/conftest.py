@@ -1,9 +1,23 @@
+import functools
 import os
 
 import numpy as np
 import pytest
 
 from opreg import workspace
+from opreg.planner import plan
+
+
+def _verified(planning_pass):
+    @functools.wraps(planning_pass)
+    def run(draft):
+        planning_pass(draft)
+        draft.program.verify(draft.kept)
+
+    return run
+
+
+plan.PASSES[:] = map(_verified, plan.PASSES)
 
 
 @pytest.fixture(autouse=True)

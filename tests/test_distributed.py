@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from opreg import OpregError, core, distributed, optimizer, workspace
-from tests.training import classifier, start, train
 from tests.support import ROOT, needs, needs_program
+from tests.training import classifier, start, train
 
 
 def two_ranks(*arguments):

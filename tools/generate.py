@@ -10,10 +10,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from opreg.registry import registry
+from opreg.base.files import atomic_write
 from opreg.catalogue.markdown import catalogue_markdown
 from opreg.catalogue.stubs import functional_stub, net_stub
-from opreg.base.files import atomic_write
+from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from opreg.ir.backend import Array, Backend
 from opreg.errors import OpregError
+from opreg.ir.backend import Array, Backend
 
 CPU = -1  # Devices are numbers: this one, or a CUDA device's id.
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from opreg.errors import OpregError
 from opreg.base.files import atomic_write
+from opreg.errors import OpregError
 
 MAX_ENTRIES = 4096
 _DIGEST_BYTES = 32

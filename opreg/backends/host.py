@@ -9,12 +9,12 @@ from functools import partial
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import backend_for
+from opreg.backends.threads import share_limit_with_blas
+from opreg.base import dtypes
+from opreg.errors import OpregError
 from opreg.ir.backend import Array, Backend, Call
 from opreg.ir.kernel import Access, Shape
-from opreg.backends.threads import share_limit_with_blas
-from opreg.errors import OpregError
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from opreg.ir.backend import Array, Binder, Placed
 from opreg.backends.host import HostBackend
-from opreg.ir.kernel import Launch, Read, Write
 from opreg.formula.evaluate import convert, evaluate
 from opreg.formula.nodes import node
+from opreg.ir.backend import Array, Binder, Placed
+from opreg.ir.kernel import Launch, Read, Write
 
 
 class ReferenceBackend(HostBackend):
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
-        def run(arrays: Sequence[Array]) -> None:
+        def run(arrays: Sequence[Array], scalars: Sequence[float]) -> None:
             with np.errstate(all="ignore"):
                 for launch, buffers in launches:
-                    self._launch(launch, [arrays[buffer] for buffer in buffers])
+                    given = replace(launch, scalars=tuple(scalars)) if scalars and launch is launches[0][0] else launch
+                    self._launch(given, [arrays[buffer] for buffer in buffers])
 
-        return lambda arrays: partial(run, arrays)
+        return lambda arrays, scalars=(): partial(run, arrays, scalars)
 
     def _launch(self, launch: Launch, arrays: Sequence[Array]) -> None:
         kernel = launch.kernel

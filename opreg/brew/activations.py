@@ -6,12 +6,12 @@ from functools import cache
 from typing import Any
 
 from opreg import functional
-from opreg.registry import registry
 from opreg.brew.defaults import Helper, with_defaults
 from opreg.brew.parameters import filled_with, parameter
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper
 from opreg.nets.references import Names, as_list
+from opreg.registry import registry
 from opreg.schema.arguments import ALWAYS_IGNORED
 from opreg.schema.model import OpSchema
 from opreg.schema.text import signature_text

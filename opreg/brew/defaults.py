@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper
+from opreg.registry import registry
 from opreg.schema.arguments import ALWAYS_IGNORED
 
 Helper = Callable[..., Any]

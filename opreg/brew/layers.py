@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opreg.nets import scopes
 from opreg.brew.activations import activation_helper
 from opreg.brew.defaults import Helper, with_defaults
 from opreg.brew.parameters import Init, Output, filled_with, output_name, parameter
 from opreg.errors import OpregError
 from opreg.model_helper import Initializer, ModelHelper, ParameterTags
+from opreg.nets import scopes
+from opreg.nets.references import BlobReference, Name, Names, as_list
 from opreg.optimizer import add_weight_decay
 from opreg.proto.caffe2_pb2 import PROTO_CPU, TensorProto
-from opreg.nets.references import BlobReference, Name, Names, as_list
 
 LAYERS: dict[str, Helper] = {"add_weight_decay": add_weight_decay}
 _XAVIER, _ZEROS = ("XavierFill", dict[str, Any]()), ("ConstantFill", dict[str, Any]())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opreg.registry import registry
 from opreg.catalogue import svg_plot
 from opreg.catalogue.curves import Curve, Span, fitting_span, is_plottable, typical_function
 from opreg.catalogue.examples import example_cost, flops_per_element, transcript
@@ -13,6 +12,7 @@ from opreg.catalogue.mathml import typeset
 from opreg.errors import OpregError
 from opreg.inspection.help import gradient_note, written_gradients
 from opreg.inspection.samples import gradient_definitions
+from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema
 

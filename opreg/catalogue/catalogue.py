@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from opreg.registry import registry
 from opreg.catalogue.examples import example_cost, flops_per_element
 from opreg.inspection.help import gradient_note, written_gradients
 from opreg.inspection.samples import gradient_definitions
+from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.model import Arg, OpSchema, Port
 from opreg.schema.text import first_sentence, signature_text

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.registry import registry
-from opreg.conformance.cases import is_pointwise
 from opreg.errors import OpregError, suggest
 from opreg.gradients.single import gradient_for_op
 from opreg.inspection.samples import required_arguments
 from opreg.proto.arguments import arguments_of, make_op
+from opreg.registry import registry
 from opreg.runtime.eager import run_operator
 from opreg.schema.model import OpSchema, Port
 from opreg.schema.text import call_text
@@ -60,7 +59,7 @@ def _variable(schema: OpSchema) -> list[Port]:
 
 
 def is_plottable(schema: OpSchema) -> bool:
-    shaped = is_pointwise(schema) and len(_variable(schema)) == len(schema.outputs) == 1
+    shaped = schema.is_pointwise and len(_variable(schema)) == len(schema.outputs) == 1
     return shaped and not schema.inputs[0].variadic and "float32" in schema.dtypes
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from opreg.conformance.cases import SEED, Case, Skipped, example_case, is_pointwise
+from opreg.conformance.cases import SEED, Case, Skipped, example_case
 from opreg.errors import OpregError
 from opreg.inspection.samples import in_order, required_arguments
-from opreg.runtime.arrays import spec_of
 from opreg.planner.inference import Cost, Inference
 from opreg.planner.operations import Operations
+from opreg.runtime.arrays import spec_of
 from opreg.schema.model import Example, OpSchema
 from opreg.schema.text import call_text
 
@@ -19,7 +19,7 @@ _SAMPLE = [-2, -0.5, 0, 1, 3]
 
 
 def _has_fixed_cost(schema: OpSchema) -> bool:
-    return is_pointwise(schema) and not schema.inputs[0].variadic
+    return schema.is_pointwise and not schema.inputs[0].variadic
 
 
 def _example(schema: OpSchema) -> Example | None:

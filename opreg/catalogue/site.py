@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import opreg
-from opreg.registry import registry
+from opreg.base.files import atomic_write, read_bytes
 from opreg.catalogue import svg_plot
 from opreg.catalogue.article import Plotted, article, plotted
 from opreg.catalogue.catalogue import by_family, family_title, searched_text
 from opreg.catalogue.markup import asset, plain, prose
 from opreg.errors import OpregError
-from opreg.base.files import atomic_write, read_bytes
+from opreg.registry import registry
 from opreg.schema.model import OpSchema
 from opreg.schema.text import first_sentence
 

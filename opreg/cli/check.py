@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from opreg.registry import registry
 from opreg.conformance import check_operator
+from opreg.registry import registry
 
 
 @click.command("check")

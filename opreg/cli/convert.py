@@ -1,26 +1,16 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from opreg.cli.options import feed_option, init_option, is_onnx, load_nets
+from opreg.cli.options import feed_option, init_option, is_onnx, load_nets, read_shapes
 from opreg.errors import OpregError
 from opreg.proto import write_net
 
 _SUFFIXES = (".onnx", ".pb", ".pbtxt", ".prototxt")
-
-
-def _read_shapes(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-    shapes = {}
-    for text in texts:
-        name, equals, value = text.rpartition("=")
-        sizes = [size.strip() for size in value.split(",")] if value else []
-        if not name or not equals or not all(size.isdecimal() or size.isidentifier() for size in sizes):
-            raise click.BadParameter(f"expected NAME=SIZES, as in data=N,3,224,224; found {text!r}")
-        shapes[name] = tuple(int(size) if size.isdecimal() else size for size in sizes)
-    return shapes
 
 
 def _check_suffix(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
@@ -44,7 +34,7 @@ def _check_suffix(context: click.Context, option: click.Parameter, path: str | N
     "shapes",
     multiple=True,
     metavar="NAME=N,3,...",
-    callback=_read_shapes,
+    callback=partial(read_shapes, free=True),
     help="An input's shape. When writing ONNX, a word leaves a size free.",
 )
 @feed_option

@@ -6,9 +6,9 @@ import json
 
 import click
 
-from opreg.registry import registry
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.help import help_text
+from opreg.registry import registry
 
 
 @click.command("doc")

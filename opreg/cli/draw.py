@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from opreg.base.files import atomic_write
 from opreg.cli.options import declared_shapes, feed_option, init_option, is_onnx, load_nets, shape_option
 from opreg.errors import OpregError
-from opreg.base.files import atomic_write
 from opreg.inspection.graph import DIRECTIONS, net_graph, render
 from opreg.inspection.shapes import MissingShapesError, infer_net
 

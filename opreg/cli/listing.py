@@ -8,10 +8,10 @@ import sys
 
 import click
 
-from opreg.registry import registry
-from opreg.cli.table import print_table
 from opreg.catalogue.catalogue import brief_entry, gradient_support, select
+from opreg.cli.table import print_table
 from opreg.errors import OpregError, suggest
+from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.text import dtypes_text, first_sentence
 

@@ -10,8 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from opreg.errors import OpregError
 from opreg.base.files import read_bytes, reading
+from opreg.errors import OpregError
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
 from opreg.proto.input_shapes import noted_inputs
@@ -47,8 +47,8 @@ def declared_shapes(net: NetDef) -> dict[str, tuple[int, ...]]:
     return {name: tuple(size or 0 for size in shape) for name, shape in shapes.items()}
 
 
-def _pairs(texts: Sequence[str], example: str) -> list[tuple[str, str]]:
-    pairs = [text.partition("=")[::2] for text in texts]
+def _pairs(texts: Sequence[str], example: str, split: Any = str.partition) -> list[tuple[str, str]]:
+    pairs = [split(text, "=")[::2] for text in texts]
     for text, (name, _) in zip(texts, pairs):
         if not name or "=" not in text:
             raise click.BadParameter(f"expected NAME=VALUE, as in {example}; found {text!r}")
@@ -67,15 +67,19 @@ def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
     return {name: tuple(shape) for name, shape in loaded.items()}
 
 
-def _read_shapes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
+def read_sizes(text: str, may_be_free: bool = False) -> tuple[Any, ...]:
+    """`1,3,224,224`. A word stands for a free size."""
+    sizes = [size.strip() for size in text.split(",")] if text else []
+    if not all(size.isdecimal() or (may_be_free and size.isidentifier()) for size in sizes):
+        raise click.BadParameter(f"expected whole numbers with commas between, found {text!r}", param_hint="--shape")
+    return tuple(int(size) if size.isdecimal() else size for size in sizes)
+
+
+def read_shapes(context: click.Context, option: click.Parameter, texts: Sequence[str], free: bool = False) -> Any:
     files = [text for text in texts if text.lower().endswith(".json")]
     shapes = {name: shape for path in files for name, shape in _load_shapes(path).items()}
-    for name, value in _pairs([text for text in texts if text not in files], "data=1,3,224,224"):
-        sizes = [size.strip() for size in value.split(",")] if value else []
-        if not all(size.isdecimal() for size in sizes):
-            raise click.BadParameter(f"the shape of {name} must be whole numbers with commas between, found {value!r}")
-        shapes[name] = tuple(map(int, sizes))
-    return shapes
+    pairs = _pairs([text for text in texts if text not in files], "data=1,3,224,224", str.rpartition)
+    return shapes | {name: read_sizes(value, free) for name, value in pairs}
 
 
 def _load(path: str) -> Any:
@@ -110,7 +114,7 @@ shape_option = click.option(
     "shapes",
     multiple=True,
     metavar="NAME=1,3,...",
-    callback=_read_shapes,
+    callback=read_shapes,
     help="An input's shape, or a FILE.json of names and shapes. May be repeated.",
 )
 feed_option = click.option(

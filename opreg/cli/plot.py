@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from opreg.base.files import atomic_write
 from opreg.catalogue.curves import Span, fitting_span, parse_function
 from opreg.catalogue.figure import draw_figure
-from opreg.base.files import atomic_write
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _FARTHEST, _NARROWEST = 1e30, 1e-6

@@ -10,8 +10,8 @@ import click
 from opreg import core
 from opreg.errors import OpregError, suggest
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef
-from opreg.runtime.space import Workspace
 from opreg.registry.signatures import device_number
+from opreg.runtime.space import Workspace
 
 device_option = click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="Where to run operators that name no device themselves."
@@ -36,7 +36,3 @@ def prepare(init_net: NetDef | None, net: NetDef, feeds: Mapping[str, Any], devi
 
 def blob_names(net: NetDef) -> set[str]:
     return {*net.external_input, *(name for op in net.op for name in (*op.input, *op.output))}
-
-
-def final_outputs(net: NetDef) -> list[str]:
-    return list(net.external_output or net.op[-1].output)

@@ -7,13 +7,14 @@ import numpy as np
 
 import opreg
 from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
-from opreg.cli.prepare import device_option, final_outputs, prepare
+from opreg.cli.prepare import device_option, prepare
 from opreg.errors import OpregError
-from opreg.proto.caffe2_pb2 import NetDef
 from opreg.planner.inference import Inference
 from opreg.planner.operations import Operations
-from opreg.runtime.profiling import profile_net
 from opreg.planner.tracing import input_ports
+from opreg.proto.caffe2_pb2 import NetDef
+from opreg.proto.versions import final_outputs
+from opreg.runtime.profiling import profile_net
 
 
 @click.command("profile")

@@ -8,12 +8,14 @@ from typing import Any
 import click
 import numpy as np
 
-from opreg.cli.options import feed_option, init_option, load_nets
-from opreg.cli.prepare import blob_names, device_option, final_outputs, prepare
-from opreg.errors import OpregError, suggest
 from opreg.base.files import atomic_write
-from opreg.runtime.finite import run_checking_finite
+from opreg.cli.options import feed_option, init_option, load_nets
+from opreg.cli.prepare import blob_names, device_option, prepare
+from opreg.errors import OpregError, suggest
 from opreg.planner.operations import Operations
+from opreg.proto.caffe2_pb2 import NetDef
+from opreg.proto.versions import final_outputs
+from opreg.runtime.finite import run_checking_finite
 
 
 @click.command("run")
@@ -43,7 +45,7 @@ def command(
         raise click.BadParameter(f"the name must end in .npz or .npy; found {out!r}", param_hint="--out")
     init_net, net = load_nets(path, init, feeds=feeds)
     space = prepare(init_net, net, feeds, device)
-    wanted, known = list(dict.fromkeys(fetch or final_outputs(net))), blob_names(net) | set(space.names())
+    wanted, known = list(dict.fromkeys(fetch or _results(net))), blob_names(net) | set(space.names())
     for name in wanted:
         if name not in known and not any(op.type == "Load" for op in net.op):
             raise OpregError(f"net {net.name!r} has no blob {name!r} to fetch.{suggest(name, known)}")
@@ -59,6 +61,11 @@ def command(
     for name, array in results.items():
         values = "" if out else "\n" + np.array2string(array, threshold=200)
         click.echo(f"{name}: {array.dtype} {array.shape}{values}")
+
+
+def _results(net: NetDef) -> list[str]:
+    """As a Predictor's, and whatever else the last operator writes."""
+    return final_outputs(net) + ([] if net.external_output else net.op[-1].output[:])
 
 
 def _plain(value: Any) -> np.ndarray[Any, Any]:

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.ir.kernel import Launch
+from opreg.base import dtypes
+from opreg.cli.options import read_sizes
 from opreg.errors import OpregError
+from opreg.ir.kernel import Launch
 from opreg.ir.tensor import Spec, checked_shape
-from opreg.registry import Direct, Signature
 from opreg.planner.tracing import implementation_of, input_ports, trace
+from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
 
 _SAMPLE_SHAPE = (8, 16, 1024)
@@ -43,7 +43,7 @@ def command(operator: str, target: str, dtype: str, args: tuple[str, ...], shape
     except OpregError as error:
         hint = "" if shapes or schema.formula else ". Give its inputs' shapes with --shape"
         raise OpregError(f"{operator}: {error}{hint}") from None
-    launches = {step.work.kernel: step.work for step in steps if isinstance(step.work, Launch)}
+    launches = {step.launch.kernel: step.launch for step in steps if step.launch}
     if not launches:
         raise OpregError(f"{operator} has no generated kernel; it calls the BLAS or Python")
     click.echo("\n".join(_source(launch, target) for launch in launches.values()))
@@ -60,11 +60,7 @@ def _input_specs(signature: Signature, dtype: str, shapes: tuple[str, ...]) -> l
     specs = []
     for index, port in enumerate(input_ports(signature)):
         shape: tuple[int, ...] = (1,) if port.scalar else _SAMPLE_SHAPE[1:2] if port.per_channel else _SAMPLE_SHAPE
-        if shapes:
-            sizes = [size.strip() for size in shapes[index].split(",") if shapes[index]]
-            if not all(size.isdecimal() for size in sizes):
-                raise click.BadParameter(f"expected whole numbers, found {shapes[index]!r}", param_hint="--shape")
-            shape = checked_shape([int(size) for size in sizes])
+        shape = checked_shape(read_sizes(shapes[index])) if shapes else shape
         specs.append(Spec(shape, dtype if not port.dtypes or dtype in port.dtypes else port.dtypes[-1], CPU))
     return specs
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from opreg import workspace
-from opreg.registry import registry
 from opreg.nets.net import Net
 from opreg.proto.caffe2_pb2 import PROTO_CUDA
+from opreg.registry import registry
 
 __all__ = [*workspace.__all__, "GpuDeviceType", "NumGpuDevices", "RegisteredOperators", "StringifyProto"]
 

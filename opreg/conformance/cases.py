@@ -8,20 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.ir.kernel import Launch
 from opreg.backends.reference import ReferenceBackend
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.inspection.samples import blob_names, in_order
-from opreg.ir.steps import HostCall
+from opreg.planner.operations import Operations
+from opreg.planner.tracing import shape_inputs, trace
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Direct, registry
 from opreg.runtime.arrays import spec_of
-from opreg.planner.operations import Operations
 from opreg.runtime.space import Workspace
-from opreg.planner.tracing import shape_inputs, trace
 from opreg.schema.model import OpSchema, Port, ports_for
 
 Arrays = dict[str, Any]
@@ -83,21 +81,13 @@ def run_on_reference(op: OperatorDef, feeds: Arrays) -> Arrays:
     deciding = {index: arrays[index] for index in shape_inputs(signature)}
     fragment = trace(signature, [spec_of(array) for array in arrays], op.input, deciding)
     arrays += [backend.empty(spec.shape, spec.dtype) for spec in fragment.buffers[len(arrays) :]]
-    for work, reads, writes, *_ in fragment.steps:
-        if isinstance(work, Launch):
-            backend.prepare([(work, [*reads, *writes])])(arrays)()
-            continue
-        views = [backend.view(arrays[n], x.dtype, x.shape, x.access) for n, x in zip((*reads, *writes), work.views)]
-        work.function(*views) if isinstance(work, HostCall) else backend.matmul(*views)()
+    for step in fragment.steps:
+        step.work.bind(lambda _: backend, CPU, [arrays[number] for number in (*step.reads, *step.writes)])()
     return {name: arrays[number] for name, number in zip(op.output, fragment.outputs) if number is not None}
 
 
-def is_pointwise(schema: OpSchema) -> bool:
-    return schema.formula is not None and schema.shape in ("same", "broadcast")
-
-
 def is_direct(schema: OpSchema) -> bool:
-    return isinstance(registry.implementation(schema.name, CPU, ""), registry.Direct)
+    return isinstance(registry.implementation(schema.name, CPU, ""), Direct)
 
 
 def is_float(array: Any) -> bool:
@@ -152,7 +142,7 @@ def drawn_case(schema: OpSchema, dtype: str, shape: tuple[int, int], special: bo
 
 def typical_cases(schema: OpSchema, dtype: str = "float32", size: int = 67) -> list[Case]:
     """The example; and random inputs for a pointwise formula, or for a user's operator that has no example."""
-    if is_pointwise(schema):
+    if schema.is_pointwise:
         return [drawn_case(schema, dtype, (1, size)), *([example_case(schema, dtype)] if schema.example else [])]
     if schema.example or not registry.is_users(schema.name):
         return [example_case(schema, dtype)]

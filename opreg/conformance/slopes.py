@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.registry import registry
 from opreg.conformance.cases import (
     SEED,
     Arrays,
@@ -17,7 +16,6 @@ from opreg.conformance.cases import (
     Failed,
     Skipped,
     is_float,
-    is_pointwise,
     run,
     typical_cases,
     with_other_arguments,
@@ -25,6 +23,7 @@ from opreg.conformance.cases import (
 from opreg.errors import GradientError
 from opreg.gradients.backward import backward_pass
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 from opreg.runtime.space import Workspace
 from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.model import OpSchema, ports_for
@@ -54,9 +53,9 @@ def check_gradients(schema: OpSchema) -> str:
         raise Skipped("finite differences need float32 or float64")
     cases = typical_cases(schema, dtype, _POINTS)
     reached = [_check_case(case, ORDERS) for case in cases]
-    for case in with_other_arguments(cases[-1] if not is_pointwise(schema) else cases[0]):
+    for case in with_other_arguments(cases[-1] if not schema.is_pointwise else cases[0]):
         with suppress(GradientError):  # It may rightly refuse a gradient for arguments that we made up.
-            reached.append(_check_case(case, ORDERS if is_pointwise(schema) else 1))
+            reached.append(_check_case(case, ORDERS if schema.is_pointwise else 1))
     if not max(reached):
         raise Skipped("it is not differentiable at any input that was tried")
     return f"orders 1 to {max(reached)}" if max(reached) > 1 else "order 1"

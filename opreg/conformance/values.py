@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.conformance.cases import (
     Arrays,
     Case,
@@ -18,7 +17,6 @@ from opreg.conformance.cases import (
     example_case,
     is_direct,
     is_float,
-    is_pointwise,
     run,
     run_on_reference,
     typical_cases,
@@ -26,11 +24,12 @@ from opreg.conformance.cases import (
 )
 from opreg.custom.decorators import engines
 from opreg.inspection.samples import in_order
-from opreg.runtime.arrays import spec_of
 from opreg.planner.inference import Inference
 from opreg.planner.operations import Operations
-from opreg.schema.model import OpSchema, ports_for
+from opreg.registry import registry
 from opreg.registry.signatures import make_signature
+from opreg.runtime.arrays import spec_of
+from opreg.schema.model import OpSchema, ports_for
 
 SIZES = (0, 1, 7, 16, 31, 32, 33, 1027)  # below, at and past the vector widths, and a long run with a tail
 _TOLERANCE = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 5e-5, "float64": 1e-11}
@@ -126,7 +125,7 @@ def _check_against_reference(case: Case) -> None:
 def check_kernels(schema: OpSchema) -> str:
     """An implementation in Python has no kernels. It must run in each of its types, and repeat its results."""
     for dtype in schema.dtypes:
-        if is_pointwise(schema):
+        if schema.is_pointwise:
             cases = [drawn_case(schema, dtype, (1, size), special=True) for size in SIZES]
         else:
             cases = typical_cases(schema, dtype)

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import backend_for
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Spec, Tensor, checked_shape
+from opreg.ops.builder import Builder
+from opreg.planner.tracing import check_inputs, trace
 from opreg.registry import Blobs, Direct, Lowering, Signature
 from opreg.runtime.arrays import as_array, copy_to, spec_of
-from opreg.planner.tracing import check_inputs, trace
 from opreg.schema.layouts import RULES
 from opreg.schema.model import Port, ports_for
 

@@ -8,15 +8,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from opreg.registry import registry
-from opreg.errors import OpregError, SchemaError
 from opreg.base.files import read_bytes
+from opreg.errors import OpregError, SchemaError
 from opreg.nets.net import Net
 from opreg.nets.references import BlobReference, caller
+from opreg.registry import registry
 from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
-from opreg.schema.loader import read_schema, read_schemas
+from opreg.schema.loader import Lookup, read_schema, read_schemas
 from opreg.schema.model import OpSchema
+
+_KNOWN = Lookup(registry.find, registry.loaded_names)
 
 
 def define(name: str, formula: str, **defaults: float) -> OpSchema:
@@ -43,7 +45,7 @@ def define(name: str, formula: str, **defaults: float) -> OpSchema:
 
 def declare(name: str, entry: Mapping[str, Any]) -> OpSchema:
     """Register a schema entry given as Python data. It is placed at the line that called into opreg."""
-    schema = read_schema(name, from_python(entry, *caller()), registry.find)
+    schema = read_schema(name, from_python(entry, *caller()), _KNOWN)
     _register([schema])
     return schema
 
@@ -64,7 +66,7 @@ def load_schemas(path: str | os.PathLike[str]) -> list[OpSchema]:
         data = read_bytes(file, MAX_FILE_BYTES)
     except OpregError as error:
         raise SchemaError(str(error)) from None
-    schemas = read_schemas(read_document(decode(data, file), file), registry.find)
+    schemas = read_schemas(read_document(decode(data, file), file), _KNOWN)
     _register(schemas)
     return schemas
 

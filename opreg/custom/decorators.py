@@ -6,28 +6,24 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opreg.registry import registry
-from opreg.nets import scopes
 from opreg.backends import CPU
 from opreg.custom import arrays
-from opreg.custom.arrays import Rule, UserFunction
+from opreg.custom.arrays import UserFunction
 from opreg.custom.declare import declare, fail_at_caller
 from opreg.errors import suggest
 from opreg.gradients.forward_op import ForwardOp
-from opreg.registry import Direct, Function
+from opreg.nets import scopes
+from opreg.registry import INFERENCE, Decorated, Direct, registry
 from opreg.schema.forms import SUFFIX
 from opreg.schema.model import OpSchema
 
 _DEVICES = {"cpu": "cpu", "cuda": "cuda", "any": ""}
 _ANNOTATED_TYPES = {"bool": "bool", "int": "int", "float": "float", "str": "string"}
 
-_functions: dict[str, dict[tuple[str, str], UserFunction]] = {}  # by operator, then by device and engine
-_rules: dict[str, Rule] = {}
-
 
 def operator(
     name: str, *, outputs: Sequence[str] = ("Y",), dtypes: str | Sequence[str] = "float", device: str = "cpu"
-) -> Callable[[Function], Function]:
+) -> Callable[[Decorated], Decorated]:
     """Declare an operator from a function on arrays, and register that as its implementation.
 
     Positional parameters with no default, or with None, are the inputs. The others are the arguments.
@@ -38,7 +34,7 @@ def operator(
     if not isinstance(names, Sequence) or not all(isinstance(each, str) for each in names):
         fail_at_caller(f"outputs must be a list of names, found {outputs!r:.60}")
 
-    def register(function: Function) -> Function:
+    def register(function: Decorated) -> Decorated:
         entry = _entry(_wrapped(function, "implementation"))
         entry.update(outputs=dict.fromkeys(names, ""), dtypes=dtypes)
         if name.endswith(SUFFIX) and registry.is_users(name.removesuffix(SUFFIX)):
@@ -83,7 +79,7 @@ def _argument(parameter: inspect.Parameter) -> dict[str, Any]:
     return {"type": kind, "default": default}
 
 
-def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Callable[[Function], Function]:
+def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Callable[[Decorated], Decorated]:
     """Register `function(*inputs, **arguments)`, which returns an array or a tuple of them, for a declared operator.
 
     `device` is "cpu" (NumPy arrays), "cuda" (CuPy arrays) or "any". A definition that names `engine` uses it.
@@ -95,16 +91,17 @@ def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Calla
     if not engine and not _is_left_to_user(name):
         fail_at_caller(f"{name} has a default implementation already; give yours a name, as in engine='MINE'")
 
-    def register(function: Function) -> Function:
+    def register(function: Decorated) -> Decorated:
         wrapped = _wrapped(function, "implementation", schema)
-        _functions.setdefault(name, {})[_DEVICES[device], engine] = wrapped
+        earlier = registry.entry(name).array_functions
+        registry.update(name, array_functions={**earlier, (_DEVICES[device], engine): wrapped})
         _install(name)
         return function
 
     return register
 
 
-def shape_rule(name: str) -> Callable[[Function], Function]:
+def shape_rule(name: str) -> Callable[[Decorated], Decorated]:
     """Register `function(*inputs, **arguments)`, which sees each input's `shape` and `dtype`.
 
     For each output it returns a shape, a (shape, dtype) pair, or the input that the output is like.
@@ -113,15 +110,15 @@ def shape_rule(name: str) -> Callable[[Function], Function]:
     if not _is_left_to_user(name):
         fail_at_caller(f"{name} has a shape rule already, which holds for every engine")
 
-    def register(function: Function) -> Function:
-        _rules[name] = arrays.users_rule(_wrapped(function, "shape rule", schema))
+    def register(function: Decorated) -> Decorated:
+        registry.update(name, shape_rule=arrays.users_rule(_wrapped(function, "shape rule", schema)))
         _install(name)
         return function
 
     return register
 
 
-def gradient_maker(name: str) -> Callable[[Function], Function]:
+def gradient_maker(name: str) -> Callable[[Decorated], Decorated]:
     """Register `function(op: ForwardOp)`, which returns the definitions that compute the inputs' gradients."""
     schema = _declared(name, "gradient_maker")
     if schema.stops_gradient:
@@ -129,7 +126,7 @@ def gradient_maker(name: str) -> Callable[[Function], Function]:
     if registry.has_gradient(name) and not registry.is_users((registry.formula_root(name)[0] or schema).name):
         fail_at_caller(f"{name} is built in and has a gradient already; define an operator of your own to change it")
 
-    def register(function: Function) -> Function:
+    def register(function: Decorated) -> Decorated:
         _wrapped(function, "gradient maker")
 
         def make(op: ForwardOp) -> Any:
@@ -149,7 +146,7 @@ def gradient_maker(name: str) -> Callable[[Function], Function]:
 
 def engines(name: str) -> list[str]:
     """Those that users have added for the CPU, beside the default one."""
-    return sorted({engine for device, engine in _functions.get(name, {}) if engine and device != "cuda"})
+    return sorted({engine for device, engine in registry.entry(name).array_functions if engine and device != "cuda"})
 
 
 def _is_left_to_user(name: str) -> bool:
@@ -158,14 +155,14 @@ def _is_left_to_user(name: str) -> bool:
 
 def _install(name: str) -> None:
     """Done again after each decorator, so that their order does not matter."""
-    rule = _rules.get(name) or (arrays.rule_of_schema if registry.schema(name).shape else None)
+    rule = registry.entry(name).shape_rule or (arrays.rule_of_schema if registry.schema(name).shape else None)
     if not _is_left_to_user(name) and not isinstance(registry.implementation(name, CPU, ""), Direct):
         rule = arrays.rule_of_default_engine
-    for (device, engine), function in _functions.get(name, {}).items():
+    for (device, engine), function in registry.entry(name).array_functions.items():
         made = arrays.planned(function, rule) if rule else arrays.direct(function)
         registry.register_implementation(name, made, device, engine)
         if _is_left_to_user(name):  # Shapes are inferred on the CPU, also for an operator that runs on CUDA alone.
-            registry.register_implementation(name, made, "cpu", registry.INFERENCE)
+            registry.register_implementation(name, made, "cpu", INFERENCE)
 
 
 def _check_is_name(name: Any, decorator: str) -> None:

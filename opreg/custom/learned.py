@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opreg.registry import registry
 from opreg.errors import OpregError, suggest
 from opreg.formula.nodes import variables
+from opreg.registry import registry
 from opreg.schema.loader import ORDER
 from opreg.schema.model import ALWAYS, OpSchema, Port
 

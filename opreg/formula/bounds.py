@@ -7,10 +7,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from opreg.backends.mathlib.primitives import UNKNOWN, Bounds
 from opreg.formula.nodes import Node
 
+
+class Bounds(NamedTuple):
+    """Where a value lies unless it is NaN."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+UNKNOWN = Bounds()
 _POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
 _FIXED = {"sigmoid": Bounds(0, 1), "ndtr": Bounds(0, 1), "tanh": Bounds(-1, 1), "sqrt": _POSITIVE}
 

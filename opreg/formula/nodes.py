@@ -9,6 +9,7 @@ Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis b
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -86,7 +87,7 @@ class Node:
         return node("not", self)
 
     def __repr__(self) -> str:
-        return f"<{self.op} {self.value!r}>" if not self.args else f"<{self.op}/{len(self.args)}>"
+        return "; ".join(text for part in printed([self]) for text in part)
 
 
 Term = Node | float
@@ -157,3 +158,40 @@ def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]
 
 def variables(roots: Iterable[Node]) -> set[str]:
     return {found.value for found in walk(roots) if found.op == "var"}
+
+
+# Each operator's text, its rank, and the least rank that each operand may have without brackets.
+_INFIX = {
+    "select": ("{1} if {0} else {2}", 0, (1, 1, 0)),
+    "or": ("{} or {}", 1, (1, 2)),
+    "and": ("{} and {}", 2, (2, 3)),
+    "not": ("not {}", 3, (3,)),
+    **{op: (f"{{}} {sign} {{}}", 4, (5, 5)) for op, sign in (("lt", "<"), ("le", "<="), ("eq", "=="), ("ne", "!="))},
+    **{op: (f"{{}} {sign} {{}}", 5, (5, 6)) for op, sign in (("add", "+"), ("sub", "-"))},
+    **{op: (f"{{}} {sign} {{}}", 6, (6, 7)) for op, sign in (("mul", "*"), ("div", "/"))},
+    "neg": ("-{}", 7, (8,)),
+    "pow": ("{}**{}", 8, (9, 7)),
+}
+_ATOM, _LONGEST_REPEATED = 9, 24
+
+
+def printed(roots: Sequence[Node]) -> tuple[list[str], list[str]]:
+    """Lines that name the long parts that are used more than once, and the text of each root."""
+    uses, lines = Counter([*roots, *(arg for found in walk(roots) for arg in found.args)]), list[str]()
+    texts: dict[Node, tuple[str, int]] = {}
+    for found in walk(roots):
+        args = [texts[arg] for arg in found.args]
+        if found.op in _INFIX:
+            pattern, rank, least = _INFIX[found.op]
+            text = pattern.format(*(arg if own >= needed else f"({arg})" for (arg, own), needed in zip(args, least)))
+        elif found.op in ("const", "truth", "var"):
+            text = str(found.value).removesuffix(".0") if found.op == "const" else str(found.value)
+            rank = _INFIX["neg"][1] if text.startswith("-") else _ATOM
+        else:
+            detail = [] if found.value is None else [repr(found.value)]
+            text, rank = f"{found.op}({', '.join([*(arg for arg, _ in args), *detail])})", _ATOM
+        if uses[found] > 1 and len(text) > _LONGEST_REPEATED:
+            lines.append(f"t{len(lines) + 1} = {text}")
+            text, rank = f"t{len(lines)}", _ATOM
+        texts[found] = text, rank
+    return lines, [texts[root][0] for root in roots]

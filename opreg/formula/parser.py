@@ -9,8 +9,8 @@ import warnings
 from collections.abc import Iterable
 from functools import reduce
 
-from opreg.errors import SchemaError, suggest
 from opreg.base.forking import new_lock
+from opreg.errors import SchemaError, suggest
 from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var
 
 MAX_CHARACTERS = 20_000

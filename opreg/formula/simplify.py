@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, Node, const, node, rewrite, select, walk
@@ -49,44 +49,6 @@ def _constant_power(base: Node, exponent: float) -> Node | None:
     for bit in bin(int(exponent))[3:]:
         power = power * power * base if bit == "1" else power * power
     return power
-
-
-def _uniform(roots: Sequence[Node], known: Mapping[Node, float]) -> set[Node]:
-    """The nodes whose value follows from `known` alone."""
-    found: set[Node] = set()
-    for current in walk(roots):
-        derived = current.args and current.op not in ROW_REDUCTIONS and found.issuperset(current.args)
-        if derived or current in known or current.op in ("const", "truth"):
-            found.add(current)
-    return found
-
-
-def settle_conditions(roots: Sequence[Node], known: Mapping[Node, float], compute: str = "float64") -> list[Node]:
-    """Take the branches that arguments alone decide, so that kernels do not test them for each element."""
-    uniform = _uniform(roots, known)
-    conditions = [found for found in uniform if found.op in CONDITIONS]
-    verdicts = {
-        found: TRUE if value else FALSE for found, value in zip(conditions, evaluate(conditions, known, compute))
-    }
-    done: dict[Node, Node] = {}
-    for old in walk(roots, verdicts.__contains__):
-        new = verdicts.get(old) or node(old.op, *(done[arg] for arg in old.args), value=old.value)
-        done[old] = _simpler(new) or new
-    return [done[root] for root in roots]
-
-
-def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[list[Node], list[float]]:
-    """Replace what depends on arguments alone by `scalar` leaves, and give their values, worked out in float64."""
-    uniform = _uniform(roots, known)
-    values: list[float] = []
-    done: dict[Node, Node] = {}
-    for old in walk(roots, uniform.__contains__):
-        if old in uniform and old.op != "const" and old.op not in CONDITIONS:
-            done[old] = node("scalar", value=len(values))
-            values.append(known[old] if old in known else float(evaluate([old], known)[0]))
-        else:
-            done[old] = old if old in uniform else node(old.op, *(done[arg] for arg in old.args), value=old.value)
-    return [done[root] for root in roots], values
 
 
 def propagate_nan(root: Node, source: Node) -> Node:

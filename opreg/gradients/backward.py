@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from opreg.registry import registry
-from opreg.errors import GradientError, OpregError, suggest
+from opreg.errors import GradientError, OpregError, prefixed, suggest
 from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
-from opreg.registry.signatures import describe_op, signature_of
 from opreg.proto.versions import Version, Versions
+from opreg.registry import registry
+from opreg.registry.signatures import describe_op, signature_of
 
 
 class UnusedStopError(GradientError, ValueError):
@@ -93,7 +93,7 @@ class _Pass:
             try:
                 self._differentiate(index)
             except OpregError as error:
-                raise type(error)(f"{locate(index)}: {error}") from None
+                raise prefixed(locate(index), error) from None
         for version in list(self.parts):
             self._total(version)
         return self.result
@@ -112,7 +112,7 @@ class _Pass:
 
     def _differentiate(self, index: int) -> None:
         op, reads, writes = self.ops[index], self.versions.reads[index], self.versions.writes[index]
-        if op.type == "StopGradient":
+        if (schema := registry.find(op.type)) and schema.only_stops_gradient:
             self._check_stop(reads, writes)
         output_grads = [self._total(version) for version in writes]
         if not any(output_grads):
@@ -145,7 +145,7 @@ class _Pass:
 
 def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:
     """Places a gradient operator on the device where `reader`'s input lies."""
-    if reader.type == "CopyCPUToGPU":
+    if any(port.on_host for port in registry.schema(reader.type).inputs):
         op.device_option.device_type = PROTO_CPU
     return mark_as_gradient(op, reader)
 

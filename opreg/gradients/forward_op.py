@@ -14,7 +14,7 @@ from opreg.schema.model import Port, ports_for
 Key = str | int  # a port's name in the schema, or a position
 
 
-class Names(Protocol):
+class BlobNamer(Protocol):
     """Chooses blob names, and knows which values are still there when the gradient runs."""
 
     def forward_value(self, position: int, is_output: bool, shape_only: bool, why: str) -> str: ...
@@ -32,7 +32,7 @@ class ForwardOp:
     """
 
     def __init__(
-        self, definition: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: Names
+        self, definition: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: BlobNamer
     ) -> None:
         self.definition, self.signature = definition, signature
         self.input_count, self.output_count = signature.input_count, signature.output_count

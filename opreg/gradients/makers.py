@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from opreg.registry import registry
 from opreg.errors import GradientError
 from opreg.formula.nodes import ZERO
-from opreg.gradients.forward_op import ForwardOp, Names
+from opreg.gradients.forward_op import BlobNamer, ForwardOp
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import Signature
+from opreg.registry import Signature, registry
 from opreg.schema import forms
 from opreg.schema.arguments import holds
 
@@ -24,7 +23,9 @@ class Gradient:
     passed_on: dict[int, str]  # input position: the output gradient that is its gradient too
 
 
-def make_gradient(op: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: Names) -> Gradient:
+def make_gradient(
+    op: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: BlobNamer
+) -> Gradient:
     if signature.schema.stops_gradient:
         return Gradient([], {}, {})
     maker = registry.maker(op.type) or (_from_formula if signature.form else None)
@@ -54,14 +55,9 @@ def _inherit(op: OperatorDef, forward: OperatorDef) -> None:
     mark_as_gradient(op, forward)
     if forward.engine and not op.engine:
         op.engine = forward.engine
-    if forward.arg and _gradient_of(op.type) == forward.type:
+    if forward.arg and registry.schema(op.type).gradient_of == forward.type:
         own = {argument.name for argument in op.arg}
         op.arg.extend([argument for argument in forward.arg if argument.name not in own])
-
-
-@lru_cache(maxsize=1024)
-def _gradient_of(op_type: str) -> str:
-    return registry.schema(op_type).gradient_of
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.errors import GradientError, OpregError
+from opreg.errors import GradientError, OpregError, prefixed
 from opreg.gradients.makers import make_gradient
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry.signatures import describe_op, signature_of
@@ -41,5 +41,5 @@ def gradient_for_op(op: OperatorDef, output_grads: Sequence[str | None]) -> tupl
             return [], [None] * len(op.input)
         gradient = make_gradient(op, signature, output_grads, _PlainNames(op, signature.form is not None))
     except OpregError as error:
-        raise type(error)(f"operator ({describe_op(op.type, op.input, op.output)}): {error}") from None
+        raise prefixed(f"operator ({describe_op(op.type, op.input, op.output)})", error) from None
     return gradient.ops, [(gradient.written | gradient.passed_on).get(index) for index in range(len(op.input))]

@@ -11,11 +11,11 @@ from typing import Any
 
 import pydot
 
-from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.inspection.groups import fused_groups, likely_groups
 from opreg.inspection.shapes import NetShapes, shape_text
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 from opreg.schema.text import printable
 
 DIRECTIONS = ("LR", "TB", "RL", "BT")

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from opreg.registry import registry
 from opreg.inspection.shapes import NetShapes
 from opreg.ir.tensor import Spec
-from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.planner.fusion import form_groups, fusion_mode
 from opreg.planner.joining import build_program
-from opreg.planner.pruning import drop_dead_steps, hoist_checks
+from opreg.planner.plan import Plan
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 
 
 def fused_groups(net: NetShapes) -> list[list[int]]:
     """The planner's own groups, for a net that keeps every blob and runs often enough to repay compiling them."""
     found: list[tuple[int, set[int]]] = []
-    start = len(net.ops) if fusion_mode() == "never" else 0
+    start = 0
     while start < len(net.ops):
         if not any(net.inferred[start].outputs):  # A direct operator, which runs between plans.
             start += 1
             continue
         program = build_program(net.ops, start, _specs_from(net, start).__getitem__, lambda name: net.values[name]())
-        kept = set(program.outputs.values())
-        program.steps = drop_dead_steps(program.steps, kept)
-        hoist_checks(program)
-        for group in form_groups(program.steps, kept):
-            size = sum(program.buffers[buffer].size for step in group.steps for buffer in step.writes)
-            found.append((size, {index for step in group.steps for index in step.ops}))
+        for step in Plan(program, None, budget=math.inf).steps:
+            found.append((sum(program.buffers[buffer].size for buffer in step.writes), set(step.ops)))
         start = max(program.stop, start + 1)
     # An operator of several kernels is shown with the one that writes most.
     groups, taken = [], set[int]()
@@ -50,7 +46,7 @@ def likely_groups(ops: Sequence[OperatorDef]) -> list[list[int]]:
     blobs: set[str] = set()
     for index, op in enumerate(ops):
         root = registry.formula_root(op.type)[0]
-        if root is None or root.shape not in ("same", "broadcast"):
+        if root is None or not root.is_pointwise:
             blobs = set()
             continue
         if blobs.isdisjoint(op.input) or op.device_option != ops[index - 1].device_option:

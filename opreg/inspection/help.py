@@ -8,8 +8,8 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
-from opreg.registry import registry
 from opreg.inspection.samples import gradient_definitions
+from opreg.registry import registry
 from opreg.schema.model import OpSchema
 from opreg.schema.text import derivation_text, describe, formula_lines
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opreg.registry import registry
 from opreg.gradients.single import gradient_for_op
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 from opreg.schema.model import OpSchema, Port, ports_for
 from opreg.schema.text import call_text
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from opreg.errors import OpregError, suggest
 from opreg.ir.tensor import Spec
-from opreg.proto.caffe2_pb2 import NetDef
-from opreg.runtime.arrays import as_array, spec_of
 from opreg.planner.inference import Inference, Inferred
 from opreg.planner.operations import Operation, Operations
+from opreg.proto.caffe2_pb2 import NetDef
+from opreg.runtime.arrays import as_array, spec_of
 
 _MOST_NAMED = 3
 

@@ -11,9 +11,9 @@ from opreg.ir.kernel import Access, Launch, Shape
 
 Array = Any  # NumPy's or CuPy's
 Call = Callable[[], object]
-# Takes the arrays of a plan, by buffer number, and gives the call that runs on them.
-# The caller keeps the arrays alive; binding again ends the earlier call.
-Binder = Callable[[Sequence[Array]], Call]
+# `binder(arrays, scalars=())` gives the call that runs on a plan's arrays, which the caller keeps alive. `scalars`
+# replace the float ones of its first launch. Binding changes nothing in the binder, so threads may share it.
+Binder = Callable[..., Call]
 # A launch, and the buffer number of each of its operands.
 Placed = tuple[Launch, Sequence[int]]
 

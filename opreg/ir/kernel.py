@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, walk
 from opreg.base.lru import cached_property
+from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, printed, walk
+from opreg.formula.simplify import count_flops
+from opreg.ir.work import Work
 
 Shape = tuple[int, ...]
 
@@ -47,6 +49,13 @@ class Kernel:
     writes: tuple[Write, ...]
     scalars: int
 
+    def __str__(self) -> str:
+        lines, results = printed([write.value for write in self.writes])
+        lines += [
+            f"{write.dtype} <- {write.reduce} {text}".replace("  ", " ") for write, text in zip(self.writes, results)
+        ]
+        return f"in {self.compute}: {'; '.join(lines)}"
+
     @cached_property
     def nodes(self) -> list[Node]:
         return walk(write.value for write in self.writes)
@@ -83,7 +92,7 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class Launch(Work):
     """A kernel with its sizes. `shape` has at least one axis; `accesses` are the reads', then the writes'."""
 
     kernel: Kernel
@@ -91,6 +100,33 @@ class Launch:
     accesses: tuple[Access, ...]
     scalars: tuple[float, ...]
     divisor: float = 1.0  # applied to every finished sum
+    kind, is_native = "kernel", True
+
+    @property
+    def launch(self) -> Launch:
+        return self
+
+    @property
+    def flops(self) -> int:
+        writes = self.kernel.writes
+        return self.size * (count_flops([write.value for write in writes]) + sum(bool(w.reduce) for w in writes))
+
+    @property
+    def reach(self) -> list[int]:
+        return [reach(self.shape, access) for access in self.accesses]
+
+    def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
+        return backends(device).prepare([(self, range(len(arrays)))])(arrays)
+
+    def __str__(self) -> str:
+        return f"over {list(self.shape)}{f' with {list(self.scalars)}' if self.scalars else ''} {self.kernel}"
+
+    def verify(self, operands: Sequence[Any], device: int) -> None:
+        """Against the `Spec` of each operand's buffer."""
+        kernel, limits = self.kernel, {"load": len(self.kernel.reads), "scalar": len(self.scalars), "var": 0}
+        wanted = [(spec.dtype, inner_mode(access), spec.device) for spec, access in zip(operands, self.accesses)]
+        assert [(*each[:2], device) for each in (*kernel.reads, *kernel.writes)] == wanted, f"wrong operands: {self}"
+        assert all(n.value in range(limits[n.op]) for n in kernel.nodes if n.op in limits), f"a stray leaf: {self}"
 
     @cached_property
     def size(self) -> int:
@@ -108,6 +144,11 @@ def dense_strides(shape: Shape) -> Shape:
         strides.append(step)
         step *= size or 1
     return tuple(reversed(strides))
+
+
+def reach(shape: Shape, access: Access) -> int:
+    """One more than the index of the last element."""
+    return 0 if 0 in shape else access.offset + 1 + sum((size - 1) * step for size, step in zip(shape, access.strides))
 
 
 def inner_mode(access: Access) -> int:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.ir.kernel import Access, Shape, dense_strides
 from opreg.errors import OpregError
+from opreg.ir.kernel import Access, Shape, dense_strides, reach
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**48
@@ -58,8 +58,8 @@ class Tensor:
 
     def __post_init__(self) -> None:
         # Generated code trusts its strides, so this check is what keeps it inside its arrays.
-        last = self.offset + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
-        if min((self.offset, *self.shape, *self.strides)) < 0 or (self.size and last >= self.capacity):
+        assert len(self.shape) == len(self.strides)
+        if min((self.offset, *self.shape, *self.strides)) < 0 or reach(self.shape, self.access) > self.capacity:
             raise OpregError(f"a view of shape {self.shape} does not fit a tensor of {self.capacity} elements")
 
     @property

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from opreg.base import display
-from opreg.registry import registry
-from opreg.nets import scopes
-from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.base.forking import new_lock, paused_collection
+from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
 from opreg.inspection.help import help_text
+from opreg.nets import scopes
+from opreg.nets.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
+from opreg.nets.references import Name as BlobName
+from opreg.nets.stubs.net import OperatorMethods
 from opreg.ops.python import token_for
+from opreg.planner.operations import Origins, locate
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name, damaged_field
-from opreg.nets.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
-from opreg.nets.references import Name as BlobName
-from opreg.planner.operations import Origins, locate
+from opreg.registry import registry
 from opreg.schema.model import OpSchema
-from opreg.nets.stubs.net import OperatorMethods
 
 _net_names: dict[str, int] = {}
 _naming = new_lock()
@@ -157,13 +157,7 @@ class Net(OperatorMethods):
         schema = registry.find(op_type)
         if schema is None:
             raise UnknownNameError(f"{op_type!r} is not a registered operator.{suggest(op_type, dir(self))}")
-
-        def add(inputs: Names = None, outputs: Names | int = None, **kwargs: Any) -> Any:
-            return self._add_operator(schema, inputs, outputs, kwargs)
-
-        add.__name__ = add.__qualname__ = op_type
-        add.__doc__ = help_text(schema)
-        return add
+        return _Method(self, schema)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *registry.names()})
@@ -239,6 +233,20 @@ class Net(OperatorMethods):
             if index in self._origins:
                 origins[index + moved] = self._origins[index]
         self._origins = origins
+
+
+class _Method:
+    # Its docstring shows the gradient, so it is made only for whoever asks.
+    __doc__ = property(lambda self: help_text(self._schema))
+
+    def __init__(self, net: Net, schema: OpSchema) -> None:
+        self._net, self._schema, self.__name__ = net, schema, schema.name
+
+    def __call__(self, inputs: Names = None, outputs: Names | int = None, **kwargs: Any) -> Any:
+        return self._net._add_operator(self._schema, inputs, outputs, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> _Method:
+        return self  # With this, `help` takes it for a function.
 
 
 NetLike = Net | NetDef | bytes

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from opreg.nets import scopes
-from opreg.errors import OpregError, UnknownNameError
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError, UnknownNameError
+from opreg.nets import scopes
 from opreg.proto.arguments import add_argument
 from opreg.proto.caffe2_pb2 import Argument, DeviceOption, OperatorDef
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Kept beside the definitions, not in their debug_info, so that saved nets hold no paths.
 _lone_origins: LruCache[tuple[OperatorDef, tuple[str, str, int]]] = LruCache(1024)
 _MAX_REMEMBERED_BYTES = 4096

@@ -9,14 +9,8 @@ from opreg.backends import CPU
 from opreg.errors import OpregError, suggest
 from opreg.nets.net import NetLike, definition_of
 from opreg.nets.references import Name, blob_name
+from opreg.proto.versions import Versions, final_outputs
 from opreg.runtime.space import Workspace
-from opreg.proto.versions import Versions
-
-
-def final_outputs(versions: Versions) -> list[str]:
-    """The results that no operator reads. Those beside a result that is read, such as a mask, do not count."""
-    last = [written for written in versions.writes if written and versions.read.isdisjoint(written)]
-    return [name for (name, number), *_ in last if versions.latest(name) == (name, number)]
 
 
 def is_exported_input(value: Any) -> bool:
@@ -39,7 +33,7 @@ class Predictor:
         if not net.op:
             raise OpregError("predict_net has no operators; it is empty, cut off or not a net")
         versions = Versions((op.input, op.output) for op in net.op)
-        self._outputs = list(net.external_output) or final_outputs(versions)
+        self._outputs = final_outputs(net)
         self._declared = list(dict.fromkeys([*net.external_input, *versions.external]))
         self._space = space = Workspace()
         self._set_aside: dict[str, tuple[Any, Any]] = {}

@@ -12,16 +12,16 @@ from onnx import defs, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from opreg import workspace
-from opreg.errors import OpregError, suggest
 from opreg.base.forking import new_lock
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError, suggest
 from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import ELEMENT_TYPE, Array
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, NetDef
+from opreg.registry.signatures import device_number
 from opreg.runtime.arrays import as_array, spec_of, to_host
 from opreg.runtime.space import Workspace
-from opreg.registry.signatures import device_number
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -30,7 +30,7 @@ _KEPT_CONVERSIONS = 4  # Each holds its own copy of the weights.
 
 def prepare(model: Model | bytes | str | os.PathLike[str], device: str = "CPU", **unused: Any) -> PreparedModel:
     """Convert a model for "CPU", "CUDA" or "CUDA:1". Whatever it has that is not supported is refused here."""
-    return PreparedModel(Source(as_model(model), wide_scores=True), _device_option(device))
+    return PreparedModel(Source(as_model(model)), _device_option(device))
 
 
 def run_model(model: Model, inputs: Any, device: str = "CPU", **unused: Any) -> tuple[Array, ...]:

@@ -10,8 +10,8 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from opreg.errors import OpregError
 from opreg.base.files import atomic_write, read_bytes, refuse_lfs_pointer
+from opreg.errors import OpregError
 from opreg.proto.netfile import MAX_NET_BYTES
 
 Model = Any  # onnx.ModelProto

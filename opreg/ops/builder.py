@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import CPU, backend_for
-from opreg.ir.kernel import Kernel, Launch, Read, Shape, Write, collapse, dense_strides, inner_mode, uses_rows
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, Term, const, node, substitute, walk
-from opreg.ir.steps import Fragment, HostCall, MatMul, Step
+from opreg.ir.kernel import Kernel, Launch, Read, Shape, Write, collapse, dense_strides, inner_mode, uses_rows
+from opreg.ir.program import Fragment
+from opreg.ir.steps import HostCall, MatMul, Step
 from opreg.ir.tensor import Spec, Tensor, checked_shape
+from opreg.ir.work import Work
 
 _MAX_KNOWN_ELEMENTS = 1024
 
@@ -28,6 +30,7 @@ class Builder:
     def __init__(self, device: int) -> None:
         self.device = device
         self.random_state: tuple[tuple[int, ...] | None, Tensor | None] = None, None  # seed and counter
+        self.assumptions: tuple[Node, ...] | None = None  # see `Fragment`
         self._buffers: list[Spec] = []
         self._steps: list[Step] = []
         self._leaves: dict[Node, Tensor | float] = {}
@@ -96,7 +99,10 @@ class Builder:
             )
         )
         reads = tuple(Read(source.dtype, inner_mode(access)) for source, access in zip(sources, accesses))
-        numbers = tuple(int(value) if compute == "int64" else float(value) for value in scalars)
+        numbers = tuple(
+            int(value) if compute == "int64" else value if isinstance(value, float) else float(value)
+            for value in scalars
+        )
         launch = Launch(Kernel(compute, reads, writes, len(scalars)), sizes, accesses, numbers, divisor)
         self._add(launch, sources, targets)
 
@@ -147,7 +153,7 @@ class Builder:
 
     def call(self, function: Callable[..., object], reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
         """Call `function(*reads, *writes)` on every run, with arrays of each tensor's device."""
-        self._add(HostCall(function, (*reads, *writes)), reads, writes)
+        self._add(HostCall((*reads, *writes), function), reads, writes)
 
     def check(self, function: Callable[..., object], *tensors: Tensor) -> None:
         """Call `function` with the tensors' values as NumPy arrays on every run; it raises if they are wrong."""
@@ -156,7 +162,7 @@ class Builder:
             function(*(backend_for(tensor.device).to_host(array) for tensor, array in zip(tensors, arrays)))
 
         is_here = all(tensor.device == CPU for tensor in tensors)
-        self._add(HostCall(function if is_here else on_host, tensors, is_check=True), tensors, [])
+        self._add(HostCall(tensors, function if is_here else on_host, is_check=True), tensors, [])
 
     def constant(self, values: np.ndarray[Any, Any], device: int | None = None) -> Tensor:
         """A tensor of these values. Later operators may take their shape from a small one while they are planned."""
@@ -184,8 +190,8 @@ class Builder:
         self.call(lambda source, target: backend_for(device).assign(target, source), [tensor], [result])
         return replace(result, value=tensor.value)
 
-    def _add(self, work: Launch | MatMul | HostCall, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
-        if not isinstance(work, HostCall) and any(tensor.device != self.device for tensor in (*reads, *writes)):
+    def _add(self, work: Work, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
+        if work.kind != HostCall.kind and any(tensor.device != self.device for tensor in (*reads, *writes)):
             raise OpregError("a kernel's operands must all be on its device")
         numbers = [tuple(tensor.buffer for tensor in group) for group in (reads, writes)]
         self._steps.append(Step(work, numbers[0], numbers[1], self.device))
@@ -205,7 +211,7 @@ class Builder:
                 self._buffers[tensor.buffer] = Spec(checked_shape(tensor.shape), tensor.dtype, tensor.device)
             numbers.append(tensor.buffer if tensor else None)
         known = tuple(tensor and tensor.value for tensor in outputs)
-        return Fragment(tuple(self._buffers), tuple(self._steps), tuple(numbers), known)
+        return Fragment(tuple(self._buffers), tuple(self._steps), tuple(numbers), known, self.assumptions)
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from opreg.base import dtypes
-from opreg.ops import mpi
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops import mpi
+from opreg.ops.builder import Builder
 from opreg.registry import Signature, lowering
 
 

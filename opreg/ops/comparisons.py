@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 from opreg.registry import Signature, lowering
 from opreg.schema.layouts import RULES
 

@@ -8,15 +8,15 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opreg.base import dtypes
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
+from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 from opreg.ops.unfolding import Unfolding, without_border
 from opreg.ops.window_arguments import spatial_shape, window_of
 from opreg.ops.windows import Cut, check_output_shape, cut, in_memory_order, pieces
-from opreg.ops.builder import Builder
-from opreg.ir.tensor import Tensor
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

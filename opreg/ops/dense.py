@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -6,9 +6,9 @@ from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
 from opreg.formula.nodes import Node, select
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.fills import unit_random
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ops.fills import unit_random
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor, checked_shape
+from opreg.ops.builder import Builder
 from opreg.registry import Signature, lowering
 
 _GIVEN_TYPES = {

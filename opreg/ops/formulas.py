@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, substitute, var, variables, walk
-from opreg.formula.simplify import hoist_scalars, propagate_nan, settle_conditions, simplify
+from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.simplify import propagate_nan
+from opreg.formula.uniform import hoist_scalars, settle_conditions
+from opreg.ir.tensor import Spec, Tensor
+from opreg.ops.builder import Builder
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.ops.long_formulas import write_in_parts
-from opreg.ops.builder import Builder
-from opreg.ir.tensor import Spec, Tensor
 from opreg.registry import Signature
-from opreg.schema.arguments import numeric_leaves
+from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.forms import Form, forward_form
 from opreg.schema.layouts import RULES, Layout, Shape
 
@@ -96,6 +97,13 @@ def _one_pass(
     return outputs
 
 
+class Specialised(NamedTuple):
+    values: list[Node]
+    scalars: list[float]  # of their `scalar` leaves
+    divisor: float  # of a sum
+    assumptions: list[Node]  # Other arguments that meet these change only the scalars.
+
+
 def specialised_values(
     op: Signature,
     form: Form,
@@ -103,19 +111,20 @@ def specialised_values(
     constants: Mapping[str, float],
     dtype: str,
     is_mean: bool = False,
-) -> tuple[list[Node], list[float], float]:
-    """The form's values for these arguments and types, the values of their `scalar` leaves, and a sum's divisor."""
-    compute = dtypes.compute_type(dtype)
-    known = numeric_leaves({"largest": _LARGEST[compute], **constants, **op.args})
-    known = {leaf: value for leaf, value in known.items() if leaf not in views}
-    assert form.root.formula is not None
+) -> Specialised:
+    """The form's values for these arguments and types."""
+    compute, formula = dtypes.compute_type(dtype), form.root.formula
+    assert formula is not None
+    known = {leaf: value for leaf, value in numeric_leaves(op.args).items() if leaf not in views}
+    known = numeric_leaves(constants) | known
+    leaves = {} if var("largest") in {*known, *views} else {var("largest"): const(_LARGEST[compute])}
     # A gradient that reads Y's sign bit requires `alpha >= 0`, and counts on such a zero being +0.0.
-    known |= {leaf: known[leaf] + 0 for leaf in walk([form.root.formula.requires.test]) if leaf in known}
-    values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else None)
+    leaves |= {leaf: leaf + 0 for leaf in walk([formula.requires.test]) if leaf in known}
+    values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else leaves.get(n))
+    divisor = 1.0
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
-    values = settle_conditions(values, known, "float32" if compute == "float32" else "float64")
-    divisor = 1.0
+    values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
     if compute != "int64" and form.nan_sources:
@@ -123,34 +132,48 @@ def specialised_values(
             names = variables([value])
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
             values[index] = propagate_nan(value, sources[0]) if sources else value
-    values, scalars = hoist_scalars(simplify(_with_plain_powers(values, known)), known)
+    values, scalars = hoist_scalars(values, known)
     if compute == "int64":
         check_numbers(scalars, dtype)
-    return values, scalars, divisor
+    return Specialised(values, scalars, divisor, assumptions)
 
 
 def _specialised(
     b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    values, scalars, divisor = specialised_values(op, form, views, layout.constants, dtype, is_mean)
+    values, scalars, divisor, assumptions = specialised_values(op, form, views, layout.constants, dtype, is_mean)
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)
+    elif not layout.constants and all(value == value for value in scalars):
+        b.assumptions = (*assumptions, *_schema_conditions(form, op))
     leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
     used = set(walk(values))
     return substitute(values, leaves | {leaf: b.load(view) for leaf, view in views.items() if leaf in used}), divisor
 
 
-def _with_plain_powers(values: Sequence[Node], known: dict[Node, float]) -> list[Node]:
-    """Compile in the common exponents that arguments give, so that they become products and roots."""
+def _schema_conditions(form: Form, op: Signature) -> list[Node]:
+    """What the signature took from the arguments: their checks, and which gradient applies."""
+    assert form.root.formula is not None
+    conditions = [arg.check for arg in op.schema.args]
+    conditions += (
+        [form.root.formula.requires, *(port.differentiable for port in form.root.inputs)] if form.order else []
+    )
+    return [each.test if holds(each, op.args) else ~each.test for each in conditions if each]
 
-    def plain(found: Node) -> Node | None:
-        if found.op == "pow" and all(
-            leaf.op == "const" or leaf in known for leaf in walk(found.args[1:]) if not leaf.args
+
+def _with_plain_powers(values: Sequence[Node], known: Collection[Node]) -> list[Node]:
+    """Common exponents that arguments give become products and roots."""
+
+    def plain(power: Node) -> Node | None:
+        if (
+            power.op != "pow"
+            or power.args[1].op == "const"
+            or not all(var(x) in known for x in variables(power.args[1:]))
         ):
-            exponent = float(evaluate(found.args[1:], known)[0])
-            return found.args[0] ** exponent if exponent in (-1, 0, 0.5, 1, 2, 3) else None
-        return None
+            return None
+        base, exponent = power.args
+        return reduce(lambda rest, n: select(node("eq", exponent, n), base**n, rest), (-1, 0, 0.5, 1, 2, 3), power)
 
     return rewrite(values, plain)
 

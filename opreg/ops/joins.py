@@ -8,12 +8,12 @@ from itertools import accumulate
 import numpy as np
 
 from opreg.backends import CPU
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.shapes import sizes_in
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ops.shapes import sizes_in
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.ir.kernel import Shape, uses_rows
 from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape, uses_rows
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 
 _MAX_RESULTS, _NODES_PER_PART = 16, 64
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from opreg.errors import OpregError, import_extra
 from opreg.base.forking import new_lock
+from opreg.errors import OpregError, import_extra
 
 _EXITING = -1
 _OUTPUT_SECONDS = 0.5  # mpiexec drops the output that it has not passed on when a job is aborted.

@@ -9,9 +9,9 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
-from opreg.ops.windows import Axis, Window
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ops.windows import Axis, Window
 
 _EXACT_IN_FLOAT32 = 2**24
 # A gradient takes a step for each window that overlaps. Past this many, one pass over the whole axis may be better.

@@ -12,7 +12,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.registry import Blobs, Direct, Signature, register_implementation
+from opreg.registry import Blobs, Direct, Signature, registry
 
 _DEFAULT_LIMIT = 1000
 _runs: WeakKeyDictionary[Blobs, Counter[tuple[str, int, bool]]] = WeakKeyDictionary()
@@ -64,5 +64,5 @@ def _summarize(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blo
         blobs.feed(output, summary, op.device)
 
 
-register_implementation("Print", Direct(_print))
-register_implementation("Summarize", Direct(_summarize))
+registry.register_implementation("Print", Direct(_print))
+registry.register_implementation("Summarize", Direct(_summarize))

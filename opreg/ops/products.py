@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

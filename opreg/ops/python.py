@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import checked_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import Blobs, Direct, Signature, gradient_maker, register_implementation
+from opreg.registry import Blobs, Direct, Signature, gradient_maker, registry
 
 Function = Callable[..., object]
 
@@ -137,8 +137,8 @@ def _run(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Bl
         handle._store(op.device if name in outputs else None)
 
 
-register_implementation("Python", Direct(_run))
-register_implementation("PythonGradient", Direct(_run))
+registry.register_implementation("Python", Direct(_run))
+registry.register_implementation("PythonGradient", Direct(_run))
 
 
 @gradient_maker("Python")

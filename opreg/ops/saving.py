@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opreg.backends import CPU, backend_for, device_of
-from opreg.errors import OpregError, suggest
 from opreg.base.files import atomic_write, refuse_lfs_pointer
+from opreg.errors import OpregError, suggest
 from opreg.proto.strings import checked_name
-from opreg.registry import Blobs, Direct, Signature, register_implementation
+from opreg.registry import Blobs, Direct, Signature, registry
 
 
 def _path(op: Signature, name: str, blobs: Blobs) -> str:
@@ -122,6 +122,6 @@ def load(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Bl
         blobs.feed(name, values.pop(name), op.device)
 
 
-register_implementation("Save", Direct(save))
-register_implementation("Checkpoint", Direct(checkpoint))
-register_implementation("Load", Direct(load, writes_other_blobs=True))
+registry.register_implementation("Save", Direct(save))
+registry.register_implementation("Checkpoint", Direct(checkpoint))
+registry.register_implementation("Load", Direct(load, writes_other_blobs=True))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 from opreg.registry import Signature, lowering
 
 _POLICY_ARGS = {

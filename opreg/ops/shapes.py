@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.backends import CPU
-from opreg.ir.kernel import Shape, collapse
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape, collapse
 from opreg.ir.tensor import Tensor, checked_shape
+from opreg.ops.builder import Builder
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

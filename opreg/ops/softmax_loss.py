@@ -11,9 +11,9 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node, select
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ops.losses import is_label
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ops.losses import is_label
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from opreg.ops.windows import Axis, Window
-from opreg.ops.builder import Builder
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
+from opreg.ops.windows import Axis, Window
 
 Line = tuple[int, int, int]  # start, length, step
 

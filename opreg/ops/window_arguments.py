@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
+from opreg.ir.kernel import Shape
 from opreg.ops.windows import Axis, Window
 
 # The values of legacy_pad.

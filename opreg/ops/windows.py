@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opreg.base import dtypes
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
-from opreg.ops.builder import Builder
+from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
+from opreg.ops.builder import Builder
 
 _TAPS_PER_KERNEL = 16
 _MAX_UNROLLED_TAPS = 64

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 from opreg.backends import CPU
-from opreg.ir.kernel import Access, Launch, Shape
-from opreg.errors import OpregError
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError
+from opreg.ir.kernel import Access, Launch, Shape
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
+from opreg.planner.draft import Draft
 from opreg.planner.merging import Wiring, common_shape, merged_step, needed_results, refine, wire
 
 # Caps on a kernel, which keep compile time linear in the net's length.
@@ -25,7 +25,7 @@ _GPU_COMPILE_FACTOR = 8
 _PER_BYTE, _PER_LAUNCH = 1e-10, 2e-8
 _GPU_PER_BYTE, _GPU_PER_LAUNCH = 2e-12, 8e-6
 
-_compiled: LruCache[bool] = LruCache(512)
+compiled_groups: LruCache[bool] = LruCache(512)
 
 
 class Group:
@@ -37,9 +37,9 @@ class Group:
         self._read: set[int] = set()
         self._weight = self._streams = 0
         self.reducer: Step | None = None  # A group has at most one.
-        work = step.work
-        self._first = work if isinstance(work, Launch) and work.size and not work.kernel.by_rows else None
-        if isinstance(work, Launch):
+        work = step.launch
+        self._first = work if work and work.size and not work.kernel.by_rows else None
+        if work:
             self._add(step, work, work.shape)
         else:
             self.steps.append(step)
@@ -63,8 +63,8 @@ class Group:
         return any(buffer in self._written or buffer in self._read for buffer in step.writes)
 
     def join(self, step: Step) -> bool:
-        launch, first = step.work, self._first
-        if first is None or not isinstance(launch, Launch) or launch.size != first.size:
+        launch, first = step.launch, self._first
+        if first is None or launch is None or launch.size != first.size:
             return False
         kernel = launch.kernel
         if kernel.by_rows or (kernel.compute, step.device) != (first.kernel.compute, self.steps[0].device):
@@ -98,12 +98,23 @@ class Group:
 
     def may_follow(self, step: Step) -> bool:
         """Whether a small step, such as the preparation of per-channel factors, can go ahead of this group."""
-        if self._first is None or not isinstance(step.work, Launch) or step.work.size >= self._first.size:
+        if self._first is None or step.launch is None or step.launch.size >= self._first.size:
             return False
         return not self._disturbs(step) and not any(buffer in self._written for buffer in step.reads)
 
 
-def form_groups(steps: Sequence[Step], kept: set[int]) -> list[Group]:
+def form_groups(draft: Draft) -> None:
+    if len(draft.program.steps) > 1 and fusion_mode() != "never":
+        set_groups(draft, [draft.program.steps])
+
+
+def set_groups(draft: Draft, parts: Sequence[Sequence[Step]]) -> None:
+    """No group reaches across two parts."""
+    draft.groups = [group for steps in parts for group in _grouped(steps, draft.kept)]
+    draft.program.steps = [step for group in draft.groups for step in group.steps]
+
+
+def _grouped(steps: Sequence[Step], kept: set[int]) -> list[Group]:
     groups: list[Group] = []
     for step in steps:
         if groups and groups[-1].join(step):
@@ -114,11 +125,6 @@ def form_groups(steps: Sequence[Step], kept: set[int]) -> list[Group]:
     return groups
 
 
-class Fused(NamedTuple):
-    steps: list[Step]
-    patience: float  # after how many runs a group that was left unfused would have paid for itself
-
-
 def fusion_mode() -> str:
     mode = os.environ.get("OPREG_FUSION") or "auto"
     if mode not in ("auto", "always", "never"):
@@ -126,8 +132,12 @@ def fusion_mode() -> str:
     return mode
 
 
-def fuse(groups: Sequence[Group], buffers: Sequence[Spec], kept: set[int], runs: float, budget: float) -> Fused:
+def fuse_groups(draft: Draft) -> None:
     """Fuse what pays within `runs` runs, and beyond that what compiles within `budget` seconds, best first."""
+    if not draft.groups:
+        return
+    groups, buffers, kept, runs = draft.groups, draft.program.buffers, draft.kept, draft.runs
+    budget = math.inf if fusion_mode() == "always" else draft.budget
     last_reader = {b: number for number, group in enumerate(groups) for step in group.steps for b in step.reads}
     wired: dict[int, tuple[Wiring, list[int], Hashable]] = {}
     costs: dict[Hashable, float] = {}
@@ -143,24 +153,24 @@ def fuse(groups: Sequence[Group], buffers: Sequence[Spec], kept: set[int], runs:
             key: Hashable = (tuple([each.kernel for each in wiring.launches]), wiring[1:3], len(group.shape), device)
             wired[number] = wiring, numbers, key
             if key not in costs:
-                costs[key] = 0 if _compiled.get(key) else _compile_time(wiring, len(numbers) - len(written), device)
+                costs[key] = (
+                    0 if compiled_groups.get(key) else _compile_time(wiring, len(numbers) - len(written), device)
+                )
             savings[key] = savings.get(key, 0) + _saving(group, set(written), needed, buffers)
-    patience, chosen = math.inf, set()
     for key in sorted(costs, key=lambda key: costs[key] / savings[key]):
         pays = costs[key] <= savings[key] * runs
         if pays or costs[key] <= budget:
             budget -= 0 if pays else costs[key]
-            chosen.add(key)
-            _compiled.put(key, True)
+            draft.fused.add(key)
         else:
-            patience = min(patience, costs[key] / savings[key])
+            draft.patience = min(draft.patience, costs[key] / savings[key])
     steps = []
     for number, group in enumerate(groups):
-        if number in wired and wired[number][2] in chosen:
+        if number in wired and wired[number][2] in draft.fused:
             steps.append(merged_step(group.steps, *wired[number][:2]))
         else:
             steps += group.steps
-    return Fused(steps, patience)
+    draft.program.steps = steps
 
 
 def _compile_time(wiring: Wiring, reads: int, device: int) -> float:

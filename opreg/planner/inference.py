@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from opreg.base import dtypes
 from opreg.backends import CPU
-from opreg.ir.kernel import Launch
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.simplify import count_flops
-from opreg.ir.steps import Fragment, MatMul, Step
+from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, checked_shape
-from opreg.registry import Direct, Signature
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import implementation_of, input_ports, shape_inputs, trace
+from opreg.registry import Direct, Signature
 
 
 class Cost(NamedTuple):
@@ -31,18 +29,12 @@ class Inferred(NamedTuple):
     cost: Cost
 
 
-def step_flops(step: Step) -> int:
-    work = step.work
-    if isinstance(work, Launch):
-        writes = work.kernel.writes
-        return work.size * (count_flops([write.value for write in writes]) + sum(bool(w.reduce) for w in writes))
-    return work.flops if isinstance(work, MatMul) else 0
-
-
 def _cost(signature: Signature, fragment: Fragment) -> Cost:
     written = [fragment.buffers[buffer] for buffer in fragment.outputs if buffer is not None]
     per_element = signature.schema.flops
-    flops = sum(map(step_flops, fragment.steps)) if per_element is None else round(per_element * written[0].size)
+    flops = (
+        sum(step.work.flops for step in fragment.steps) if per_element is None else round(per_element * written[0].size)
+    )
     read = fragment.buffers[: signature.input_count]
     return Cost(flops, sum(spec.nbytes for spec in written), sum(spec.nbytes for spec in read))
 

@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 from opreg.errors import OpregError
+from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
-from opreg.registry import Direct, Signature
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import MAX_SHAPE_INPUT_ELEMENTS, implementation_of, shape_inputs, trace
-
-
-@dataclass
-class Program:
-    buffers: list[Spec] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    inputs: dict[str, int] = field(default_factory=dict)
-    outputs: dict[str, int] = field(default_factory=dict)  # each written blob's last version
-    guards: dict[str, bytes] = field(default_factory=dict)  # the inputs' values that decided a shape
-    stop: int = 0  # the first operator that it does not cover
-
-    def add_buffer(self, spec: Spec) -> int:
-        self.buffers.append(spec)
-        return len(self.buffers) - 1
+from opreg.registry import Direct, Signature
 
 
 def build_program(

@@ -9,8 +9,8 @@ from collections.abc import Container, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from opreg.ir.kernel import Access, Kernel, Launch, Read, Shape, Write, inner_mode
 from opreg.formula.nodes import Node, node, substitute, walk
+from opreg.ir.kernel import Access, Kernel, Launch, Read, Shape, Write, inner_mode
 from opreg.ir.steps import Step
 
 
@@ -48,8 +48,7 @@ class Wiring(NamedTuple):
 
 def needed_results(step: Step, wanted: set[int]) -> set[int]:
     """What to store for `wanted`. A launch's reductions stay or go together: their sizes decide the order of sums."""
-    assert isinstance(step.work, Launch)
-    sums = {buffer for buffer, write in zip(step.writes, step.work.kernel.writes) if write.reduce}
+    sums = {buffer for buffer, write in zip(step.writes, step.work.launch.kernel.writes) if write.reduce}
     return wanted if wanted.isdisjoint(sums) else wanted | sums
 
 
@@ -58,7 +57,7 @@ def wire(steps: Sequence[Step], needed: Container[int], shape: Shape) -> tuple[W
     numbers: dict[int, int] = {}
     operands = tuple([tuple([numbers.setdefault(b, len(numbers)) for b in (*s.reads, *s.writes)]) for s in steps])
     stored = frozenset([numbers[buffer] for step in steps for buffer in step.writes if buffer in needed])
-    launches = tuple([step.work for step in steps if isinstance(step.work, Launch)])
+    launches = tuple([step.work.launch for step in steps])
     return Wiring(launches, operands, stored, shape), list(numbers)
 
 

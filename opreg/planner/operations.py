@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.errors import OpregError, suggest
+from opreg.errors import OpregError, prefixed, suggest
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
-from opreg.registry import Signature
+from opreg.registry import INFERENCE, Signature, registry
 from opreg.registry.signatures import describe_op, device_number, signature_of
 
 RANDOM_COUNTER_SUFFIX = "_random_counter"
@@ -54,7 +53,12 @@ class Operations(list[Operation]):
         default, draws = device_option or DeviceOption(), 0
         for index, op in enumerate(ops):
             inputs, outputs = op.input[:], op.output[:]
-            if not inputs and op.type == "Iter" and not on_cpu:  # Caffe2's older form counts in its output.
+            if (
+                not inputs
+                and not on_cpu
+                and (schema := registry.find(op.type))
+                and any(x.counter for x in schema.inputs)
+            ):
                 inputs = outputs[:1]
                 self.counters += inputs
             try:
@@ -62,7 +66,7 @@ class Operations(list[Operation]):
                 device = CPU if on_cpu or not option.device_type else device_number(option)
                 signature = signature_of(op, inputs, outputs, device)
                 if on_cpu and option.device_type:
-                    signature = replace(signature, engine=registry.INFERENCE)
+                    signature = replace(signature, engine=INFERENCE)
             except OpregError as error:
                 problem = _unknown_operators(ops) if len(ops) > 1 and not registry.find(op.type) else error
                 raise OpregError(f"{locate(name, index, op.type, inputs, outputs, self.origins)}: {problem}") from None
@@ -89,7 +93,7 @@ class Operations(list[Operation]):
         return locate(self.name, self.first + index, signature.schema.name, *names, self.origins)
 
     def located(self, index: int, error: OpregError) -> OpregError:
-        return type(error)(f"{self.locate(index)}: {error}")
+        return prefixed(self.locate(index), error)
 
 
 def _merged(net: DeviceOption, own: DeviceOption) -> DeviceOption:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Container, Sequence
-from functools import partial
+from collections.abc import Callable, Container, Sequence
 from itertools import groupby
 
 from opreg.backends import backend_for
-from opreg.ir.backend import Array, Binder, Call
-from opreg.ir.kernel import Launch
 from opreg.base.lru import cached_property
-from opreg.ir.steps import HostCall, MatMul, Step
-from opreg.planner.fusion import form_groups, fuse, fusion_mode
-from opreg.planner.joining import Program
+from opreg.ir.backend import Binder
+from opreg.ir.program import Program
+from opreg.ir.steps import Step
+from opreg.planner.draft import Draft
+from opreg.planner.fusion import compiled_groups, form_groups, fuse_groups
 from opreg.planner.pruning import drop_dead_steps, hoist_checks, recompute_cheap_values
 from opreg.planner.storage import assign_storage
 
+PASSES: list[Callable[[Draft], None]] = [
+    drop_dead_steps,
+    hoist_checks,
+    form_groups,
+    recompute_cheap_values,
+    fuse_groups,
+    assign_storage,
+]
 # The BLAS keeps smaller products on one thread.
 _THREADED_BLAS_FLOPS = 1 << 20
 
@@ -26,25 +32,13 @@ class Plan:
 
     def __init__(self, program: Program, keep: Container[str] | None, runs: float = 1, budget: float = 0) -> None:
         kept = {name: buffer for name, buffer in program.outputs.items() if keep is None or name in keep}
+        draft = Draft(program, kept, runs, budget)
+        for each in PASSES:
+            each(draft)
+        self.program, self.steps, self.storage, self._fused = program, program.steps, draft.storage, draft.fused
         self.dropped = [name for name in program.outputs if name not in kept]
-        self.runs, self.patience = runs, math.inf  # It is worth planning again once `runs` passes `patience`.
-        self.program = program
-        if len(program.steps) > 1 or self.dropped:
-            self._optimise(set(kept.values()), runs, budget)
-        self.storage = assign_storage(program, kept)
-        self.steps = program.steps
-
-    def _optimise(self, kept: set[int], runs: float, budget: float) -> None:
-        program, mode = self.program, fusion_mode()
-        program.steps = drop_dead_steps(program.steps, kept)
-        hoist_checks(program)
-        if mode == "never":
-            return
-        groups = form_groups(program.steps, kept)
-        if self.dropped and (renewed := recompute_cheap_values(program, [group.steps for group in groups], kept)):
-            groups = [group for steps in renewed for group in form_groups(steps, kept)]
-        program.steps, patience = fuse(groups, program.buffers, kept, runs, math.inf if mode == "always" else budget)
-        self.patience = max(patience, 3 * runs)  # Planning again is not free either.
+        # It is worth planning again once `runs` passes `patience`. That is not free either.
+        self.runs, self.patience = runs, max(draft.patience, 3 * runs)
 
     @cached_property
     def scratch_bytes(self) -> int:
@@ -53,39 +47,28 @@ class Plan:
 
     @cached_property
     def batches(self) -> list[range]:
-        """The steps of each call: launches that follow one another on a device go together."""
+        """The steps of each call: native ones that follow one another on a device go together."""
         found, start = [], 0
-        for _, run in groupby(self.steps, lambda step: step.device if isinstance(step.work, Launch) else object()):
+        for _, run in groupby(self.steps, lambda step: step.device if step.work.is_native else object()):
             found.append(range(start, start + len(list(run))))
             start = found[-1].stop
         return found
 
     @cached_property
     def binders(self) -> list[Binder]:
+        for key in self._fused:
+            compiled_groups.put(key, True)
         return [self.binder(self.steps[batch.start : batch.stop]) for batch in self.batches]
 
     @cached_property
     def _beside_blas(self) -> bool:
-        return any(isinstance(step.work, MatMul) and step.work.flops >= _THREADED_BLAS_FLOPS for step in self.steps)
+        return any(step.work.blas_flops >= _THREADED_BLAS_FLOPS for step in self.steps)
 
     def binder(self, steps: Sequence[Step]) -> Binder:
-        """For one step, or for several launches."""
-        slot_of, work, backend = self.storage.slot_of, steps[0].work, backend_for(steps[0].device)
+        """For one step, or for several native ones."""
+        slot_of, work, device = self.storage.slot_of, steps[0].work, steps[0].device
         operands = [[slot_of[buffer] for buffer in (*step.reads, *step.writes)] for step in steps]
-        if isinstance(work, Launch):
-            launches = [step.work for step in steps if isinstance(step.work, Launch)]
-            return backend.prepare(list(zip(launches, operands)), self._beside_blas)
-
-        def bind(arrays: Sequence[Array]) -> Call:
-            assert not isinstance(work, Launch)
-            views = [
-                backend_for(view.device).view(arrays[slot], view.dtype, view.shape, view.access)
-                for slot, view in zip(operands[0], work.views)
-            ]
-            return partial(work.function, *views) if isinstance(work, HostCall) else backend.matmul(*views)
-
-        return bind
-
-    def bind(self, arrays: Sequence[Array]) -> list[Call]:
-        """One call for each batch. They hold while `arrays` and this plan live, and until it is bound again."""
-        return [binder(arrays) for binder in self.binders]
+        if work.is_native:
+            placed = [(step.work.launch, slots) for step, slots in zip(steps, operands)]
+            return backend_for(device).prepare(placed, self._beside_blas)
+        return lambda arrays, scalars=(): work.bind(backend_for, device, [arrays[slot] for slot in operands[0]])

@@ -4,38 +4,23 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from dataclasses import dataclass, field
 
 from opreg.base import dtypes
-from opreg.ir.kernel import Launch
-from opreg.ops.builder import Builder
+from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
-from opreg.planner.joining import Program
+from opreg.ops.builder import Builder
+from opreg.planner.draft import Draft, Storage
 
 
-@dataclass
-class Storage:
-    slots: list[Spec] = field(default_factory=list)  # scratch is flat uint8
-    slot_of: dict[int, int] = field(default_factory=dict)  # by buffer
-    inputs: dict[str, int] = field(default_factory=dict)
-    outputs: dict[str, int] = field(default_factory=dict)
-    first_write: dict[int, int] = field(default_factory=dict)  # by slot: the step from which it holds new data
-    last_write: dict[int, int] = field(default_factory=dict)
-
-    def add(self, buffer: int, spec: Spec) -> int:
-        self.slot_of[buffer] = len(self.slots)
-        self.slots.append(spec)
-        return self.slot_of[buffer]
-
-
-def assign_storage(program: Program, kept: dict[str, int]) -> Storage:
+def assign_storage(draft: Draft) -> None:
     """May append steps to the program: a copy for each blob whose old value is needed after its new one is made."""
-    buffers, steps, storage = program.buffers, program.steps, Storage()
+    program, storage = draft.program, draft.storage
+    buffers, steps = program.buffers, program.steps
     born, last = _lifetimes(steps)
     for name, buffer in program.inputs.items():
         storage.inputs[name] = storage.add(buffer, buffers[buffer])
-    for name, buffer in kept.items():
+    for name, buffer in draft.outputs.items():
         old = program.inputs.get(name)
         if old is None or buffers[old] != buffers[buffer]:
             storage.outputs[name] = storage.add(buffer, buffers[buffer])
@@ -52,7 +37,6 @@ def assign_storage(program: Program, kept: dict[str, int]) -> Storage:
         for buffer in step.writes:
             storage.first_write.setdefault(storage.slot_of[buffer], index)
             storage.last_write[storage.slot_of[buffer]] = index
-    return storage
 
 
 def _lifetimes(steps: list[Step]) -> tuple[dict[int, int], dict[int, int]]:
@@ -69,8 +53,8 @@ def _lifetimes(steps: list[Step]) -> tuple[dict[int, int], dict[int, int]]:
 
 def _may_overwrite(step: Step, old: int, new: int, buffers: list[Spec]) -> bool:
     """Whether each element of `new` lands on the element of `old` that the step has just read."""
-    launch = step.work
-    if not isinstance(launch, Launch) or launch.kernel.by_rows or old in step.writes:
+    launch = step.launch
+    if launch is None or launch.kernel.by_rows or old in step.writes:
         return False
     a, b = buffers[old], buffers[new]
     if a != b and (a.size, dtypes.ITEMSIZE[a.dtype], a.device) != (b.size, dtypes.ITEMSIZE[b.dtype], b.device):

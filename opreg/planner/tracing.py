@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from opreg.registry import registry
 from opreg.backends import CPU, device_name
-from opreg.errors import OpregError
 from opreg.base.lru import LruCache
-from opreg.ops.formulas import lower_formula
-from opreg.ops.builder import Builder
-from opreg.ir.steps import Fragment
+from opreg.errors import OpregError
+from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, Tensor
-from opreg.registry import Direct, Lowering, Signature
+from opreg.ops.builder import Builder
+from opreg.ops.formulas import lower_formula
+from opreg.registry import Direct, Lowering, Signature, registry
+from opreg.schema.arguments import holds
 from opreg.schema.model import Port, ports_for
 
 MAX_SHAPE_INPUT_ELEMENTS = 65_536
@@ -43,9 +43,7 @@ def shape_inputs(op: Signature) -> list[int]:
     """The positions of the inputs whose values decide a shape."""
     if op.form or not any(port.decides_shape for port in op.schema.inputs):
         return []
-    if not op.args.get("input_as_shape", True):  # A fill's input gives its values only when it is told to.
-        return []
-    return [index for index, port in enumerate(input_ports(op)) if port.decides_shape]
+    return [index for index, port in enumerate(input_ports(op)) if holds(port.decides_shape, op.args)]
 
 
 def trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: dict[int, Any] | None = None) -> Fragment:

@@ -10,11 +10,11 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formats.blob_proto import MAX_MESSAGE_BYTES, extend_floats
 from opreg.nets.net import NetLike, definition_of
+from opreg.nets.references import Names, as_list, blob_name
+from opreg.nets.serving import is_exported_input
 from opreg.proto.arguments import add_argument, make_op
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
-from opreg.nets.references import Names, as_list, blob_name
-from opreg.nets.serving import final_outputs, is_exported_input
-from opreg.proto.versions import Versions
+from opreg.proto.versions import Versions, final_outputs
 
 __all__ = ["Export"]
 
@@ -42,7 +42,7 @@ def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]
     declared = dict.fromkeys([*predict_net.external_input, *versions.external])
     inputs = [name for name in declared if name in versions.external and name not in weights]
     predict_net.external_input[:] = dict.fromkeys([*inputs, *declared])
-    predict_net.external_output[:] = list(predict_net.external_output) or final_outputs(versions)
+    predict_net.external_output[:] = final_outputs(predict_net)
     init_net, size = NetDef(), 0
     if predict_net.HasField("device_option"):
         init_net.device_option.CopyFrom(predict_net.device_option)

@@ -11,18 +11,18 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from opreg import workspace
-from opreg.nets import scopes
 from opreg.errors import OpregError
+from opreg.nets import scopes
 from opreg.nets.net import Net, NetLike, definition_of
+from opreg.nets.references import Name, Names, as_list, blob_name
+from opreg.planner.operations import Operations
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name
-from opreg.nets.references import Name, Names, as_list, blob_name
-from opreg.planner.operations import Operations
-from opreg.runtime.space import Workspace
 from opreg.proto.versions import Versions
 from opreg.runtime.current import current
+from opreg.runtime.space import Workspace
 
 __all__ = ["PredictorExportMeta", "prepare_prediction_net", "save_to_db"]
 

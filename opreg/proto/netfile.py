@@ -7,8 +7,8 @@ import re
 
 from google.protobuf.message import DecodeError
 
-from opreg.errors import OpregError
 from opreg.base.files import atomic_write, decode_text, read_bytes, refuse_lfs_pointer
+from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import DeviceTypeProto, NetDef
 from opreg.proto.strings import damaged_field
 

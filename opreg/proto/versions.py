@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from opreg.base.lru import cached_property
+from opreg.proto.caffe2_pb2 import NetDef
 
 Version = tuple[str, int]
 
@@ -40,3 +41,10 @@ class Versions:
         name, number = version
         writers = self.writers.get(name, ())
         return writers[number - 1] if 0 < number <= len(writers) else None
+
+
+def final_outputs(net: NetDef) -> list[str]:
+    """The net's external outputs, or else the results that nothing reads. A mask beside a result does not count."""
+    versions = Versions((op.input, op.output) for op in net.op)
+    last = [written for written in versions.writes if written and versions.read.isdisjoint(written)]
+    return list(net.external_output) or [name for (name, n), *_ in last if versions.latest(name) == (name, n)]

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opreg.registry import registry
 from opreg.backends import CPU
-from opreg.errors import OpregError
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, OperatorDef
 from opreg.proto.strings import damaged_field
-from opreg.registry import Signature
+from opreg.registry import Signature, registry
 from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.forms import Form, inplace_pairs, resolve_form
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 
 _MAX_CACHED_BYTES = 4096
 _signatures: LruCache[Signature] = LruCache(2048)
+registry.on_change.append(_signatures.clear)
 
 
 def device_number(option: DeviceOption) -> int:
@@ -46,7 +46,7 @@ def signature_of(op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str],
     read = set(inputs) if len(outputs) > 1 else inputs
     inplace = tuple([(o, i) for o, out in enumerate(outputs) if out in read for i, x in enumerate(inputs) if x == out])
     args = tuple([argument.SerializeToString() for argument in op.arg])
-    key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace, registry.generation)
+    key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace)
     found = _signatures.get(key)
     if found is None:
         if field := damaged_field(op):

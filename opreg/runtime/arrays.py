@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import CPU, backend_for, device_of
-from opreg.ir.backend import Array
+from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.ir.backend import Array
 from opreg.ir.tensor import Spec, checked_shape
 
 _DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory

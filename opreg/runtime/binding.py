@@ -6,11 +6,11 @@ from collections.abc import Callable
 from weakref import WeakMethod
 
 from opreg.backends import backend_for
-from opreg.ir.backend import Array, Call
 from opreg.errors import OpregError
-from opreg.runtime.blobs import BlobStore
+from opreg.ir.backend import Array, Call
 from opreg.planner.operations import Operations
 from opreg.planner.plan import Plan
+from opreg.runtime.blobs import BlobStore
 
 
 class Binding:
@@ -21,7 +21,7 @@ class Binding:
     ) -> None:
         self.plan, self._ops, self._store, self._on_release = plan, ops, store, on_release
         self.arrays = self._gather()
-        self.calls = plan.bind(self.arrays)
+        self.calls = [binder(self.arrays) for binder in plan.binders]
         self.is_valid = False
 
     def _gather(self) -> list[Array]:

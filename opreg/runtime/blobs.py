@@ -8,8 +8,8 @@ from weakref import WeakSet
 import numpy as np
 
 from opreg.backends import CPU, backend_for
-from opreg.errors import OpregError, suggest
 from opreg.base.forking import new_lock
+from opreg.errors import OpregError, prefixed, suggest
 from opreg.ir.tensor import Spec
 from opreg.runtime.arrays import as_array, as_bytes, as_text, copy_to, is_dense, spec_of, to_host
 
@@ -98,7 +98,7 @@ class BlobStore:
             try:
                 self._feed(name, value, device, copy)
             except OpregError as error:
-                raise OpregError(f"cannot feed {name!r}: {error}") from None
+                raise prefixed(f"cannot feed {name!r}", error) from None
 
     def _feed(self, name: str, value: Any, device: int, copy: bool) -> None:
         if isinstance(value, str | bytes):

@@ -2,45 +2,43 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.backends import CPU, backend_for, device_of
-from opreg.ir.backend import Array, Binder
-from opreg.errors import OpregError
+from opreg.base import dtypes
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError, prefixed
+from opreg.formula.nodes import TRUE, Node, const, node, var
+from opreg.formula.uniform import python_function
+from opreg.ir.backend import Array, Binder
+from opreg.ir.program import Fragment, Program
 from opreg.ir.tensor import Spec
-from opreg.registry import Direct, Signature
+from opreg.planner.plan import Plan
+from opreg.planner.tracing import implementation_of, shape_inputs, trace
+from opreg.registry import Direct, Signature, registry
+from opreg.registry.signatures import make_signature
 from opreg.runtime.arrays import as_array, copy_to, is_dense, spec_of, to_host
 from opreg.runtime.blobs import BlobStore
-from opreg.planner.plan import Plan
-from opreg.planner.joining import Program
-from opreg.planner.tracing import implementation_of, shape_inputs, trace
-from opreg.registry.signatures import make_signature
+from opreg.schema.arguments import numeric_leaves
 
 _ALIGNED_FROM_BYTES = 1 << 15  # Aligning an array takes longer than a kernel on a smaller one.
+_MAX_VARIANTS = 16
+_FLOATS = (float, np.floating)
 
 
 class _Prepared(NamedTuple):
+    scalars: Callable[..., list[Any]]  # of the float arguments: the kernel's scalars, then whether this plan holds
     binders: Sequence[Binder]
     allocators: list[Callable[[], Array]]  # for the slots after the inputs
     results: list[int]
 
 
-class _Plans(threading.local):
-    """Binding writes addresses into a plan, so each thread has its own."""
-
-    def __init__(self) -> None:
-        self.cache: LruCache[_Prepared] = LruCache(256)
-
-
-_plans = _Plans()
+_plans: LruCache[list[_Prepared]] = LruCache(256)
+registry.on_change.append(_plans.clear)
 
 
 def run_operator(
@@ -50,36 +48,42 @@ def run_operator(
     try:
         # Plain loops, since this is most of a small call's time.
         arrays: list[Array] = []
-        parts: list[object] = [op_type, output_count, registry.generation]
+        parts: list[object] = [op_type, output_count]
+        floats: list[float] = []
         for value in inputs:
             is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
             array = value if is_ready else _dense(value)
             arrays.append(array)
             parts += array.shape, array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
-            # 2 == 2.0, but only one of them is a valid axis; and 0.0 == -0.0.
-            parts += name, value, type(value), repr(value) if type(value) is not float or not value else None
+            if isinstance(value, _FLOATS):
+                floats.append(float(value))
+                parts.append(name)
+            else:  # The text tells apart what == does not, such as (2,) and (2.0,). An array's text is rounded.
+                parts += (name, repr(value)) if type(value) is not np.ndarray else (name, value.dtype, value.tobytes())
         key = tuple(parts)
-        try:
-            found = _plans.cache.get(key)
-        except TypeError:  # A list or an array among the arguments.
-            found, key = None, ()
-        if found is None:
-            device = max(map(device_of, arrays), default=CPU)
-            signature = make_signature(op_type, args, len(arrays), output_count, device)
+        variants = _plans.get(key) or []
+        for found in variants:
+            scalars = found.scalars(*floats)
+            if scalars.pop():
+                break
+        else:
+            signature = make_signature(
+                op_type, args, len(arrays), output_count, max(map(device_of, arrays), default=CPU)
+            )
             if isinstance(direct := implementation_of(signature), Direct):
                 return _run_direct(direct, signature, arrays)
-            found = _plan(signature, arrays)
-            if key and not shape_inputs(signature):
-                _plans.cache.put(key, found)
-        binders, allocators, results = found
-        for allocate in allocators:
+            found, scalars = _plan(signature, arrays, args), []
+            if not shape_inputs(signature):
+                _plans.put(key, [found, *variants[: _MAX_VARIANTS - 1]])
+        for allocate in found.allocators:
             arrays.append(allocate())
-        for binder in binders:
-            binder(arrays)()
+        for binder in found.binders:
+            binder(arrays, scalars)()
+        results = found.results
         return [arrays[results[0]]] if len(results) == 1 else [arrays[slot] for slot in results]
     except OpregError as error:
-        raise type(error)(f"{op_type}: {error}") from None
+        raise prefixed(op_type, error) from None
 
 
 def _dense(value: Any) -> Array:
@@ -93,7 +97,7 @@ def _allocator(spec: Spec) -> Callable[[], Array]:
     return partial(backend_for(spec.device).empty, spec.shape, spec.dtype)
 
 
-def _plan(signature: Signature, arrays: Sequence[Array]) -> _Prepared:
+def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]) -> _Prepared:
     values = {index: to_host(arrays[index]).copy() for index in shape_inputs(signature)}
     fragment = trace(signature, [spec_of(array) for array in arrays], [""] * len(arrays), values)
     program = Program(list(fragment.buffers), list(fragment.steps))
@@ -101,7 +105,20 @@ def _plan(signature: Signature, arrays: Sequence[Array]) -> _Prepared:
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
     allocators = [_allocator(spec) for spec in plan.storage.slots[len(arrays) :]]
-    return _Prepared(plan.binders, allocators, list(plan.storage.outputs.values()))
+    floats = {name: float(value) for name, value in args.items() if isinstance(value, _FLOATS)}
+    scalars = _scalars_function(signature, fragment, floats)
+    return _Prepared(scalars, plan.binders, allocators, list(plan.storage.outputs.values()))
+
+
+def _scalars_function(op: Signature, fragment: Fragment, floats: Mapping[str, float]) -> Callable[..., list[Any]]:
+    launch = fragment.steps[0].launch if len(fragment.steps) == 1 else None
+    if fragment.assumptions is None or launch is None or not floats:
+        same = repr(tuple(floats.values()))
+        return lambda *given: [not given or repr(given) == same]
+    leaves, sources = list(map(var, floats)), [getattr(each, "source", const(each)) for each in launch.scalars]
+    are_numbers = [node("eq", each, each) for each in dict.fromkeys([*leaves, *sources])]
+    holds = reduce(Node.__and__, [*fragment.assumptions, *are_numbers], TRUE)
+    return python_function([*sources, holds], leaves, numeric_leaves(op.args))
 
 
 def _run_direct(direct: Direct, signature: Signature, arrays: Sequence[Array]) -> list[Array]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.planner.operations import Operations
 from opreg.runtime.arrays import to_host
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.runner import NetRunner
-from opreg.planner.operations import Operations
 
 
 def run_checking_finite(ops: Operations, store: BlobStore) -> None:

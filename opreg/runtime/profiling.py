@@ -9,14 +9,12 @@ from numbers import Integral
 from statistics import median
 from time import perf_counter
 
-from opreg.base import dtypes
 from opreg.backends import backend_for
-from opreg.ir.kernel import Launch
+from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.ir.steps import MatMul, Step
-from opreg.planner.inference import step_flops
-from opreg.runtime.runner import NetRunner
+from opreg.ir.steps import Step
 from opreg.planner.plan import Plan
+from opreg.runtime.runner import NetRunner
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,8 @@ def _steps(
         if binding not in calls:
             calls[binding] = [plan.binder([step])(binding.arrays) for step in plan.steps]
         for step, call in zip(plan.steps, calls[binding]):
-            yield (_kind(step), step.ops, _traffic(plan, step), step_flops(step)), call
+            kind = "fused" if len(step.ops) > 1 else step.work.kind
+            yield (kind, step.ops, _traffic(plan, step), step.work.flops), call
         start = plan.program.stop
 
 
@@ -116,13 +115,6 @@ def _run_into(stops: list[int], run: Callable[[], int]) -> None:
     stops.append(run())
 
 
-def _kind(step: Step) -> str:
-    if isinstance(step.work, Launch):
-        return "fused" if len(step.ops) > 1 else "kernel"
-    return "matmul" if isinstance(step.work, MatMul) else "python"
-
-
 def _traffic(plan: Plan, step: Step) -> int:
-    work, specs = step.work, [plan.program.buffers[buffer] for buffer in (*step.reads, *step.writes)]
-    sizes = [work.extent(i) for i in range(len(specs))] if isinstance(work, Launch) else [v.size for v in work.views]
-    return sum(min(size, spec.size) * dtypes.ITEMSIZE[spec.dtype] for size, spec in zip(sizes, specs))
+    specs = [plan.program.buffers[buffer] for buffer in (*step.reads, *step.writes)]
+    return sum(min(step.work.extent(i), spec.size) * dtypes.ITEMSIZE[spec.dtype] for i, spec in enumerate(specs))

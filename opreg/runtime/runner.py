@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 
 from opreg.backends import backend_for
-from opreg.ir.backend import Call
-from opreg.ir.kernel import Launch
-from opreg.errors import OpregError, suggest
 from opreg.base.forking import paused_collection
 from opreg.base.lru import cached_property
+from opreg.errors import OpregError, suggest
+from opreg.ir.backend import Call
+from opreg.ir.program import Program
 from opreg.ir.tensor import Spec
+from opreg.planner.joining import build_program
+from opreg.planner.operations import Operations
+from opreg.planner.plan import Plan
+from opreg.planner.tracing import implementation_of
+from opreg.proto.versions import Versions
 from opreg.registry import Direct
 from opreg.runtime.arrays import to_host
 from opreg.runtime.binding import Binding
 from opreg.runtime.blobs import BlobStore
-from opreg.planner.operations import Operations
 from opreg.runtime.overlaps import separate
-from opreg.planner.plan import Plan
-from opreg.planner.joining import Program, build_program
-from opreg.planner.tracing import implementation_of
-from opreg.proto.versions import Versions
 
 _PLANS_PER_SEGMENT = 8
 # A created net is meant to be run many times, so it may spend this many seconds on fused kernels before they pay.
@@ -189,6 +189,6 @@ class _Segment:
             self.binding = binding
             is_whole = self._start == 0 and plan.program.stop == len(net.ops)
             if is_whole and not plan.program.guards and plan.patience == math.inf:
-                is_native = len(binding.calls) == 1 and isinstance(plan.steps[0].work, Launch)
+                is_native = len(binding.calls) == 1 and plan.steps[0].work.is_native
                 net.shortcut = binding.calls[0] if is_native else binding.run
         return plan.program.stop

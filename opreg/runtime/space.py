@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from weakref import WeakSet
 
-from opreg.registry import registry
-from opreg.errors import OpregError, suggest
 from opreg.base.forking import paused_collection
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError, suggest
+from opreg.planner.operations import Operations, Origins
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.registry import registry
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.runner import NetRunner
-from opreg.planner.operations import Operations, Origins
 
 # Larger definitions hold weights, which a cache would keep alive.
 _MAX_CACHED_BYTES = 1 << 18
+_caches: WeakSet[LruCache[NetRunner]] = WeakSet()
+
+
+@registry.on_change.append
+def _forget_runners() -> None:
+    for cache in list(_caches):
+        cache.clear()
 
 
 class Workspace(BlobStore):
@@ -22,6 +30,7 @@ class Workspace(BlobStore):
         super().__init__(root_folder)
         self.nets: dict[str, NetRunner] = {}
         self._ran_once: LruCache[NetRunner] = LruCache(256)
+        _caches.add(self._ran_once)
 
     def create_net(
         self,
@@ -55,7 +64,7 @@ class Workspace(BlobStore):
 
     def run_once(self, definition: NetDef | OperatorDef, origins: Origins | None = None) -> None:
         text = definition.SerializeToString()
-        key = (definition.DESCRIPTOR.name, text, registry.generation) if len(text) <= _MAX_CACHED_BYTES else None
+        key = (definition.DESCRIPTOR.name, text) if len(text) <= _MAX_CACHED_BYTES else None
         del text
         with self.lock:
             runner = self._ran_once.get(key)

@@ -34,6 +34,7 @@ def builtin_schema(name: str) -> OpSchema | None:
 @cache
 def _read(name: str) -> OpSchema:
     from opreg.schema.document import read_document
-    from opreg.schema.loader import read_schema
+    from opreg.schema.loader import Lookup, read_schema
 
-    return read_schema(name, read_document(*_entries()[name]).fields()[name], builtin_schema, builtin=True)
+    entry = read_document(*_entries()[name]).fields()[name]
+    return read_schema(name, entry, Lookup(builtin_schema, builtin_names), builtin=True)

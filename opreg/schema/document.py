@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import yaml
 
-from opreg.errors import SchemaError, suggest
 from opreg.base.files import decode_text
+from opreg.errors import SchemaError, suggest
 
 MAX_FILE_BYTES = 4 << 20
 MAX_DEPTH = 32

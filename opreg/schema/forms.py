@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
+from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import pull_back, pull_back_steps
 from opreg.formula.nodes import TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.base.lru import cached_property
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for

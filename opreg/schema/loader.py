@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from opreg.base import dtypes
 from opreg.errors import suggest
 from opreg.formula.nodes import ZERO, variables
 from opreg.formula.parser import parse_outputs
 from opreg.schema.arguments import NUMERIC_TYPES
-from opreg.schema.builtin import builtin_names
 from opreg.schema.document import Item
 from opreg.schema.instances import instance
 from opreg.schema.layouts import RULES
@@ -33,14 +33,19 @@ FAMILIES = ("activation", "math", "shape", "fill", "layer", "loss", "optimizer",
 
 _KEYS = (
     *("doc", "family", "inputs", "outputs", "args", "dtypes", "inplace", "shape", "flops", "formula", "fold"),
-    *("gradient", "instance_of", "gradient_of", "ignores", "random", "onnx", "example"),
+    *("gradient", "instance_of", "gradient_of", "args_of", "ignores", "random", "onnx", "example"),
 )
 _GRADIENT_ARGS = re.compile(r"forward_inputs|no_(in|out)put_grads_\d+")  # which generated gradient operators add
 ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or come last.", choices=("NCHW", "NHWC"))
 # Only built-in formulas may name these: the largest finite number, and how many elements a reduction joins.
 INTERNAL_NAMES = ("largest", "count")
 
-Lookup = Callable[[str], OpSchema | None]
+
+class Lookup(NamedTuple):
+    """The operators that an entry may refer to."""
+
+    find: Callable[[str], OpSchema | None]
+    names: Callable[[], list[str]]
 
 
 def read_schemas(document: Item, lookup: Lookup) -> list[OpSchema]:
@@ -50,12 +55,11 @@ def read_schemas(document: Item, lookup: Lookup) -> list[OpSchema]:
         if name in _KEYS:  # Told first, since the entry that it fell out of would only be said to lack it.
             entry.fail(f"expected an operator's name, found the key {name!r}; indent it under one", entry.key_line)
     for name, entry in document.fields().items():
-        found[name] = read_schema(name, entry, lambda other: found.get(other) or lookup(other))
+        found[name] = read_schema(name, entry, lookup._replace(find=lambda key: found.get(key) or lookup.find(key)))
     return list(found.values()) or document.fail("the file declares no operator")
 
 
 def read_schema(name: str, entry: Item, lookup: Lookup, *, builtin: bool = False) -> OpSchema:
-    """`lookup` finds the operators that an entry may refer to."""
     if not OPERATOR_NAME.fullmatch(name):
         entry.fail(
             f"{name[:60]!r} cannot name an operator: use a letter from A to Z, then letters, digits and _",
@@ -96,6 +100,10 @@ def _declared(fields: dict[str, Item], arguments: dict[str, Arg], lookup: Lookup
         _referred(fields["gradient_of"], fields["gradient_of"].text(), lookup) if "gradient_of" in fields else None
     )
     arguments = dict(forward.arguments) | arguments if forward else arguments
+    if lender := fields.get("args_of"):
+        arguments |= {
+            k: arg for k, arg in _referred(lender, lender.text(), lookup).arguments.items() if k not in arguments
+        }
     numeric = numeric_names(arguments) + (list(INTERNAL_NAMES) if builtin else [])
     has_formula = "formula" in fields
     # A formula's outputs all have its inputs' type, and a gradient.
@@ -145,8 +153,8 @@ def _declared(fields: dict[str, Item], arguments: dict[str, Arg], lookup: Lookup
 
 
 def _referred(item: Item, name: str, lookup: Lookup) -> OpSchema:
-    return lookup(name) or item.fail(
-        f"there is no operator {name[:60]!r} built in, loaded or above this one.{suggest(name, builtin_names())}"
+    return lookup.find(name) or item.fail(
+        f"there is no operator {name[:60]!r} built in, loaded or above this one.{suggest(name, lookup.names())}"
     )
 
 

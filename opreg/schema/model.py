@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from opreg.base import display
-from opreg.base import dtypes
+from opreg.base import display, dtypes
 from opreg.formula.nodes import TRUE, Node
 
 UNBOUNDED = 2**31 - 1
@@ -35,8 +34,10 @@ class Port:
     dtypes: tuple[str, ...] | None = None  # None: the type that the operator's other inputs share
     per_channel: bool = False
     scalar: bool = False
-    decides_shape: bool = False  # its values are read while planning
+    decides_shape: Condition | None = None  # when its values are read while planning
     any_device: bool = False
+    on_host: bool = False  # it is meant to lie on the host, so its gradient belongs there
+    counter: bool = False  # if it is left out, the first output's blob stands in for it, and starts at 0
     default: Node | None = None  # stands in for an optional input in the formula
     differentiable: Condition | None = ALWAYS
     initial: float | None = None  # where a learned input starts
@@ -102,6 +103,15 @@ class OpSchema:
 
     def _repr_html_(self) -> str | None:
         return display.to_html(self)
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether a formula gives each element from the elements at the same place."""
+        return self.formula is not None and self.shape in ("same", "broadcast")
+
+    @property
+    def only_stops_gradient(self) -> bool:
+        return self.stops_gradient and self.formula is not None and all(x.op == "var" for x in self.formula.values)
 
     # The rest is Caffe2's view of a schema.
 

@@ -21,8 +21,8 @@ from opreg.schema.model import ALWAYS, Arg, Condition, Example, OpSchema, Port
 MAX_PORTS = 24
 MAX_ARGUMENTS = 100
 
-_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "decides_shape", "any_device")
-INPUT_KEYS = ("doc", *_PORT_FLAGS, "dtypes", "default", "differentiable", "initial")
+_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "any_device", "on_host", "counter")
+INPUT_KEYS = ("doc", *_PORT_FLAGS, "dtypes", "default", "differentiable", "decides_shape", "initial")
 OUTPUT_KEYS = ("doc", "optional", "variadic", "dtypes", "differentiable")
 _DTYPE_GROUPS = {"float": dtypes.FLOATS, "integer": dtypes.INTEGERS, "any": dtypes.ALL}
 # Keywords of CreateOperator and of `net.Op(...)`, which could never reach the operator as arguments.
@@ -152,9 +152,9 @@ def _port(name: str, fields: dict[str, Item], numeric: Collection[str]) -> Port:
     if "default" in fields:
         with located(fields["default"]) as text:
             options |= {"default": parse(text, numeric), "optional": True}
-    if when := fields.get("differentiable"):
-        is_flag = when.text().lower() in ("true", "false")
-        options["differentiable"] = (ALWAYS if when.flag() else None) if is_flag else read_condition(when, numeric)
+    for key in fields.keys() & {"differentiable", "decides_shape"}:
+        is_flag = (when := fields[key]).text().lower() in ("true", "false")
+        options[key] = (ALWAYS if when.flag() else None) if is_flag else read_condition(when, numeric)
     return Port(name, fields["doc"].text().strip() if "doc" in fields else "", **options)
 
 

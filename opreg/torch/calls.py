@@ -10,19 +10,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import opreg
-from opreg.registry import registry
-from opreg.errors import OpregError
+from opreg.errors import OpregError, prefixed
 from opreg.gradients.makers import make_gradient
 from opreg.proto.arguments import arguments_of, make_op
-from opreg.registry import Signature
+from opreg.registry import Signature, registry
+from opreg.registry.signatures import make_signature
 from opreg.schema.arguments import holds
 from opreg.schema.model import ports_for
-from opreg.registry.signatures import make_signature
 
 _THIS_PROCESS = os.urandom(6).hex()
 
 
-class Call(NamedTuple):
+class Use(NamedTuple):
     op_type: str
     args: dict[str, Any]
     input_count: int
@@ -32,7 +31,7 @@ class Call(NamedTuple):
         return make_signature(*self)
 
 
-class Step(NamedTuple):
+class GradientUse(NamedTuple):
     call: str
     inputs: list[str]
     outputs: list[str]
@@ -41,7 +40,7 @@ class Step(NamedTuple):
 class Backward(NamedTuple):
     """The steps read the blobs `x0`, `y0` and `dy0` and so on. `results` has a blob or None for each input."""
 
-    steps: list[Step]
+    steps: list[GradientUse]
     results: list[str | None]
     reads: frozenset[str]
 
@@ -50,17 +49,17 @@ def encode(op_type: str, args: Mapping[str, Any], input_count: int, output_count
     try:
         signature = make_signature(op_type, args, input_count, output_count)
     except OpregError as error:
-        raise type(error)(f"{op_type}: {error}") from None
+        raise prefixed(op_type, error) from None
     given = {name: signature.args[name] for name in args if name in signature.args}
     call = [op_type, given, input_count, signature.output_count, _fingerprint(op_type)]
     return json.dumps(call, default=lambda array: array.tolist())
 
 
 @lru_cache(maxsize=4096)
-def decode(text: str) -> Call:
+def decode(text: str) -> Use:
     op_type, args, input_count, output_count, _ = json.loads(text)
     hashable = {name: tuple(value) if isinstance(value, list) else value for name, value in args.items()}
-    return Call(op_type, hashable, input_count, output_count)
+    return Use(op_type, hashable, input_count, output_count)
 
 
 def _fingerprint(op_type: str) -> str:
@@ -126,6 +125,6 @@ def _backward_of(text: str, has_gradient: tuple[bool, ...], maker: object) -> Ba
             name: call.args[name] if isinstance(value, float) and value == rounded.get(name) else value
             for name, value in arguments_of(op).items()
         }
-        steps.append(Step(encode(op.type, args, len(op.input), len(op.output)), op.input[:], op.output[:]))
+        steps.append(GradientUse(encode(op.type, args, len(op.input), len(op.output)), op.input[:], op.output[:]))
     results = [(gradient.written | gradient.passed_on).get(position) for position in range(call.input_count)]
     return Backward(steps, results, frozenset(name for step in steps for name in step.inputs))

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from opreg.registry import registry
 from opreg.errors import OpregError
 from opreg.inspection.help import help_text
+from opreg.registry import registry
 from opreg.torch.calls import encode, is_elementwise
 from opreg.torch.library import run
 

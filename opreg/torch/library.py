@@ -11,8 +11,8 @@ import torch
 from torch.autograd import forward_ad
 
 from opreg.base import dtypes
+from opreg.errors import GradientError, OpregError, prefixed
 from opreg.registry import registry
-from opreg.errors import GradientError, OpregError
 from opreg.runtime.eager import run_operator
 from opreg.torch.calls import backward_of, decode, differentiable_outputs, is_elementwise
 from opreg.torch.shapes import dtype_name, output_specs
@@ -53,7 +53,7 @@ def _describe(call: str, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     try:
         specs = output_specs(decode(call).signature(), inputs)
     except OpregError as error:
-        raise type(error)(f"{decode(call).op_type}: {error}") from None
+        raise prefixed(decode(call).op_type, error) from None
     return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in specs]
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from opreg.registry import registry
 from opreg.custom.learned import with_learned_arguments
 from opreg.errors import OpregError
+from opreg.registry import registry
 from opreg.schema.model import OpSchema, Port
 from opreg.torch.functions import bind
 

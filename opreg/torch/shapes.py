@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 
-from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.tensor import Spec
-from opreg.registry import Direct, Signature
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
+from opreg.registry import Direct, Signature, registry
 
 Described = tuple[Sequence[Any], str]  # sizes, and a dtype
 

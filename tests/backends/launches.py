@@ -3,8 +3,8 @@
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.ir.kernel import Access, Kernel, Launch, Read, Write, dense_strides, inner_mode
 from opreg.formula.nodes import node, select
+from opreg.ir.kernel import Access, Kernel, Launch, Read, Write, dense_strides, inner_mode
 
 X, Y = node("load", value=0), node("load", value=1)
 SCALAR = node("scalar", value=0)

@@ -10,9 +10,9 @@ from opreg.backends.cpu import CpuBackend
 from opreg.backends.cpu.emit import kernel_source
 from opreg.backends.cpu.jit import compile_object
 from opreg.backends.cpu.target import Target
-from opreg.ir.kernel import Access
 from opreg.backends.reference import ReferenceBackend
 from opreg.base.dtypes import numpy_dtype
+from opreg.ir.kernel import Access
 from tests.backends.launches import X, cases, launch, leaky, make_buffers
 
 CASES = cases()

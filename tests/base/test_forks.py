@@ -11,9 +11,9 @@ import pytest
 
 from opreg import core, functional, workspace
 from opreg.base import forking
+from opreg.formula import nodes
 from opreg.nets import net
 from opreg.registry import registry
-from opreg.formula import nodes
 from tests.support import run_op
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")

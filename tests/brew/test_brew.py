@@ -5,11 +5,11 @@ import pytest
 
 import opreg
 from opreg import OpregError, brew, core, functional, model_helper, optimizer, workspace
-from opreg.registry import registry
 from opreg.compat.cnn import CNNModelHelper
 from opreg.digits import load_digits
 from opreg.model_helper import ExtractPredictorNet, ModelHelper
 from opreg.proto import read_net
+from opreg.registry import registry
 from tests.support import DATA
 
 

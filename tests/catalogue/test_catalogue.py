@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from opreg import core, functional
-from opreg.registry import registry
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.samples import gradient_definitions
+from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from opreg.schema.text import formula_lines
 from tests.support import ROOT, cli

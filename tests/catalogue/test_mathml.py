@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opreg.registry import registry
 from opreg.catalogue.mathml import typeset
 from opreg.formula.parser import MAX_DEPTH, parse
+from opreg.registry import registry
 
 
 def read_out(text):

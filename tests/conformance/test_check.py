@@ -5,10 +5,10 @@ import pytest
 
 import opreg
 from opreg import core
-from opreg.registry import registry
 from opreg.backends.cpu import CpuBackend
 from opreg.conformance import check_operator, slopes, values
 from opreg.conformance.cases import is_direct
+from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from tests.custom.test_decorators import register_running_sum
 from tests.support import cli

@@ -5,10 +5,10 @@ from operator import add
 
 import numpy as np
 
-from opreg.base import dtypes
-from opreg.ir.kernel import Access
 from opreg.backends.reference import ReferenceBackend
+from opreg.base import dtypes
 from opreg.formula.nodes import node, select
+from opreg.ir.kernel import Access
 from tests.backends import launches
 from tests.backends.launches import SCALAR, X, Y, access, by_rows, launch, product_and_sum
 

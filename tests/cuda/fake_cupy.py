@@ -14,9 +14,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opreg.registry import registry
 from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
+from opreg.registry import registry
 
 DEVICES = 2
 MEMORY_BYTES = 1 << 32
@@ -187,7 +187,7 @@ cuda = SimpleNamespace(
 
 def _forget_devices():
     backend_for.cache_clear()
-    registry.generation += 1  # outdates the cached plans, which hold a back end
+    registry.changed()  # outdates the cached plans, which hold a back end
 
 
 @contextmanager

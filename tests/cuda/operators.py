@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from opreg import core, workspace
-from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
-from opreg.ir.kernel import Access, dense_strides
+from opreg.base import dtypes
 from opreg.errors import GradientError
 from opreg.inspection.samples import in_order
+from opreg.ir.kernel import Access, dense_strides
 from opreg.proto import caffe2_pb2
+from opreg.registry import registry
 from opreg.schema.model import ports_for
 from tests.cuda import fake_cupy
 from tests.cuda.cases import on_device

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
-from opreg.registry import registry
 from opreg.backends.cuda import CudaBackend
 from opreg.ir.kernel import Access
+from opreg.registry import registry
 from tests.backends.launches import X, Y, launch, leaky, make_buffers
 from tests.cuda import fake_cupy
 from tests.cuda.cases import FULL, cases, on_device, run, run_reference

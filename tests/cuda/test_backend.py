@@ -8,11 +8,11 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from opreg.base import dtypes
 from opreg.backends import CPU, backend_for
 from opreg.backends.cuda import CudaBackend, device_count, from_foreign, is_dense
-from opreg.ir.kernel import Access
+from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.ir.kernel import Access
 from tests.backends.launches import leaky, product_and_sum
 from tests.cuda.cases import on_device
 from tests.support import ROOT

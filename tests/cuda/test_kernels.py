@@ -12,9 +12,9 @@ import pytest
 
 from opreg.backends.cuda import CudaBackend
 from opreg.backends.cuda.schedule import schedule
-from opreg.ir.kernel import Access
 from opreg.base.dtypes import numpy_dtype
 from opreg.formula.nodes import TRUE, const, node
+from opreg.ir.kernel import Access
 from tests.backends.launches import X, Y, access, by_rows, launch, leaky, make_buffers, product_and_sum
 from tests.cuda import fake_cupy, host_runner
 from tests.cuda.cases import FULL, cases, check_between_guards, run, run_reference, two_reductions
@@ -183,7 +183,7 @@ def test_indexes_have_64_bits(fake):
     flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0x4000)
     memory = np.frombuffer(mmap.mmap(-1, case.size, flags), np.int8)
     result = fake.ndarray(shape, np.int8, fake.MemoryPointer(memory, 0, 0))
-    (step,) = schedule(case).steps
+    (step,) = schedule(case).grids
     last = (35 * (2**25 + 1) - 1) // 256 % step.blocks
     fake.runner.only_blocks = slice(last, last + 1)
     backend.prepare([(case, range(3))])(

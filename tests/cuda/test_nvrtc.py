@@ -33,7 +33,7 @@ def check_compiles_well(variants, target):
     frames = dict(re.findall(r"Function properties for (\w+)\s+ptxas\s+\.\s+(.*)", compiled.log))
     bodies = dict(re.findall(r"\.entry (\w+)\((.*?)\n}\n", compiled.ptx.decode(), re.DOTALL))
     for function, (variant, origin) in functions.items():
-        where = f"{origin} ({variant.layout}) on {target}"
+        where = f"{origin} ({variant.traversal}) on {target}"
         assert frames[function.name] == "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads", where
         for verb, instruction in (("load", "ld"), ("store", "st")):
             if moves_128_bits(variant, function, verb):
@@ -55,7 +55,7 @@ def test_every_layout_compiles_well(target):
     names += ["seven-axes", "fill", "row-with-label", "cast-float64-bfloat16", "cast-bool-int64", "transpose-int8-True"]
     chosen = {name: CASES[name] for name in names}
     chosen["sin"] = launch((9,), "float64", [("float64", FULL)], [("float64", FULL, node("sin", X))])
-    check_compiles_well({step.variant: name for name, case in chosen.items() for step in schedule(case).steps}, target)
+    check_compiles_well({step.variant: name for name, case in chosen.items() for step in schedule(case).grids}, target)
 
 
 # By default each kernel is compiled once, and each operator for both targets. Every pair takes twice as long.
@@ -67,14 +67,14 @@ if os.environ.get("OPREG_TEST_ALL_TARGETS"):
 @pytest.mark.parametrize(("target", "dtype"), PAIRS)
 def test_every_registered_kernel_compiles_well(target, dtype):
     chosen = [(launch, job) for launch, job in registered_launches() if job.dtype == dtype or job.dtype not in FLOATS]
-    check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).steps}, target)
+    check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).grids}, target)
 
 
 @pytest.mark.parametrize(("dtype", "lanes"), [("float16", 8), ("bfloat16", 8), ("float32", 4), ("float64", 2)])
 def test_packs_have_128_bits_and_prelu_takes_one_pass(dtype, lanes):
-    (step,) = schedule(leaky(2**28, dtype)).steps
+    (step,) = schedule(leaky(2**28, dtype)).grids
     assert step.variant.lanes == lanes and moves_128_bits(step.variant, emit(step.variant), "load")
-    sweep, finish = schedule(product_and_sum((1024, 64, 4096), (0, 1, 0), dtype)).steps
+    sweep, finish = schedule(product_and_sum((1024, 64, 4096), (0, 1, 0), dtype)).grids
     assert (sweep.variant.lanes, len(sweep.variant.kernel.writes)) == (lanes, 2)
     assert sweep.blocks > 1000 > finish.blocks
 

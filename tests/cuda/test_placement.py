@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from opreg import OpregError, core, functional, workspace
-from opreg.ops import mpi
 from opreg.backends import CPU as HOST
 from opreg.backends import device_of
 from opreg.digits import load_digits
+from opreg.ops import mpi
 from opreg.proto import caffe2_pb2, read_net
 from tests.support import DATA
 

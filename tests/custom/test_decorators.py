@@ -3,8 +3,8 @@ import pytest
 
 import opreg
 from opreg import GradientError, OpregError, SchemaError, core, functional, workspace
-from opreg.registry import registry
 from opreg.proto import caffe2_pb2
+from opreg.registry import registry
 from tests.support import run_op
 
 

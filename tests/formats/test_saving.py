@@ -12,8 +12,8 @@ from opreg import OpregError, core, optimizer, workspace
 from opreg.base import dtypes
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import BlobProto, TensorProto
-from tests.training import classifier, start, train
 from tests.support import DATA
+from tests.training import classifier, start, train
 
 RECORDED = DATA / "saved" / "blobs.minidb"
 each_format = pytest.mark.parametrize("db_type", ["minidb", "safetensors"])

@@ -79,7 +79,7 @@ def test_random_formulas_keep_their_values_and_slopes_through_every_rewrite(seed
     root, function = parse(text, ["X", "a"]), exact(text)
     by_x, by_a = pull_back([root], [parse("1", [])], [X, A])
     roots = {(0, 0): root, (1, 0): by_x, (0, 1): by_a, (1, 1): derivative(by_x, A), (2, 0): derivative(by_x, X)}
-    rewritten, scalars = hoist_scalars(simplify(settle_conditions(list(roots.values()), {A: a})), {A: a})
+    rewritten, scalars = hoist_scalars(settle_conditions(list(roots.values()), {A: a})[0], {A: a})
     leaves = {leaf: scalars[leaf.value] for leaf in walk(rewritten) if leaf.op == "scalar"}
     for orders, found in zip(roots, evaluate(rewritten, leaves | {X: x})):
         expected = mpmath.diff(lambda *point: mpmath.mpf(function(*point)), (mpmath.mpf(x), mpmath.mpf(a)), orders)

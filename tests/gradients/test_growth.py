@@ -5,11 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opreg import OpregError, core, workspace
-from opreg.registry import registry
 from opreg.errors import GradientError
 from opreg.formula import derivative
-from opreg.schema import forms
+from opreg.registry import registry
 from opreg.registry.signatures import make_signature
+from opreg.schema import forms
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from opreg import core, workspace
-from opreg.registry import registry
 from opreg.base.dtypes import numpy_dtype
+from opreg.registry import registry
 from opreg.schema.model import ports_for
 
 STEP = 1e-6

@@ -6,9 +6,9 @@ import pytest
 
 from opreg import OpregError, core, workspace
 from opreg.backends import CPU
+from opreg.planner.operations import Operations
 from opreg.proto import caffe2_pb2, read_net, write_net
 from opreg.proto.arguments import arguments_of
-from opreg.planner.operations import Operations
 from tests.support import DATA
 
 

@@ -8,8 +8,8 @@ import pytest
 import opreg
 from opreg import OpregError, core, workspace
 from opreg.base import dtypes
-from opreg.registry import registry
 from opreg.proto import read_net
+from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from tests.onnx.models import assert_same, in_onnxruntime, in_opreg, one_op_net, onnx
 from tests.support import DATA, ROOT

@@ -9,6 +9,7 @@ import pytest
 
 from opreg import OpregError
 from tests.onnx.models import assert_same, onnx
+from tests.support import needs
 
 from opreg.onnx import backend  # isort: skip
 from opreg.onnx.importer.graph import SUPPORTED  # isort: skip
@@ -84,8 +85,13 @@ def test_node_tests(op_type):
 
 @pytest.mark.parametrize("name", LIGHT_MODELS)
 def test_light_model(name):
-    prepared = backend.prepare(LIGHT / f"light_{name}.onnx")
+    """The 1,000 scores are tied, and huge, so a Softmax would magnify a last bit into the whole result."""
+    model = onnx.load(LIGHT / f"light_{name}.onnx")
+    if (last := model.graph.node[-1]).op_type == "Softmax":
+        model.graph.output[0].CopyFrom(onnx.helper.make_empty_tensor_value_info(last.input[0]))
+        del model.graph.node[-1]
     size = 3 * 224 * 224
     image = (np.arange(size).reshape(1, 3, 224, 224) / size).astype(np.float32)  # what ONNX's runner feeds
-    expected = onnx.numpy_helper.to_array(onnx.load_tensor(LIGHT / f"light_{name}_output_0.pb"))
-    assert_same(prepared.run([image]), [expected], rtol=2e-3 if name == "densenet121" else 1e-3, atol=1e-7)
+    session = needs("onnxruntime").InferenceSession(model.SerializeToString())
+    expected = session.run(None, {session.get_inputs()[0].name: image})
+    assert_same(backend.prepare(model).run([image]), expected, rtol=1e-3, atol=1e-7)

@@ -12,8 +12,8 @@ from opreg.base import dtypes
 from opreg.model_helper import ExtractPredictorNet
 from opreg.predictor import mobile_exporter, predictor_exporter
 from opreg.proto import read_net
-from tests.training import batch, classifier, start, train
 from tests.support import DATA, ROOT
+from tests.training import batch, classifier, start, train
 
 SAVED = DATA / "saved"
 X = np.float32([[1, 2], [3, 4]])

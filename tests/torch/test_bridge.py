@@ -167,8 +167,8 @@ def test_an_argument_can_be_learned_for_each_channel():
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (x, layer.a)) for y in (found, expected)))
     torch.testing.assert_close(copy.deepcopy(layer)(x), found)
     torch.save(layer, saved := io.BytesIO())
-    del registry._schemas["Snake_learning_a"]  # as in a new process
-    registry.generation += 1
+    del registry.entries["Snake_learning_a"]  # as in a new process
+    registry.changed()
     torch.testing.assert_close(torch.load(io.BytesIO(saved.getvalue()), weights_only=False)(x), found)
 
 

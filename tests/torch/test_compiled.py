@@ -67,5 +67,5 @@ def test_a_graph_cached_on_disk_is_not_reused_for_another_formula():
     for formula in ("X * X", "X * X", "exp(X)"):
         opreg.define("Edited", formula)
         texts.append(calls.encode("Edited", {}, 1))
-        del registry._schemas["Edited"]
+        del registry.entries["Edited"]
     assert texts[0] == texts[1] != texts[2]

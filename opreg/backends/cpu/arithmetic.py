@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends.cpu.convert import STORAGE, narrow, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, lanes_of, vector
 from opreg.backends.cpu.target import Target
+from opreg.base import dtypes
 from opreg.formula.nodes import Node
 
 _FLOAT_TESTS = {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une"}

@@ -5,7 +5,7 @@ that it reads from `params`, which `schedule.py` writes, are
 
     lines in a chunk, lines in all, line length, length of each plane's last line, the grid's sizes,
     for each operand: address, bytes between chunks (partial sums only), byte strides along the grid and the line,
-    and the scalars.
+    and the scalars, as float64 or int64.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.target import Target
-from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
 
@@ -80,7 +80,7 @@ class _Emitter:
         operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
         words = [HEADER_WORDS + grid_rank + index * (grid_rank + 3) for index in range(len(operands) + 1)]
         for index in range(kernel.scalars):
-            scalar = f.param(words[-1] + index, self.arithmetic.element)
+            scalar = f.cast("fptrunc", f.param(words[-1] + index, STORAGE[kernel.accumulator]), self.arithmetic.element)
             self.fixed |= {n: f.splat(scalar, self.lanes) for n in kernel.nodes if (n.op, n.value) == ("scalar", index)}
         for write, word in zip(kernel.writes, words[len(kernel.reads) :]):
             if write.reduce:

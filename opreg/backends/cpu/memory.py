@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from opreg.base import dtypes
 from opreg.backends.cpu.convert import STORAGE
 from opreg.backends.cpu.ir import Function, Value, i64, lanes_of, vector
 from opreg.backends.cpu.target import Target
+from opreg.base import dtypes
 
 _BYTE_ALIGNED = Value("i32", "1")
 

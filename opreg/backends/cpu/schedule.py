@@ -9,12 +9,10 @@ import math
 import struct
 from dataclasses import dataclass
 
-import numpy as np
-
-from opreg.base import dtypes
 from opreg.backends.cpu.emit import HEADER_WORDS, memory_types
 from opreg.backends.cpu.target import last_level_cache_bytes
 from opreg.backends.host import ALIGNMENT
+from opreg.base import dtypes
 from opreg.ir.kernel import CONTIGUOUS, Launch
 
 CHUNK_ELEMENTS = 1 << 15
@@ -58,18 +56,13 @@ def schedule(launch: Launch) -> Schedule:
         address_words.append(len(words))
         words += [0, launch.extent(index) * width] if index in reduced else [access.offset * width, 0]
         words += [0] * padding + [step * width for step in steps]
-    words += [pack_scalar(value, kernel.compute) for value in launch.scalars]
+    words += [int(value) if kernel.compute == "int64" else as_word(value) for value in launch.scalars]
     short_rows = kernel.by_rows and length < _SHORT_ROW
     return Schedule(words, address_words, padding + len(grid), -(-lines // per_chunk), _may_stream(launch), short_rows)
 
 
-def pack_scalar(value: float, dtype: str) -> int:
-    if dtype == "int64":
-        return int(value)
-    if dtype == "float64":
-        return struct.unpack("=q", struct.pack("=d", value))[0]
-    with np.errstate(over="ignore"):
-        return struct.unpack("=q", np.float32(value).tobytes() + bytes(4))[0]
+def as_word(value: float) -> int:
+    return struct.unpack("=q", struct.pack("=d", value))[0]
 
 
 def _may_stream(launch: Launch) -> bool:

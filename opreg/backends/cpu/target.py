@@ -10,8 +10,8 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from opreg.errors import OpregError
 from opreg.base.lru import cached_property
+from opreg.errors import OpregError
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
-from opreg.ir.backend import Array, Backend, Binder, Call, Placed
 from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
 from opreg.backends.cuda.emit import Variant, complete_source, emit
-from opreg.backends.cuda.schedule import BLOCK, SCRATCH, Step, schedule
-from opreg.ir.kernel import Access, Launch, Shape
-from opreg.errors import OpregError
+from opreg.backends.cuda.schedule import BLOCK, SCRATCH, schedule
+from opreg.base import dtypes
 from opreg.base.lru import LruCache
+from opreg.errors import OpregError
+from opreg.ir.backend import Array, Backend, Binder, Call, Placed
+from opreg.ir.kernel import Access, Launch, Shape
 
 __all__ = ["CudaBackend", "device_count", "from_foreign", "is_dense", "kernel_source"]
 
@@ -35,7 +35,7 @@ def device_count() -> int:
 
 def kernel_source(launch: Launch) -> str:
     """The complete source of the CUDA functions that run a launch. It needs no CuPy, NVRTC or GPU."""
-    return complete_source([emit(step.variant) for step in schedule(launch).steps])
+    return complete_source([emit(grid.variant) for grid in schedule(launch).grids])
 
 
 class CudaBackend(Backend):
@@ -99,40 +99,41 @@ class CudaBackend(Backend):
 
 
 class _Tape:
-    """Launches ready to be queued. It owns their functions and parameters."""
+    """Launches ready to be queued. Each binding fills in a copy of their parameters."""
 
     def __init__(self, backend: CudaBackend, launches: Sequence[Placed]) -> None:
         plans = [(_schedule(launch), buffers) for launch, buffers in launches]
         # Launches run one after another, so they share the room for partial results.
-        self._scratch_bytes = max((plan.scratch_bytes for plan, _ in plans), default=0)
-        self._backend, self._gpu = backend, backend._gpu
-        self._queue: list[Queued] = []
-        self._patches: list[tuple[Array, int, int, int]] = []  # parameters, word, buffer, byte offset
-        self._scratch_patches: list[tuple[Array, int, int]] = []
-        for plan, buffers in plans:
-            for step in plan.steps:
-                if step.blocks:
-                    self._add(step, backend._function(step.variant), buffers)
+        self._scratch_bytes = max(plan.scratch_bytes for plan, _ in plans)
+        self._backend = backend
+        self._grids = [
+            (grid, backend._function(grid.variant), buffers, number == 0)
+            for number, (plan, buffers) in enumerate(plans)
+            for grid in plan.grids
+            if grid.blocks
+        ]
 
-    def _add(self, step: Step, function: Callable[..., None], buffers: Sequence[int]) -> None:
-        words = np.frombuffer(step.params, np.int64).copy()
-        by_value = words.view(f"V{words.nbytes}")  # CuPy passes a NumPy array of one element as a struct.
-        self._queue.append((function, (step.blocks,), (BLOCK,), (by_value,)))
-        for word, operand in step.addresses:
-            if operand == SCRATCH:
-                self._scratch_patches.append((words, word, int(words[word])))
-            else:
-                self._patches.append((words, word, buffers[operand], int(words[word])))
+    def bind(self, arrays: Sequence[Array], scalars: Sequence[float] = ()) -> Call:
+        queue: list[Queued] = []
+        in_scratch: list[tuple[Array, int, int]] = []  # parameters, word, byte offset
+        for grid, function, buffers, is_first in self._grids:
+            words, kernel = np.frombuffer(grid.params, np.int64).copy(), grid.variant.kernel
+            for word, operand in grid.addresses:
+                if operand == SCRATCH:
+                    in_scratch.append((words, word, int(words[word])))
+                else:
+                    words[word] += address(arrays[buffers[operand]])
+            if scalars and is_first and kernel.scalars:
+                with np.errstate(over="ignore"):
+                    words[grid.scalars_word :].view(kernel.compute)[: len(scalars)] = scalars
+            # CuPy passes a NumPy array of one element as a struct.
+            queue.append((function, (grid.blocks,), (BLOCK,), (words.view(f"V{words.nbytes}"),)))
+        return partial(self._run, queue, in_scratch)
 
-    def bind(self, arrays: Sequence[Array]) -> Call:
-        for words, word, buffer, offset in self._patches:
-            words[word] = address(arrays[buffer]) + offset
-        return self._run
-
-    def _run(self) -> None:
-        if self._scratch_patches:
+    def _run(self, queue: Sequence[Queued], in_scratch: Sequence[tuple[Array, int, int]]) -> None:
+        if in_scratch:
             # CuPy's pool keeps streams apart. Room of our own would be shared by calls on two streams at once.
             scratch = self._backend.empty((self._scratch_bytes,), "uint8")
-            for words, word, offset in self._scratch_patches:
+            for words, word, offset in in_scratch:
                 words[word] = address(scratch) + offset
-        self._gpu.run(self._queue)
+        self._backend._gpu.run(queue)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from opreg.ir.backend import Array
 from opreg.backends.cuda.nvrtc import INSTALL
-from opreg.ir.kernel import Shape
 from opreg.errors import OpregError
+from opreg.ir.backend import Array
+from opreg.ir.kernel import Shape
 
 # A function, its grid, its block and its arguments
 Queued = tuple[Callable[..., None], tuple[int], tuple[int], tuple[Any]]

@@ -24,10 +24,10 @@ from typing import Literal, NamedTuple
 
 from opreg.backends import mathlib
 from opreg.backends.cuda.expressions import c_type, constant, expression, literal
-from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 from opreg.formula.nodes import CONDITIONS, Node, walk
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
-Layout = Literal["map", "columns", "teams", "rows"]
+Traversal = Literal["map", "columns", "teams", "rows"]
 _IDENTITY = {"sum": 0.0, "max": -math.inf, "min": math.inf}
 
 
@@ -36,7 +36,7 @@ class Variant:
     """All that a CUDA function's code depends on."""
 
     kernel: Kernel
-    layout: Layout
+    traversal: Traversal
     lanes: int
     outer_rank: int
     inner_rank: int
@@ -70,7 +70,7 @@ def emit(variant: Variant) -> Function:
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, True)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
     definition = _Emitter(replace(variant, kernel=replace(kernel, writes=writes))).definition()
-    name = f"opreg_{variant.layout}_{hashlib.sha256(definition.encode()).hexdigest()[:16]}"
+    name = f"opreg_{variant.traversal}_{hashlib.sha256(definition.encode()).hexdigest()[:16]}"
     return Function(name, f'extern "C" __global__ void __launch_bounds__(BLOCK)\n{name}{definition}')
 
 
@@ -80,7 +80,7 @@ class _Emitter:
     def __init__(self, variant: Variant) -> None:
         self.variant, self.kernel, self.lanes = variant, variant.kernel, variant.lanes
         self.rank = variant.outer_rank + variant.inner_rank
-        self.pack_axis = self.rank - 1 if variant.layout in ("teams", "rows") else variant.outer_rank - 1
+        self.pack_axis = self.rank - 1 if variant.traversal in ("teams", "rows") else variant.outer_rank - 1
         self.operands: list[Read | Write] = [*self.kernel.reads, *self.kernel.writes]
         self.writes = dict(enumerate(self.kernel.writes, len(self.kernel.reads)))
         self.plain = [number for number, write in self.writes.items() if not write.reduce]
@@ -93,7 +93,7 @@ class _Emitter:
         params = f"Params<{self.rank}, {len(self.operands)}, {kernel.compute}, {max(kernel.scalars, 1)}>"
         layouts = {"map": self._map, "columns": self._columns, "teams": self._teams, "rows": self._rows}
         with self._block(f"(const {params} p)"):
-            layouts[self.variant.layout]()
+            layouts[self.variant.traversal]()
         return "\n".join(self.lines) + "\n"
 
     def _map(self) -> None:

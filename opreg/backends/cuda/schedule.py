@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opreg.backends.cuda.emit import Traversal, Variant
 from opreg.base import dtypes
-from opreg.backends.cuda.emit import Layout, Variant
-from opreg.ir.kernel import BROADCAST, CONTIGUOUS, Access, Kernel, Launch, Read, Write, inner_mode
 from opreg.formula.nodes import node
+from opreg.ir.kernel import BROADCAST, CONTIGUOUS, Access, Kernel, Launch, Read, Write, inner_mode
 
 BLOCK = 256
 SCRATCH = -1  # stands for an operand's number where partial results are meant
@@ -30,29 +30,30 @@ _ENOUGH_THREADS = {"teams": 1 << 23, "columns": 1 << 18}
 
 
 @dataclass(frozen=True)
-class Step:
+class GridLaunch:
     variant: Variant
     blocks: int
     params: bytes
     addresses: tuple[tuple[int, int], ...]  # a word of `params` that holds a byte offset, and the operand it is into
+    scalars_word: int
 
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: list[Step]
+    grids: list[GridLaunch]
     scratch_bytes: int
 
 
 def schedule(launch: Launch) -> Schedule:
-    """Steps with no blocks have nothing to do, and must not be launched."""
+    """Grids with no blocks have nothing to do, and must not be launched."""
     scheduler = _Scheduler()
     scheduler.add(launch, range(len(launch.accesses)))
-    return Schedule(scheduler.steps, 8 * scheduler.scratch_words)
+    return Schedule(scheduler.grids, 8 * scheduler.scratch_words)
 
 
 class _Scheduler:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.grids: list[GridLaunch] = []
         self.scratch_words = 0
 
     def add(self, launch: Launch, operands: Sequence[int]) -> None:
@@ -64,7 +65,7 @@ class _Scheduler:
                 axes = tuple(axis for axis, stride in enumerate(launch.accesses[number].strides) if not stride)
                 groups.setdefault(axes, []).append(number)
         if not groups:
-            self.steps.append(_unreduced_step(launch, operands))
+            self.grids.append(_unreduced_grid(launch, operands))
         plain = [number for number, write in enumerate(kernel.writes, reads) if not write.reduce]
         finishes = []
         for position, (axes, numbers) in enumerate(groups.items(), 1):
@@ -82,13 +83,13 @@ class _Scheduler:
     ) -> list[tuple[Launch, int]]:
         """Gives the launches that combine this pass's partial results, each with the operand that it writes."""
         kernel, rank = launch.kernel, len(launch.shape)
-        layout: Layout = "teams" if rank - 1 in reduced else "columns"
+        traversal: Traversal = "teams" if rank - 1 in reduced else "columns"
         lanes = _lanes([write for write in kernel.writes if write.reduce])
         sizes = _in_packs(launch, lanes)
         kept = [axis for axis in range(rank) if axis not in reduced]
         outputs, terms = math.prod(sizes[axis] for axis in kept), math.prod(sizes[axis] for axis in reduced)
-        team = _team(terms) if layout == "teams" else 1
-        wanted = _ENOUGH_THREADS[layout] // max(outputs * team, 1)
+        team = _team(terms) if traversal == "teams" else 1
+        wanted = _ENOUGH_THREADS[traversal] // max(outputs * team, 1)
         splits = max(min(wanted, terms // (team * _TERMS_BEFORE_SPLITTING)), 1)
         finishes, writes, accesses = [], list(kernel.writes), list(launch.accesses)
         split_strides = [0] * len(accesses)
@@ -105,7 +106,7 @@ class _Scheduler:
         axes = _axes(launch, lanes)
         outer = [(splits, split_strides), *(axes[axis] for axis in kept)]
         inner = [axes[axis] for axis in reduced] or [(1, [0] * len(accesses))]
-        self.steps.append(_step(launch, operands, layout, lanes, outer, inner, team, splits))
+        self.grids.append(_grid(launch, operands, traversal, lanes, outer, inner, team, splits))
         return finishes
 
 
@@ -121,7 +122,7 @@ def _finish(launch: Launch, number: int, offset: int, splits: int) -> Launch:
 _Axis = tuple[int, list[int]]  # its size, and each operand's stride
 
 
-def _unreduced_step(launch: Launch, operands: Sequence[int]) -> Step:
+def _unreduced_grid(launch: Launch, operands: Sequence[int]) -> GridLaunch:
     kernel = launch.kernel
     every: list[Read | Write] = [*kernel.reads, *kernel.writes]
     lanes = _lanes([operand for operand in every if operand.inner == CONTIGUOUS])
@@ -130,10 +131,10 @@ def _unreduced_step(launch: Launch, operands: Sequence[int]) -> Step:
         lanes //= 2
     axes = _axes(launch, lanes)
     if not kernel.by_rows:
-        return _step(launch, operands, "map", lanes, axes, [])
+        return _grid(launch, operands, "map", lanes, axes, [])
     rows = axes[:-1] or [(1, [0] * len(every))]
-    step = _step(launch, operands, "rows", lanes, rows, axes[-1:], _team(axes[-1][0]))
-    return step if launch.size else replace(step, blocks=0)
+    grid = _grid(launch, operands, "rows", lanes, rows, axes[-1:], _team(axes[-1][0]))
+    return grid if launch.size else replace(grid, blocks=0)
 
 
 def _lanes(operands: Sequence[Read | Write]) -> int:
@@ -154,16 +155,16 @@ def _axes(launch: Launch, lanes: int) -> list[_Axis]:
     return [(size, [access.strides[axis] for access in launch.accesses]) for axis, size in enumerate(sizes)]
 
 
-def _step(
+def _grid(
     launch: Launch,
     operands: Sequence[int],
-    layout: Layout,
+    traversal: Traversal,
     lanes: int,
     outer: Sequence[_Axis],
     inner: Sequence[_Axis],
     team: int = 1,
     splits: int = 1,
-) -> Step:
+) -> GridLaunch:
     kernel, axes = launch.kernel, [*outer, *inner]
     items, terms = math.prod(size for size, _ in outer), math.prod(size for size, _ in inner)
     params = struct.pack("=5qd", items, terms, splits, team.bit_length() - 1, launch.shape[-1], launch.divisor)
@@ -175,10 +176,13 @@ def _step(
         addresses.append((len(params) // 8, operands[number]))
         offset = access.offset * dtypes.ITEMSIZE[operand.dtype]
         params += struct.pack(f"={1 + len(axes)}q", offset, *(strides[number] for _, strides in axes))
+    scalars_word = len(params) // 8
     with np.errstate(over="ignore"):
         params += np.array(launch.scalars or [0], kernel.compute).tobytes()
-    variant, blocks = Variant(kernel, layout, lanes, len(outer), len(inner)), -(-items * team // BLOCK)
-    return Step(variant, min(blocks, _MAX_BLOCKS), params + bytes(-len(params) % 8), tuple(addresses))
+    variant, blocks = Variant(kernel, traversal, lanes, len(outer), len(inner)), -(-items * team // BLOCK)
+    return GridLaunch(
+        variant, min(blocks, _MAX_BLOCKS), params + bytes(-len(params) % 8), tuple(addresses), scalars_word
+    )
 
 
 def _reciprocal(size: int) -> tuple[int, int]:

@@ -19,13 +19,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.backends.mathlib import coefficients
-from opreg.formula.bounds import bounds_of
 from opreg.backends.mathlib.exponential import exp, expm1, sigmoid, tanh
 from opreg.backends.mathlib.gaussian import erf, ndtr
 from opreg.backends.mathlib.logarithm import log, log1p
 from opreg.backends.mathlib.power import general_power
-from opreg.backends.mathlib.primitives import Bounds, Format
+from opreg.backends.mathlib.primitives import Format
 from opreg.backends.mathlib.trigonometric import cos, sin
+from opreg.formula.bounds import Bounds, bounds_of
 from opreg.formula.nodes import Node, node, rewrite, select
 from opreg.formula.simplify import simplify
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from opreg.backends.mathlib.primitives import Bounds, Format, clamp, fma, polynomial
+from opreg.backends.mathlib.primitives import Format, clamp, fma, polynomial
+from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, node, select
 
 _LN2 = math.log(2)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from opreg.backends.mathlib.exponential import moderate_expm1, nearest_octave
-from opreg.backends.mathlib.primitives import Bounds, Format, clamp, fma, halves, polynomial
+from opreg.backends.mathlib.primitives import Format, clamp, fma, halves, polynomial
+from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, node, select
 
 

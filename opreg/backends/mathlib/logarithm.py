@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from opreg.backends.mathlib.primitives import (
-    Bounds,
     Format,
     Pair,
     bit_and,
@@ -17,6 +16,7 @@ from opreg.backends.mathlib.primitives import (
     pair_product,
     polynomial,
 )
+from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, Term, const, node, select
 
 # 1 + f starts here. From this start log1p's f is exact.

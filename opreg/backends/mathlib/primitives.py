@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opreg.backends.mathlib.coefficients import Coefficients
+from opreg.formula.bounds import UNKNOWN, Bounds
 from opreg.formula.nodes import Node, Term, const, node, select
 
 
@@ -42,16 +43,6 @@ class Format(NamedTuple):
     def as_exponent(self, x: Node) -> Node:
         """The power of two whose biased exponent is in the lowest bits of `x`."""
         return node("shl", x, value=self.fraction_bits)
-
-
-class Bounds(NamedTuple):
-    """Where a value lies unless it is NaN."""
-
-    low: float = -math.inf
-    high: float = math.inf
-
-
-UNKNOWN = Bounds()
 
 
 class Pair(NamedTuple):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from opreg.backends.mathlib.primitives import Bounds, Format, bits, fma, polynomial
+from opreg.backends.mathlib.primitives import Format, bits, fma, polynomial
+from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, node, select
 
 

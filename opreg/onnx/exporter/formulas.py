@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.backends import CPU
+from opreg.base import dtypes
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
+from opreg.ir.tensor import Spec
 from opreg.onnx.exporter.primitives import spell_out
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
 from opreg.ops.formulas import formula_layout, specialised_values
-from opreg.ir.tensor import Spec
 from opreg.schema.layouts import Shape, normalize_axis
 
 _RENAMED = {  # ONNX has the other nodes under their own names, with a capital.
@@ -60,7 +60,7 @@ def export_formula(g: Writer, op: Op) -> list[Value | str]:
     views = {
         var(each.name): align(g, x, by_role.get(each.role, aligned_output)) for each, x in zip(form.inputs, op.inputs)
     }
-    values, scalars, _ = specialised_values(op.signature, form, views, {}, dtype)
+    values, scalars, *_ = specialised_values(op.signature, form, views, {}, dtype)
     if dtype not in dtypes.FLOATS:
         low, high = dtypes.integer_range(dtype)
         scalars = [max(low, min(high, value)) for value in scalars]

@@ -13,8 +13,6 @@ from onnx import helper
 
 import opreg
 from opreg.base import dtypes
-from opreg.registry import registry
-from opreg.runtime import current as workspaces
 from opreg.errors import OpregError, suggest
 from opreg.nets.net import Net
 from opreg.onnx.exporter.formulas import export_formula
@@ -22,16 +20,18 @@ from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Op, Value, Writer
 from opreg.onnx.files import Model, write_model
 from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
+from opreg.planner.inference import Inference, Inferred
+from opreg.planner.operations import Operations
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import noted_inputs
 from opreg.proto.netfile import MAX_NET_BYTES
 from opreg.proto.strings import checked_name
-from opreg.runtime.arrays import as_array, spec_of, to_host
-from opreg.planner.inference import Inference, Inferred
-from opreg.runtime.runner import tensor_spec
-from opreg.planner.operations import Operations
-from opreg.runtime.space import Workspace
 from opreg.proto.versions import Versions
+from opreg.registry import registry
+from opreg.runtime import current as workspaces
+from opreg.runtime.arrays import as_array, spec_of, to_host
+from opreg.runtime.runner import tensor_spec
+from opreg.runtime.space import Workspace
 
 OLDEST_OPSET = 14
 # Trial values of a free size: small for a batch, large enough for any window elsewhere, and with many divisors.

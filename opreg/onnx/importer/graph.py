@@ -12,13 +12,12 @@ from onnx import defs, helper, shape_inference
 
 from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
+from opreg.ir.tensor import checked_shape
 from opreg.onnx.files import Model
 from opreg.onnx.importer.folding import ONLY_FOLDED, fold
 from opreg.onnx.importer.nets import IMPORTERS, Nets, Node, NotKnownYet, Value
-from opreg.onnx.importer.scores import MAX_WIDENED_WEIGHTS, scoring_products
 from opreg.onnx.problems import Problems
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, Dims, declared, to_array, to_tensor
-from opreg.ir.tensor import checked_shape
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import note_inputs
 
@@ -46,7 +45,7 @@ class NeedsInputs(OpregError):
 class Source:
     """A model, read once, which can be converted for several sets of shapes."""
 
-    def __init__(self, model: Model, *, wide_scores: bool = False) -> None:
+    def __init__(self, model: Model) -> None:
         self.opset = _opset(model)
         if model.functions:
             model = _inlined(model)
@@ -58,7 +57,6 @@ class Source:
             raise OpregError("the ONNX model is damaged: a name in it is not UTF-8 text")
         self.outputs = [each.name for each in graph.output]
         self.nodes, self.read = _needed(graph.node, self.outputs)
-        self.widened = scoring_products(graph.node, self.outputs) if wide_scores else set()
         self.faults: list[tuple[str, OpregError]] = []
         self.initializers: dict[str, Array] = {}
         self.inputs: dict[str, Declared] = {}  # Those with an initializer too, which they may replace.
@@ -231,7 +229,7 @@ class _Conversion:
             data = data if data.dtype == object else data.astype(dtypes.numpy_dtype(dtype), copy=False)
             self.values[names[0]] = Value(names[0], dtype, data.shape, data, data.dtype != object)
         else:
-            found = self._import(node, inputs, names[0] in self.source.widened)
+            found = IMPORTERS[node.type](nets, node, *inputs)
             added = [*nets.init[starts[0] :], *nets.main[starts[1] :]]
             for name, value in zip(names, [found] if isinstance(found, Value) else found):
                 # A constant output is copied by the net, so here it keeps a name of its own.
@@ -246,15 +244,6 @@ class _Conversion:
                 self.values[name] = value
         if unasked := node.unasked():
             raise OpregError(f"the attribute {', '.join(unasked)} is not supported with this value")
-
-    def _import(self, node: Node, inputs: list[Value | None], is_scoring: bool) -> Value | Sequence[Value]:
-        nets, importer = self.nets, IMPORTERS[node.type]
-        w = inputs[1] if is_scoring else None
-        if w and w.is_constant and w.dtype == "float32" and _elements(w.shape) <= MAX_WIDENED_WEIGHTS:
-            wide = importer(nets, node, *(x and nets.cast(x, "float64") for x in inputs))
-            assert isinstance(wide, Value)
-            return nets.cast(wide, "float32")
-        return importer(nets, node, *inputs)
 
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None]) -> dict[str, Declared]:
         given = {name: x for name, x in zip(proto.input, inputs) if x}

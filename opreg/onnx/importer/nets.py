@@ -13,11 +13,11 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.problems import fresh_name
 from opreg.onnx.tensors import Array, Dims, to_array
+from opreg.planner.tracing import input_ports
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.planner.tracing import input_ports
-from opreg.schema.layouts import normalize_axis
 from opreg.registry.signatures import signature_of
+from opreg.schema.layouts import normalize_axis
 
 
 class NotKnownYet(OpregError):

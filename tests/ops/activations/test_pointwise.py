@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opreg.registry import registry
 from opreg.formula.nodes import walk
+from opreg.registry import registry
 from opreg.runtime.eager import run_operator
 from opreg.schema import forms
 from opreg.schema.arguments import resolve_arguments

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opreg.registry import registry
 from opreg.backends import CPU
 from opreg.ops.builder import Builder
+from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from tests.ops.nn import test_convolution, test_pooling
 from tests.support import needs, run_op

@@ -5,9 +5,9 @@ from numpy.testing import assert_array_equal
 from opreg import OpregError, core, workspace
 from opreg.backends import CPU
 from opreg.ir.tensor import Spec
+from opreg.planner.joining import build_program
 from opreg.planner.operations import Operations
 from opreg.planner.plan import Plan
-from opreg.planner.joining import build_program
 from tests.ops.nn.oracle import assert_close, compare, functional, normal, torch
 from tests.support import run_op
 

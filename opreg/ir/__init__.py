@@ -1,0 +1,1 @@
+"""What an operator does, as data: tensors, kernels, steps and programs. Nothing here runs."""

@@ -1,0 +1,1 @@
+"""Building nets from Python: definitions, names and scopes; and serving a finished one."""

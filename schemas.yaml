@@ -1304,9 +1304,7 @@ ConstantFill:
   args:
     value: {type: number, default: 0.0, doc: The value.}
     dtype: {type: int, optional: true, doc: A `core.DataType`.}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1339,10 +1337,7 @@ MSRAFill:
   inputs:
     Like: {doc: "Gives the shape: its own, or with `input_as_shape` its values.", optional: true, decides_shape: input_as_shape}
   outputs: {Y: The weights.}
-  args:
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1359,9 +1354,7 @@ GaussianFill:
   args:
     mean: {type: float, default: 0.0, doc: The mean.}
     std: {type: float, default: 1.0, check: std >= 0, doc: The standard deviation.}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1384,9 +1377,7 @@ UniformFill:
   args:
     min: {type: float, default: 0.0, doc: The lower bound.}
     max: {type: float, default: 1.0, doc: The upper bound.}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1409,9 +1400,7 @@ UniformIntFill:
   args:
     min: {type: int, default: 0, doc: The lowest value.}
     max: {type: int, default: 1, doc: The highest value.}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1428,9 +1417,7 @@ GivenTensorFill:
   args:
     values: {type: floats, default: [], doc: "The elements, in row-major order."}
     dtype: {type: int, optional: true, doc: A `core.DataType`.}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   ignores: [run_once]
   dtypes: any
   inplace: {Y: Like}
@@ -1446,9 +1433,7 @@ GivenTensorDoubleFill:
   outputs: {Y: The tensor.}
   args:
     values: {type: floats, default: [], doc: "The elements, in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1477,9 +1462,7 @@ GivenTensorIntFill:
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1494,9 +1477,7 @@ GivenTensorInt16Fill:
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1511,9 +1492,7 @@ GivenTensorInt64Fill:
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1528,9 +1507,7 @@ GivenTensorBoolFill:
   outputs: {Y: The tensor.}
   args:
     values: {type: ints, default: [], doc: "The elements, in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none
@@ -1545,9 +1522,7 @@ GivenTensorByteStringToUInt8Fill:
   outputs: {Y: The tensor.}
   args:
     values: {type: strings, doc: "One string, with a byte for each element in row-major order."}
-    shape: {type: ints, default: [], doc: "The shape, if there is no input."}
-    extra_shape: {type: ints, default: [], doc: Axes to add after those from the input.}
-    input_as_shape: {type: bool, default: false, doc: Whether the input's values are the shape.}
+  args_of: XavierFill
   dtypes: any
   inplace: {Y: Like}
   gradient: none

@@ -148,7 +148,7 @@ class _Differences:
 def _choices(case: Case, order: int, differences: _Differences, rng: np.random.Generator) -> Iterator[int | slice]:
     size = differences.function.feeds[differences.name].size
     arrays = [*differences.function.feeds.values(), *differences.weights]
-    if is_pointwise(case.schema) and all(x.size == size for x in arrays):
+    if case.schema.is_pointwise and all(x.size == size for x in arrays):
         yield slice(None)
     else:
         yield from rng.permutation(size)[: _ELEMENTS[order - 1]].tolist()

@@ -61,7 +61,7 @@ def _compare(
         if len(wrong):
             at = tuple(wrong[0].tolist())
             given = [f"{key}={x[at]}" for key, x in case.inputs.items() if x.shape == got.shape]
-            where = f" where {', '.join(given)}" if given and is_pointwise(case.schema) else ""
+            where = f" where {', '.join(given)}" if given and case.schema.is_pointwise else ""
             raise Failed(f"{name}{list(at)} is {got[at]!s}{where}, but {source} {want[at]!s} ({case})")
 
 

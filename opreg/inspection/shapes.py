@@ -11,6 +11,7 @@ from opreg.ir.tensor import Spec
 from opreg.planner.inference import Inference, Inferred
 from opreg.planner.operations import Operation, Operations
 from opreg.proto.caffe2_pb2 import NetDef
+from opreg.proto.versions import Versions
 from opreg.runtime.arrays import as_array, spec_of
 
 _MOST_NAMED = 3
@@ -34,7 +35,8 @@ def infer_net(
     ops = Operations(net.op, net.name, on_cpu=True)
     given, mentioned = {*shapes, *arrays}, {*net.external_input}
     mentioned.update(name for op in ops for name in (*op.inputs, *op.outputs))
-    inputs = _inputs(ops)
+    readers = Versions(op[1:] for op in ops).external
+    inputs = {name: (index, ops[index].inputs.index(name)) for name, index in readers.items()}
     for name in sorted(given - mentioned):
         hint = f" Its first input is {next(iter(inputs))!r}." if inputs else ""
         raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned) or hint}")
@@ -67,18 +69,6 @@ def infer_net(
         if spec and first and index < backward and _is_parameter(ops[index], position, spec, first, name in made):
             parameters[index] += spec.size
     return NetShapes(ops, inferred, parameters, values | inference.values)
-
-
-def _inputs(ops: Operations) -> dict[str, tuple[int, int]]:
-    """Each blob that is read before it is written, with its first reader and its position there."""
-    written: set[str] = set()
-    found: dict[str, tuple[int, int]] = {}
-    for index, op in enumerate(ops):
-        for position, name in enumerate(op.inputs):
-            if name not in written:
-                found.setdefault(name, (index, position))
-        written.update(op.outputs)
-    return found
 
 
 def _is_parameter(reader: Operation, position: int, spec: Spec, first: Spec, is_from_init: bool) -> bool:

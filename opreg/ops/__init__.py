@@ -1,45 +1,7 @@
-"""Implementations and gradient makers. Importing this package registers them."""
+"""Implementations and gradient makers. Importing this package registers those of all its modules."""
 
-from opreg.ops import (
-    collectives,
-    comparisons,
-    convolution,
-    copies,
-    dense,
-    dropout,
-    fills,
-    gated,
-    joins,
-    losses,
-    normalisation,
-    pooling,
-    printing,
-    products,
-    python,
-    saving,
-    schedules,
-    shapes,
-    softmax_loss,
-)
+import importlib
+import pkgutil
 
-__all__ = [
-    "collectives",
-    "comparisons",
-    "convolution",
-    "copies",
-    "dense",
-    "dropout",
-    "fills",
-    "gated",
-    "joins",
-    "losses",
-    "normalisation",
-    "pooling",
-    "printing",
-    "products",
-    "python",
-    "saving",
-    "schedules",
-    "shapes",
-    "softmax_loss",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.tensor import Spec
+from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature, registry
 
@@ -63,16 +65,16 @@ def _with_free_batch(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Desc
     if not isinstance(batch, torch.SymInt):
         return None
 
-    def with_batch(stand_in: int) -> list[Described]:
-        return _traced(op, inputs, lambda axis, size: stand_in if not axis and str(size) == str(batch) else int(size))
+    free = FreeSizes()
+
+    def stand_in(trial: int, axis: int, size: Any) -> int:
+        return free.tried("batch", 0, trial) if not axis and str(size) == str(batch) else int(size)
 
     try:
-        first, second = with_batch(10007), with_batch(10009)  # Primes, which no division leaves whole.
+        first, second = (_traced(op, inputs, partial(stand_in, trial)) for trial in range(2))
     except OpregError:
         return None
-    found = []
-    for (shape, dtype), (other, _) in zip(first, second):
-        if any(a != b and (a, b) != (10007, 10009) for a, b in zip(shape, other)):
-            return None
-        found.append(([a if a == b else batch for a, b in zip(shape, other)], dtype))
-    return list(found)
+    found = [(free.recovered([one, other]), dtype) for (one, dtype), (other, _) in zip(first, second)]
+    if any(None in shape for shape, _ in found):
+        return None
+    return [([batch if size == "batch" else size for size in shape], dtype) for shape, dtype in found]

@@ -20,6 +20,7 @@ from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Op, Value, Writer
 from opreg.onnx.files import Model, write_model
 from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
+from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.inference import Inference, Inferred
 from opreg.planner.operations import Operations
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
@@ -34,8 +35,6 @@ from opreg.runtime.runner import tensor_spec
 from opreg.runtime.space import Workspace
 
 OLDEST_OPSET = 14
-# Trial values of a free size: small for a batch, large enough for any window elsewhere, and with many divisors.
-_BATCH_TRIALS, _OTHER_TRIALS = (12, 24), (480, 960)
 _WITH_BY_PRODUCTS = ("Concat", "Dropout", "LRN", "Reshape", "SpatialBN")
 
 
@@ -165,19 +164,18 @@ def _declare(name: str, given: Any, dtype: str) -> Declared:
 
 def _infer(
     ops: Operations, fed: dict[str, Declared], weights: Mapping[str, Array]
-) -> tuple[list[list[Inferred]], dict[str, tuple[int, ...]]]:
+) -> tuple[list[list[Inferred]], FreeSizes]:
     """Each operator's operands in each trial, and the free sizes' trial values. Completes `fed`."""
-    free: dict[str, tuple[int, ...]] = {}
+    free, trials = FreeSizes(), list[list[Inferred]]()
     for name, (dtype, shape) in fed.items():
         dims = tuple((f"axis{a}" if a else "batch") if size is None else size for a, size in enumerate(shape or ()))
         fed[name] = Declared(dtype, dims)
-        for axis, size in enumerate(dims):
-            if isinstance(size, str):
-                first, second = _OTHER_TRIALS if axis else _BATCH_TRIALS
-                free.setdefault(size, (first, second + first * len(free)))
-    trials = []
-    for trial in range(2 if free else 1):
-        sizes = {n: [free[d][trial] if isinstance(d, str) else d or 0 for d in x.shape or ()] for n, x in fed.items()}
+    while not trials or (free and len(trials) < 2):
+        trial = len(trials)
+        sizes = {
+            name: [free.tried(n, axis, trial) if isinstance(n, str) else n or 0 for axis, n in enumerate(x.shape or ())]
+            for name, x in fed.items()
+        }
         types = {name: each.dtype for name, each in fed.items() if each.dtype}
         floats = [t for t in (*types.values(), *(w.dtype.name for w in weights.values())) if t in dtypes.FLOATS]
         if floats and floats[0] != "float32":  # An input that meets float64 weights is float64 too.
@@ -248,15 +246,13 @@ class _Graph:
             for names in (node.input, node.output):
                 names[:] = [new if name == old else name for name in names]
 
-    def model(self, name: str, free: Mapping[str, tuple[int, ...]]) -> Model:
-        symbols = {values: symbol for symbol, values in free.items()}
+    def model(self, name: str, free: FreeSizes) -> Model:
         inputs = {n: helper.make_tensor_value_info(n, ELEMENT_TYPE[x.dtype], x.shape) for n, x in self.fed.items()}
         outputs = []
         for blob in self.wanted:
             if blob in self.results:
                 y = self.results[blob]
-                dims = [symbols.get(sizes, size) for sizes, size in zip(zip(*y.trials), y.shape)]
-                outputs.append(helper.make_tensor_value_info(y.name, ELEMENT_TYPE[y.dtype], dims))
+                outputs.append(helper.make_tensor_value_info(y.name, ELEMENT_TYPE[y.dtype], free.recovered(y.trials)))
             elif blob in inputs:
                 outputs.append(inputs[blob])
             else:

@@ -13,7 +13,7 @@ from opreg.schema.builtin import builtin_names
 from opreg.schema.text import formula_lines
 from tests.support import ROOT, cli
 
-USER_OPS = ROOT / "tests" / "inspect" / "user_ops.yaml"
+USER_OPS = ROOT / "tests" / "catalogue" / "user_ops.yaml"
 
 
 def listed(*args):

@@ -12,7 +12,7 @@ from opreg import workspace
 from opreg.schema.builtin import builtin_names
 from tests.support import ROOT, cli, needs_program
 
-HERE = ROOT / "tests" / "inspect"
+HERE = ROOT / "tests" / "catalogue"
 FLAGS = (
     "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --virtual-time-budget=5000 --dump-dom"

@@ -61,9 +61,6 @@ def export_formula(g: Writer, op: Op) -> list[Value | str]:
         var(each.name): align(g, x, by_role.get(each.role, aligned_output)) for each, x in zip(form.inputs, op.inputs)
     }
     values, scalars, *_ = specialised_values(op.signature, form, views, {}, dtype)
-    if dtype not in dtypes.FLOATS:
-        low, high = dtypes.integer_range(dtype)
-        scalars = [max(low, min(high, value)) for value in scalars]
     emitter = _Emitter(g, op, dtype, views, scalars, space, aligned_output)
     results: list[Value | str] = []
     for each, value, output in zip(form.outputs, spell_out(values, emitter.compute), op.outputs):

@@ -7,7 +7,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, Node, const, node, rewrite, walk
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ROW_REDUCTIONS,
+    TRUE,
+    ZERO,
+    Node,
+    const,
+    node,
+    rewrite,
+    substitute,
+    walk,
+)
 from opreg.formula.simplify import simplify
 
 _PYTHON = {
@@ -40,7 +52,11 @@ def settle_conditions(
 
     def as_kernel_sees(found: Node) -> Node | None:
         is_rounded = found.op in ("lt", "le", "eq", "ne") and compute == "float32"
-        return node(found.op, *(node("stored", arg, value=compute) for arg in found.args)) if is_rounded else None
+        return (
+            node(found.op, *(arg if arg is ZERO else node("stored", arg, value=compute) for arg in found.args))
+            if is_rounded
+            else None
+        )
 
     done: dict[Node, Node] = {}
     for old in walk(roots, lambda found: found in uniform and found.op in CONDITIONS):
@@ -72,6 +88,7 @@ def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[l
 
 def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mapping[Node, float]) -> Callable[..., Any]:
     """`evaluate` for single numbers, many times quicker. No text of the formula enters the code, only numbering."""
+    roots = simplify(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
     nodes = walk([*leaves, *roots])
     names = {found: f"v{number}" for number, found in enumerate(nodes)}
     scope: dict[str, Any] = {"single": ctypes.c_float, "nodes": nodes, "slowly": _slowly}
@@ -80,7 +97,7 @@ def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mappin
         args = [names[arg] for arg in found.args]
         slowly = f"slowly(nodes[{number}], {', '.join(args)})"
         if not args:
-            scope[names[found]] = fixed.get(found, found.value)
+            scope[names[found]] = found.value
         elif found.op == "stored" and found.value == "float32":
             lines.append(f"v{number} = single({args[0]}).value")
         else:

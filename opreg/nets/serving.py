@@ -78,11 +78,11 @@ class Predictor:
         """Copies of the net's external outputs; if it declares none, of the results that nothing reads."""
         with self._space.lock:
             fed = self._named(inputs)
-            # A stand-in that was once replaced must be given every time, or a run would see the last one's data.
-            self._required.update(name for name in self._inputs if name in fed)
             self._keep_defaults(fed)
             for name, value in fed.items():
                 self._space.feed(name, value, self._devices.get(name, CPU))
+            # What a run has replaced was a stand-in, so later runs must not compute with its zeros.
+            self._required.update(name for name in self._inputs if name in fed)
             (self._runner.shortcut or self._runner.run)()
             return [self._space.fetch(name) for name in self._outputs]
 

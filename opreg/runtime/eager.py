@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -27,7 +27,6 @@ from opreg.schema.arguments import numeric_leaves
 
 _ALIGNED_FROM_BYTES = 1 << 15  # Aligning an array takes longer than a kernel on a smaller one.
 _MAX_VARIANTS = 16
-_FLOATS = (float, np.floating)
 
 
 class _Prepared(NamedTuple):
@@ -56,11 +55,11 @@ def run_operator(
             arrays.append(array)
             parts += array.shape, array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
-            if isinstance(value, _FLOATS):
+            if type(value) is float or _is_float(op_type, name, value):
                 floats.append(float(value))
                 parts.append(name)
-            else:  # The text tells apart what == does not, such as (2,) and (2.0,). An array's text is rounded.
-                parts += (name, repr(value)) if type(value) is not np.ndarray else (name, value.dtype, value.tobytes())
+            else:
+                parts += name, _exactly(value)
         key = tuple(parts)
         variants = _plans.get(key) or []
         for found in variants:
@@ -86,6 +85,21 @@ def run_operator(
         raise prefixed(op_type, error) from None
 
 
+def _is_float(op_type: str, name: str, value: Any) -> bool:
+    number = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
+    if type(number) is not int or abs(number) > 2**53:
+        return type(number) is float
+    arg = registry.schema(op_type).arguments.get(name)
+    return arg is not None and arg.type == "float"
+
+
+def _exactly(value: Any) -> Hashable:
+    """As a key that tells apart what == does not, such as (2,) and (2.0,)."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    return tuple(map(_exactly, value)) if isinstance(value, list | tuple) else repr(value)
+
+
 def _dense(value: Any) -> Array:
     array = as_array(value)
     return array if is_dense(array) else copy_to(array, device_of(array))
@@ -105,7 +119,7 @@ def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
     allocators = [_allocator(spec) for spec in plan.storage.slots[len(arrays) :]]
-    floats = {name: float(value) for name, value in args.items() if isinstance(value, _FLOATS)}
+    floats = {name: float(value) for name, value in args.items() if _is_float(signature.schema.name, name, value)}
     scalars = _scalars_function(signature, fragment, floats)
     return _Prepared(scalars, plan.binders, allocators, list(plan.storage.outputs.values()))
 

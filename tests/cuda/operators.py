@@ -15,7 +15,7 @@ from opreg.errors import GradientError
 from opreg.inspection.samples import in_order
 from opreg.ir.kernel import Access, dense_strides
 from opreg.proto import caffe2_pb2
-from opreg.registry import registry
+from opreg.registry import Direct, registry
 from opreg.schema.model import ports_for
 from tests.cuda import fake_cupy
 from tests.cuda.cases import on_device
@@ -65,7 +65,7 @@ def _generated(schema, dtype):
 
 
 def has_kernels(schema):
-    return not isinstance(registry.implementation(schema.name, 0, ""), registry.Direct)
+    return not isinstance(registry.implementation(schema.name, 0, ""), Direct)
 
 
 @cache

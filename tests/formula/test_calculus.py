@@ -10,7 +10,8 @@ from opreg.formula.derivative import derivative, pull_back
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FUNCTIONS, substitute, var, walk
 from opreg.formula.parser import parse
-from opreg.formula.simplify import count_flops, hoist_scalars, propagate_nan, settle_conditions, simplify
+from opreg.formula.simplify import count_flops, propagate_nan, simplify
+from opreg.formula.uniform import hoist_scalars, settle_conditions
 
 X, A = var("X"), var("a")
 MPMATH = {name: getattr(mpmath, name) for name in FUNCTIONS if name != "ndtr"}

@@ -16,7 +16,7 @@ X = np.linspace(-3, 3, 64)
 def test_a_new_slope_plans_nothing(monkeypatch):
     functional.leaky_relu(X, 0.5)
     monkeypatch.setattr(eager, "_plan", None)
-    for slope in (0.1, -3.0, 1e300, np.float32(0.25)):
+    for slope in (0.1, -3.0, 1e300, np.float32(0.25), 3, np.array(0.7)):
         np.testing.assert_array_equal(functional.leaky_relu(X, slope), np.where(X < 0, slope * X, X))
 
 

@@ -10,7 +10,7 @@ import opreg
 from opreg import SchemaError, core, functional
 from opreg.registry import registry
 from opreg.schema import builtin, document
-from opreg.schema.loader import read_schema
+from opreg.schema.loader import Lookup, read_schema
 from tests.support import ROOT
 
 CLEAN = """\
@@ -172,7 +172,7 @@ def test_a_damaged_file_loads_or_gives_a_schema_error(rng):
         damaged = text[: spot.start()] + pieces[rng.integers(len(pieces))] + text[spot.end() :]
         try:
             for name, entry in document.read_document(damaged, "ops.yaml").fields().items():
-                read_schema(name, entry, builtin.builtin_schema)
+                read_schema(name, entry, Lookup(builtin.builtin_schema, builtin.builtin_names))
             outcomes.add("loaded")
         except SchemaError as error:
             assert re.match(r"ops\.yaml:\d+: ", str(error))

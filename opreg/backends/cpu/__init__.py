@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -49,7 +48,7 @@ class _Tape:
 
     def __init__(self, launches: Sequence[Placed], threaded_work: int) -> None:
         self._words: list[int] = []
-        self._codes: list[Code] = []
+        self._codes: list[Code | None] = []
         self._patches: list[tuple[int, int, int]] = []  # word, buffer, byte offset
         self._streams: list[tuple[int, Callable[[bool], Code], list[int]]] = []
         self._partials: list[tuple[int, str, tuple[int, int]]] = []  # count, type, and the words that point there
@@ -59,14 +58,17 @@ class _Tape:
             self._add(launch, buffers, threaded_work)
         if sum(launch.size for launch, _ in launches) < _BRIEF_ELEMENTS:
             self._run = runner().run_holding_gil
-        self._template = struct.pack(f"={len(self._words) + 1}q", *self._words, 0)
-        self._copy = (ctypes.c_int64 * (len(self._words) + 1)).from_buffer_copy
-        self._pack_scalars = struct.Struct(f"={len(launches[0][0].scalars)}d").pack_into
+        self._words.append(0)
+        self._pack = struct.Struct(f"={len(self._words)}q").pack
+        count = len(launches[0][0].scalars)
+        self._scalars = slice(self._scalars_at, self._scalars_at + count)
+        self._pack_floats = struct.Struct(f"={self._scalars_at}q{count}d{len(self._words) - self._scalars.stop}q").pack
 
-    def _entry(self, code: Code, chunks: int, threaded: bool, params: Sequence[int]) -> int:
-        """Gives the position of `params`."""
+    def _entry(self, code: Code | None, chunks: int, threaded: bool, params: Sequence[int]) -> int:
+        """Gives the position of `params`. An entry with no chunks needs no code."""
         self._codes.append(code)
-        self._words += [code.address("kernel"), chunks, runner().pool_address if threaded else 0, len(params), *params]
+        kernel = code.address("kernel") if code else -1
+        self._words += [kernel, chunks, runner().pool_address if threaded else 0, len(params), *params]
         self._run = runner().run_threaded if threaded else self._run
         return len(self._words) - len(params)
 
@@ -79,8 +81,8 @@ class _Tape:
         if streaming:
             self._streams.append((len(self._words), compiled, stored))
         threaded = plan.chunks > 1 and launch.size * (kernel.weight + len(buffers)) >= threaded_work
-        first = self._entry(compiled(streaming), plan.chunks, threaded, plan.words)
-        self._scalars_at = self._scalars_at or 8 * (len(self._words) - kernel.scalars)
+        first = self._entry(compiled(streaming) if plan.chunks else None, plan.chunks, threaded, plan.words)
+        self._scalars_at = self._scalars_at or len(self._words) - kernel.scalars
         for index, (buffer, word) in enumerate(zip(buffers, plan.address_words)):
             if index >= reads and kernel.writes[index - reads].reduce:
                 self._add_finish(launch, plan, index, buffer, first + word)
@@ -96,13 +98,12 @@ class _Tape:
         self._patches.append((first + 1, buffer, launch.accesses[index].offset * dtypes.ITEMSIZE[write.dtype]))
 
     def bind(self, arrays: Sequence[Array], scalars: Sequence[float] = ()) -> Call:
-        words = self._copy(self._template)
+        words: list[Any] = self._words.copy()
         for word, buffer, offset in self._patches:
             words[word] = address(arrays[buffer]) + offset
         if scalars:
-            self._pack_scalars(words, self._scalars_at, *scalars)
-        owned: list[Any] = [self._codes]  # The words keep alive all that they point to, except the arrays.
-        words.owned = owned  # type: ignore[attr-defined]
+            words[self._scalars] = scalars
+        owned: list[Any] = [self._codes]
         for word, compiled, stored in self._streams:
             if any(address(arrays[buffer]) % ALIGNMENT for buffer in stored):
                 owned.append(compiled(False))
@@ -110,4 +111,6 @@ class _Tape:
         for count, dtype, (filled, read) in self._partials:
             owned.append(CpuBackend().empty((count,), dtype))
             words[filled] = words[read] = address(owned[-1])
-        return partial(self._run, words)
+        call = partial(self._run, (self._pack_floats if scalars else self._pack)(*words))
+        call.owned = owned  # type: ignore[attr-defined]  # all that the words point to, except the arrays
+        return call

@@ -40,7 +40,7 @@ class Runner:
         locks = {"acquire_lock": api.PyThread_acquire_lock, "release_lock": api.PyThread_release_lock}
         imports = {name: ctypes.cast(function, ctypes.c_void_p).value or 0 for name, function in locks.items()}
         self._code = Code(source, target, ("run", "work"), imports)
-        # Without argument types, ctypes passes an array as a pointer, which is its quickest call.
+        # Without argument types, ctypes passes bytes as a pointer, which is its quickest call.
         self.run = ctypes.CFUNCTYPE(None)(self._code.address("run"))
         self.run_holding_gil = ctypes.PYFUNCTYPE(None)(self._code.address("run"))
         self._work = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)(

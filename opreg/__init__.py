@@ -36,6 +36,7 @@ _MODULES = (
     "distributed",
     "functional",
     "gradient_checker",
+    "jax",
     "model_helper",
     "net_drawer",
     "onnx",
@@ -46,6 +47,7 @@ _MODULES = (
     "workspace",
 )
 _FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
+_FUNCTIONS |= {"activation": "study", "check": "conformance", "ufunc": "ufuncs"}
 _FUNCTIONS |= dict.fromkeys(("gradient_maker", "implementation", "operator", "shape_rule"), "custom.decorators")
 
 display.set_renderer(lambda subject: importlib.import_module("opreg.catalogue.notebook").to_html(subject))

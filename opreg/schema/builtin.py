@@ -15,10 +15,13 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 def _entries() -> dict[str, tuple[str, str, int]]:
     packaged = _PACKAGE / "schemas.yaml"
     path = packaged if packaged.exists() else _PACKAGE.parent / "schemas.yaml"  # An editable install has no copy.
-    entries, line = {}, 1
-    for text in re.split(r"^(?=[A-Za-z]\w*:)", path.read_text("utf-8"), flags=re.MULTILINE):
+    entries: dict[str, tuple[str, str, int]] = {}
+    line = 1
+    whole = "\n".join(each.read_text("utf-8") for each in [path, *sorted(path.parent.glob("schemas.*.yaml"))])
+    for text in re.split(r"^(?=[A-Za-z]\w*:)", whole, flags=re.MULTILINE):
         if text[:1].isalpha():
-            entries[text.partition(":")[0]] = text, str(path), line
+            name, _, keys = text.partition(":")
+            entries[name] = text if "\n  doc:" in text else entries[name][0] + keys, str(path), line
         line += text.count("\n")
     return entries
 

@@ -8,21 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from opreg.backends import CPU
+from opreg.backends.foreign import ONNX, lower
 from opreg.base import dtypes
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.ir.tensor import Spec
-from opreg.onnx.exporter.primitives import spell_out
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
 from opreg.ops.formulas import formula_layout, specialised_values
 from opreg.schema.layouts import Shape, normalize_axis
 
-_RENAMED = {  # ONNX has the other nodes under their own names, with a capital.
-    "lt": "Less",
-    "le": "LessOrEqual",
-    "eq": "Equal",
-    "select": "Where",
-}
 _REDUCTIONS = {"row_sum": "ReduceSum", "row_max": "ReduceMax", "row_min": "ReduceMin"}
 
 
@@ -63,7 +57,7 @@ def export_formula(g: Writer, op: Op) -> list[Value | str]:
     values, scalars, *_ = specialised_values(op.signature, form, views, {}, dtype)
     emitter = _Emitter(g, op, dtype, views, scalars, space, aligned_output)
     results: list[Value | str] = []
-    for each, value, output in zip(form.outputs, spell_out(values, emitter.compute), op.outputs):
+    for each, value, output in zip(form.outputs, lower(values, ONNX, emitter.compute), op.outputs):
         if output is None:
             results.append("")
         else:
@@ -132,10 +126,7 @@ class _Emitter:
             trials = tuple(shape[:first] + (1,) * (rank - first) for shape in self.space.trials)
             reduce = g.reduce if op == "row_sum" else g.extreme
             return Value(reduce(_REDUCTIONS[op], self._spread(args[0]), range(first, rank)), self.compute, trials)
-        if op == "fma":  # A double holds the product of two floats exactly.
-            a, b, c = (g.cast(arg, "float64") for arg in args)
-            return g.cast(Value(g.add("Add", g.add("Mul", a, b), c), "float64", _broadcast(args)), self.compute)
-        return Value(g.add(_RENAMED.get(op, op.capitalize()), *args), self.compute, _broadcast(args))
+        return Value(g.add(ONNX.names[op], *args), self.compute, _broadcast(args))
 
     def _count(self) -> Value:
         """How many elements each sum has; 1 where it has none."""

@@ -33,9 +33,9 @@ FAMILIES = ("activation", "math", "shape", "fill", "layer", "loss", "optimizer",
 
 _KEYS = (
     *("doc", "family", "inputs", "outputs", "args", "dtypes", "inplace", "shape", "flops", "formula", "fold"),
-    *("gradient", "instance_of", "gradient_of", "args_of", "ignores", "random", "onnx", "example"),
+    *("gradient", "instance_of", "gradient_of", "args_of", "ignores", "random", "onnx", "aliases", "example"),
 )
-_GRADIENT_ARGS = re.compile(r"forward_inputs|no_(in|out)put_grads_\d+")  # which generated gradient operators add
+_GRADIENT_ARGS = re.compile(r"forward_inputs|exact_gradient|no_(in|out)put_grads_\d+")  # which generated gradient operators add
 ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or come last.", choices=("NCHW", "NHWC"))
 # Only built-in formulas may name these: the largest finite number, and how many elements a reduction joins.
 INTERNAL_NAMES = ("largest", "count")
@@ -67,7 +67,7 @@ def read_schema(name: str, entry: Item, lookup: Lookup, *, builtin: bool = False
         )
     fields = entry.fields(_KEYS)
     if "instance_of" in fields:
-        fields = entry.fields(("doc", "args", "instance_of", "onnx", "example"))
+        fields = entry.fields(("doc", "args", "instance_of", "onnx", "aliases", "example"))
     for key in ("doc",) if "instance_of" in fields else ("doc", "inputs", "outputs"):
         if key not in fields:
             entry.fail(f"{name} lacks the key {key!r}", entry.key_line)
@@ -84,8 +84,15 @@ def read_schema(name: str, entry: Item, lookup: Lookup, *, builtin: bool = False
         file=entry.file,
         line=entry.key_line or entry.line,
         onnx=fields["onnx"].text() if "onnx" in fields else "",
+        aliases=_aliases(fields["aliases"]) if "aliases" in fields else {},
         example=read_example(fields["example"], schema, verify=not builtin) if "example" in fields else None,
     )
+
+
+def _aliases(item: Item) -> dict[str, str]:
+    if isinstance(item.value, dict):
+        return {name: note.text().strip() for name, note in item.value.items()}
+    return {name.text(): "" for name in item.items()}
 
 
 def _instance(item: Item, arguments: dict[str, Arg], lookup: Lookup) -> OpSchema:

@@ -95,6 +95,7 @@ class OpSchema:
     random: bool = False
     ignores: frozenset[str] = frozenset()
     onnx: str = ""
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other frameworks' names, and how their meaning differs
     example: Example | None = None
     gradient_of: str = ""  # the operator whose arguments it shares
 

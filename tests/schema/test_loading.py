@@ -208,3 +208,14 @@ def test_the_built_in_file_is_valid_as_a_whole():
     entries = document.read_document((ROOT / "schemas.yaml").read_text("utf-8"), "schemas.yaml").fields()
     assert sorted(entries) == sorted(builtin.builtin_names())
     assert [registry.schema(name).line for name in entries] == [entry.key_line for entry in entries.values()]
+
+
+def test_aliases_are_a_list_or_have_notes(load):
+    plain, noted, bare = load("""
+        Plain: {doc: A., inputs: {X: x}, outputs: {Y: y}, formula: 2 * X, aliases: [double, twice]}
+        Noted: {doc: B., instance_of: {Plain: {}}, aliases: {doubled: Rounds first., again: }}
+        Bare: {doc: C., instance_of: {Plain: {}}}
+    """)
+    assert plain.aliases == {"double": "", "twice": ""}
+    assert noted.aliases == {"doubled": "Rounds first.", "again": ""}
+    assert bare.aliases == {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opreg.errors import OpregError
@@ -68,7 +68,7 @@ def _parameter(port: Port, shape: Shape, space: Shape, args: Args) -> Shape:
         return (1,) * len(space)
     if port.scalar:
         raise OpregError(f"input {port.name} must have one element, found shape {shape}")
-    start = max(len(space) - len(shape), 1) if args["order"] == "NHWC" else 1
+    start = max(len(space) - len(shape), min(len(space) - 1, 1)) if args["order"] == "NHWC" else 1
     if space[start : start + len(shape)] != shape:
         raise OpregError(
             f"input {port.name} must have one element, or the shape of the channel axes of {space} in "
@@ -128,6 +128,12 @@ def _rows(inputs: Inputs, args: Args) -> Layout:
     return Layout(space, [space] * len(inputs), shape, space)
 
 
+def _last_axis(inputs: Inputs, args: Args) -> Layout:
+    """Broadcasts as NumPy does. A lone number is a row of one."""
+    rows = _broadcast([(port, shape or (1,)) for port, shape in inputs], {"order": args.get("order")})
+    return rows if any(shape for port, shape in inputs if _is_full(port)) else replace(rows, output=())
+
+
 def _reduced(inputs: Inputs, axes: Sequence[int], keepdims: bool) -> Layout:
     space = _common_shape(inputs)
     aligned = tuple(1 if axis in axes else size for axis, size in enumerate(space))
@@ -149,13 +155,19 @@ def _reduce_items(inputs: Inputs, args: Args) -> Layout:
     return _reduced(inputs, range(1, len(inputs[0][1])), False)
 
 
+def _reduce_last(inputs: Inputs, args: Args) -> Layout:
+    return _reduced(inputs, range(len(inputs[0][1]))[-1:], False)
+
+
 RULES: dict[str, Callable[[Inputs, Args], Layout]] = {
     "same": _same,
     "broadcast": _broadcast,
     "rows": _rows,
+    "last_axis": _last_axis,
     "reduce_axes": _reduce_axes,
     "reduce_all": _reduce_all,
     "reduce_items": _reduce_items,
+    "reduce_last": _reduce_last,
 }
 # Under these, an output has the shape of the full-size inputs, so a gradient operator need not read one.
 SHAPE_PRESERVING = ("same", "rows")

@@ -31,6 +31,8 @@ class Plan(NamedTuple):
     sigmoid: int
     log: int
     precise_log: int
+    unit_log: int
+    atan: int
     sin: int
     cos: int
     erf: int
@@ -43,11 +45,11 @@ class Plan(NamedTuple):
 
 PLANS = {
     "float32": Plan(
-        24, exp=5, tanh=2, sigmoid=2, log=3, precise_log=3, sin=3, cos=3, erf=9, ndtr=5,
+        24, exp=5, tanh=2, sigmoid=2, log=3, precise_log=3, unit_log=4, atan=8, sin=3, cos=3, erf=9, ndtr=5,
         erf_limit=4.0, ndtr_limit=14.5, exponent_bits=8, quadrant_bits=12,
     ),
     "float64": Plan(
-        53, exp=10, tanh=6, sigmoid=3, log=7, precise_log=7, sin=6, cos=6, erf=23, ndtr=10,
+        53, exp=10, tanh=6, sigmoid=3, log=7, precise_log=7, unit_log=10, atan=19, sin=6, cos=6, erf=23, ndtr=10,
         erf_limit=6.0, ndtr_limit=38.75, exponent_bits=11, quadrant_bits=24,
     ),
 }  # fmt: skip
@@ -143,6 +145,8 @@ def approximations(plan: Plan) -> dict[str, Fit]:
     return {
         "exp": remez(lambda r: (mp.expm1(r) - r) / r**2, lambda r: abs(r**2 / mp.expm1(r)), octave, plan.exp),
         "tanh": remez(lambda z: (tanh_ratio(z) - 1) / z, lambda z: z, half_octave, plan.tanh),
+        "unit_log": remez(log_rest, lambda z: z / 2, chebyshev_grid(0, mp.one / 9), plan.unit_log),
+        "atan": remez(lambda z: (mp.atan(z**0.5) / z**0.5 - 1) / z, lambda z: z, chebyshev_grid(0, 1), plan.atan),
         "sigmoid": remez(
             lambda z: tanh_ratio(z / 4) / 2,
             lambda z: 2 * mp.sqrt(z),
@@ -206,6 +210,8 @@ class Coefficients(NamedTuple):
     sin: tuple[float, ...]  # sin(r) = r + r^3 P(r^2) for |r| <= pi / 4
     cos: tuple[float, ...]  # cos(r) = 1 - r^2 / 2 + r^4 P(r^2) for |r| <= pi / 4
     erf: tuple[float, ...]  # erfc(a) = exp(-a - a P(a)) for 0 <= a <= erf_limit
+    unit_log: tuple[float, ...]  # as log, for 0 <= s <= 1 / 3
+    atan: tuple[float, ...]  # atan(r) = r + r^3 P(r^2) for |r| <= 1
     sigmoid_odd: tuple[float, ...]  # exp(r) = (Q(r^2) + r P(r^2)) / (Q(r^2) - r P(r^2)) for |r| <= ln(2) / 2
     sigmoid_even: tuple[float, ...]
     ndtr_numerator: tuple[float, ...]  # ndtr(-a) = exp(-a^2 / 2) P(a) / Q(a) for 0 <= a <= ndtr_limit

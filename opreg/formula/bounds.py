@@ -36,7 +36,7 @@ def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
             return Bounds(min(a.low, b.low), min(a.high, b.high))
         case "max", [a, b]:
             return Bounds(max(a.low, b.low), max(a.high, b.high))
-        case "select", [_, a, b]:
+        case "select" | "rarely", [_, a, b]:
             return Bounds(min(a.low, b.low), max(a.high, b.high))
         case "exp", [a]:
             return Bounds(0, 1) if a.high <= 0 else _POSITIVE

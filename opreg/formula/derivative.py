@@ -68,20 +68,29 @@ _SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "abs": lambda x, y: select(x > 0, 1, select(x < 0, -1, 0)),
     "exp": lambda x, y: y,
     "expm1": lambda x, y: node("exp", x),
-    "tanh": lambda x, y: (1 - y) * (1 + y),
+    "tanh": lambda x, y: node("sech2", x),
+    "sech2": lambda x, y: -2 * node("tanh", x) * y,
+    "softplus": lambda x, y: node("sigmoid", x),
+    "sinh": lambda x, y: node("cosh", x),
+    "cosh": lambda x, y: node("sinh", x),
+    "tan": lambda x, y: 1 + y * y,
+    "erfc": lambda x, y: _bell(x, 1, -2 / math.sqrt(math.pi)),
     "sigmoid": lambda x, y: y * node("sigmoid", _negated(x)),
     "erf": lambda x, y: _bell(x, 1, 2 / math.sqrt(math.pi)),
     "ndtr": lambda x, y: _bell(x, 0.5, 1 / math.sqrt(2 * math.pi)),
     "sin": lambda x, y: node("cos", x),
     "cos": lambda x, y: -node("sin", x),
-    "floor": lambda x, y: ZERO,
+    **dict.fromkeys(("floor", "ceil", "round", "stop_gradient"), lambda x, y: ZERO),
     "stored": lambda x, y: ONE,
 }
 # Those whose slope is a reciprocal: dividing saves a rounding and an overflow.
 _DIVISORS: dict[str, Callable[[Node, Node], Node]] = {
     "log": lambda x, y: x,
     "log1p": lambda x, y: 1 + x,
+    "log2": lambda x, y: math.log(2) * x,
     "sqrt": lambda x, y: 2 * y,
+    "atan": lambda x, y: 1 + x * x,
+    "asinh": lambda x, y: node("hypot", x, 1),
 }
 
 
@@ -128,6 +137,11 @@ def _rule(y: Node, d: list[Node]) -> Node:
             return _plus(product, d[2]) if y.op == "fma" else product
         case "div":
             return _over(_plus(d[0], _negated(_times(y, d[1]))), x[1])
+        case "hypot":
+            # It is flat at the origin, as abs is.
+            return _choose(node("eq", y, 0), ZERO, _plus(_times(d[0], x[0] / y), _times(d[1], x[1] / y)))
+        case "as_written":
+            return node(y.op, d[0])
         case "pow":
             return _power_rule(y, d[0], d[1])
         case "select":

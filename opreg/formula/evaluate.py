@@ -38,6 +38,16 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "ndtr": lambda x: _erfc(-x * math.sqrt(0.5)) / 2,
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "asinh": np.arcsinh,
+    "sech2": lambda x: np.cosh(x) ** -2.0,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "erfc": _erfc,
+    "log2": np.log2,
+    "hypot": np.hypot,
     "pow": np.power,
     "fma": lambda a, b, c: a * b + c,
     "row_sum": lambda x: np.sum(x, axis=-1, keepdims=True),
@@ -53,7 +63,12 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "max": np.maximum,
     "sqrt": np.sqrt,
     "floor": np.floor,
+    "ceil": np.ceil,
+    "round": np.rint,
     "select": np.where,
+    "rarely": np.where,
+    "stop_gradient": np.asarray,
+    "as_written": np.asarray,
     "lt": np.less,
     "le": np.less_equal,
     "eq": np.equal,
@@ -65,6 +80,11 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "row_max": lambda x: np.max(x, axis=-1, keepdims=True),
     "row_min": lambda x: np.min(x, axis=-1, keepdims=True),
 }
+
+
+def apply(op: str, args: Sequence[Any]) -> Any:
+    """One operation on float64 arrays."""
+    return (_EXACT.get(op) or _WIDE[op])(*args)
 
 
 def convert(values: Any, dtype: str) -> Any:

@@ -1,7 +1,8 @@
 """One immutable, interned node type. Equal expressions are the same object, so sharing comes for free.
 
 Leaves: `const` (a float), `truth` (a bool), `var` (a name), and in kernels `load` and `scalar` (an index).
-Numbers: add sub mul div neg pow abs min max fma select, the FUNCTIONS, and `stored`, which rounds to a storage type.
+Numbers: add sub mul div neg pow abs min max hypot fma select, the FUNCTIONS, and `stored`, which rounds to a type.
+Marks, which pass their operand on: stop_gradient as_written. `rarely` is a select whose condition seldom holds.
 Conditions: lt le eq ne and or not signbit.
 Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.
 """
@@ -16,7 +17,10 @@ from weakref import WeakValueDictionary
 
 from opreg.base.forking import new_lock
 
-FUNCTIONS = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "ndtr", "sin", "cos", "sqrt", "floor")
+FUNCTIONS = (
+    *("exp", "expm1", "log", "log1p", "log2", "tanh", "sigmoid", "softplus", "erf", "erfc", "ndtr", "sqrt"),
+    *("sin", "cos", "tan", "atan", "sinh", "cosh", "asinh", "sech2", "floor", "ceil", "round"),
+)
 CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
 
@@ -120,6 +124,10 @@ def select(condition: Node, then: Term, otherwise: Term) -> Node:
     return node("select", condition, then, otherwise)
 
 
+def rarely(condition: Node, careful: Term, quick: Term) -> Node:
+    return node("rarely", condition, careful, quick)
+
+
 ZERO, ONE = const(0), const(1)
 TRUE, FALSE = node("truth", value=True), node("truth", value=False)
 
@@ -154,6 +162,21 @@ def rewrite(roots: Sequence[Node], rule: Callable[[Node], Node | None]) -> list[
 def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]:
     """Replace leaves, all at once."""
     return rewrite(roots, leaves.get)
+
+
+def split_rare(roots: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """The roots as they usually are, and conditions of which one holds wherever they are not."""
+    usual: dict[Node, Node] = {}
+    for old in walk(roots):
+        args = [usual[arg] for arg in old.args]
+        usual[old] = args[2] if old.op == "rarely" else node(old.op, *args, value=old.value)
+    # A careful arm may have rare cases of its own, which do not count.
+    reached, conditions = set(roots), []
+    for old in reversed(usual):
+        if old in reached:
+            reached.update(old.args[::2] if old.op == "rarely" else old.args)
+            conditions += [usual[old.args[0]]] if old.op == "rarely" else []
+    return [usual[root] for root in roots], list(dict.fromkeys(conditions))
 
 
 def variables(roots: Iterable[Node]) -> set[str]:

@@ -5,7 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, Node, const, node, rewrite, select, walk
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ONE,
+    ROW_REDUCTIONS,
+    TRUE,
+    Node,
+    const,
+    node,
+    rewrite,
+    select,
+    split_rare,
+    walk,
+)
 
 _MAX_MULTIPLIED_POWER = 8
 
@@ -20,7 +33,7 @@ def _simpler(current: Node) -> Node | None:
     if args and op != "stored" and op not in ROW_REDUCTIONS and all(arg.op in ("const", "truth") for arg in args):
         (value,) = evaluate([current], {})
         return (TRUE if value else FALSE) if op in CONDITIONS else const(value)
-    if op == "select":
+    if op in ("select", "rarely"):
         return args[1] if args[0] is TRUE or args[1] is args[2] else args[2] if args[0] is FALSE else None
     if op in ("and", "or"):
         neutral, decisive = (TRUE, FALSE) if op == "and" else (FALSE, TRUE)
@@ -66,7 +79,7 @@ def propagate_nan(root: Node, source: Node) -> Node:
             known = [verdict.get(arg) for arg in args]
             if (op == "or") in known or None not in known:
                 verdict[current] = any(known) if op == "or" else all(known)
-        elif op == "select":
+        elif op in ("select", "rarely"):
             arms = args[1:] if args[0] not in verdict else [args[1] if verdict[args[0]] else args[2]]
             if is_nan.issuperset(arms):
                 is_nan.add(current)
@@ -78,4 +91,4 @@ def propagate_nan(root: Node, source: Node) -> Node:
 def count_flops(roots: Sequence[Node]) -> int:
     """Arithmetic operations and function calls for one element; choices and conditions are free."""
     free = ("select", "stored", *CONDITIONS)
-    return sum(1 for found in walk(roots) if found.args and found.op not in free)
+    return sum(1 for found in walk(split_rare(roots)[0]) if found.args and found.op not in free)

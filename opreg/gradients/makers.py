@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from opreg.errors import GradientError
 from opreg.formula.nodes import ZERO
@@ -24,11 +24,11 @@ class Gradient:
 
 
 def make_gradient(
-    op: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: BlobNamer
+    op: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: BlobNamer, exact: bool = False
 ) -> Gradient:
     if signature.schema.stops_gradient:
         return Gradient([], {}, {})
-    maker = registry.maker(op.type) or (_from_formula if signature.form else None)
+    maker = registry.maker(op.type) or (partial(_from_formula, exact=exact) if signature.form else None)
     if maker is None:
         raise GradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
     forward = ForwardOp(op, signature, output_grads, names)
@@ -68,9 +68,9 @@ class _Recipe:
     why: str = ""
 
 
-def _from_formula(op: ForwardOp) -> list[OperatorDef]:
+def _from_formula(op: ForwardOp, exact: bool) -> list[OperatorDef]:
     absent = tuple([index for index in range(op.output_count) if not op.has_output_grad(index)])
-    recipe = _recipe(op.signature, absent)
+    recipe = _recipe(op.signature, absent, exact)
     if not recipe.gives:
         return []
     inputs = [op.input(i, recipe.why) if how == "input" else getattr(op, how)(i) for how, i in recipe.reads]
@@ -79,7 +79,7 @@ def _from_formula(op: ForwardOp) -> list[OperatorDef]:
 
 
 @lru_cache(maxsize=1024)
-def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
+def _recipe(signature: Signature, absent: tuple[int, ...], exact: bool) -> _Recipe:
     form = signature.form
     assert form is not None and form.root.formula is not None
     order, count = form.order + 1, len(form.inputs)
@@ -87,10 +87,16 @@ def _recipe(signature: Signature, absent: tuple[int, ...]) -> _Recipe:
     why = ""
     if order == 1:
         gradient = forms.first_gradient_form(form, signature.args, absent)
+        if holds(requires := form.root.formula.requires, signature.args):
+            why = ", for an exact gradient" if exact else ""
+        else:
+            why = f" (its output is enough only if {requires.text})"
+        if exact:
+            precise = forms.first_gradient_form(form, {**signature.args, forms.EXACT_ARG: True}, absent)
+            if (precise.inputs, precise.values) != (gradient.inputs, gradient.values):
+                gradient, args[forms.EXACT_ARG] = precise, 1
         positions = {role: position for position, role in enumerate(form.ports)}
         gives = tuple(positions[operand.role] for operand in gradient.outputs)
-        if not holds(requires := form.root.formula.requires, signature.args):
-            why = f" (its output is enough only if {requires.text})"
     else:
         # An input that the first gradient leaves out would get only a part of its gradient here.
         fixed = {role for role, port in form.ports.items() if not holds(port.differentiable, signature.args)}

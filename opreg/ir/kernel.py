@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opreg.base.lru import cached_property
-from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, printed, walk
+from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, printed, split_rare, walk
 from opreg.formula.simplify import count_flops
 from opreg.ir.work import Work
 
@@ -62,8 +62,9 @@ class Kernel:
 
     @cached_property
     def weight(self) -> int:
-        """Roughly the instructions for one vector."""
-        return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in self.nodes if found.args)
+        """Roughly the instructions for one vector, on its usual path."""
+        usual = walk(split_rare([write.value for write in self.writes])[0])
+        return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in usual if found.args)
 
     @property
     def accumulator(self) -> str:

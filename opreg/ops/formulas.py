@@ -12,6 +12,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.formula.composites import spelt_out
 from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, select, substitute, var, variables, walk
 from opreg.formula.simplify import propagate_nan
 from opreg.formula.uniform import hoist_scalars, settle_conditions
@@ -124,7 +125,7 @@ def specialised_values(
     divisor = 1.0
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
-    values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
+    values, assumptions = settle_conditions(_with_plain_powers(spelt_out(values), known), known, compute)
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
     if compute != "int64" and form.nan_sources:

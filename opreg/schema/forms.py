@@ -7,13 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import pull_back, pull_back_steps
-from opreg.formula.nodes import TRUE, ZERO, Node, node, select, substitute, var, variables, walk
+from opreg.formula.evaluate import evaluate
+from opreg.formula.nodes import CONDITIONS, FUNCTIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
@@ -69,6 +72,7 @@ def absent_inputs_arg(order: int) -> str:
 
 
 FORWARD_INPUTS_ARG = "forward_inputs"
+EXACT_ARG = "exact_gradient"
 
 
 @lru_cache(maxsize=512)
@@ -123,11 +127,34 @@ def first_gradient_form(form: Form, args: Mapping[str, Any], absent_outputs: tup
     # Gradients come port by port, as Caffe2's WeightedSumGradient has them.
     ports = [port for port in form.root.inputs if holds(port.differentiable, args)]
     wanted = tuple(role for port in ports for role, other in form.ports.items() if other is port)
-    return _first_gradient(form, wanted, holds(formula.requires, args), absent_outputs)
+    is_exact = bool(args.get(EXACT_ARG))
+    by_hand = holds(formula.requires, args) and not (is_exact and _loses_digits(form))
+    return _first_gradient(form, wanted, by_hand, absent_outputs, is_exact)
 
 
 @lru_cache(maxsize=512)
-def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_outputs: tuple[int, ...]) -> Form:
+def _loses_digits(form: Form) -> bool:
+    """Whether the written gradient is the formula's own, but takes sums or functions of a rounded output."""
+    formula, outputs = form.root.formula, {output.name for output in form.outputs}
+    assert formula is not None
+    numbers = walk(formula.gradients.values(), lambda found: found.op in CONDITIONS)
+    risky = [found for found in numbers if found.op in ("add", "sub", "fma", *FUNCTIONS)]
+    if not form.root.is_pointwise or outputs.isdisjoint(variables(risky)):
+        return False
+    # A gradient that differs on purpose, such as a surrogate for a step, stays.
+    written, derived = (_first_gradient(form, tuple(formula.gradients), hand, ()).values for hand in (True, False))
+    written = tuple(substitute(written, {var(each.name): value for each, value in zip(form.outputs, form.values)}))
+    draws = np.random.default_rng(0)
+    leaves: dict[Node, Any] = {var(name): draws.normal(0, 2, 64) for name in sorted(variables([*written, *derived]))}
+    leaves |= {var(name): np.abs(leaves[var(name)]) + 0.5 for name in form.root.arguments if var(name) in leaves}
+    leaves |= {var(arg.name): arg.default for arg in form.root.args if arg.type != "float" and var(arg.name) in leaves}
+    return all(map(partial(np.allclose, equal_nan=True), evaluate(written, leaves), evaluate(derived, leaves)))
+
+
+@lru_cache(maxsize=512)
+def _first_gradient(
+    form: Form, wanted: tuple[str, ...], by_hand: bool, absent_outputs: tuple[int, ...], is_exact: bool = False
+) -> Form:
     schema, formula = form.root, form.root.formula
     assert formula is not None
     seeds = [Operand(f"d{output.name}", output.role, True) for output in form.outputs]
@@ -153,7 +180,7 @@ def _first_gradient(form: Form, wanted: tuple[str, ...], by_hand: bool, absent_o
     if len(form.inputs) > schema.min_input:  # so that the count of inputs tells which optional ones were given
         needed |= set(list(form.ports)[schema.min_input :])
     available = {operand.name: operand for operand in (*form.inputs, *form.outputs, *(seeds[i] for i in present))}
-    listed = list(formula.reads)
+    listed = [name for name in formula.reads if name in needed or not is_exact]
     if formula.fold:  # The variadic inputs come last, in their own order.
         listed = [name for name in listed if name in available] + list(form.ports)
     names = dict.fromkeys([name for name in listed if name in available] + [n for n in available if n in needed])
@@ -235,6 +262,7 @@ def gradient_schema(root: OpSchema, order: int) -> OpSchema:
     arguments[FORWARD_INPUTS_ARG] = Arg(
         FORWARD_INPUTS_ARG, "int", 0, f"How many inputs {root.name} had, if that varies."
     )
+    arguments[EXACT_ARG] = Arg(EXACT_ARG, "bool", False, "Whether it reads the input where the output loses digits.")
     defaults = {name: arg.default for name, arg in arguments.items()}
     form = resolve_form(root, 1, defaults | {FORWARD_INPUTS_ARG: root.min_input}, root.min_input)
     while form.order < order and len(form.inputs) <= _MAX_LISTED_OPERANDS:

@@ -34,6 +34,7 @@ REFERENCES = {
     "erf": (gaussian.erf, special.erf, mpmath.erf),
     "ndtr": (gaussian.ndtr, special.ndtr, mpmath.ncdf),
     "sin": (trigonometric.sin, np.sin, mpmath.sin),
+    "atan": (trigonometric.atan, np.arctan, mpmath.atan),
     "cos": (trigonometric.cos, np.cos, mpmath.cos),
 }
 

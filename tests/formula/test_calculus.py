@@ -14,7 +14,9 @@ from opreg.formula.simplify import count_flops, propagate_nan, simplify
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 
 X, A = var("X"), var("a")
-MPMATH = {name: getattr(mpmath, name) for name in FUNCTIONS if name != "ndtr"}
+MPMATH = {name: getattr(mpmath, name, None) for name in FUNCTIONS}
+MPMATH |= {"softplus": lambda x: mpmath.log1p(mpmath.exp(x)), "sech2": lambda x: mpmath.sech(x) ** 2}
+MPMATH |= {"log2": lambda x: mpmath.log(x, 2), "round": mpmath.nint}
 MPMATH |= {"ndtr": mpmath.ncdf, "fma": lambda a, b, c: a * b + c, "pi": mpmath.pi}
 
 
@@ -43,7 +45,7 @@ def many_digits():
     "text",
     [
         *(f"{name}(a * X * X + X)" for name in FUNCTIONS),
-        *(f"{name}(X - 1)" for name in FUNCTIONS if name not in ("log", "sqrt")),
+        *(f"{name}(X - 1)" for name in FUNCTIONS if name not in ("log", "log2", "sqrt")),
         *(
             "abs(X - 1) * X",
             "min(X**3, a, 2 * X)",

@@ -44,7 +44,7 @@ class Arithmetic:
             return self.constant(literal(current.value, self.element), self.element)
         if op == "truth":
             return self.constant(str(current.value).lower(), "i1")
-        if op == "select":
+        if op in ("select", "rarely"):
             return f.select(*args)
         if op in ("and", "or"):
             return f.op(op, args[0], args[1])

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from opreg.backends import mathlib
 from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal
@@ -19,7 +20,7 @@ from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.target import Target
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
@@ -36,7 +37,7 @@ def kernel_source(
     kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
 ) -> str:
     """With `short_rows` nothing is unrolled or saved between passes, which would cost such rows more than it gains."""
-    values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma)
+    values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma, branches=True)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
     return _Emitter(replace(kernel, writes=writes), target, short_rows, streaming).source(grid_rank)
 
@@ -68,8 +69,12 @@ class _Emitter:
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
         self.varying: set[Node] = set()
-        for current in kernel.nodes:
-            moves = current.op == "column" or (current.op == "load" and kernel.reads[current.value].inner != BROADCAST)
+        self._note_varying(kernel.nodes)
+
+    def _note_varying(self, nodes: Sequence[Node]) -> None:
+        reads = self.kernel.reads
+        for current in nodes:
+            moves = current.op == "column" or (current.op == "load" and reads[current.value].inner != BROADCAST)
             if moves or (current.op not in ROW_REDUCTIONS and not self.varying.isdisjoint(current.args)):
                 self.varying.add(current)
 
@@ -189,18 +194,22 @@ class _Emitter:
         if not stores and not reductions:
             return []
         f, lanes = self.f, self.lanes
-        body = self._fix([write.value for write, _ in stores] + [value for _, value in reductions])
+        roots = [write.value for write, _ in stores] + [value for _, value in reductions]
+        usual, doubts = (roots, []) if self.kernel.by_rows else split_rare(roots)
+        self._note_varying(walk([*usual, *doubts]))
+        body, whole = self._fix([*usual, *doubts]), self._fix(roots)
         unroll = 1 if self.short_rows else 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
         # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
         copies = unroll if self.kernel.by_rows else 1
         wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
 
-        def sweep(index: Value, count: int, totals: list[Value], part: Part | None) -> list[Value]:
-            places = [f.op("add", index, copy * lanes) for copy in range(count)]
-            computed = self._compute(body, places, part)
+        def finish(
+            places: list[Value], results: list[list[Value]], totals: list[Value], part: Part | None
+        ) -> list[Value]:
             totals = list(totals)
-            for copy, (place, values) in enumerate(zip(places, computed)):
+            for copy, (place, result) in enumerate(zip(places, results)):
+                values = dict(zip(roots, result))
                 self._store(stores, place, values, part)
                 for number, ((kind, value), start) in enumerate(zip(reductions, starts)):
                     term = values[value] if wide == "i64" else resize_float(f, values[value], element_of(start))
@@ -208,20 +217,54 @@ class _Emitter:
                     totals[slot] = combine(f, kind, totals[slot], f.select(part.mask, term, start) if part else term)
             return totals
 
-        index, totals = i64(0), starts * copies
-        if unroll > 1:
+        def unrolled(index: Value, totals: list[Value]) -> tuple[Value, list[Value]]:
+            """Runs to the last whole group of vectors, or to the first in which a lane needs the careful path."""
+            if unroll == 1:
+                return index, totals
             with f.loop(index, f.op("and", length, -unroll * lanes), unroll * lanes, totals) as main:
-                main.next = sweep(main.index, unroll, main.values, None)
-            index, totals = main.index, main.values
-        with f.loop(index, length, lanes, totals) as tail:
-            tail.next = sweep(tail.index, 1, tail.values, self._part(f.op("sub", length, tail.index)))
+                places = [f.op("add", main.index, copy * lanes) for copy in range(unroll)]
+                computed = self._compute(body, places, None)
+                if doubts:
+                    f.leave(main, self._any([values[doubt] for values in computed for doubt in doubts]))
+                main.next = finish(places, [[values[root] for root in usual] for values in computed], main.values, None)
+            return main.index, main.values
+
+        def singly(index: Value, stop: Value, totals: list[Value]) -> list[Value]:
+            with f.loop(index, stop, lanes, totals) as each:
+                part = self._part(f.op("sub", length, each.index))
+                (values,) = self._compute(body, [each.index], part)
+
+                def carefully() -> list[Value]:
+                    self._compute([found for found in whole if found not in values], [each.index], part, [values])
+                    return [values[root] for root in roots]
+
+                result = [values[root] for root in usual]
+                if doubts:
+                    in_doubt = self._any([f.op("and", values[doubt], part.mask) for doubt in doubts])
+                    result = f.branch(in_doubt, carefully, result.copy)
+                each.next = finish([each.index], [result], each.values, part)
+            return each.values
+
+        if doubts and unroll > 1:  # The careful path stands once, outside the hot loop, which it would crowd.
+            with f.loop(i64(0), length, None, starts) as stretch:
+                index, totals = unrolled(stretch.index, stretch.values)
+                stop = f.intrinsic("smin", "i64", f.op("add", index, unroll * lanes), length)
+                stretch.next = [*singly(index, stop, totals), stop]
+            totals = stretch.values
+        else:
+            index, totals = unrolled(i64(0), starts * copies)
+            totals = singly(index, length, totals)
         results = []
         for number, (kind, _) in enumerate(reductions):
-            total, *others = tail.values[number :: len(starts)]
+            total, *others = totals[number :: len(starts)]
             for other in others:
                 total = combine(f, kind, total, other)
             results.append(across_lanes(f, kind, total))
         return results
+
+    def _any(self, conditions: Sequence[Value]) -> Value:
+        joined = reduce(lambda a, b: self.f.op("or", a, b), conditions)
+        return self.f.intrinsic("vector.reduce.or", "i1", joined, overloads=[joined.type])
 
     def _part(self, remaining: Value) -> Part:
         f = self.f
@@ -234,11 +277,13 @@ class _Emitter:
             return emit(part)
         return self.f.branch(self.f.compare("icmp eq", part.count, self.lanes), lambda: emit(None), lambda: emit(part))
 
-    def _compute(self, body: Sequence[Node], places: Sequence[Value], part: Part | None) -> list[dict[Node, Value]]:
+    def _compute(
+        self, body: Sequence[Node], places: Sequence[Value], part: Part | None, known: Sequence[dict[Node, Value]] = ()
+    ) -> list[dict[Node, Value]]:
         """The values at each place, interleaved so that their latencies overlap."""
-        computed = [dict(self.fixed) for _ in places]
+        computed = list(known) or [dict(self.fixed) for _ in places]
         loads = [current for current in body if current in self.sources]
-        if part is not None:  # One branch serves all the loads of a vector that may be partial.
+        if part is not None and loads:  # One branch serves all the loads of a vector that may be partial.
             raw = self._whole_or_part(part, lambda p: [self.sources[n].load(places[0], self.lanes, p) for n in loads])
             computed[0] |= {load: self._widened(load, value) for load, value in zip(loads, raw)}
         for current in body:

@@ -46,6 +46,7 @@ class Loop:
 
     index: Value
     values: list[Value]
+    after: str
     next: list[Value] = field(default_factory=list)
 
 
@@ -59,7 +60,8 @@ class Function:
         self._block = "entry"
 
     def text(self) -> str:
-        footer = ['attributes #0 = { "min-legal-vector-width"="512" }', "!0 = !{i32 1}", ""]
+        footer = ['attributes #0 = { "min-legal-vector-width"="512" }', "!0 = !{i32 1}"]
+        footer += ['!1 = !{!"branch_weights", i32 1, i32 2000}', ""]
         return "\n".join([*self._lines, "  ret void", "}", *sorted(self._declarations), *footer])
 
     def _fresh(self, prefix: str) -> str:
@@ -130,7 +132,7 @@ class Function:
         phis = [Value(value.type, self._fresh("%v")) for value in (*carried, start)]
         self.do(f"br {self.compare('icmp slt', phis[-1], stop)}, label %{body}, label %{after}")
         self._enter(body)
-        state = Loop(phis[-1], phis[:-1])
+        state = Loop(phis[-1], phis[:-1], after)
         yield state
         updated = state.next if step is None else [*state.next, self.op("add nsw", state.index, step)]
         self.do(f"br label %{head}")
@@ -140,6 +142,12 @@ class Function:
             for phi, first, later in zip(phis, (*carried, start), updated, strict=True)
         ]
         self._enter(after)
+
+    def leave(self, loop: Loop, condition: Value) -> None:
+        """Ends the loop, with its index and values as this turn found them, if the condition holds. It seldom does."""
+        onward = self._fresh("onward")
+        self.do(f"br {condition}, label %{loop.after}, label %{onward}, !prof !1")
+        self._enter(onward)
 
     def branch(
         self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]

@@ -2,7 +2,7 @@
 
 After `expand`, a formula holds only leaves, row nodes, `stored`, conditions, and these:
 
-    add sub mul div neg abs sqrt floor select
+    add sub mul div neg abs sqrt floor select rarely
     fma                      fused where the target can, else a product and a sum
     bits                     a leaf: the number whose bit pattern is `value`
     bit_and bit_or bit_xor bit_add bit_sub
@@ -19,38 +19,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.backends.mathlib import coefficients
-from opreg.backends.mathlib.exponential import exp, expm1, sigmoid, tanh
+from opreg.backends.mathlib.exponential import exp, expm1, sech2, sigmoid, tanh
 from opreg.backends.mathlib.gaussian import erf, ndtr
-from opreg.backends.mathlib.logarithm import log, log1p
+from opreg.backends.mathlib.logarithm import log, log1p, unit_log1p
 from opreg.backends.mathlib.power import general_power
-from opreg.backends.mathlib.primitives import Format
-from opreg.backends.mathlib.trigonometric import cos, sin
+from opreg.backends.mathlib.primitives import Format, round_to_even
+from opreg.backends.mathlib.trigonometric import atan, cos, sin
 from opreg.formula.bounds import Bounds, bounds_of
+from opreg.formula.composites import UNIT, spelt_out
 from opreg.formula.nodes import Node, node, rewrite, select
 from opreg.formula.simplify import simplify
 
 __all__ = ["expand"]
 
-_FUNCTIONS = {each.__name__: each for each in (exp, expm1, log, log1p, tanh, sigmoid, erf, ndtr, sin, cos)}
+_FUNCTIONS = {each.__name__: each for each in (exp, expm1, log, log1p, tanh, sech2, sigmoid, erf, ndtr, sin, cos, atan)}
+_FUNCTIONS["round"] = round_to_even
 _LAYOUTS = {"float32": (32, 23, coefficients.FLOAT32), "float64": (64, 52, coefficients.FLOAT64)}
 
 
-def expand(roots: Sequence[Node], compute: str, has_fma: bool) -> list[Node]:
-    """Replace min, max, pow and the transcendental functions by primitives."""
+def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = False) -> list[Node]:
+    """Replace min, max, pow and the transcendental functions by primitives; and without `branches`, `rarely` too."""
     bounds: dict[Node, Bounds] = {}
 
     def rule(current: Node) -> Node:
         op, args, result = current.op, current.args, current
         if op in ("min", "max"):
             result = _extreme(current, compute)
+        elif op == "rarely" and not branches:
+            result = select(*args)
         elif op == "pow":
             result = general_power(args[0], args[1], Format(*_LAYOUTS[compute], has_fma))
+        elif op == "log1p" and current.value == UNIT:
+            result = unit_log1p(args[0], Format(*_LAYOUTS[compute], has_fma))
         elif op in _FUNCTIONS:
             result = _FUNCTIONS[op](args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma))
         bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
         return result
 
-    return rewrite(simplify(roots), rule)
+    return rewrite(simplify(spelt_out(roots)), rule)
 
 
 def _extreme(current: Node, compute: str) -> Node:

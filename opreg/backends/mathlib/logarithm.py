@@ -75,6 +75,12 @@ def log1p(x: Node, known: Bounds, form: Format) -> Node:
     return node("bit_or", result, form.sign_of(x))
 
 
+def unit_log1p(x: Node, form: Format) -> Node:
+    """For x from 0 to 1. There s is at most 1 / 3, so no octave need be split off."""
+    s = x / (2 + x)
+    return fma(s, fma(s * s, polynomial(s * s, form.coefficients.unit_log), -x), x)
+
+
 def precise_log(x: Node, form: Format) -> Pair:
     """The logarithm of a positive, finite x, with the spare digits that pow needs."""
     table = form.coefficients

@@ -75,6 +75,11 @@ def clamp(x: Node, low: float = -math.inf, high: float = math.inf, known: Bounds
     return select(x > high, high, x) if known.high > high else x
 
 
+def round_to_even(x: Node, known: Bounds, form: Format) -> Node:
+    all_whole = 2.0**form.fraction_bits
+    return node("bit_or", select(abs(x) < all_whole, (abs(x) + all_whole) - all_whole, abs(x)), form.sign_of(x))
+
+
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     total = const(coefficients[-1])
     for coefficient in coefficients[-2::-1]:

@@ -1,4 +1,4 @@
-"""sin and cos. They write |x| as n pi / 2 + r, and share all but the last choice."""
+"""sin, cos and atan. The first two write |x| as n pi / 2 + r, and share all but the last choice."""
 
 from __future__ import annotations
 
@@ -39,3 +39,12 @@ def _shifted_sine(size: Node, quadrants: int, form: Format) -> Node:
         tagged = node("bit_add", tagged, bits(quadrants))
     odd = node("signbit", node("shl", tagged, value=form.width - 1))
     return node("bit_xor", select(odd, cosine, sine), form.sign_of(node("shl", tagged, value=form.width - 2)))
+
+
+def atan(x: Node, known: Bounds, form: Format) -> Node:
+    """Within 2.5 ULP. Beyond 1 it is pi / 2 + atan(-1 / x)."""
+    is_far = abs(x) > 1
+    r = select(is_far, -1 / abs(x), abs(x))
+    near = fma(r * (r * r), polynomial(r * r, form.coefficients.atan), r)
+    high, low = form.coefficients.half_pi[:2]
+    return node("bit_or", select(is_far, (near + low) + high, near), form.sign_of(x))

@@ -205,7 +205,7 @@ Selu:
     reads: [Y, dY]
     X: dY * (scale if Y > 0 else Y + stored(scale * alpha))
     requires: alpha >= 0 and scale > 0.5  # a smaller scale can round a positive input to zero
-  onnx: Selu
+  onnx: Selu(gamma=scale)
   example: {inputs: {X: [-0.6931472, 0, 2]}, args: {alpha: 3.0, scale: 2.0}, outputs: {Y: [-3, 0, 4]}}
 
 Celu:
@@ -452,7 +452,7 @@ Softshrink:
   formula: X - min(max(X, -lambd), lambd)
   gradient:
     X: 0 if Y == 0 else dY
-  onnx: Shrink
+  onnx: Shrink(bias=lambd)
   example: {inputs: {X: [-3, -0.5, 0.25, 2]}, outputs: {Y: [-2.5, 0, 0, 1.5]}}
 
 Hardshrink:
@@ -466,7 +466,7 @@ Hardshrink:
   formula: 0 if abs(X) <= lambd else X
   gradient:
     X: 0 if Y == 0 else dY
-  onnx: Shrink
+  onnx: Shrink(bias=0.0)
   example: {inputs: {X: [-3, -0.5, 0.25, 2]}, outputs: {Y: [-3, 0, 0, 2]}}
 
 Tanhshrink:

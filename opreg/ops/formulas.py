@@ -20,6 +20,7 @@ from opreg.ir.tensor import Spec, Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.ops.long_formulas import write_in_parts
+from opreg.ops.row_formulas import write_by_rows
 from opreg.registry import Signature
 from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.forms import Form, forward_form
@@ -94,7 +95,10 @@ def _one_pass(
         compute = "float64"  # float32 cannot count that far.
     is_mean = form.order == 0 and targets[0].size != math.prod(layout.space)
     values, divisor = _specialised(b, op, form, views, layout, dtype, is_mean)
-    write_in_parts(b, list(zip(targets, values)), divisor, compute, layout.space)
+    if form.root.shape == "last_axis":
+        write_by_rows(b, list(zip(targets, values)), compute, layout.space)
+    else:
+        write_in_parts(b, list(zip(targets, values)), divisor, compute, layout.space)
     return outputs
 
 

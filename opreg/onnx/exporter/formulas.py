@@ -39,6 +39,8 @@ def align(g: Writer, x: Value, shapes: Sequence[Shape]) -> Value:
 
 
 def row_axis(op: Op) -> int:
+    if op.signature.form and op.signature.form.root.shape == "last_axis":
+        return max(1, *(x.ndim for x in op.inputs)) - 1
     return normalize_axis(op["axis"], op.inputs[0].ndim) if op.inputs[0].ndim > 1 else 0
 
 

@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -35,16 +36,27 @@ def _load_schemas(context: click.Context, option: click.Parameter, paths: Sequen
         opreg.load_schemas(path)
 
 
-def _schemas_option() -> click.Option:
-    return click.Option(
-        ["--schemas"],
-        multiple=True,
-        metavar="FILE",
-        is_eager=True,
-        expose_value=False,
-        callback=_load_schemas,
-        help="Load your own operators from this YAML file first. May be repeated.",
-    )
+def _import_modules(context: click.Context, option: click.Parameter, names: Sequence[str]) -> None:
+    for name in names:
+        folder, module = os.path.split(name.removesuffix(".py"))
+        sys.path.insert(0, os.path.abspath(folder))
+        try:
+            importlib.import_module(module)
+        except (Exception, SystemExit) as error:
+            if os.environ.get("OPREG_TRACEBACK"):
+                raise
+            raise OpregError(f"cannot import {name}: {type(error).__name__}: {error}") from None
+
+
+def _loading_options() -> list[click.Parameter]:
+    """Every command takes these."""
+    option = partial(click.Option, multiple=True, is_eager=True, expose_value=False)
+    schemas = "Load your own operators from this YAML file first. May be repeated."
+    modules = "Import this module or .py file first, for the operators that it declares. May be repeated."
+    return [
+        option(["--schemas"], metavar="FILE", callback=_load_schemas, help=schemas),
+        option(["--import"], metavar="MODULE", callback=_import_modules, help=modules),
+    ]
 
 
 class _Commands(click.Group):
@@ -56,7 +68,7 @@ class _Commands(click.Group):
             return None
         command = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}").command
         if all(option.name != "schemas" for option in command.params):
-            command.params.append(_schemas_option())
+            command.params += _loading_options()
         return command
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
@@ -72,7 +84,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    "opreg", cls=_Commands, params=[_schemas_option()], context_settings={"help_option_names": ["-h", "--help"]}
+    "opreg", cls=_Commands, params=_loading_options(), context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(opreg.__version__, prog_name="opreg")
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from textwrap import indent
 
 import click
 
@@ -15,14 +16,15 @@ from opreg.registry import registry
 @click.option("--all", "everything", is_flag=True, help="Check the built-in operators as well as your own.")
 @click.option("-v", "--verbose", is_flag=True, help="Show what each check covered, and why any was skipped.")
 def command(operators: tuple[str, ...], everything: bool, verbose: bool) -> None:
-    """Check operators' examples, shapes, kernels, in-place runs and gradients. Exits with 1 if one fails.
+    """Check operators' examples, shapes, kernels, in-place runs, gradients and accuracy. Exits with 1 if one fails.
 
-    With no OP it checks the operators of --schemas files and plug-ins, or, if there are none, the built-in ones.
+    With no OP it checks the operators of --schemas, --import and plug-ins, or else the built-in ones.
 
     \b
     Example:
       opreg check Gelu LeakyRelu
       opreg check --schemas my_ops.yaml -v
+      opreg check --import my_ops
     """
     names = list(dict.fromkeys(operators))
     if everything or not names:
@@ -40,8 +42,8 @@ def command(operators: tuple[str, ...], everything: bool, verbose: bool) -> None
         label = click.style(f"{verdicts[-1]:7}", fg="red" if failed else "green" if passed else "yellow")
         summary = "" if failed or verbose else ", ".join(passed) or findings[1].note
         click.echo(f"{schema.name:{width}}  {label} {summary}".rstrip())
-        for check, status, note in findings:
-            if verbose or status == "failed":
-                click.echo(f"  {check} {status}" + (f": {note}" if note else ""))
+        for finding in findings:
+            if verbose or finding.status in ("failed", "warned"):
+                click.echo(indent(str(finding), "  "))
     click.echo(f"{verdicts.count('ok')} passed, {verdicts.count('FAILED')} failed, {verdicts.count('skipped')} skipped")
     sys.exit(1 if "FAILED" in verdicts else 0)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from textwrap import indent
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from opreg.conformance import slopes, values
-from opreg.conformance.cases import Failed, Skipped
+from opreg.conformance.cases import Failed, Inexact, Skipped
 from opreg.errors import OpregError
+from opreg.registry import registry
 from opreg.schema.model import OpSchema
 
-# Each gives a note on what it covered, or raises Failed or Skipped.
+# Each gives a note on what it covered, or raises Failed, Inexact or Skipped.
 CHECKS: dict[str, Callable[[OpSchema], str]] = {
     "example": values.check_example,
     "shapes": values.check_shapes,
@@ -26,17 +29,55 @@ CHECKS: dict[str, Callable[[OpSchema], str]] = {
 
 class Finding(NamedTuple):
     check: str
-    status: Literal["passed", "failed", "skipped"]
+    status: Literal["passed", "failed", "warned", "skipped"]
     note: str
+
+    def __str__(self) -> str:
+        note = self.note.replace("\n", "\n  ")
+        return f"{self.check} {self.status}" + (f":\n  {note}" if note != self.note else f": {note}" if note else "")
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """What the checks found. It is true unless one failed."""
+
+    operator: str
+    findings: tuple[Finding, ...]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == "failed"]
+
+    def __bool__(self) -> bool:
+        return not self.failures
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self.findings)
+
+    def __repr__(self) -> str:
+        lines = [f"{self.operator} {'ok' if self else 'FAILED'}", *(indent(str(each), "  ") for each in self)]
+        return "\n".join(lines)
+
+
+def check(name: str | OpSchema) -> Verdict:
+    """Run the checks of `opreg check` on an operator: its example, shapes, kernels, gradients and accuracy."""
+    if not isinstance(name, str | OpSchema):
+        raise OpregError(f"check takes an operator's name, found {type(name).__name__}")
+    schema = registry.schema(name if isinstance(name, str) else name.name)
+    if registry.formula_root(schema.name)[1]:
+        raise OpregError(f"{schema.name} is generated; check {schema.gradient_of}, which covers it")
+    return Verdict(schema.name, tuple(check_operator(schema)))
 
 
 def check_operator(schema: OpSchema) -> Iterator[Finding]:
-    for name, check in CHECKS.items():
+    for name, examine in CHECKS.items():
         try:
             with np.errstate(all="ignore"):
-                finding = Finding(name, "passed", check(schema))
+                finding = Finding(name, "passed", examine(schema))
         except Skipped as reason:
             finding = Finding(name, "skipped", str(reason))
+        except Inexact as report:
+            finding = Finding(name, "warned", str(report))
         except (Failed, OpregError) as error:
             finding = Finding(name, "failed", str(error))
         except Exception as error:  # A user's function may raise anything.

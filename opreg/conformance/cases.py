@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ from opreg.backends import CPU
 from opreg.backends.reference import ReferenceBackend
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.formula.nodes import Node, walk
+from opreg.gradients.backward import backward_pass
 from opreg.inspection.samples import blob_names, in_order
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import shape_inputs, trace
@@ -33,6 +35,10 @@ class Failed(Exception):
 
 class Skipped(Exception):
     """The check does not apply, for the reason given."""
+
+
+class Inexact(Exception):
+    """The operator is off, by its author's wish."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,21 @@ def run(ops: Sequence[OperatorDef], feeds: Arrays, fetches: Sequence[str], space
     for op in ops:
         space.run_once(op)
     return {name: space.fetch(name) for name in fetches if space.blobs[name].value is not None}
+
+
+def differentiated(
+    ops: Sequence[OperatorDef], seeds: Mapping[str, str | None], feeds: Iterable[str], exact: bool = False
+) -> tuple[list[OperatorDef], dict[str, str]]:
+    """The operators with their backward pass, and each blob's gradient."""
+    backward = backward_pass(ops, seeds, feeds, lambda index: ops[index].type)
+    forward = [each for index, op in enumerate(ops) for each in (*backward.copies.get(index, ()), op)]
+    return forward + backward.ops, backward.grads
+
+
+def uses(schema: OpSchema, wanted: str | Node) -> bool:
+    """Whether the formula, or a gradient written for it, holds this function or this leaf."""
+    roots = [*schema.formula.values, *schema.formula.gradients.values()] if schema.formula else []
+    return any(wanted in (found, found.op) for found in walk(roots))
 
 
 def run_on_reference(op: OperatorDef, feeds: Arrays) -> Arrays:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,17 @@ from opreg.conformance.cases import (
     Case,
     Failed,
     Skipped,
+    differentiated,
     is_float,
     run,
     typical_cases,
+    uses,
     with_other_arguments,
 )
-from opreg.errors import GradientError
-from opreg.gradients.backward import backward_pass
+from opreg.errors import GradientError, prefixed
+from opreg.formula.derivative import derivative
+from opreg.formula.nodes import ZERO, var, walk
+from opreg.gradients.single import gradient_for_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
 from opreg.runtime.space import Workspace
@@ -51,23 +55,51 @@ def check_gradients(schema: OpSchema) -> str:
     dtype = next((name for name in _STEP if name in schema.dtypes), None)
     if dtype is None:
         raise Skipped("finite differences need float32 or float64")
-    cases = typical_cases(schema, dtype, _POINTS)
-    reached = [_check_case(case, ORDERS) for case in cases]
+    if schema.formula and any(found.op == "stop_gradient" for found in walk(schema.formula.values)):
+        raise Skipped("finite differences would see what stop_gradient hides")
+    orders = 1 if uses(schema, "stop_gradient") else ORDERS
+    cases = [_with_needed_outputs(case) for case in typical_cases(schema, dtype, _POINTS)]
+    reached = [_check_case(case, orders) for case in cases]
     for case in with_other_arguments(cases[-1] if not schema.is_pointwise else cases[0]):
         with suppress(GradientError):  # It may rightly refuse a gradient for arguments that we made up.
-            reached.append(_check_case(case, ORDERS if schema.is_pointwise else 1))
+            reached.append(_check_case(case, orders if schema.is_pointwise else 1))
     if not max(reached):
+        if chosen := chosen_gradients(schema, resolve_arguments(schema, cases[0].args)):
+            raise Skipped(f"the gradient written for {', '.join(chosen)} is not meant to be the derivative")
         raise Skipped("it is not differentiable at any input that was tried")
     return f"orders 1 to {max(reached)}" if max(reached) > 1 else "order 1"
+
+
+def chosen_gradients(schema: OpSchema, args: Mapping[str, Any]) -> list[str]:
+    """The inputs whose written gradient cannot be a slip: it is 0, or a surrogate for the slope of a step function."""
+    formula = schema.formula
+    if formula is None or not holds(formula.requires, args):
+        return []
+    return [
+        name
+        for name, written in formula.gradients.items()
+        if written is ZERO or all(derivative(value, var(name)) is ZERO for value in formula.values)
+    ]
+
+
+def _with_needed_outputs(case: Case) -> Case:
+    """A gradient may read an optional output, such as a mask."""
+    for count in range(case.output_count, len(case.schema.outputs) + 1):
+        longer = replace(case, output_count=count)
+        with suppress(GradientError):
+            gradient_for_op(longer.definition(), [f"{name}_grad" for name in longer.outputs])
+            return longer
+    return case
 
 
 def _forward(case: Case) -> _Function:
     args, found = resolve_arguments(case.schema, case.args), case.run()
     outputs = zip(case.outputs, ports_for(case.schema.outputs, case.output_count))
+    ports = {name: port for name, port in case.ports.items() if port.name not in chosen_gradients(case.schema, args)}
     return _Function(
         [case.definition()],
         case.inputs,
-        [name for name, port in case.ports.items() if is_float(case.inputs[name]) and holds(port.differentiable, args)],
+        [name for name, port in ports.items() if is_float(case.inputs[name]) and holds(port.differentiable, args)],
         [
             name
             for name, port in outputs
@@ -86,16 +118,13 @@ def _check_case(case: Case, orders: int) -> int:
         seeds = {name: f"seed {order} of {name}" for name in function.results}
         weights = {seeds[name]: rng.uniform(0.5, 1.5, x.shape).astype(x.dtype) for name, x in values.items()}
         try:
-            backward = backward_pass(function.ops, seeds, function.feeds, lambda index: f"order {order}")  # noqa: B023
+            ops, every = differentiated(function.ops, seeds, function.feeds)
         except GradientError as error:
             if order > 1 and "has no gradient" in str(error):
                 return order - 1
-            raise
-        ops = [each for index, op in enumerate(function.ops) for each in (*backward.copies.get(index, ()), op)]
-        grads = {name: backward.grads[name] for name in function.variables if name in backward.grads}
-        above = _Function(
-            ops + backward.ops, function.feeds | weights, [*function.variables, *weights], list({*grads.values()})
-        )
+            raise prefixed(f"order {order}", error) from None
+        grads = {name: every[name] for name in function.variables if name in every}
+        above = _Function(ops, function.feeds | weights, [*function.variables, *weights], list({*grads.values()}))
         found, compared = run(above.ops, above.feeds, above.results, space), 0
         for name in function.variables:
             claimed = found[grads[name]] if name in grads else None

@@ -1,0 +1,107 @@
+"""The audit: a formula operator and its exact gradient operators, run as a net runs them, against the definition."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opreg.base import dtypes
+from opreg.conformance.cases import Case, Failed, Inexact, Skipped, differentiated, drawn_case, run, uses
+from opreg.conformance.slopes import chosen_gradients
+from opreg.conformance.sweep import Accuracy, Array, Results, Subject, sweep
+from opreg.conformance.truth import Quantity, quantities
+from opreg.formula.nodes import const, substitute, var
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
+from opreg.registry.signatures import signature_of
+from opreg.runtime.space import Workspace
+from opreg.schema.arguments import holds, numeric_leaves
+from opreg.schema.model import OpSchema
+
+MAX_INPUTS = 8
+
+
+def audit(schema: OpSchema, args: Mapping[str, Any] = {}, types: Sequence[str] = dtypes.FLOATS) -> list[Accuracy]:
+    """The largest error for each type and order."""
+    if not schema.is_pointwise:
+        raise Skipped("it is no pointwise formula")
+    case = drawn_case(schema, "float32", (1, 1))
+    if not set(types) & set(schema.dtypes) or any(port.dtypes for port in case.ports.values()):
+        raise Skipped("its inputs do not share a float type")
+    if len(case.inputs) > MAX_INPUTS:
+        raise Skipped(f"it has more than {MAX_INPUTS} inputs")
+    return sweep(_subject(replace(case, args={**case.args, **args})), types)
+
+
+def check_accuracy(schema: OpSchema) -> str:
+    found = {"": audit(schema)}
+    for arg in schema.args:
+        if arg.type == "bool" and uses(schema, var(arg.name)):
+            found[f"with {arg.name}={not arg.default}, "] = audit(schema, {arg.name: not arg.default})
+    misses = [f"{label}{each}" for label, results in found.items() for each in results if not each.holds]
+    if misses and uses(schema, "as_written"):
+        raise Inexact("\n".join(["as_written asks for the rounding of each step", *misses]))
+    if misses:
+        raise Failed("\n".join(misses))
+    worst: dict[str, dict[int, float]] = {}
+    for each in (each for results in found.values() for each in results):
+        units = worst.setdefault(each.dtype, {})
+        units[each.order] = max(units.get(each.order, 0), each.units)
+    rows = [f"{dtype} {', '.join(f'{each:.1f}' for each in units.values())}" for dtype, units in worst.items()]
+    return f"units by order: {'; '.join(rows)}"
+
+
+def _subject(case: Case) -> Subject:
+    op, schema = case.definition(), case.schema
+    signature = signature_of(op, list(op.input), list(op.output))
+    form = signature.form
+    assert form is not None
+    # A gradient that somebody chose is not the definition's to judge.
+    is_derived = registry.has_gradient(schema.name) and not registry.maker(schema.name)
+    chosen = chosen_gradients(schema, signature.args)
+    varying = [
+        index
+        for index, port in enumerate(case.ports.values())
+        if is_derived and holds(port.differentiable, signature.args) and port.name not in chosen
+    ]
+    inputs = [var(operand.name) for operand in form.inputs]
+    known = {leaf: const(x) for leaf, x in numeric_leaves(signature.args).items() if leaf not in inputs}
+    wanted = quantities(len(form.outputs), varying)
+    nets = _Nets(case, wanted)
+    is_vectorised = not any(port.scalar for port in case.ports.values())
+    compute = nets.compute if is_vectorised else nets.compute_singly
+    values = substitute(form.values, {var("largest"): const(np.inf)} | known)
+    return Subject(values, inputs, [each.name for each in form.outputs], wanted, schema.dtypes, compute, is_vectorised)
+
+
+class _Nets:
+    """Each quantity's operators and its blob, which is None where no gradient arrives."""
+
+    def __init__(self, case: Case, wanted: Sequence[Quantity]) -> None:
+        self._ports, self._space = case.ports, Workspace()
+        self._nets: dict[Quantity, tuple[list[OperatorDef], str | None]] = {}
+        for key in wanted:
+            if not key.by:
+                self._nets[key] = [case.definition()], case.outputs[key.output]
+                continue
+            ops, blob = self._nets[key._replace(by=key.by[:-1])]
+            ops, grads = differentiated(ops, {blob: None}, case.inputs, exact=True) if blob else ([], {})
+            self._nets[key] = ops, grads.get(list(case.inputs)[key.by[-1]])
+
+    def compute(self, columns: Sequence[Array]) -> Results:
+        """Each point is a channel of its own, so that the gradient of a learned input sums nothing."""
+        feeds = {
+            name: x if port.per_channel or port.scalar else x[None]
+            for (name, port), x in zip(self._ports.items(), columns)
+        }
+        return {
+            key: run(ops, feeds, [blob], self._space)[blob].ravel() if blob else np.zeros_like(columns[0])
+            for key, (ops, blob) in self._nets.items()
+        }
+
+    def compute_singly(self, columns: Sequence[Array]) -> Results:
+        each = [self.compute([x[index : index + 1] for x in columns]) for index in range(columns[0].size)]
+        return {key: np.concatenate([results[key] for results in each]) for key in self._nets}

@@ -1,0 +1,192 @@
+"""A pointwise computation against its definition, over the whole range of each float type."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from opreg.base import dtypes
+from opreg.conformance.cases import SEED
+from opreg.conformance.truth import ORDERS, Oracle, Point, Quantity, Truth
+from opreg.formula.nodes import Node
+
+ALLOWED = (8, 16, 32)  # units, for each order
+
+Array = np.ndarray[Any, Any]
+Results = Mapping[Quantity, Array]
+
+_POINTS, _FEWEST_POINTS = 280, 40  # for mpmath, in float32
+_PLAIN_COST = 1000  # A costlier definition gets fewer of them.
+_SCREENED, _BINS, _SUSPECTS = 1 << 16, 64, 4
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`compute` takes a vector for each input, all of one type, and gives every one of `quantities`."""
+
+    values: Sequence[Node]
+    inputs: Sequence[Node]
+    outputs: Sequence[str]
+    quantities: Sequence[Quantity]
+    dtypes: Sequence[str]
+    compute: Callable[[Sequence[Array]], Results]
+    is_vectorised: bool = True
+
+
+class Accuracy(NamedTuple):
+    """The largest error of one order in one type. `misses` are all the points that were tried and are off."""
+
+    dtype: str
+    order: int
+    units: float
+    quantity: str
+    at: dict[str, float]
+    found: float
+    expected: float
+    misses: list[Point]
+
+    @property
+    def holds(self) -> bool:
+        return self.units <= ALLOWED[self.order]
+
+    def __str__(self) -> str:
+        where = ", ".join(f"{name}={x:.9g}" for name, x in self.at.items())
+        digits = 17 if self.dtype == "float64" else 9
+        values = f"{self.quantity} is {self.found:.{digits}g} at {where}, and should be {self.expected:.{digits}g}"
+        size = f" ({self.units:.3g} units, of {ALLOWED[self.order]} allowed)" if math.isfinite(self.units) else ""
+        return f"{self.dtype}: {values}{size}{self._extent()}"
+
+    def _extent(self) -> str:
+        sides = [[x for x, *_ in self.misses if 0 < sign * x < math.inf] for sign in (-1, 1)]
+        spans = [f"from {min(side):.3g} to {max(side):.3g}" for side in sides if len(side) > 1]
+        return f"; it misses {' and '.join(spans)}" if spans and len(self.at) == 1 else ""
+
+
+class _Precision(NamedTuple):
+    rounding: float
+    negligible: float
+    largest: float
+
+
+def _precision(dtype: str) -> _Precision:
+    own, compute = ml_dtypes.finfo(dtypes.numpy_dtype(dtype)), np.finfo(dtypes.compute_type(dtype))
+    # Next to the subnormal numbers, an intermediate loses digits whatever the formula.
+    return _Precision(float(own.eps) / 2, max(float(own.smallest_subnormal), 84 * float(compute.tiny)), float(own.max))
+
+
+def sweep(subject: Subject, types: Sequence[str] = dtypes.FLOATS) -> list[Accuracy]:
+    """For each of these types that the subject has, and each order."""
+    oracle = Oracle(subject.values, subject.inputs, subject.quantities)
+    count = max(min(_POINTS, _POINTS * _PLAIN_COST // oracle.cost), _FEWEST_POINTS)
+    found: list[Accuracy] = []
+    with np.errstate(all="ignore"):
+        for dtype in (each for each in types if each in subject.dtypes):
+            points = _fixed_points(len(subject.inputs), dtype, count)
+            if dtype != "float64" and "float64" in subject.dtypes and subject.is_vectorised:
+                points = np.concatenate([points, _suspects(subject, dtype)], axis=1)
+            found += _judge(subject, oracle, points, dtype)
+    return found
+
+
+def _spread(rng: np.random.Generator, dtype: str, count: int) -> Array:
+    """From the whole range, and more densely from where activations bend, saturate and overflow."""
+    info, reach = ml_dtypes.finfo(dtypes.numpy_dtype(dtype)), 800 if dtype == "float64" else 128
+    whole = rng.uniform(math.log2(info.smallest_subnormal), math.log2(info.max), count)
+    kinds = [2**whole, 2 ** rng.uniform(-16, 16, count), *(rng.uniform(0, top, count) for top in (2, 6, 25, reach))]
+    return np.choose(np.arange(count) % len(kinds), kinds) * np.where(np.arange(count) // len(kinds) % 2, -1, 1)
+
+
+def _in_turn(rng: np.random.Generator, swept: Array, inputs: int, dtype: str) -> Array:
+    """A row for each input. They take turns at the swept values, and have ordinary ones meanwhile."""
+    points = 2 ** rng.uniform(-3, 2, (inputs, swept.size)) * rng.choice([-1, 1], (inputs, swept.size))
+    points[np.arange(swept.size) // 2 % inputs, np.arange(swept.size)] = swept
+    return points.astype(dtypes.numpy_dtype(dtype))
+
+
+def _fixed_points(inputs: int, dtype: str, count: int) -> Array:
+    rng, precision = np.random.default_rng(SEED), _precision(dtype)
+    sizes = np.repeat([0, 0, 1, math.inf, precision.largest, precision.largest / 3, precision.negligible], inputs)
+    special = _in_turn(rng, np.ravel([sizes, -sizes], "F"), inputs, dtype)
+    share = {"float32": 1, "float64": 3}.get(dtype, 8)
+    parts = [special, _in_turn(rng, rng.permutation(_spread(rng, dtype, count // share)), inputs, dtype)]
+    if dtype == "float64":  # Their true values are known already.
+        parts.append(_fixed_points(inputs, "float32", count).astype(dtype))
+    return np.concatenate(parts, axis=1)
+
+
+def _suspects(subject: Subject, dtype: str) -> Array:
+    """Where, of far more points than mpmath has time for, the results stray most from those in float64."""
+    rng, precision, kind = np.random.default_rng(SEED), _precision(dtype), dtypes.numpy_dtype(dtype)
+    swept = np.arange(1 << 16, dtype=np.uint16).view(kind) if kind.itemsize == 2 else _spread(rng, dtype, _SCREENED)
+    swept = swept.astype(np.float64)
+    points = _in_turn(rng, np.sort(swept[np.isfinite(swept)]), len(subject.inputs), dtype)
+    wide = points.astype(np.float64)
+    found, expected = subject.compute(list(points)), subject.compute(list(wide))
+    scales = {key: abs(values) for key, values in expected.items()}
+    for index, x in enumerate(wide):
+        ahead, above, below = (
+            subject.compute([*wide[:index], x + step, *wide[index + 1 :]])
+            for step in (x * 2**-30, np.minimum(abs(x), 1) * 2**-12, -np.minimum(abs(x), 1) * 2**-12)
+        )
+        for key, y in expected.items():
+            scales[key] += abs(ahead[key] - y) * 2**30 + abs(above[key] - 2 * y + below[key]) * 2**24
+    chosen = set[int]()
+    for order in ORDERS:
+        errors = np.zeros(wide.shape[1])
+        for key in (key for key in expected if len(key.by) == order):
+            got, want = found[key].astype(np.float64), expected[key]
+            error = abs(got - want) / np.fmax(scales[key] * precision.rounding, precision.negligible)
+            is_moot = np.isnan(want) | (got == want.astype(kind).astype(np.float64)) & np.isinf(got)
+            errors = np.maximum(errors, np.where(is_moot, 0, np.where(np.isnan(error), np.inf, error)))
+        best = [part[errors[part].argmax()] for part in np.array_split(np.arange(errors.size), _BINS)]
+        chosen.update(sorted(best, key=lambda index: -errors[index])[: _SUSPECTS if kind.itemsize > 2 else 2])
+    return points[:, sorted(chosen)]
+
+
+def _units(found: float, truth: Truth | None, precision: _Precision) -> float:
+    if truth is None:
+        return 0.0
+    if math.isnan(found):
+        return math.inf
+    if max(abs(found), abs(truth.value)) > precision.largest:
+        edge = precision.largest * (1 - max(4 * precision.rounding, 2**-15))
+        is_right = min(abs(found), abs(truth.value)) > edge and (found > 0) == (truth.value > 0)
+        return 0.0 if is_right or truth.doubt > precision.largest else math.inf
+    return float(abs(found - truth.value) / max(truth.scale * precision.rounding, truth.doubt, precision.negligible))
+
+
+def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterator[Accuracy]:
+    precision, names = _precision(dtype), [leaf.value for leaf in subject.inputs]
+    results = {key: y.astype(np.float64).tolist() for key, y in subject.compute(list(array)).items()}
+    points = list(map(tuple, (array.astype(np.float64).T + 0.0).tolist()))
+    for order in sorted({len(key.by) for key in results}):
+        rows = []
+        for key in (key for key in results if len(key.by) == order):
+            for point, found in zip(points, results[key]):
+                truth = oracle.at(point).get(key)
+                if (units := _units(found, truth, precision)) > ALLOWED[order]:
+                    truth = oracle.reviewed(point, precision.rounding).get(key)
+                    units = _units(found, truth, precision)
+                if truth is not None:
+                    rows.append((units, -_remoteness(point), point, key, found, float(truth.value)))
+        if rows:
+            units, _, point, key, found, expected = max(rows, key=lambda row: row[:2])
+            misses = sorted({row[2] for row in rows if row[0] > ALLOWED[order]})
+            label = _label(subject.outputs[key.output], [names[index] for index in key.by])
+            yield Accuracy(dtype, order, units, label, dict(zip(names, point)), found, expected, misses)
+
+
+def _remoteness(point: Point) -> float:
+    """Of equal errors, that at the most ordinary inputs is the one to show."""
+    return max(abs(math.log(abs(x))) if x else 0 for x in point)
+
+
+def _label(output: str, by: Sequence[str]) -> str:
+    if len(by) < 2:
+        return f"d{output}/d{by[0]}" if by else output
+    return f"d2{output}/d{by[0]}2" if by[0] == by[1] else f"d2{output}/d{by[0]}d{by[1]}"

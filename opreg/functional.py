@@ -1,21 +1,26 @@
 """Array in, array out: every activation by its snake-case name, on NumPy or CuPy arrays or any DLPack tensor.
 
-The functions come from the registry, users' operators included. Inputs come first, then the operator's arguments.
+The functions come from the registry, users' operators included. Inputs come first, then the operator's arguments, of
+which the float ones may be arrays that broadcast. `out=` names an array for the result.
 """
 
 from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
-from opreg.backends import device_of
-from opreg.errors import OpregError, UnknownNameError, suggest
+import numpy as np
+
+from opreg.custom.array_arguments import has_array_arguments, run_with_array_arguments
+from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
 from opreg.inspection.help import help_text
 from opreg.registry import registry
-from opreg.runtime.arrays import as_array, copy_to
-from opreg.runtime.eager import run_operator
+from opreg.runtime.arrays import typed_inputs, write_to
+from opreg.runtime.eager import Prepared, is_float, run_operator
 from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
@@ -23,38 +28,104 @@ if TYPE_CHECKING:
 
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}
+_MAX_SHORTCUTS = 8
 _made: set[str] = set()
 
 
-def _apply(op_type: str, inputs: list[Any], args: dict[str, Any]) -> Any:
-    if len(inputs) > 1:
-        inputs = [as_array(inputs[0]), *inputs[1:]]
-        inputs[1:] = [_like(value, inputs[0]) for value in inputs[1:]]
-    results = run_operator(op_type, inputs, args)
-    return results[0] if len(results) == 1 else tuple(results)
+class _Function:
+    """`quick` is what users call. It tries native functions that repeat recent small calls, and then `general`."""
+
+    def __init__(self, op_type: str) -> None:
+        self.op_type = op_type
+        self.shortcuts: tuple[Callable[..., Any], ...] = ()
+        self._by_call: dict[Hashable, Callable[..., Any]] = {}
+
+        def quick(*positional: Any, **keywords: Any) -> Any:
+            given = (*positional, *keywords.values(), *keywords) if keywords else positional
+            for shortcut in self.shortcuts:
+                result = shortcut(*given)
+                if result is not None:
+                    return result
+            return self.general(positional, keywords)
+
+        self.quick = quick
+        _functions.add(self)
+
+    def forget(self) -> None:
+        self.shortcuts, self._by_call = (), {}
+
+    def general(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        schema = registry.schema(self.op_type)
+        inputs, args, out = _bind(schema, positional, keywords)
+        used: list[Prepared] = []
+        inputs = typed_inputs(inputs, schema)
+        if has_array_arguments(schema, args):
+            results = run_with_array_arguments(schema, inputs, args)
+        else:
+            results = run_operator(self.op_type, inputs, args, None, out, used)
+        if out is not None:
+            try:
+                return write_to(out, results)
+            except OpregError as error:
+                raise prefixed(self.op_type, error) from None
+        if used and (used[0], len(positional), *keywords) not in self._by_call:
+            self._remember(used[0], positional, keywords, inputs, args, results[0])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _remember(
+        self, plan: Prepared, positional: tuple[Any, ...], keywords: dict[str, Any], inputs: Any, args: Any, result: Any
+    ) -> None:
+        given = (*positional, *keywords.values(), *keywords)
+        if not all(x is own and type(x) is np.ndarray for x, own in zip(inputs, given)) or len(inputs) > len(
+            positional
+        ):
+            return
+        floats = [is_float(self.op_type, name, value) for name, value in args.items()]
+        if not all(isinstance(x, float if flag else int | str) for x, flag in zip(args.values(), floats)):
+            return
+        if shortcut := plan.shortcut(given, result):
+            recent = list(self._by_call.items())[: _MAX_SHORTCUTS - 1]
+            self._by_call = dict([((plan, len(positional), *keywords), shortcut), *recent])
+            self.shortcuts = tuple(self._by_call.values())
 
 
-def _like(value: Any, first: Any) -> Any:
-    """Plain numbers and lists have no type of their own, so they take the first input's."""
-    if type(value) not in (float, int, list, tuple):
-        return value
-    array = as_array(value)
-    if array.dtype.kind not in ("iu" if first.dtype.kind in "iu" else "fiu"):
-        return array
-    converted = array.astype(first.dtype)
-    if first.dtype.kind in "iu" and (converted != array).any():
-        raise OpregError(f"{array[converted != array][0]} does not fit {first.dtype}, the type of the first input")
-    return copy_to(converted, device_of(first))
+def _bind(schema: OpSchema, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any], Any]:
+    """The inputs; the arguments, in the order of the call; and `out`."""
+    signature, arguments = _signature(schema), schema.arguments
+    if len(positional) == schema.min_input and keywords.keys() <= arguments.keys():
+        return positional, keywords, None
+    for name in keywords.keys() - signature.parameters.keys():
+        raise OpregError(f"{schema.name}: unknown argument {name!r}.{suggest(name, signature.parameters)}")
+    given = dict(signature.bind(*positional, **keywords).arguments)
+    args = {name: given.pop(name) for name in (*given,) if name in arguments and name not in keywords}
+    args |= {name: given.pop(name) for name in keywords if name in arguments}
+    out = given.pop("out", None) if _takes_out(schema) else None
+    optional = [port.name for port in schema.inputs if port.optional and given.get(port.name) is not None]
+    if optional != [port.name for port in schema.inputs if port.optional][: len(optional)]:
+        raise OpregError(f"{schema.name}: {optional[-1]} can be given only with the optional inputs before it")
+    return given["inputs"] if "inputs" in given else [x for x in given.values() if x is not None], args, out
 
 
-def leaky_relu(x: Any, slope: float = 0.2) -> Any:
-    """`slope * x` below 0, else `x`. The default is Chainer's; the LeakyRelu operator's `alpha` is 0.01."""
-    return run_operator("LeakyRelu", [x], {"alpha": slope})[0]
+_functions: WeakSet[_Function] = WeakSet()
+_leaky_relu, _prelu = _Function("LeakyRelu").quick, _Function("PRelu").quick
+_CHAINERS_SLOPE = 0.2
 
 
-def prelu(x: Any, W: Any, order: str = "NCHW") -> Any:
+def leaky_relu(x: Any, slope: Any = _CHAINERS_SLOPE, *, alpha: Any = None, out: Any = None) -> Any:
+    """`slope * x` below 0, else `x`. `alpha` is another name for `slope`.
+
+    The default is Chainer's, 0.2; that of the LeakyRelu operator, and of PyTorch, is 0.01.
+    """
+    if alpha is not None:
+        if slope is not _CHAINERS_SLOPE:
+            raise OpregError("LeakyRelu: slope and alpha are two names for one argument; give only one")
+        slope = alpha
+    return _leaky_relu(x, slope) if out is None else _leaky_relu(x, slope, out=out)
+
+
+def prelu(x: Any, W: Any, order: str = "NCHW", *, out: Any = None) -> Any:
     """`W * x` below 0, else `x`. W has one element, or the shape `x.shape[1:1 + W.ndim]`."""
-    return _apply("PRelu", [x, W], {"order": order})
+    return _prelu(x, W, order) if out is None else _prelu(x, W, order, out=out)
 
 
 def function_name(op_type: str) -> str:
@@ -65,6 +136,11 @@ def is_offered(schema: OpSchema) -> bool:
     return (schema.family == "activation" or registry.is_users(schema.name)) and not schema.gradient_of
 
 
+def _takes_out(schema: OpSchema) -> bool:
+    return "out" not in (*schema.arguments, *(port.name.lower() for port in schema.inputs))
+
+
+@lru_cache(maxsize=1024)
 def _signature(schema: OpSchema) -> inspect.Signature:
     """Optional inputs are keywords under their own names, which keeps them apart from the arguments."""
     kinds, empty = inspect.Parameter, inspect.Parameter.empty
@@ -78,30 +154,15 @@ def _signature(schema: OpSchema) -> inspect.Signature:
         inputs = [kinds(name, later) for name in (lowered if is_clear else required)]
     args = [kinds(arg.name, later, default=empty if arg.required else arg.default) for arg in schema.args]
     optional = [port.name for port in schema.inputs if port.optional and not port.variadic]
-    keywords = [kinds(name, kinds.KEYWORD_ONLY, default=None) for name in optional]
+    keywords = [kinds(name, kinds.KEYWORD_ONLY, default=None) for name in optional + ["out"] * _takes_out(schema)]
     return inspect.Signature(inputs + sorted(args, key=lambda arg: arg.default is not empty) + keywords)
 
 
 def _make(schema: OpSchema) -> Callable[..., Any]:
-    signature, op_type, arguments = _signature(schema), schema.name, schema.arguments
-    count = sum(not port.optional for port in schema.inputs)
-
-    def function(*positional: Any, **keywords: Any) -> Any:
-        if len(positional) == count and keywords.keys() <= arguments.keys():
-            return _apply(op_type, list(positional), keywords)
-        for name in keywords.keys() - signature.parameters.keys():
-            raise OpregError(f"{op_type}: unknown argument {name!r}.{suggest(name, signature.parameters)}")
-        given = dict(signature.bind(*positional, **keywords).arguments)
-        args = {name: given.pop(name) for name in arguments if name in given}
-        optional = [port.name for port in schema.inputs if port.optional and given.get(port.name) is not None]
-        if optional != [port.name for port in schema.inputs if port.optional][: len(optional)]:
-            raise OpregError(f"{op_type}: {optional[-1]} can be given only with the optional inputs before it")
-        inputs = given["inputs"] if "inputs" in given else [value for value in given.values() if value is not None]
-        return _apply(op_type, list(inputs), args)
-
-    function.__name__ = function.__qualname__ = function_name(op_type)
+    function = _Function(schema.name).quick
+    function.__name__ = function.__qualname__ = function_name(schema.name)
     function.__doc__ = help_text(schema)
-    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__signature__ = _signature(schema)  # type: ignore[attr-defined]
     return function
 
 
@@ -109,10 +170,19 @@ def _make(schema: OpSchema) -> Callable[..., Any]:
 def _forget_functions() -> None:
     while _made:
         globals().pop(_made.pop(), None)
+    for each in list(_functions):
+        each.forget()
 
 
 def __dir__() -> list[str]:
     return sorted(function_name(schema.name) for schema in registry.schemas() if is_offered(schema))
+
+
+def _is_called(op_type: str, name: str) -> bool:
+    """Capitals cannot tell where the words of TeLU end, so a user's operator answers with or without underscores."""
+    if registry.is_users(op_type):
+        return name.replace("_", "") == op_type.replace("_", "").lower()
+    return name == function_name(op_type)
 
 
 def __getattr__(name: str) -> Any:
@@ -121,7 +191,7 @@ def __getattr__(name: str) -> Any:
     # Plug-ins are looked for only if no loaded operator has the name.
     for listed in () if name.startswith("_") else (registry.loaded_names, registry.names):
         for op_type in listed():
-            if function_name(op_type) == name and is_offered(schema := registry.schema(op_type)):
+            if _is_called(op_type, name) and is_offered(schema := registry.schema(op_type)):
                 globals()[name] = _make(schema)
                 _made.add(name)
                 return globals()[name]

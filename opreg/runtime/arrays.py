@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.backend import Array
 from opreg.ir.tensor import Spec, checked_shape
+from opreg.schema.model import OpSchema
 
+_UNTYPED = (float, int, list, tuple)
 _DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory
 _DLPACK_TYPE_OFFSET, _DLPACK_UINT, _DLPACK_BFLOAT = 20, 1, 4
 
@@ -64,6 +67,43 @@ class _Bfloat16AsBits:
         return self._capsule
 
 
+def typed_inputs(inputs: Sequence[Any], schema: OpSchema) -> Sequence[Any]:
+    """Plain numbers and lists have no type of their own. The first input gets one that fits, and the others its."""
+    if not any(type(value) in _UNTYPED for value in inputs):
+        return inputs
+    first = as_array(inputs[0])
+    allowed = schema.inputs[0].dtypes or schema.dtypes
+    if type(inputs[0]) in _UNTYPED and first.dtype.kind in "iu" and first.dtype.name not in allowed:
+        first = first.astype(dtypes.numpy_dtype(dtypes.likely(allowed, "float64")))
+    return [first, *(_like(value, first) if type(value) in _UNTYPED else value for value in inputs[1:])]
+
+
+def _like(value: Any, first: Array) -> Array:
+    array = as_array(value)
+    if array.dtype.kind not in ("iu" if first.dtype.kind in "iu" else "fiu"):
+        return array
+    converted = array.astype(first.dtype)
+    if first.dtype.kind in "iu" and (converted != array).any():
+        raise OpregError(f"{array[converted != array][0]} does not fit {first.dtype}, the type of the first input")
+    return copy_to(converted, device_of(first))
+
+
+def write_to(out: Any, results: Sequence[Array]) -> Any:
+    """`out` is an array, or a tuple with one for each result. Nothing is written unless all fit."""
+    given = out if isinstance(out, tuple) else (out,)
+    if len(given) != len(results):
+        raise OpregError(f"out must hold {len(results)} array(s), found {len(given)}")
+    for target, result in zip(given, results):
+        if not isinstance(target, type(result)) or not getattr(target.flags, "writeable", True):
+            raise OpregError(f"out must be a writable {type(result).__module__} array, found {reprlib.repr(target)}")
+        if (target.shape, target.dtype) != (result.shape, result.dtype):
+            raise OpregError(f"out must be {result.dtype}{result.shape}, found {target.dtype}{target.shape}")
+    for target, result in zip(given, results):
+        if target is not result:
+            target[...] = result
+    return given[0] if len(given) == 1 else given
+
+
 def spec_of(array: Array) -> Spec:
     dtype = dtypes.name_of(array.dtype)
     if dtype not in dtypes.ITEMSIZE:
@@ -79,6 +119,11 @@ def is_dense(array: Array) -> bool:
     from opreg.backends import cuda
 
     return cuda.is_dense(array)
+
+
+def as_dense(value: Any) -> Array:
+    array = as_array(value)
+    return array if is_dense(array) else copy_to(array, device_of(array))
 
 
 def copy_to(array: Array, device: int) -> Array:

@@ -2,67 +2,110 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opreg.backends import CPU, backend_for, device_of
+from opreg.backends.host import address
 from opreg.base import dtypes
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError, prefixed
 from opreg.formula.nodes import TRUE, Node, const, node, var
 from opreg.formula.uniform import python_function
 from opreg.ir.backend import Array, Binder
+from opreg.ir.kernel import Shape
 from opreg.ir.program import Fragment, Program
+from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
+from opreg.ops.formulas import lower_formula
 from opreg.planner.plan import Plan
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
-from opreg.runtime.arrays import as_array, copy_to, is_dense, spec_of, to_host
+from opreg.runtime.arrays import as_dense, spec_of, to_host
 from opreg.runtime.blobs import BlobStore
+from opreg.runtime.strided import is_parameter, runs_natively
 from opreg.schema.arguments import numeric_leaves
 
+if TYPE_CHECKING:
+    from opreg.backends.cpu.entry import Entry
+    from opreg.backends.cpu.shortcut import Shortcut
+
 _ALIGNED_FROM_BYTES = 1 << 15  # Aligning an array takes longer than a kernel on a smaller one.
+_LINE_ELEMENTS = 1 << 21  # A larger array gets a plan of its own, which may store past the cache.
 _MAX_VARIANTS = 16
 
 
-class _Prepared(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Prepared:
     scalars: Callable[..., list[Any]]  # of the float arguments: the kernel's scalars, then whether this plan holds
     binders: Sequence[Binder]
-    allocators: list[Callable[[], Array]]  # for the slots after the inputs
+    slots: list[Spec]  # those after the inputs
     results: list[int]
+    entry: Entry | None = None  # If it is a line, the plan serves every shape that the inputs share.
+
+    def run(self, inputs: list[Array], scalars: Sequence[float], out: Array | None) -> list[Array]:
+        entry = self.entry
+        is_line = entry is not None and entry.is_line
+        if out is not None and is_line and len(self.slots) == 1 and _can_take(out, self.slots[0].dtype, inputs):
+            arrays = [*inputs, out]
+        else:
+            arrays = inputs + [_empty(inputs[0].shape if is_line else x.shape, x.dtype, x.device) for x in self.slots]
+        if entry:
+            entry(list(map(address, arrays)), inputs[0].size if is_line else 0, scalars)
+        for binder in self.binders:
+            binder(arrays, scalars)()
+        return [arrays[slot] for slot in self.results]
+
+    def shortcut(self, given: Sequence[Any], result: Array) -> Shortcut | None:
+        """See `make_shortcut`."""
+        if self.entry is None or len(self.slots) != 1 or result.nbytes >= _ALIGNED_FROM_BYTES:
+            return None
+        from opreg.backends.cpu.shortcut import make_shortcut
+
+        return make_shortcut(self.entry, given, result, self.scalars, _ALIGNED_FROM_BYTES // result.itemsize)
 
 
-_plans: LruCache[list[_Prepared]] = LruCache(256)
+_plans: LruCache[list[Prepared]] = LruCache(256)
 registry.on_change.append(_plans.clear)
 
 
 def run_operator(
-    op_type: str, inputs: Sequence[Any], args: Mapping[str, Any], output_count: int | None = None
+    op_type: str,
+    inputs: Sequence[Any],
+    args: Mapping[str, Any],
+    output_count: int | None = None,
+    out: Array | None = None,
+    used: list[Prepared] | None = None,
 ) -> list[Array]:
-    """Runs on the device of the inputs. Arguments keep double precision. By default, gives the required outputs."""
+    """Runs on the device of the inputs. Arguments keep double precision. By default, gives the required outputs.
+
+    The result is `out` itself, if a kernel can write there. The plan is appended to `used`.
+    """
     try:
-        # Plain loops, since this is most of a small call's time.
         arrays: list[Array] = []
         parts: list[object] = [op_type, output_count]
         floats: list[float] = []
         for value in inputs:
             is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
-            array = value if is_ready else _dense(value)
+            array = value if is_ready else as_dense(value)
             arrays.append(array)
-            parts += array.shape, array.dtype, CPU if is_ready else device_of(array)
+            parts += array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
-            if type(value) is float or _is_float(op_type, name, value):
+            if type(value) is float or is_float(op_type, name, value):
                 floats.append(float(value))
                 parts.append(name)
             else:
                 parts += name, _exactly(value)
-        key = tuple(parts)
-        variants = _plans.get(key) or []
-        for found in variants:
+        shapes = [array.shape for array in arrays]
+        any_size, this_size = tuple(parts), (*parts, *shapes)
+        may_be_line = len(set(shapes)) == 1 and arrays[0].size < _LINE_ELEMENTS
+        for found in (*((may_be_line and _plans.get(any_size)) or ()), *(_plans.get(this_size) or ())):
             scalars = found.scalars(*floats)
             if scalars.pop():
                 break
@@ -72,20 +115,18 @@ def run_operator(
             )
             if isinstance(direct := implementation_of(signature), Direct):
                 return _run_direct(direct, signature, arrays)
-            found, scalars = _plan(signature, arrays, args), []
+            found, scalars = _plan(signature, arrays, args, may_be_line), []
             if not shape_inputs(signature):
-                _plans.put(key, [found, *variants[: _MAX_VARIANTS - 1]])
-        for allocate in found.allocators:
-            arrays.append(allocate())
-        for binder in found.binders:
-            binder(arrays, scalars)()
-        results = found.results
-        return [arrays[results[0]]] if len(results) == 1 else [arrays[slot] for slot in results]
+                key = any_size if found.entry and found.entry.is_line else this_size
+                _plans.put(key, [found, *(_plans.get(key) or [])[: _MAX_VARIANTS - 1]])
+        if used is not None:
+            used.append(found)
+        return found.run(arrays, scalars, out)
     except OpregError as error:
         raise prefixed(op_type, error) from None
 
 
-def _is_float(op_type: str, name: str, value: Any) -> bool:
+def is_float(op_type: str, name: str, value: Any) -> bool:
     number = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
     if type(number) is not int or abs(number) > 2**53:
         return type(number) is float
@@ -100,28 +141,48 @@ def _exactly(value: Any) -> Hashable:
     return tuple(map(_exactly, value)) if isinstance(value, list | tuple) else repr(value)
 
 
-def _dense(value: Any) -> Array:
-    array = as_array(value)
-    return array if is_dense(array) else copy_to(array, device_of(array))
+def _empty(shape: Shape, dtype: str, device: int) -> Array:
+    if device == CPU and math.prod(shape) * dtypes.ITEMSIZE[dtype] < _ALIGNED_FROM_BYTES:
+        return np.empty(shape, dtypes.numpy_dtype(dtype))
+    return backend_for(device).empty(shape, dtype)
 
 
-def _allocator(spec: Spec) -> Callable[[], Array]:
-    if spec.device == CPU and spec.nbytes < _ALIGNED_FROM_BYTES:
-        return partial(np.empty, spec.shape, dtypes.numpy_dtype(spec.dtype))
-    return partial(backend_for(spec.device).empty, spec.shape, spec.dtype)
+def _can_take(out: Array, dtype: str, inputs: Sequence[Array]) -> bool:
+    """A line may write over an input, element for element."""
+    if type(out) is not np.ndarray or not out.flags.carray:
+        return False
+    is_alike = (out.shape, out.dtype) == (inputs[0].shape, dtypes.numpy_dtype(dtype))
+    return is_alike and all(x is out or not np.may_share_memory(x, out) for x in inputs)
 
 
-def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]) -> _Prepared:
+def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any], may_be_line: bool) -> Prepared:
     values = {index: to_host(arrays[index]).copy() for index in shape_inputs(signature)}
     fragment = trace(signature, [spec_of(array) for array in arrays], [""] * len(arrays), values)
     program = Program(list(fragment.buffers), list(fragment.steps))
     program.inputs = {f"in{index}": index for index in range(len(arrays))}
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
-    allocators = [_allocator(spec) for spec in plan.storage.slots[len(arrays) :]]
-    floats = {name: float(value) for name, value in args.items() if _is_float(signature.schema.name, name, value)}
+    slots, results = plan.storage.slots[len(arrays) :], list(plan.storage.outputs.values())
+    floats = {name: float(value) for name, value in args.items() if is_float(signature.schema.name, name, value)}
     scalars = _scalars_function(signature, fragment, floats)
-    return _Prepared(scalars, plan.binders, allocators, list(plan.storage.outputs.values()))
+    if values or not runs_natively(plan.steps):
+        return Prepared(scalars, plan.binders, slots, results)
+    from opreg.backends.cpu.entry import Entry
+
+    slot_of = plan.storage.slot_of
+    placed = [(step.work.launch, [slot_of[n] for n in (*step.reads, *step.writes)]) for step in plan.steps]
+    if may_be_line and _is_line(signature, plan.steps):
+        return Prepared(scalars, (), slots, results, Entry.line(*placed[0]))
+    are_aligned = all(spec.nbytes >= _ALIGNED_FROM_BYTES for spec in slots)
+    return Prepared(scalars, (), slots, results, Entry(placed, are_aligned))
+
+
+def _is_line(op: Signature, steps: Sequence[Step]) -> bool:
+    """Whether these steps, for inputs of one shape, are those for any other."""
+    if op.form is None or not op.form.root.is_pointwise or implementation_of(op) is not lower_formula:
+        return False
+    is_plain = not op.args.get("broadcast") and not any(map(is_parameter, op.form.ports.values()))
+    return is_plain and len(steps) == 1 and len(steps[0].work.launch.shape) == 1
 
 
 def _scalars_function(op: Signature, fragment: Fragment, floats: Mapping[str, float]) -> Callable[..., list[Any]]:

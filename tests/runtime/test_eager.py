@@ -1,5 +1,6 @@
-"""One plan serves every value of a float argument, and every thread."""
+"""One plan serves every size, every value of a float argument, and every thread."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -51,3 +52,45 @@ def test_threads_share_a_plan():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(holds, [0.5, 2.0, 3.0, 4.0]))
+
+
+def test_a_new_size_plans_nothing(monkeypatch):
+    functional.leaky_relu(X, 0.5)
+    monkeypatch.setattr(eager, "_plan", None)
+    for shape in [(), (0,), (1,), (3, 7), (4095,), (4096,), (32_768,), (32_769,), (3, 200_001)] * 2:
+        x = np.random.default_rng(0).standard_normal(shape)
+        np.testing.assert_array_equal(functional.leaky_relu(x, 0.3), np.where(x < 0, 0.3 * x, x), strict=True)
+
+
+def test_a_repeated_small_call_skips_python_and_leaks_nothing(monkeypatch):
+    calls = [
+        lambda a: functional.leaky_relu(X, a),
+        lambda a: functional.hard_sigmoid(X, beta=a, alpha=2 * a),
+        lambda a: functional.swiglu(X, X, alpha=np.float64(a)),
+        lambda a: functional.softmax(X.reshape(8, 8), axis=1),
+        lambda a: functional.prelu(X.reshape(8, 8), X[:8]),
+    ]
+    expected = [call(0.3) for call in calls]
+    for call in calls:
+        call(0.7)
+    monkeypatch.setattr(functional, "run_operator", None)
+    references = sys.getrefcount(X), sys.getrefcount(X.dtype), sys.getrefcount(expected[0])
+    for call, wanted in list(zip(calls, expected)) * 50:
+        np.testing.assert_array_equal(call(0.3), wanted, strict=True)
+    assert (sys.getrefcount(X), sys.getrefcount(X.dtype), sys.getrefcount(expected[0])) == references
+
+
+def test_a_call_that_is_only_alike_is_not_repeated():
+    grid = X.reshape(8, 8)
+    for x in (grid, grid.T, grid[::2], grid.astype(">f8"), grid.astype("f"), grid.reshape(4, 16), grid.tolist()) * 2:
+        wide = np.asarray(x, float)
+        np.testing.assert_allclose(functional.swiglu(x, x), wide * wide / (1 + np.exp(-wide)), rtol=1e-6)
+        np.testing.assert_allclose(functional.softmax(x), np.exp(wide) / np.exp(wide).sum(1)[:, None], rtol=1e-6)
+    for alpha, beta in [(0.1, 0.4), (0.4, 0.1)]:
+        expected = np.clip(alpha * X + beta, 0, 1)
+        np.testing.assert_allclose(functional.hard_sigmoid(X, alpha=alpha, beta=beta), expected, atol=1e-15)
+        np.testing.assert_allclose(functional.hard_sigmoid(X, beta=beta, alpha=alpha), expected, atol=1e-15)
+    with pytest.raises(opreg.OpregError, match="must have the shape"):
+        functional.swiglu(grid, grid[:4])
+    with pytest.raises(opreg.OpregError, match="masked"):
+        functional.swiglu(grid, np.ma.array(grid))

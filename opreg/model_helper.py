@@ -143,7 +143,7 @@ class ModelHelper(OperatorMethods):
         return [BlobReference(name) for name in dict.fromkeys(map(str, [*self.GetAllParams(""), *filled, *counters]))]
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[Name, Name | None], skip: int = 0
+        self, ys: Names | Mapping[Name, Name | None], skip: int = 0, exact: bool = False
     ) -> dict[BlobReference, BlobReference]:
         """As `Net.AddGradientOperators`; it also fills in `param_to_grad`."""
         if self.gradient_ops_added:
@@ -151,7 +151,7 @@ class ModelHelper(OperatorMethods):
                 f"model {self.name!r}: AddGradientOperators cannot be called twice; "
                 "for a higher derivative, first call it on model.net"
             )
-        self.grad_map = self.net.AddGradientOperators(ys, skip)
+        self.grad_map = self.net.AddGradientOperators(ys, skip, exact)
         self.gradient_ops_added = True
         # Optimisers overwrite gradients, so parameters cannot share one, as the inputs of a Sum do.
         taken = {blob_name(seed) for seed in ys.values() if seed} if isinstance(ys, Mapping) else set()
@@ -199,9 +199,10 @@ def ExtractPredictorNet(
     renames: Mapping[Name, Name] | None = None,
 ) -> tuple[Net, list[str]]:
     """The operators that lead from the inputs to the outputs, in test mode, and the other blobs that they read."""
-    source = definition_of(net_proto)[0]
+    source, origins = definition_of(net_proto)
     inputs, outputs = ([blob_name(name) for name in as_list(names)] for names in (input_blobs, output_blobs))
-    ops = _needed_operators(source, inputs, outputs)
+    needed = _needed_operators(source, inputs, outputs)
+    ops = list(needed.values())
     new_names = {blob_name(old): blob_name(new) for old, new in (renames or {}).items()}
 
     def renamed(names: Iterable[str]) -> list[str]:
@@ -219,11 +220,14 @@ def ExtractPredictorNet(
         external_input=renamed([*inputs, *params]),
         external_output=renamed(outputs),
     )
-    return Net(result), renamed(params)
+    net = Net(result)
+    net._origins = {new: origins[old] for new, old in enumerate(needed) if old in origins}
+    return net, renamed(params)
 
 
-def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> list[OperatorDef]:
-    ops = [_in_test_mode(op) for op in net.op if not _does_nothing(op)]
+def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]) -> dict[int, OperatorDef]:
+    places = [index for index, op in enumerate(net.op) if not _does_nothing(op)]
+    ops = [_in_test_mode(net.op[index]) for index in places]
     for role, names, known in (
         ("reads", inputs, {name for op in ops for name in op.input}),
         ("writes", outputs, {name for op in ops for name in op.output}),
@@ -237,8 +241,8 @@ def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]
     for index, op in reversed(list(enumerate(ops))):
         if any(name in needed and index >= first_reader.get(name, 0) for name in op.output):
             needed = needed.difference(op.output).union(op.input)
-            kept.append(op)
-    return kept[::-1]
+            kept.append((places[index], op))
+    return dict(reversed(kept))
 
 
 def _does_nothing(op: OperatorDef) -> bool:

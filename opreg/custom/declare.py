@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -11,19 +12,21 @@ import numpy as np
 from opreg.base.files import read_bytes
 from opreg.errors import OpregError, SchemaError
 from opreg.nets.net import Net
-from opreg.nets.references import BlobReference, caller
+from opreg.nets.references import BlobReference, caller, calling_frame
 from opreg.registry import registry
+from opreg.schema.calls import Lookup
 from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
-from opreg.schema.loader import Lookup, read_schema, read_schemas
+from opreg.schema.loader import read_schema, read_schemas
 from opreg.schema.model import OpSchema
 
-_KNOWN = Lookup(registry.find, registry.loaded_names)
+_KNOWN = Lookup(registry.find, registry.loaded_names, registry.is_users, lambda name: registry.maker(name) is not None)
 
 
 def define(name: str, formula: str, **defaults: float) -> OpSchema:
-    """Register a pointwise operator of the input `X`. Each keyword declares an argument and gives its default.
+    """Register an operator of the input `X`, or of those that `"Gate(A, B)"` lists.
 
+    Each keyword declares an argument and gives its default. A changed definition replaces the earlier one.
     `define("Snake", "X + sin(a * X)**2 / a", a=1.0)` gives `net.Snake`, `functional.snake` and gradients of any order.
     """
     for what, text in (("name", name), ("formula", formula)):
@@ -32,22 +35,36 @@ def define(name: str, formula: str, **defaults: float) -> OpSchema:
     for key, value in defaults.items():
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             fail_at_caller(f"the default of {key!r} must be a number, True or False, found {type(value).__name__}")
+    name, inputs = _name_and_inputs(name)
+    output = "Y" if "Y" not in inputs else "Out"
+    is_lone = len(inputs) == 1
     entry = {
         "doc": "Applies its formula to each element.",
-        "inputs": {"X": "Tensor of any shape."},
-        "outputs": {"Y": "Same shape and type as `X`."},
+        "inputs": dict.fromkeys(inputs, "Tensor of any shape." if is_lone else "Broadcasts with the other inputs."),
+        "outputs": {output: f"Same shape and type as `{inputs[0]}`." if is_lone else "Of the inputs' broadcast shape."},
         "args": defaults,
-        "inplace": {"Y": "X"},
+        "inplace": {output: inputs},
         "formula": formula,
     }
     return declare(name, entry)
 
 
+def _name_and_inputs(head: str) -> tuple[str, list[str]]:
+    if not (call := re.fullmatch(r"([^(]*)\((.*)\)\s*", head, re.DOTALL)):
+        return head, ["X"]
+    inputs = [each.strip() for each in call[2].split(",")]
+    if not all(map(str.isidentifier, inputs)) or len(set(inputs)) < len(inputs):
+        fail_at_caller(
+            f"expected different names of inputs, as in 'Gate(A, B)', found {head[:80]!r}; "
+            "arguments and their defaults are keywords of define"
+        )
+    return call[1].strip(), inputs
+
+
 def declare(name: str, entry: Mapping[str, Any]) -> OpSchema:
     """Register a schema entry given as Python data. It is placed at the line that called into opreg."""
     schema = read_schema(name, from_python(entry, *caller()), _KNOWN)
-    _register([schema])
-    return schema
+    return _register([schema])[0]
 
 
 def fail_at_caller(message: str) -> NoReturn:
@@ -66,16 +83,14 @@ def load_schemas(path: str | os.PathLike[str]) -> list[OpSchema]:
         data = read_bytes(file, MAX_FILE_BYTES)
     except OpregError as error:
         raise SchemaError(str(error)) from None
-    schemas = read_schemas(read_document(decode(data, file), file), _KNOWN)
-    _register(schemas)
-    return schemas
+    return _register(read_schemas(read_document(decode(data, file), file), _KNOWN))
 
 
 def _plain(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _register(new: Sequence[OpSchema]) -> None:
+def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
     by_name = {schema.name: schema for schema in new}
     taken = {_plain(name): name for name in registry.loaded_names()}
     hand_written = {name.removesuffix(SUFFIX): name for name in taken.values() if name.endswith(SUFFIX)}
@@ -96,7 +111,8 @@ def _register(new: Sequence[OpSchema]) -> None:
                 problem = f"{name} is generated from the formula of {root}; to change it, use that entry's 'gradient'"
         if problem:
             raise SchemaError(f"{schema.file}:{schema.line}: {problem}. Choose another name")
-    registry.register_schemas(new)
+    registry.register_schemas(new, str(calling_frame().f_globals.get("__name__", "")).partition(".")[0])
+    return [registry.schema(schema.name) for schema in new]
 
 
 def _generates_gradients(schema: OpSchema) -> bool:

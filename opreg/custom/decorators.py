@@ -94,6 +94,8 @@ def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Calla
     def register(function: Decorated) -> Decorated:
         wrapped = _wrapped(function, "implementation", schema)
         earlier = registry.entry(name).array_functions
+        if (_DEVICES[device], engine) in earlier:
+            registry.retire([name])
         registry.update(name, array_functions={**earlier, (_DEVICES[device], engine): wrapped})
         _install(name)
         return function
@@ -111,7 +113,10 @@ def shape_rule(name: str) -> Callable[[Decorated], Decorated]:
         fail_at_caller(f"{name} has a shape rule already, which holds for every engine")
 
     def register(function: Decorated) -> Decorated:
-        registry.update(name, shape_rule=arrays.users_rule(_wrapped(function, "shape rule", schema)))
+        rule = arrays.users_rule(_wrapped(function, "shape rule", schema))
+        if registry.entry(name).shape_rule:
+            registry.retire([name])
+        registry.update(name, shape_rule=rule)
         _install(name)
         return function
 
@@ -138,6 +143,8 @@ def gradient_maker(name: str) -> Callable[[Decorated], Decorated]:
             finally:
                 scopes.current.name, scopes.current.device = outer
 
+        if registry.maker(name):
+            registry.retire([name])
         registry.gradient_maker(name)(make)
         return function
 

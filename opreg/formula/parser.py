@@ -6,22 +6,27 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Protocol
 
 from opreg.base.forking import new_lock
-from opreg.errors import SchemaError, suggest
-from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var
+from opreg.errors import OpregError, SchemaError, suggest
+from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var, walk
+from opreg.formula.spellings import ALONG_LAST_AXIS, EULER, SPELLINGS, Spelling, power
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 150
 MAX_TERMS = 2_000
 MAX_CALLS = 200  # Each is inlined, and compiling time grows faster than a kernel does.
 
-CONSTANTS = {"pi": math.pi, "inf": math.inf}
-_ARITY = dict.fromkeys((*FUNCTIONS, "abs", "signbit", "stored"), 1) | {"min": 2, "max": 2, "fma": 3}
-_ROW_ARITY = dict.fromkeys(ROW_REDUCTIONS, 1) | {"column": 0}
-_ARITHMETIC: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
+CONSTANTS = {"pi": math.pi, "inf": math.inf, "e": EULER.value}
+_ARITY = dict.fromkeys((*FUNCTIONS, "abs", "signbit", "stored", "stop_gradient", "as_written"), 1)
+_ARITY |= {"min": 2, "max": 2, "hypot": 2, "fma": 3}
+_FUNCTIONS: dict[str, Spelling] = {name: (count, partial(node, name)) for name, count in _ARITY.items()} | SPELLINGS
+_ROW_NODES: dict[str, Spelling] = {name: (1, partial(node, name)) for name in ROW_REDUCTIONS}
+_ROW_NODES["column"] = 0, partial(node, "column")
+_ARITHMETIC: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
 _COMPARISONS: dict[type, tuple[str, bool]] = {
     ast.Lt: ("lt", False),
     ast.LtE: ("le", False),
@@ -40,23 +45,13 @@ _ADVICE: dict[type, str] = {
     ast.FloorDiv: "// is not part of the formula language; write floor(a / b)",
 }
 # How to write what other libraries have a name for.
-_SPELLINGS = {
+_INSTEAD = {
     "where": "a if condition else b",
-    "pow": "a ** b",
     "power": "a ** b",
-    "square": "X ** 2",
-    "relu": "max(X, 0)",
-    "maximum": "max(a, b)",
-    "minimum": "min(a, b)",
-    "clip": "min(max(X, low), high)",
-    "clamp": "min(max(X, low), high)",
-    "ln": "log(X)",
-    "sign": "(X > 0) - (X < 0)",
-    "softplus": "X + log1p(exp(-X)) if X > 0 else log1p(exp(X))",
-    "sinh": "(expm1(X) - expm1(-X)) / 2",
-    "cosh": "(exp(X) + exp(-X)) / 2",
-    "tan": "sin(X) / cos(X)",
-    "erfc": "2 * ndtr(-sqrt(2) * X)",
+    "silu": "Swish(X)",
+    "var": "mean((X - mean(X))**2)",
+    "std": "sqrt(mean((X - mean(X))**2))",
+    "amin": "-amax(-X)",
 }
 _silencing = new_lock(delays_fork=True)  # The filters of warnings belong to the whole process.
 _CONTINUING = "to continue an expression on the next line, put parentheses around it"
@@ -70,22 +65,36 @@ class FormulaError(SchemaError):
         self.line = line
 
 
+class Operators(Protocol):
+    """Those that a formula may call."""
+
+    @property
+    def names(self) -> Callable[[], list[str]]: ...
+
+    def inline(self, name: str, operands: Sequence[Node], keywords: Mapping[str, Node]) -> Node | None: ...
+
+
 def parse(text: str, names: Iterable[str], *, rows: bool = False) -> Node:
     """The number that the last line gives. Earlier lines, `name = expression`, name intermediates."""
     return parse_outputs(text, names, ["the result"], rows=rows)[0]
 
 
 def parse_condition(text: str, names: Iterable[str]) -> Node:
-    reader = _Reader(names, rows=False)
+    reader = _Reader(names)
     statements = _statements(text)
     if len(statements) != 1 or not isinstance(statements[0], ast.Expr):
         raise FormulaError("expected a single condition, such as alpha > 0")
     return reader.condition(statements[0].value, 0)
 
 
-def parse_outputs(text: str, names: Iterable[str], outputs: list[str], *, rows: bool = False) -> list[Node]:
-    """One number for each output: what is assigned to its name or, for a lone output, the last line."""
-    reader = _Reader(names, rows)
+def parse_outputs(
+    text: str, names: Iterable[str], outputs: list[str], *, rows: bool = False, operators: Operators | None = None
+) -> list[Node]:
+    """One number for each output: what is assigned to its name or, for a lone output, the last line.
+
+    With `operators` it may call those, and reduce along the last axis. `rows` admits the bare row nodes too.
+    """
+    reader = _Reader(names, rows, operators)
     statements = _statements(text)
     for statement in statements:
         match statement:
@@ -147,10 +156,10 @@ def _statements(text: str) -> list[ast.stmt]:
 
 
 class _Reader:
-    def __init__(self, names: Iterable[str], rows: bool) -> None:
-        self.given = set(names)
+    def __init__(self, names: Iterable[str], rows: bool = False, operators: Operators | None = None) -> None:
+        self.given, self.operators = set(names), operators
         self.named: dict[str, Node] = {}
-        self.arity = _ARITY | _ROW_ARITY if rows else _ARITY
+        self.functions = _FUNCTIONS | (_ROW_NODES if rows else {}) | (ALONG_LAST_AXIS if operators else {})
         self.read_names: set[str] = set()
         self.calls: set[Node] = set()
         self.terms = 0
@@ -165,11 +174,9 @@ class _Reader:
 
     def read(self, tree: ast.expr, depth: int, is_test: bool = False) -> Node:
         depth += 1
-        self.terms += 1
+        self._add_terms(1, tree.lineno)
         if depth > MAX_DEPTH:
             raise FormulaError(f"the formula is nested too deeply; the limit is {MAX_DEPTH} levels", tree.lineno)
-        if self.terms > MAX_TERMS:
-            raise FormulaError(f"the formula is too long; the limit is {MAX_TERMS:,} terms", tree.lineno)
         match tree:
             case ast.Constant(value=int() | float() as value):
                 if abs(value) > 1.7976931348623157e308:
@@ -184,9 +191,10 @@ class _Reader:
                 return self.number(tree.operand, depth)
             case ast.UnaryOp(op=ast.Not()):
                 return ~self.condition(tree.operand, depth)
+            case ast.BinOp(op=ast.Pow()):
+                return self._counted(power(self.number(tree.left, depth), self.number(tree.right, depth)), tree.lineno)
             case ast.BinOp(op=op) if type(op) in _ARITHMETIC:
-                sides = self.number(tree.left, depth), self.number(tree.right, depth)
-                return self._counted(node(_ARITHMETIC[type(op)], *sides), tree.lineno)
+                return node(_ARITHMETIC[type(op)], self.number(tree.left, depth), self.number(tree.right, depth))
             case ast.BoolOp():
                 return self._join(tree, depth, is_test)
             case ast.Compare() if all(type(op) in _COMPARISONS for op in tree.ops):
@@ -195,11 +203,16 @@ class _Reader:
                 test = self.condition(tree.test, depth)
                 return select(test, self.number(tree.body, depth), self.number(tree.orelse, depth))
             case ast.Call(func=ast.Name(id=name)):
-                return self._counted(self._call(name, tree, depth), tree.lineno)
+                return self._call(name, tree, depth)
         raise FormulaError(self._refusal(tree.func if isinstance(tree, ast.Call) else tree), tree.lineno)
 
+    def _add_terms(self, count: int, line: int) -> None:
+        self.terms += count
+        if self.terms > MAX_TERMS:
+            raise FormulaError(f"the formula is too long; the limit is {MAX_TERMS:,} terms", line)
+
     def _counted(self, found: Node, line: int) -> Node:
-        if found.op in (*FUNCTIONS, "pow"):
+        if found.op in (*FUNCTIONS, *ROW_REDUCTIONS, "pow", "hypot"):
             self.calls.add(found)
             if len(self.calls) > MAX_CALLS:
                 raise FormulaError(f"the formula has too many functions and powers; the limit is {MAX_CALLS}", line)
@@ -208,7 +221,8 @@ class _Reader:
     def _refusal(self, culprit: ast.expr) -> str:
         if isinstance(culprit, ast.Attribute):
             name = culprit.attr
-            advice = f" Did you mean {name!r}, by itself?" if name in (*self.arity, *CONSTANTS) else self._offer(name)
+            is_known = name in self.functions or name in CONSTANTS
+            advice = f" Did you mean {name!r}, by itself?" if is_known else self._offer(name)
             return f"attribute access (.{name[:60]}) is not part of the formula language.{advice}"
         kind = type(getattr(culprit, "op", culprit))
         return _ADVICE.get(kind) or (
@@ -217,9 +231,10 @@ class _Reader:
         )
 
     def _offer(self, function: str) -> str:
-        if function.lower() in _SPELLINGS:
-            return f" Write {_SPELLINGS[function.lower()]}."
-        return suggest(function, self.arity) or f" Known functions: {', '.join(sorted(self.arity))}."
+        if function.lower() in _INSTEAD:
+            return f" Write {_INSTEAD[function.lower()]}."
+        known = [*(self.operators.names() if self.operators else ()), *self.functions]
+        return suggest(function, known) or f" Known functions: {', '.join(sorted(self.functions))}."
 
     def _name(self, name: str, line: int) -> Node:
         if name in self.named:
@@ -229,10 +244,8 @@ class _Reader:
             return var(name)
         if name in CONSTANTS:
             return const(CONSTANTS[name])
-        if name in self.arity:
+        if name in self.functions:
             raise FormulaError(f"{name} is a function; call it, as in {name}(X)", line)
-        if name == "e":
-            raise FormulaError("unknown name 'e'. For e ** X write exp(X).", line)
         known = sorted(self.given | set(self.named))
         advice = suggest(name, [*known, *CONSTANTS]) or f" Known names: {', '.join(known[:30]) or 'none'}."
         raise FormulaError(f"unknown name {name[:60]!r}.{advice}", line)
@@ -258,11 +271,32 @@ class _Reader:
         return reduce(Node.__and__, links)
 
     def _call(self, name: str, tree: ast.Call, depth: int) -> Node:
-        if name not in self.arity:
-            raise FormulaError(f"unknown function {name[:60]!r}.{self._offer(name)}", tree.lineno)
         args = [self.number(arg, depth) for arg in tree.args]
         if name in ("min", "max") and len(args) > 2 and not tree.keywords:
             return reduce(lambda left, right: node(name, left, right), args)
-        if tree.keywords or len(args) != self.arity[name]:
-            raise FormulaError(f"{name} takes {self.arity[name]} positional argument(s)", tree.lineno)
-        return node(name, *args)
+        if name in self.functions:
+            count, make = self.functions[name]
+            if tree.keywords or len(args) != count:
+                advice = "; it runs along the last axis" if name in ALONG_LAST_AXIS else ""
+                advice = "; along the last axis, write amax(X)" if name == "max" and len(args) == 1 else advice
+                raise FormulaError(f"{name} takes {count} positional argument(s){advice}", tree.lineno)
+            result = make(*args)
+        else:
+            keywords = {each.arg or "**": self.number(each.value, depth) for each in tree.keywords}
+            if len(keywords) < len(tree.keywords):
+                raise FormulaError(f"the call of {name[:60]} gives an argument twice", tree.lineno)
+            result, args = self._inline(name, args, keywords, tree.lineno), [*args, *keywords.values()]
+        added = [found for found in walk([result], args.__contains__) if found not in args]
+        self._add_terms(max(len(added) - 1, 0), tree.lineno)
+        for found in added:
+            self._counted(found, tree.lineno)
+        return result
+
+    def _inline(self, name: str, args: list[Node], keywords: dict[str, Node], line: int) -> Node:
+        try:
+            result = self.operators.inline(name, args, keywords) if self.operators else None
+        except OpregError as error:
+            raise FormulaError(f"cannot call {name}: {error}", line) from None
+        if result is None:
+            raise FormulaError(f"unknown function {name[:60]!r}.{self._offer(name)}", line)
+        return result

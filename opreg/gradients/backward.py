@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opreg.errors import GradientError, OpregError, prefixed, suggest
 from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
-from opreg.registry import registry
+from opreg.registry import Edition, registry
 from opreg.registry.signatures import describe_op, signature_of
 
 
@@ -23,6 +23,7 @@ class Backward:
     ops: list[OperatorDef]  # to append
     copies: dict[int, list[OperatorDef]]  # to insert before the forward operator with that index
     grads: dict[str, str]  # for each blob, the gradient of its earliest version that has one
+    editions: dict[int, Edition] = field(default_factory=dict)  # by position in `ops`: the forward one's, if outdated
 
 
 def backward_pass(
@@ -32,17 +33,24 @@ def backward_pass(
     locate: Callable[[int], str],
     skip: int = 0,
     scope: str = "",
+    exact: bool = False,
+    editions: Sequence[Edition | None] = (),
 ) -> Backward:
     """`seeds` maps blobs to their gradients, or to None for ones. `locate` words an operator's place for errors."""
-    return _Pass(ops, seeds, reserved, scope).run(locate, skip)
+    return _Pass(ops, seeds, reserved, scope, exact).run(locate, skip, editions)
 
 
 class _Pass:
     def __init__(
-        self, ops: Sequence[OperatorDef], seeds: Mapping[str, str | None], reserved: Iterable[str], scope: str
+        self,
+        ops: Sequence[OperatorDef],
+        seeds: Mapping[str, str | None],
+        reserved: Iterable[str],
+        scope: str,
+        exact: bool,
     ) -> None:
         self.ops, self.versions = ops, Versions([(op.input[:], op.output[:]) for op in ops])
-        self.result = Backward([], {}, {})
+        self.result, self.exact = Backward([], {}, {}), exact
         self.taken = {*self.versions.names, *reserved}
         for blob in seeds:
             if blob not in self.taken:
@@ -88,12 +96,16 @@ class _Pass:
     def split_name(self, blob: str, number: int) -> str:
         return self.fresh(f"_{self.grad_name(blob)}_autosplit_{number}")
 
-    def run(self, locate: Callable[[int], str], skip: int) -> Backward:
+    def run(self, locate: Callable[[int], str], skip: int, editions: Sequence[Edition | None]) -> Backward:
         for index in range(len(self.ops) - 1, skip - 1, -1):
+            start, edition = len(self.result.ops), editions[index] if editions else None
             try:
-                self._differentiate(index)
+                with registry.as_of(edition):
+                    self._differentiate(index)
             except OpregError as error:
                 raise prefixed(locate(index), error) from None
+            if edition:
+                self.result.editions |= dict.fromkeys(range(start, len(self.result.ops)), edition)
         for version in list(self.parts):
             self._total(version)
         return self.result
@@ -119,10 +131,10 @@ class _Pass:
             return
         signature = signature_of(op, [name for name, _ in reads], [name for name, _ in writes])
         names = _NetNames(self, index, avoid=())
-        gradient = make_gradient(op, signature, output_grads, names)
+        gradient = make_gradient(op, signature, output_grads, names, self.exact)
         if not _overwrites_safely(gradient, output_grads):
             names = _NetNames(self, index, avoid=output_grads)
-            gradient = make_gradient(op, signature, output_grads, names)
+            gradient = make_gradient(op, signature, output_grads, names, self.exact)
         names.check_direct_reads(gradient.ops)
         self.result.ops += gradient.ops
         for position, name in sorted((gradient.written | gradient.passed_on).items()):

@@ -18,11 +18,11 @@ from opreg.nets.references import BlobReference, Names, as_list, blob_name, call
 from opreg.nets.references import Name as BlobName
 from opreg.nets.stubs.net import OperatorMethods
 from opreg.ops.python import token_for
-from opreg.planner.operations import Origins, locate
+from opreg.planner.operations import Origin, Origins, locate, outdated_edition
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name, damaged_field
-from opreg.registry import registry
+from opreg.registry import Edition, registry
 from opreg.schema.model import OpSchema
 
 _net_names: dict[str, int] = {}
@@ -55,7 +55,7 @@ class Net(OperatorMethods):
             raise OpregError(f"a Net is made from a name or a NetDef, found {type(name_or_proto).__name__}")
         base = name_or_proto if isinstance(name_or_proto, str) else self._net.name
         self._net.name = _unique_net_name(checked_name(base) or "net")
-        self._origins: dict[int, tuple[str, str, int]] = {}
+        self._origins: dict[int, Origin] = {}
         self._defined: set[str] = set()
         self._indexed = 0, 0  # how many operators and external inputs `_defined` covers
         self._automatic: dict[str, int] = {}
@@ -127,14 +127,21 @@ class Net(OperatorMethods):
     def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
         return BlobReference(scopes.ScopedName(self.NextName(prefix)), self)
 
-    def _append(self, op: OperatorDef, inputs: Iterable[str], outputs: Iterable[str], line: tuple[str, int]) -> None:
+    def _append(
+        self,
+        op: OperatorDef,
+        inputs: Iterable[str],
+        outputs: Iterable[str],
+        line: tuple[str, int],
+        edition: Edition | None = None,
+    ) -> None:
         known, net = self._known(), self._net
         for name in inputs:
             if name not in known:
                 known.add(name)
                 net.external_input.append(name)
         known.update(outputs)
-        self._origins[self._indexed[0]] = (op.type, *line)
+        self._origins[self._indexed[0]] = Origin(op.type, *line, edition or registry.edition)
         net.op.append(op)
         self._indexed = self._indexed[0] + 1, len(net.external_input)
 
@@ -179,9 +186,9 @@ class Net(OperatorMethods):
 
     def AppendNet(self, net: Net | NetDef) -> Net:
         """Add another net's operators to this one's."""
-        line = caller()
-        for op in list(definition_of(net)[0].op):
-            self._append(op, op.input, op.output, line)
+        line, (definition, origins) = caller(), definition_of(net)
+        for index, op in enumerate(list(definition.op)):
+            self._append(op, op.input, op.output, line, outdated_edition(origins, index, op.type))
         return self
 
     def Clone(self, name: str) -> Net:
@@ -198,12 +205,13 @@ class Net(OperatorMethods):
             op.engine = "CUDNN"
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0
+        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0, exact: bool = False
     ) -> dict[BlobReference, BlobReference]:
         """Append the backward pass, and give each blob's gradient. On an error the net is unchanged.
 
         `ys` lists blobs, whose sum is differentiated, or maps each to the blob that holds its gradient. The first
-        `skip` operators are left out. Calling this again differentiates the gradient operators too.
+        `skip` operators are left out. Calling this again differentiates the gradient operators too. With
+        `exact`, they read an operator's input wherever its output would lose digits.
         """
         given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
         seeds = {blob_name(y): None if seed is None else blob_name(seed) for y, seed in given.items()}
@@ -215,12 +223,13 @@ class Net(OperatorMethods):
         def place(index: int) -> str:
             return locate(net.name, index, ops[index].type, ops[index].input, ops[index].output, self._origins)
 
+        editions = [outdated_edition(self._origins, index, op.type) for index, op in enumerate(ops)]
         with paused_collection():
-            backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name)
+            backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name, exact, editions)
             if backward.copies:
                 self._insert(backward.copies, line)
-            for op in backward.ops:
-                self._append(op, op.input, op.output, line)
+            for position, op in enumerate(backward.ops):
+                self._append(op, op.input, op.output, line, backward.editions.get(position))
             return {BlobReference(blob, self): BlobReference(grad, self) for blob, grad in backward.grads.items()}
 
     def _insert(self, before: Mapping[int, list[OperatorDef]], line: tuple[str, int]) -> None:
@@ -228,7 +237,7 @@ class Net(OperatorMethods):
         for index in range(len(self._net.op)):
             for op in before.get(index, ()):
                 self._net.op.insert(index + moved, op)
-                origins[index + moved] = (op.type, *line)
+                origins[index + moved] = Origin(op.type, *line)
                 moved += 1
             if index in self._origins:
                 origins[index + moved] = self._origins[index]

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError, UnknownNameError
 from opreg.nets import scopes
+from opreg.planner.operations import Origin
 from opreg.proto.arguments import add_argument
 from opreg.proto.caffe2_pb2 import Argument, DeviceOption, OperatorDef
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Kept beside the definitions, not in their debug_info, so that saved nets hold no paths.
-_lone_origins: LruCache[tuple[OperatorDef, tuple[str, str, int]]] = LruCache(1024)
+_lone_origins: LruCache[tuple[OperatorDef, Origin]] = LruCache(1024)
 _MAX_REMEMBERED_BYTES = 4096
 
 
@@ -107,11 +109,16 @@ def scoped_names(blobs: Names) -> list[str]:
     return [blob._name if isinstance(blob, BlobReference) else prefix + blob_name(blob) for blob in as_list(blobs)]
 
 
-def caller() -> tuple[str, int]:
-    """The innermost line outside opreg."""
+def calling_frame() -> FrameType:
+    """The innermost frame outside opreg."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
+    return frame
+
+
+def caller() -> tuple[str, int]:
+    frame = calling_frame()
     return frame.f_code.co_filename, frame.f_lineno
 
 
@@ -160,10 +167,10 @@ def CreateOperator(
     names = scoped_names(inputs), scoped_names(outputs)
     op = define_operator(operator_type, *names, name, control_input, device_option, arg, engine, **kwargs)
     if op.ByteSize() <= _MAX_REMEMBERED_BYTES:
-        _lone_origins.put(id(op), (op, (operator_type, *caller())))  # Holding `op` keeps its id from being reused.
+        _lone_origins.put(id(op), (op, Origin(operator_type, *caller())))  # Holding `op` keeps its id from reuse.
     return op
 
 
-def origin_of(op: OperatorDef) -> tuple[str, str, int] | None:
+def origin_of(op: OperatorDef) -> Origin | None:
     found = _lone_origins.get(id(op))
     return found and found[1]

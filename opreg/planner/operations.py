@@ -9,13 +9,29 @@ from typing import NamedTuple
 from opreg.backends import CPU
 from opreg.errors import OpregError, prefixed, suggest
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
-from opreg.registry import INFERENCE, Signature, registry
+from opreg.registry import INFERENCE, Edition, Signature, registry
 from opreg.registry.signatures import describe_op, device_number, signature_of
 
 RANDOM_COUNTER_SUFFIX = "_random_counter"
 
-# For an operator's index: its type, and the file and line that built it.
-Origins = Mapping[int, tuple[str, str, int]]
+
+class Origin(NamedTuple):
+    """Where an operator was built, and when: it keeps the meaning that its type had then."""
+
+    op_type: str
+    file: str
+    line: int
+    edition: Edition | None = None
+
+
+Origins = Mapping[int, Origin]  # by the operator's index
+
+
+def outdated_edition(origins: Origins, index: int, op_type: str) -> Edition | None:
+    """The edition in which an operator was built, if the registry has replaced anything since."""
+    origin = origins.get(index)
+    is_outdated = origin and origin.edition and origin.edition.following and origin.op_type == op_type
+    return origin.edition if origin and is_outdated else None
 
 
 class Operation(NamedTuple):
@@ -29,7 +45,7 @@ def locate(
 ) -> str:
     """Where an operator is, for the start of an error message."""
     place = "operator" if net is None else f"net {net!r}, op {index}"
-    built_type, file, line = origins.get(index, ("", "", 0))
+    built_type, file, line, _ = origins.get(index, ("", "", 0, None))
     origin = f", built at {file}:{line}" if built_type == op_type else ""
     return f"{place} ({describe_op(op_type, inputs, outputs)}){origin}"
 
@@ -64,7 +80,7 @@ class Operations(list[Operation]):
             try:
                 option = _merged(default, op.device_option) if op.HasField("device_option") else default
                 device = CPU if on_cpu or not option.device_type else device_number(option)
-                signature = signature_of(op, inputs, outputs, device)
+                signature = signature_of(op, inputs, outputs, device, outdated_edition(self.origins, index, op.type))
                 if on_cpu and option.device_type:
                     signature = replace(signature, engine=INFERENCE)
             except OpregError as error:

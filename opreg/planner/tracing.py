@@ -23,7 +23,8 @@ _fragments: LruCache[Fragment] = LruCache(2048)
 
 
 def implementation_of(op: Signature) -> Lowering | Direct:
-    found = registry.implementation(op.schema.name, op.device, op.engine) or (lower_formula if op.form else None)
+    with registry.as_of(op.edition):
+        found = registry.implementation(op.schema.name, op.device, op.engine) or (lower_formula if op.form else None)
     if found is None:
         have = registry.devices(op.schema.name)
         raise OpregError(

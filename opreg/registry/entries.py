@@ -26,6 +26,7 @@ class Signature:
     form: Form | None = None
     seed: tuple[int, ...] | None = None
     counted: bool = False  # a random counter follows the inputs, and its successor the outputs
+    edition: Edition | None = None  # of the registry, in which to look for its implementation
 
 
 class Blobs(Protocol):
@@ -66,8 +67,31 @@ Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 @dataclass(frozen=True)
 class Entry:
     schema: OpSchema | None = None  # a user's; built-in ones are read when first asked for
+    module: str = ""  # the top-level module or package that declared it
     implementations: Mapping[tuple[str, str], Lowering | Direct] = field(default_factory=dict)  # by device and engine
     maker: Callable[..., Any] | None = None
     # A user's implementations are made from these, again whenever one is added.
     array_functions: Mapping[tuple[str, str], Any] = field(default_factory=dict)
     shape_rule: Callable[..., Any] | None = None
+
+
+class Edition:
+    """The operators between two replacements. The replacement that ends it leaves the old entries here,
+    where they last as long as a net or a module that was made then."""
+
+    def __init__(self) -> None:
+        self.replaced: Mapping[str, Entry] = {}
+        self.following: Edition | None = None
+
+    def former(self, name: str) -> Entry | None:
+        """The entry as it was in this edition, if it has been replaced since."""
+        edition = self
+        while edition.following and name not in edition.replaced:
+            edition = edition.following
+        return edition.replaced.get(name)
+
+    def __deepcopy__(self, memo: Any) -> Edition:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Edition, ()  # In another process a name means whatever is registered there.

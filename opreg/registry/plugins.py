@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from pathlib import Path
+
 GROUP = "opreg.operators"
 
 
@@ -21,6 +24,20 @@ def load_plugins() -> None:
         except (Exception, SystemExit) as error:
             package = f" of the package {entry.dist.name}" if entry.dist else ""
             _warn(f"the plug-in {entry.name!r} ({entry.value}){package} failed, so its operators may be missing", error)
+
+
+def foreign_package(first: str, second: str) -> str:
+    """Of two top-level modules that declare one name, the one that is an installed package or a plug-in, if any."""
+    from importlib.metadata import entry_points
+
+    if first == second:
+        return ""
+    plugins = {entry.module.partition(".")[0] for entry in entry_points(group=GROUP)}
+    for name in {first, second} - {"__main__", ""}:
+        folders = Path(getattr(sys.modules.get(name), "__file__", None) or "").parts
+        if name in plugins or "site-packages" in folders or "dist-packages" in folders:
+            return name
+    return ""
 
 
 def _warn(problem: str, error: BaseException) -> None:

@@ -11,7 +11,7 @@ from opreg.errors import OpregError
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, OperatorDef
 from opreg.proto.strings import damaged_field
-from opreg.registry import Signature, registry
+from opreg.registry import Edition, Signature, registry
 from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.forms import Form, inplace_pairs, resolve_form
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
@@ -38,15 +38,20 @@ def describe_op(op_type: str, inputs: Sequence[str], outputs: Sequence[str]) -> 
     return f"{op_type}: {listed(inputs)} -> {listed(outputs)}".replace(":  ->", ": ->").rstrip()
 
 
-def signature_of(op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str], device: int = CPU) -> Signature:
+def signature_of(
+    op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str], device: int = CPU, edition: Edition | None = None
+) -> Signature:
     """`inputs` and `outputs` are the definition's own, which the caller has at hand as plain lists."""
+    if edition:
+        with registry.as_of(edition):
+            return signature_of(op, inputs, outputs, device)
     if len(outputs) > 1 and len(set(outputs)) < len(outputs):
         twice = next(name for name in outputs if outputs.count(name) > 1)
         raise OpregError(f"the blob {twice!r} is given for two outputs")
     read = set(inputs) if len(outputs) > 1 else inputs
     inplace = tuple([(o, i) for o, out in enumerate(outputs) if out in read for i, x in enumerate(inputs) if x == out])
     args = tuple([argument.SerializeToString() for argument in op.arg])
-    key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace)
+    key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace, registry.edition_in_use)
     found = _signatures.get(key)
     if found is None:
         if field := damaged_field(op):
@@ -86,7 +91,9 @@ def make_signature(
         _check_inplace(schema, inplace_pairs(form) if form else schema.inplace, inplace, *names)
     if root and not form:
         form = resolve_form(root, 0, args, input_count)
-    return Signature(schema, args, input_count, output_count, device, engine, inplace, form)
+    return Signature(
+        schema, args, input_count, output_count, device, engine, inplace, form, edition=registry.edition_in_use
+    )
 
 
 def _check_gradient_counts(form: Form, args: Mapping[str, Any], input_count: int, output_count: int) -> None:

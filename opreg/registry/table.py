@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from opreg.backends import CPU
 from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
-from opreg.registry.entries import INFERENCE, Decorated, Direct, Entry, Lowering
-from opreg.registry.plugins import load_plugins
+from opreg.registry.entries import INFERENCE, Decorated, Direct, Edition, Entry, Lowering
+from opreg.registry.plugins import foreign_package, load_plugins
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.forms import MAX_ORDER, SUFFIX, gradient_schema
-from opreg.schema.model import OpSchema
+from opreg.schema.model import OpSchema, same_declaration
 
 _EMPTY = Entry()
+
+
+class _Pin(threading.local):
+    edition: Edition | None = None
 
 
 class Registry:
@@ -24,15 +30,36 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.on_change: list[Callable[[], None]] = []
+        self.edition, self._pin = Edition(), _Pin()
         self._providers: list[Callable[[], None]] = [load_plugins]
         self._lock = new_lock(delays_fork=True)  # A plug-in may be half imported.
 
     def entry(self, name: str) -> Entry:
-        return self.entries.get(name, _EMPTY)
+        pinned = self._pin.edition
+        return (pinned and pinned.former(name)) or self.entries.get(name, _EMPTY)
+
+    @property
+    def edition_in_use(self) -> Edition:
+        return self._pin.edition or self.edition
+
+    @contextmanager
+    def as_of(self, edition: Edition | None) -> Iterator[None]:
+        """Inside, this thread sees operators that were replaced since `edition` as they were then."""
+        outer, self._pin.edition = self._pin.edition, edition
+        try:
+            yield
+        finally:
+            self._pin.edition = outer
+
+    def retire(self, names: Collection[str]) -> None:
+        """Begins an edition. Call it before changing what these entries mean."""
+        with self._lock:
+            ended, self.edition = self.edition, Edition()
+            ended.replaced, ended.following = {name: self.entries[name] for name in names}, self.edition
 
     def update(self, name: str, **fields: Any) -> None:
         with self._lock:
-            self.entries[name] = replace(self.entry(name), **fields)
+            self.entries[name] = replace(self.entries.get(name, _EMPTY), **fields)
             self.changed()
 
     def changed(self) -> None:
@@ -87,16 +114,28 @@ class Registry:
     def pointwise(self) -> list[OpSchema]:
         return [each for each in self.schemas() if each.is_pointwise]
 
-    def register_schemas(self, new: Sequence[OpSchema]) -> None:
-        """All or none."""
-        with self._lock:
-            for each in new:
-                if old := self._find_loaded(each.name):
+    def register_schemas(self, new: Sequence[OpSchema], module: str = "") -> None:
+        """All or none. One that is there already stays as it is; one that differs from a user's replaces that."""
+        with self._lock, self.as_of(None):
+            changed = [each for each in new if not same_declaration(each, self.entry(each.name).schema)]
+            for each in changed:
+                old, entry = self._find_loaded(each.name), self.entry(each.name)
+                owner = entry.schema and foreign_package(entry.module, module)
+                if old and (owner or not entry.schema):
+                    whose = f", and one of the two belongs to the package {owner}" if owner else ""
                     raise SchemaError(
-                        f"{each.file}:{each.line}: the operator {each.name} exists already ({old.file}:{old.line}); "
-                        "choose another name"
+                        f"{each.file}:{each.line}: the operator {each.name} exists already ({old.file}:{old.line})"
+                        f"{whose}; choose another name"
                     )
-            self.entries |= {each.name: Entry(each) for each in new}
+            replaced = [each.name for each in changed if each.name in self.entries]
+            # Engines and makers of generated gradient operators belong to the formula that is going.
+            gradients = (name + SUFFIX * order for name in replaced for order in range(1, MAX_ORDER + 1))
+            outdated = [name for name in gradients if name in self.entries and not self.is_users(name)]
+            if replaced:
+                self.retire([*replaced, *outdated])
+            self.entries |= dict.fromkeys(outdated, _EMPTY) | {each.name: Entry(each, module) for each in changed}
+            if replaced:
+                self.changed()
 
     def register_implementation(self, name: str, made: Lowering | Direct, device: str = "", engine: str = "") -> None:
         """`device` is "cpu", "cuda", or "" for both."""

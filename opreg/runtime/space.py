@@ -64,7 +64,8 @@ class Workspace(BlobStore):
 
     def run_once(self, definition: NetDef | OperatorDef, origins: Origins | None = None) -> None:
         text = definition.SerializeToString()
-        key = (definition.DESCRIPTOR.name, text) if len(text) <= _MAX_CACHED_BYTES else None
+        editions = tuple([origin.edition for origin in origins.values()]) if origins else ()
+        key = (definition.DESCRIPTOR.name, text, editions) if len(text) <= _MAX_CACHED_BYTES else None
         del text
         with self.lock:
             runner = self._ran_once.get(key)

@@ -28,7 +28,7 @@ def instance(base: OpSchema, bindings: Item, arguments: dict[str, Arg]) -> OpSch
             bindings.fail(f"{base.name} needs its argument {key!r}")
 
     def renamed(text: str) -> str:
-        return re.sub(r"\b[^\W\d]\w*\b(?!\()", lambda word: texts.get(word[0], word[0]), text)
+        return re.sub(r"\b[^\W\d]\w*\b(?!\(|\s*=[^=])", lambda word: texts.get(word[0], word[0]), text)
 
     def bound(condition: Condition) -> Condition:
         if condition is ALWAYS:

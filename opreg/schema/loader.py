@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 from opreg.base import dtypes
 from opreg.errors import suggest
-from opreg.formula.nodes import ZERO, variables
+from opreg.formula.nodes import ROW_REDUCTIONS, ZERO, Node, variables, walk
 from opreg.formula.parser import parse_outputs
 from opreg.schema.arguments import NUMERIC_TYPES
+from opreg.schema.calls import Lookup
 from opreg.schema.document import Item
 from opreg.schema.instances import instance
 from opreg.schema.layouts import RULES
@@ -35,17 +36,13 @@ _KEYS = (
     *("doc", "family", "inputs", "outputs", "args", "dtypes", "inplace", "shape", "flops", "formula", "fold"),
     *("gradient", "instance_of", "gradient_of", "args_of", "ignores", "random", "onnx", "aliases", "example"),
 )
-_GRADIENT_ARGS = re.compile(r"forward_inputs|exact_gradient|no_(in|out)put_grads_\d+")  # which generated gradient operators add
+_GRADIENT_ARGS = re.compile(
+    r"forward_inputs|exact_gradient|no_(in|out)put_grads_\d+"
+)  # which generated gradient operators add
+_OWN_E = re.compile(r"(^|;)\s*e\s*=[^=]", re.MULTILINE)
 ORDER = Arg("order", "string", "NCHW", "Whether channels are axis 1 (NCHW) or come last.", choices=("NCHW", "NHWC"))
 # Only built-in formulas may name these: the largest finite number, and how many elements a reduction joins.
 INTERNAL_NAMES = ("largest", "count")
-
-
-class Lookup(NamedTuple):
-    """The operators that an entry may refer to."""
-
-    find: Callable[[str], OpSchema | None]
-    names: Callable[[], list[str]]
 
 
 def read_schemas(document: Item, lookup: Lookup) -> list[OpSchema]:
@@ -54,8 +51,13 @@ def read_schemas(document: Item, lookup: Lookup) -> list[OpSchema]:
     for name, entry in document.fields().items():
         if name in _KEYS:  # Told first, since the entry that it fell out of would only be said to lack it.
             entry.fail(f"expected an operator's name, found the key {name!r}; indent it under one", entry.key_line)
+    # Of a file that is loaded again, the entries as they were must not stand in for those further down.
+    above = lookup._replace(
+        find=lambda key: found.get(key) if key in document.fields() else lookup.find(key),
+        is_users=lambda key: key in found or lookup.is_users(key),
+    )
     for name, entry in document.fields().items():
-        found[name] = read_schema(name, entry, lookup._replace(find=lambda key: found.get(key) or lookup.find(key)))
+        found[name] = read_schema(name, entry, above)
     return list(found.values()) or document.fail("the file declares no operator")
 
 
@@ -65,7 +67,11 @@ def read_schema(name: str, entry: Item, lookup: Lookup, *, builtin: bool = False
             f"{name[:60]!r} cannot name an operator: use a letter from A to Z, then letters, digits and _",
             entry.key_line,
         )
-    fields = entry.fields(_KEYS)
+    fields, outer = entry.fields(_KEYS), lookup
+    lookup = outer._replace(
+        find=lambda key: None if key == name else outer.find(key),
+        names=lambda: [key for key in outer.names() if key != name],
+    )
     if "instance_of" in fields:
         fields = entry.fields(("doc", "args", "instance_of", "onnx", "aliases", "example"))
     for key in ("doc",) if "instance_of" in fields else ("doc", "inputs", "outputs"):
@@ -117,6 +123,7 @@ def _declared(fields: dict[str, Item], arguments: dict[str, Arg], lookup: Lookup
     output_keys = INPUT_KEYS if builtin else ("doc",) if has_formula else OUTPUT_KEYS
     inputs = read_ports(fields["inputs"], INPUT_KEYS, numeric)
     outputs = read_ports(fields["outputs"], output_keys, numeric)
+    has_own_order = "order" in arguments
     if any(port.per_channel for port in inputs):
         order = arguments.get("order", ORDER)
         if order.default not in ORDER.choices:
@@ -151,12 +158,22 @@ def _declared(fields: dict[str, Item], arguments: dict[str, Arg], lookup: Lookup
     _check_formula_names(fields, schema)
     full = [port for port in inputs if not port.per_channel and not port.scalar]
     default_shape = "broadcast" if len(full) == len(inputs) > 1 else "same"
-    formula = _formula(fields, schema, numeric, builtin)
+    formula = _formula(fields, schema, numeric, lookup, builtin)
     used = variables([*formula.values, *formula.gradients.values()])
     for port in inputs[1:]:
         if not port.doc and port.name not in used:  # `{X: Data, NCHW}` would otherwise declare two inputs.
             fields["inputs"].fail(f"the input {port.name!r} is never used; if it is part of a sentence, quote that")
+    if schema.shape != "rows" and _reduces(formula.values):
+        if formula.fold:
+            fields["fold"].fail("a formula with 'fold' cannot use mean, sum or amax")
+        if "order" in arguments and not has_own_order:
+            arguments = arguments | {"order": replace(ORDER, default="NHWC")}
+        return replace(schema, formula=formula, shape="last_axis", arguments=arguments)
     return replace(schema, formula=formula, shape=schema.shape or default_shape)
+
+
+def _reduces(values: Iterable[Node]) -> bool:
+    return any(found.op in ROW_REDUCTIONS for found in walk(values))
 
 
 def _referred(item: Item, name: str, lookup: Lookup) -> OpSchema:
@@ -208,11 +225,11 @@ def _check_names(item: Item, schema: OpSchema) -> None:
             item.fail(f"{name!r} has two meanings among inputs, outputs, their gradients and arguments")
 
 
-def _formula(fields: dict[str, Item], schema: OpSchema, numeric: list[str], builtin: bool) -> Formula:
+def _formula(fields: dict[str, Item], schema: OpSchema, numeric: list[str], lookup: Lookup, builtin: bool) -> Formula:
     inputs, outputs = [port.name for port in schema.inputs], [port.name for port in schema.outputs]
-    rows = builtin and schema.shape == "rows"
+    read = partial(parse_outputs, rows=builtin and schema.shape == "rows", operators=lookup)
     with located(fields["formula"]) as text:
-        formula = Formula(text.strip(), tuple(parse_outputs(text, [*inputs, *numeric], outputs, rows=rows)))
+        formula = Formula(text.strip(), tuple(read(text, [*inputs, *numeric], outputs)))
     if "fold" in fields:
         formula = replace(formula, fold=fields["fold"].choice("fold", ("add", "max", "min")))
     if "gradient" not in fields or schema.stops_gradient:
@@ -224,7 +241,11 @@ def _formula(fields: dict[str, Item], schema: OpSchema, numeric: list[str], buil
     for name in inputs:
         if name in section:
             with located(section[name]) as text:
-                (gradients[name],) = parse_outputs(text, [*readable, *numeric], [f"d{name}"], rows=rows)
+                (gradients[name],) = read(text, [*readable, *numeric], [f"d{name}"])
+            if _OWN_E.search(formula.text) and re.search(r"\be\b", text) and not _OWN_E.search(text):
+                section[name].fail("a gradient does not see the formula's lines, so 'e' would be Euler's number here")
+            if _reduces([gradients[name]]) and not _reduces(formula.values):
+                section[name].fail("a gradient can use mean, sum or amax only if the formula does")
             if gradients[name] is not ZERO and variables([gradients[name]]).isdisjoint(seeds):
                 section[name].fail(
                     f"the gradient of {name} does not use {' or '.join(seeds)}, so it would ignore all later "

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
+
+import numpy as np
 
 from opreg.base import display, dtypes
 from opreg.formula.nodes import TRUE, Node
@@ -153,6 +155,20 @@ class OpSchema:
     def CalculateOutput(self, num_inputs: int) -> int:
         """The number of outputs, or -1 where the caller must say."""
         return self.min_output if self.min_output == self.max_output else -1
+
+
+def same_declaration(first: Any, second: Any) -> bool:
+    """Whether two schemas, or parts of them, differ at most in where they were written."""
+    if type(first) is not type(second):
+        return False
+    if is_dataclass(first):
+        names = [each.name for each in fields(first) if each.name not in ("file", "line")]
+        return all(same_declaration(getattr(first, name), getattr(second, name)) for name in names)
+    if isinstance(first, Mapping):
+        return same_declaration(list(first.items()), list(second.items()))
+    if isinstance(first, tuple | list | np.ndarray):
+        return len(first) == len(second) and all(map(same_declaration, first, second))
+    return repr(first) == repr(second) if isinstance(first, float) else first == second
 
 
 def _fewest(ports: Sequence[Port]) -> int:

@@ -65,6 +65,10 @@ def test_trivial_formulas_keep_the_shape_and_nan(formula, expected):
         ("Bad", "X", {"engine": 1}, "keyword of CreateOperator"),
         (None, "X", {}, "the name must be a string"),
         ("_Bad", "X", {}, "cannot name an operator"),
+        ("Bad(A, A)", "A", {}, "different names of inputs"),
+        ("Bad(A, k=2)", "A", {}, "keywords of define"),
+        ("Bad()", "1", {}, "names of inputs"),
+        ("Bad(A)", "X", {}, "unknown name 'X'"),
         ("Relu", "X", {}, "exists already"),
         ("leaky_relu", "X", {}, "only in case or underscores"),
         ("Proto", "X", {}, "have a method Proto"),
@@ -79,11 +83,13 @@ def test_a_mistake_is_placed_at_the_call(name, formula, defaults, message):
     assert not core.IsOperator("Bad")
 
 
-def test_a_name_is_taken_once():
-    first = opreg.define("Once", "2 * X")
-    with pytest.raises(SchemaError, match=rf"exists already \(.*:{first.line}\)"):
-        opreg.define("Once", "3 * X")
-    assert functional.once(np.ones(1)) == 2
+def test_the_name_may_list_the_inputs(rng):
+    opreg.define("Gate(X, Y)", "X * sigmoid(k * Y)", k=1.0)
+    a, b = rng.normal(size=(3, 4)), rng.normal(size=4)
+    np.testing.assert_allclose(functional.gate(a, b, k=2), a / (1 + np.exp(-2 * b)))
+
+
+def test_a_gradient_s_name_cannot_be_taken_first():
     opreg.define("LaterGradient", "X")
     with pytest.raises(SchemaError, match="would clash with the existing LaterGradient"):
         opreg.define("Later", "X")

@@ -30,6 +30,12 @@ def value(text, **names):
         ("1 if X and X - 3 else 2", 2),
         ("max(1, X, 2) + min(X, -inf)", -math.inf),
         ("pi", math.pi),
+        ("e", math.e),
+        ("e = 2\ne**X", 8),
+        ("relu(-X) + relu(X) + 10 * sign(-X) + 100 * sign(0 * X)", -7),
+        ("clip(X, 0, 2) + clamp(X, 5, 6)", 7),
+        ("hypot(X, 4) + log2(8) + ceil(X / 2) + round(X - 0.5)", 12),
+        ("sign = 2\nclip = sign * sign(X)\nclip(clip, 0, 9)", 2),
         ("t = X + 1  # a comment\nbig = t > 3\nt * t if big else 0", 16),
         ("t = X + 1; t * 2", 8),
         ("\n    t = (X\n      + 1)\n    -t\n  ", -4),
@@ -48,7 +54,9 @@ def test_a_formula_means_what_python_would(text, expected):
         ("alhpa * X", "Did you mean 'alpha'"),
         ("sigmod(X)", "Did you mean 'sigmoid'"),
         ("frobnicate(X)", "Known functions: abs"),
-        ("relu(X)", r"Write max\(X, 0\)"),
+        ("where(X, 1, 2)", "Write a if condition else b"),
+        ("clip(X, 1)", "takes 3"),
+        ("mean(X)", "unknown function"),
         ("np.exp(X)", "attribute access.*Did you mean 'exp'"),
         ("math.pi", "Did you mean 'pi'"),
         ("X.__class__", "attribute access"),
@@ -105,6 +113,16 @@ def test_nothing_is_executed(template, tmp_path):
     with pytest.raises(FormulaError):
         parse(template.format(f'open("{witness}", "w")'), ["X"])
     assert not witness.exists()
+
+
+@pytest.mark.parametrize("name", ["atan", "tan", "sinh", "cosh", "asinh", "atanh", "erfc", "log2"])
+def test_a_function_is_the_one_of_that_name(name):
+    assert value(f"{name}(X)", X=0.3) == pytest.approx(getattr(math, name)(0.3), rel=1e-14)
+
+
+def test_a_power_of_e_is_exp_unless_e_is_the_user_s():
+    assert parse("e**-X", ["X"]) is parse("exp(-X)", ["X"])
+    assert value("e**X", X=3.0, e=2.0) == 8
 
 
 def test_constants_are_not_worked_out_as_python_integers():

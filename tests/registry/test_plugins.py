@@ -45,6 +45,15 @@ def test_plugins_load_only_when_a_name_is_missing_and_a_broken_one_spares_the_re
     assert "zoo_broken.py:2: unknown function 'sine'" in warning
 
 
+def test_a_plugin_s_operator_cannot_be_replaced(python):
+    done = python(
+        "import zoo_ops\ntry: opreg.define('Triple', '4 * X')\nexcept opreg.SchemaError as error: print(error)\n"
+        "print(functional.triple(np.ones(1)))"
+    )
+    assert "belongs to the package zoo_ops" in done.stdout
+    assert done.stdout.endswith("[3.]\n")
+
+
 def test_a_plugin_s_engine_is_found_and_importing_it_first_is_harmless(python):
     done = python(
         "import zoo_ops\nworkspace.FeedBlob('x', np.ones(1))\n"

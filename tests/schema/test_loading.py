@@ -118,7 +118,7 @@ END = "    t if t > 0 else 0\n"
         (END, END + "  gradient: {Y: dY}\n", 11, "unknown key 'Y'"),
         (END, END + "  gradient:\n    X: dy * 2\n", 12, "Did you mean 'dY'"),
         (END, END + "  gradient:\n    X: 2 * X\n", 12, "Multiply the slope by dY"),
-        (END, END + "  gradient:\n    X: dY * e ** X\n", 12, "write exp"),
+        (END, "    e = exp(X)\n    e\n  gradient:\n    X: dY * e\n", 13, "Euler's number"),
         (END, END + "  gradient_of: Rleu\n", 11, "Did you mean 'Relu'"),
         (END, END + "  example: {inputs: {X: [[1], [1, 2]]}}\n", 11, "equal length"),
         (END, END + "  example: {inputs: {X: [one]}}\n", 11, "numbers only"),

@@ -1,0 +1,66 @@
+"""Functions of the language that have no node of their own, and are written in terms of others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from opreg.formula.nodes import ONE, Node, const, node, select
+
+EULER = const(math.e)
+
+
+def power(base: Node, exponent: Node) -> Node:
+    return node("exp", exponent) if base is EULER else base**exponent
+
+
+def _sign(x: Node) -> Node:
+    return select(x > 0, 1, select(x < 0, -1, select(node("eq", x, 0), 0, x)))
+
+
+def _clip(x: Node, low: Node, high: Node) -> Node:
+    return node("min", node("max", x, low), high)
+
+
+def _mean(x: Node) -> Node:
+    return node("row_sum", x) / node("row_sum", ONE)
+
+
+def _amax(x: Node) -> Node:
+    """`row_max` has no slope. The term added to it is 0, and shares the slope among the largest elements."""
+    top = node("row_max", x)
+    is_top = node("eq", x, top)
+    moved = select(is_top & (abs(x) < math.inf), x - node("stop_gradient", x), 0)
+    return top + node("row_sum", moved) / node("row_sum", select(is_top, 1, 0))
+
+
+def reduction_of(found: Node) -> tuple[str, Node] | None:
+    """The `mean`, `sum` or `amax` that a node stands for, and its operand."""
+    if found.op == "row_sum":
+        return "sum", found.args[0]
+    if found.op in ("div", "add") and found.args[0].op in ("row_sum", "row_max"):
+        name, (operand,) = "mean" if found.op == "div" else "amax", found.args[0].args
+        return (name, operand) if ALONG_LAST_AXIS[name][1](operand) is found else None
+    return None
+
+
+# For each name, how many operands it takes and what it makes of them.
+Spelling = tuple[int, Callable[..., Node]]
+
+SPELLINGS: dict[str, Spelling] = {
+    "relu": (1, lambda x: node("max", x, 0)),
+    "sign": (1, _sign),
+    "clip": (3, _clip),
+    "clamp": (3, _clip),
+    "pow": (2, power),
+    "square": (1, lambda x: x**2),
+    "rsqrt": (1, lambda x: 1 / node("sqrt", x)),
+    "atanh": (1, lambda x: (node("log1p", x) - node("log1p", -x)) / 2),
+    "ln": (1, partial(node, "log")),
+    "arctan": (1, partial(node, "atan")),
+    "arcsinh": (1, partial(node, "asinh")),
+    "minimum": (2, partial(node, "min")),
+    "maximum": (2, partial(node, "max")),
+}
+ALONG_LAST_AXIS: dict[str, Spelling] = {"mean": (1, _mean), "sum": (1, partial(node, "row_sum")), "amax": (1, _amax)}

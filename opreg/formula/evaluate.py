@@ -10,6 +10,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.formula.nodes import Node, walk
+from opreg.formula.random import uniform
 
 
 def _sigmoid(x: Any) -> Any:
@@ -98,7 +99,7 @@ def convert(values: Any, dtype: str) -> Any:
 def evaluate(
     roots: Sequence[Node], leaves: Mapping[Node, Any], compute: str = "float64", shape: tuple[int, ...] = (1,)
 ) -> list[Any]:
-    """The values of `roots`, given those of their leaves. Only row nodes need `shape`."""
+    """The values of `roots`, given those of their leaves. Only row nodes and `random` need `shape`."""
     values: dict[Node, Any] = {}
     with np.errstate(all="ignore"):
         for current in walk(roots):
@@ -113,6 +114,8 @@ def evaluate(
                 result = convert(args[0], current.value or compute).astype(compute)
             elif op == "truth":
                 result = current.value
+            elif op == "random":
+                result = uniform(shape, *args).astype(compute)
             elif op == "column":
                 result = np.arange(shape[-1]).astype(compute)
             else:

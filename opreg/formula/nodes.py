@@ -5,6 +5,7 @@ Numbers: add sub mul div neg pow abs min max hypot fma select, the FUNCTIONS, an
 Marks, which pass their operand on: stop_gradient as_written. `rarely` is a select whose condition seldom holds.
 Conditions: lt le eq ne and or not signbit.
 Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.
+`random` draws a number for each element: see `random.py`.
 """
 
 from __future__ import annotations

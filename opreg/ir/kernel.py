@@ -64,7 +64,7 @@ class Kernel:
     def weight(self) -> int:
         """Roughly the instructions for one vector, on its usual path."""
         usual = walk(split_rare([write.value for write in self.writes])[0])
-        return sum(15 if found.op in FUNCTIONS or found.op == "pow" else 1 for found in usual if found.args)
+        return sum(15 if found.op in FUNCTIONS or found.op in ("pow", "random") else 1 for found in usual if found.args)
 
     @property
     def accumulator(self) -> str:
@@ -74,6 +74,11 @@ class Kernel:
     @cached_property
     def reduces(self) -> bool:
         return any(write.reduce for write in self.writes)
+
+    @cached_property
+    def draws(self) -> bool:
+        """Whether values depend on elements' row-major positions, so that axes may be joined or cut but not moved."""
+        return any(found.op == "random" for found in self.nodes)
 
     @cached_property
     def by_rows(self) -> bool:

@@ -19,11 +19,13 @@ from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, ide
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
+from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.target import Target
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
+_BY_POSITION = ("column", "random")
 
 
 def memory_types(kernel: Kernel) -> list[str]:
@@ -69,12 +71,13 @@ class _Emitter:
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
         self.varying: set[Node] = set()
+        self.position = i64(0)  # of the line's first element, if the kernel draws
         self._note_varying(kernel.nodes)
 
     def _note_varying(self, nodes: Sequence[Node]) -> None:
         reads = self.kernel.reads
         for current in nodes:
-            moves = current.op == "column" or (current.op == "load" and reads[current.value].inner != BROADCAST)
+            moves = reads[current.value].inner != BROADCAST if current.op == "load" else current.op in _BY_POSITION
             if moves or (current.op not in ROW_REDUCTIONS and not self.varying.isdisjoint(current.args)):
                 self.varying.add(current)
 
@@ -107,6 +110,10 @@ class _Emitter:
                     self.lines.append(Line(f, self.target, begin, dtype, step))
                 is_last = f.compare("icmp eq", f.op("add", line.index, 1), sizes[-1])
                 self.sources = {found: self.lines[found.value] for found in kernel.nodes if found.op == "load"}
+                if kernel.draws:
+                    plane_size = f.op("add", f.op("mul", f.op("sub", sizes[-1], 1), length), last_length)
+                    before = f.op("mul", f.op("udiv", plane.index, sizes[-1]), plane_size)
+                    self.position = f.op("add", before, f.op("mul", line.index, length))
                 self._line(f.select(is_last, last_length, length))
             plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
         if self.streaming:
@@ -290,6 +297,9 @@ class _Emitter:
             for place, values in zip(places, computed):
                 if current.op == "column":
                     values[current] = self._column(place)
+                elif current.op == "random":
+                    position = self.f.op("add", self.position, place)
+                    values[current] = uniform(self.f, position, [values[arg] for arg in current.args])
                 elif current not in self.sources:
                     values[current] = self.arithmetic.emit(current, [values[arg] for arg in current.args])
                 elif part is None:

@@ -63,7 +63,8 @@ TORCH = Dialect(
 JAX = Dialect(
     _ARRAYS
     | {"sigmoid": "lax.logistic({0})", "erf": "lax.erf({0})", "erfc": "lax.erfc({0})"}
-    | {"opaque": "lax.reduce_precision({0}, 11, 52)"},
+    | {"opaque": "lax.reduce_precision({0}, 11, 52)"}
+    | {"stored": "lax.reduce_precision({0}, 11, jnp.finfo('{value}').nmant).astype('{value}').astype({like}.dtype)"},
     frozenset({"log1p"}),
     module="jnp",
     imports="import jax.numpy as jnp\nfrom jax import lax",

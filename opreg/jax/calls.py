@@ -1,0 +1,80 @@
+"""One use of a form, as the parameter of a JAX primitive; and the forms that give its derivatives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from opreg.backends import CPU
+from opreg.formula.nodes import ZERO, Node, substitute, var
+from opreg.ops.formulas import Specialised, specialised_values
+from opreg.registry import Signature
+from opreg.schema import forms
+from opreg.schema.forms import Form
+
+
+class Result(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """Operands and results have one rank and broadcast together. A result is summed along its axes of size 1."""
+
+    form: Form
+    args: tuple[tuple[str, Any, str], ...]  # with each value's text: JAX caches by equality, and 0.0 == -0.0
+    dtype: str  # of the data; parameters may be wider
+    results: tuple[Result, ...]
+    is_native: bool
+    transpose: Form | None = None  # where it is known already
+
+    def __repr__(self) -> str:
+        return self.form.root.name + "'" * self.form.order
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {name: value for name, value, _ in self.args}
+
+    @property
+    def leaves(self) -> list[Node]:
+        return [var(operand.name) for operand in self.form.inputs]
+
+    def specialised(self) -> Specialised:
+        form = self.form
+        op = Signature(form.root, self.arguments, len(form.inputs), len(form.outputs), CPU, form=form)
+        return specialised_values(op, form, self.leaves, {}, self.dtype)
+
+
+def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
+    """The gradient, and those of the inputs at `moving` that it has an output for. Its last inputs are the seeds."""
+    form = call.form
+    if form.order:
+        return forms.higher_gradient_form(form, (), _without(len(form.inputs), moving)), moving
+    return _trimmed(form, forms.first_gradient_form(form, call.arguments | {forms.EXACT_ARG: True}, ()), moving)
+
+
+@lru_cache(maxsize=512)
+def _trimmed(form: Form, gradient: Form, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
+    """Caffe2's signatures put the seeds anywhere, and name inputs that are not read."""
+    slopes = {each.role: (each, value) for each, value in zip(gradient.outputs, gradient.values)}
+    moving = tuple(index for index in moving if form.inputs[index].role in slopes)
+    kept = [slopes[form.inputs[index].role] for index in moving]
+    gradient = replace(gradient, outputs=tuple(each for each, _ in kept), values=tuple(value for _, value in kept))
+    read = [each for each in gradient.inputs if not each.is_gradient and each.name in gradient.used]
+    seeds = {each.role: each for each in gradient.inputs if each.is_gradient}
+    return replace(gradient, inputs=(*read, *(seeds[each.role] for each in form.outputs))), moving
+
+
+@lru_cache(maxsize=512)
+def transposed(form: Form, linear: tuple[int, ...], absent: tuple[int, ...] = ()) -> Form:
+    """Takes the inputs that are not `linear`, then a number for each output that is not `absent`."""
+    above = forms.higher_gradient_form(form, absent, _without(len(form.inputs), linear))
+    values = substitute(above.values, {var(form.inputs[index].name): ZERO for index in linear})
+    inputs = tuple(each for index, each in enumerate(above.inputs) if index not in linear)
+    return replace(above, inputs=inputs, values=tuple(values))
+
+
+def _without(count: int, positions: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(forms.positions_without(count, positions))

@@ -1,0 +1,172 @@
+"""An operator as a function on JAX's arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from opreg.backends import CPU
+from opreg.base import dtypes
+from opreg.errors import OpregError, prefixed
+from opreg.formula.nodes import variables
+from opreg.inspection.help import help_text
+from opreg.ir.tensor import Spec
+from opreg.jax.calls import Call, Result
+from opreg.jax.gated import GATED
+from opreg.jax.primitive import apply
+from opreg.ops.formulas import formula_layout
+from opreg.registry import Signature, registry
+from opreg.schema.arguments import resolve_arguments
+from opreg.schema.forms import forward_form
+from opreg.schema.model import ALWAYS, OpSchema, Port, describe_count
+
+_ORDERS = {1: "NCHW", -1: "NHWC"}
+
+
+def function(op_type: str, /, *, engine: str = "", **args: Any) -> Callable[..., Any]:
+    """A function that takes the operator's inputs, then its arguments. Those given here are its defaults.
+
+    A float argument may be an array, traced or not. With `engine="lax"` the CPU too runs JAX's own primitives.
+    """
+    if not isinstance(op_type, str):
+        raise OpregError(f"an operator is named by a string, found {type(op_type).__name__}")
+    if engine not in ("", "lax"):
+        raise OpregError(f"{op_type}: engine must be 'lax' or left out, found {engine!r}")
+    schema = registry.schema(op_type)
+    has_float_ports = not any(port.dtypes for port in (*schema.inputs, *schema.outputs))
+    if op_type not in GATED and not (schema.formula and has_float_ports and not schema.shape.startswith("reduce")):
+        raise OpregError(f"{op_type} is neither an activation nor a formula on float elements or rows, as JAX needs")
+
+    def run(*inputs: Any, **more: Any) -> Any:
+        try:
+            if schema.min_input == schema.max_input and len(inputs) <= schema.max_input + len(schema.args):
+                inputs, listed = inputs[: schema.max_input], dict(zip(schema.arguments, inputs[schema.max_input :]))
+                for name in listed.keys() & more.keys():
+                    raise OpregError(f"the argument {name!r} is given twice")
+                more |= listed
+            results = _applied(schema, inputs, _with_order(args) | _with_order(more), engine)
+        except OpregError as error:
+            raise prefixed(op_type, error) from None
+        return results[0] if len(results) == 1 else tuple(results)
+
+    try:
+        optional = {name: replace(arg, required=False) for name, arg in schema.arguments.items()}
+        _sorted_arguments(replace(schema, arguments=optional), _with_order(args))
+    except OpregError as error:
+        raise prefixed(op_type, error) from None
+    run.__name__ = run.__qualname__ = op_type
+    run.__doc__ = help_text(schema)
+    return run
+
+
+def _with_order(args: Mapping[str, Any]) -> dict[str, Any]:
+    rest = dict(args)
+    if "channel_axis" in rest:
+        axis = rest.pop("channel_axis")
+        if type(axis) is not int or axis not in _ORDERS or rest.setdefault("order", _ORDERS[axis]) != _ORDERS[axis]:
+            raise OpregError(f"channel_axis must be 1 or -1, and agree with `order`; found {axis!r}")
+    return rest
+
+
+def _sorted_arguments(schema: OpSchema, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The plain values, checked; and the arrays, whose values cannot be."""
+    arrays = {
+        name: given[name]
+        for name in schema.arguments
+        if isinstance(given.get(name), jax.Array) or (isinstance(given.get(name), np.ndarray) and given[name].ndim)
+    }
+    for name in arrays:
+        if schema.arguments[name].type != "float":
+            raise OpregError(f"the argument {name!r} must be a plain value, found an array; only floats can be traced")
+    plain = {name: value for name, value in given.items() if name not in arrays}
+    return resolve_arguments(_with_inputs(schema, schema.min_input, tuple(arrays)), plain), arrays
+
+
+@lru_cache(maxsize=512)
+def _with_inputs(schema: OpSchema, count: int, names: tuple[str, ...]) -> OpSchema:
+    """The schema in which these arguments have become inputs, after the first `count`."""
+    if not names:
+        return schema
+    formula = schema.formula
+    if formula is None or schema.max_input > len(schema.inputs):
+        raise OpregError(f"the argument {names[0]!r} must be a plain value, found an array")
+    if variables([formula.requires.test]) & {*names}:
+        formula = replace(formula, gradients={}, gradient_texts={}, reads=(), requires=ALWAYS)
+    arguments = {
+        name: replace(arg, check=None) if arg.check and variables([arg.check.test]) & {*names} else arg
+        for name, arg in schema.arguments.items()
+        if name not in names
+    }
+    ports = (*schema.inputs[:count], *(Port(name, per_channel=True) for name in names), *schema.inputs[count:])
+    return replace(schema, inputs=ports, arguments=arguments, formula=formula)
+
+
+def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], engine: str) -> list[Any]:
+    if not schema.num_inputs_allowed(len(inputs)):
+        raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {len(inputs)}")
+    args, arrays = _sorted_arguments(schema, given)
+    if schema.formula is None:
+        (x,), dtype = _converted(schema, schema.inputs, inputs)
+        return [GATED[schema.name](x, lambda name: function(name, engine=engine), **args)]
+    form = forward_form(_with_inputs(schema, len(inputs), tuple(arrays)), len(inputs) + len(arrays))
+    for name, value in args.items():
+        if value is None and name in form.used:
+            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
+    operands, dtype = _converted(schema, list(form.ports.values()), [*inputs, *arrays.values()])
+    operands, space, output = _aligned(
+        schema, args, operands[: len(inputs)], dict(zip(arrays, operands[len(inputs) :]))
+    )
+    texts = tuple((name, value, repr(value)) for name, value in args.items())
+    call = Call(form, texts, dtype, (Result(space, dtype),) * len(form.outputs), is_native=not engine)
+    return [y.reshape(output) for y in apply(call, *operands)]
+
+
+def _converted(schema: OpSchema, ports: Sequence[Port], values: Sequence[Any]) -> tuple[list[Any], str]:
+    """The data in their common type, and the parameters in the type that it is computed in."""
+    arrays = [_as_array(port, value) for port, value in zip(ports, values)]
+    is_data = [not port.per_channel and not port.scalar for port in ports]
+    common = jnp.result_type(float, *(x for x, data in zip(arrays, is_data) if data))
+    if common.name not in schema.dtypes or common.name not in dtypes.FLOATS:
+        allowed = [name for name in schema.dtypes if name in dtypes.FLOATS]
+        raise OpregError(f"the data must be {' or '.join(allowed)}, found {common.name}")
+    compute = dtypes.compute_type(common.name)
+    return [lax.convert_element_type(x, common if data else compute) for x, data in zip(arrays, is_data)], common.name
+
+
+def _as_array(port: Port, value: Any) -> Any:
+    try:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError, OverflowError):
+        raise OpregError(f"{port.name} must be an array of numbers, found {type(value).__name__}") from None
+    may_be_whole = array.weak_type or port.per_channel or port.scalar
+    if not jnp.issubdtype(array.dtype, jnp.floating) and not (
+        may_be_whole and jnp.issubdtype(array.dtype, jnp.integer)
+    ):
+        raise OpregError(f"{port.name} must hold floats, found {array.dtype}")
+    return array
+
+
+def _aligned(
+    schema: OpSchema, args: Mapping[str, Any], inputs: Sequence[Any], arrays: Mapping[str, Any]
+) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
+    """The operands at one rank, the shape that they span, and that of the result. Arguments broadcast as in NumPy."""
+    form = forward_form(schema, len(inputs))
+    op = Signature(schema, args, len(inputs), len(form.outputs), CPU, form=form)
+    layout = formula_layout(form, op, [Spec(x.shape, "", CPU) for x in inputs])
+    operands, space = [x.reshape(shape) for x, shape in zip(inputs, layout.aligned_inputs)], layout.space
+    for name, array in arrays.items():
+        try:
+            space = lax.broadcast_shapes(space, array.shape)
+        except (TypeError, ValueError):
+            raise OpregError(f"the argument {name!r} has shape {array.shape}, which does not fit {space}") from None
+        if layout.space != layout.output and array.ndim:
+            raise OpregError(f"the argument {name!r} must be one number here, found shape {array.shape}")
+    operands = [x.reshape((1,) * (len(space) - x.ndim) + x.shape) for x in (*operands, *arrays.values())]
+    return operands, space, space if layout.space == layout.output else layout.output

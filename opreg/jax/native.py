@@ -1,0 +1,107 @@
+"""A call as opreg's CPU kernels, through XLA's foreign function interface."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import math
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from opreg.backends import CPU
+from opreg.backends.cpu.entry import Entry, enter_address, load
+from opreg.backends.cpu.jit import keep_forever
+from opreg.base import dtypes
+from opreg.base.forking import new_lock
+from opreg.errors import OpregError
+from opreg.formula.nodes import const, node, substitute
+from opreg.ir.program import Fragment
+from opreg.jax.calls import Call
+from opreg.jax.portable import in_lax
+from opreg.ops.builder import Builder
+from opreg.ops.long_formulas import write_in_parts
+from opreg.ops.row_formulas import write_by_rows
+
+# What handler.ll takes for granted: the version, and the fields of each structure that it reads or writes.
+_VERSION = (0, 3)
+_HEAD = "size_t struct_size; XLA_FFI_Extension_Base* extension_start; "
+_STRUCTURES = {
+    "Extension_Base": "size_t struct_size; XLA_FFI_Extension_Type type;",
+    "Api_Version": _HEAD + "int major_version; int minor_version;",
+    "Metadata": "size_t struct_size; XLA_FFI_Api_Version api_version; XLA_FFI_Handler_Traits traits;",
+    "Metadata_Extension": "XLA_FFI_Extension_Base extension_base; XLA_FFI_Metadata* metadata;",
+    "Buffer": _HEAD + "XLA_FFI_DataType dtype; void* data;",
+    "Args": _HEAD + "int64_t size; XLA_FFI_ArgType* types; void** args; };",
+    "Rets": _HEAD + "int64_t size; XLA_FFI_RetType* types; void** rets;",
+    "CallFrame": _HEAD + "const XLA_FFI_Api* api; XLA_FFI_ExecutionContext* ctx; XLA_FFI_ExecutionStage stage; "
+    "XLA_FFI_Args args; XLA_FFI_Rets rets;",
+    "Error_Create_Args": _HEAD + "const char* message; XLA_FFI_Error_Code errc;",
+    "Api": _HEAD + "XLA_FFI_Api_Version api_version; const XLA_FFI_InternalApi* internal_api; "
+    "_XLA_FFI_API_STRUCT_FIELD(XLA_FFI_Error_Create);",
+}
+_HANDLER = Path(__file__).with_name("handler.ll")
+_registered: set[str] = set()
+_registering = new_lock()
+
+
+def in_kernels(*operands: Any, call: Call) -> list[Any]:
+    space = np.broadcast_shapes(*(each.shape for each in (*operands, *call.results)))
+    if not math.prod(space):
+        return in_lax(*operands, call=call)
+    fragment = _planned(call, operands, space)
+    # XLA allocates the temporaries too, as further results.
+    written = [jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in fragment.buffers[len(operands) :]]
+    return jax.ffi.ffi_call(_target(call, fragment), written)(*operands)[: len(call.results)]
+
+
+def _planned(call: Call, operands: tuple[Any, ...], space: tuple[int, ...]) -> Fragment:
+    b = Builder(CPU)
+    inputs, outputs = [b.new(x.shape, x.dtype.name) for x in operands], [b.new(*result) for result in call.results]
+    values, scalars, *_ = call.specialised()
+    # Kernels may assume that a scalar is not NaN.
+    leaves = {node("scalar", value=i): b.scalar(x) if x == x else const(x) for i, x in enumerate(scalars)}
+    values = substitute(values, leaves | dict(zip(call.leaves, map(b.load, inputs))))
+    results, compute = list(zip(outputs, values)), dtypes.compute_type(call.dtype)
+    if call.form.root.is_pointwise:
+        write_in_parts(b, results, 1.0, compute, space)
+    else:
+        write_by_rows(b, results, compute, space)
+    return b.finish(len(inputs), outputs)
+
+
+def _target(call: Call, fragment: Fragment) -> str:
+    """The name follows from the work alone, so XLA's cache on disk can never call one handler for another."""
+    placed = [(step.launch, (*step.reads, *step.writes)) for step in fragment.steps if step.launch]
+    work = repr([(str(launch), launch.kernel.reads, launch.accesses, buffers) for launch, buffers in placed])
+    name = f"opreg_{hashlib.sha256(work.encode()).hexdigest()[:32]}"
+    with _registering:
+        if name not in _registered:
+            _check_jaxlib()
+            keep_forever(entry := Entry(placed))  # XLA cannot forget a handler.
+            code = load(_HANDLER, {}, ("handle",), {"enter": enter_address(), "entry": entry.address})
+            handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handle"))
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+            _registered.add(name)
+    return name
+
+
+@cache
+def _check_jaxlib() -> None:
+    check_header(Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text())
+
+
+def check_header(header: str) -> None:
+    text = " ".join(re.sub(r"//.*", "", header).split())
+    version = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)))
+    changed = [name for name, fields in _STRUCTURES.items() if f"struct XLA_FFI_{name} {{ {fields}" not in text]
+    if version != _VERSION or changed:
+        found = f"another XLA_FFI_{changed[0]}" if version == _VERSION else f"version {'.'.join(map(str, version))}"
+        raise OpregError(
+            f"opreg knows version {_VERSION[0]}.{_VERSION[1]} of XLA's foreign function interface, but this jaxlib has "
+            f'{found}. Use JAX 0.10, or opreg.jax.function(..., engine="lax")'
+        )

@@ -1,0 +1,111 @@
+"""One JAX primitive for every form, with its rules for shapes, derivatives and batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from opreg.errors import GradientError
+from opreg.jax.calls import Call, Result, gradient_of, transposed
+from opreg.jax.native import in_kernels
+from opreg.jax.portable import in_lax
+from opreg.registry import registry
+
+_formula = Primitive("opreg")
+_formula.multiple_results = True
+
+
+def apply(call: Call, *operands: Any) -> list[Any]:
+    # Under shard_map a parameter must vary as the data does, so that its gradient is summed over the devices.
+    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
+    missing = [tuple(frozenset().union(*varying) - own) for own in varying]
+    return _formula.bind(
+        *(lax.pcast(x, axes, to="varying") if axes else x for x, axes in zip(operands, missing)), call=call
+    )
+
+
+@partial(jax.jit, static_argnames="call")
+def _compiled(*operands: Any, call: Call) -> list[Any]:
+    return _formula.bind(*operands, call=call)
+
+
+@_formula.def_impl
+def _run(*operands: Any, call: Call) -> list[Any]:
+    with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):  # Each would call this again.
+        return _compiled(*operands, call=call)
+
+
+@_formula.def_abstract_eval
+def _types(*operands: Any, call: Call) -> list[Any]:
+    def typed(shape: tuple[int, ...], dtype: str) -> Any:
+        """Each axis is sharded as it is in an operand that has it whole."""
+        spec = [
+            next((x.sharding.spec[axis] for x in operands if x.shape[axis] == size and x.sharding.spec[axis]), None)
+            for axis, size in enumerate(shape)
+        ]
+        like = max(operands, key=lambda x: not x.sharding.mesh.empty)
+        return like.update(shape, jnp.dtype(dtype), False, sharding=like.sharding.update(spec=jax.P(*spec)))
+
+    return [typed(*result) for result in call.results]
+
+
+def _results_like(types: Sequence[Any]) -> tuple[Result, ...]:
+    return tuple(Result(each.shape, each.dtype.name) for each in types)
+
+
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tuple[list[Any], list[Any]]:
+    """The transpose of the gradient: both modes then agree at kinks, and reverse mode runs the gradient itself."""
+    form, results = call.form, apply(call, *operands)
+    if registry.is_users(form.root.name) and registry.maker(form.root.name):
+        raise GradientError(f"{form.root.name} has a gradient maker in Python, which JAX cannot use")
+    moving = tuple(index for index, each in enumerate(tangents) if not isinstance(each, ad.Zero))
+    if moving and not form.root.stops_gradient:
+        gradient, moving = gradient_of(call, moving)
+    if not moving or form.root.stops_gradient:
+        return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
+    count = len(gradient.inputs) - len(results)
+    known = {each.name: value for each, value in zip((*form.inputs, *form.outputs), (*operands, *results))}
+    linear = replace(call, form=transposed(gradient, tuple(range(count, len(gradient.inputs)))), transpose=gradient)
+    return results, apply(linear, *(known[x.name] for x in gradient.inputs[:count]), *(tangents[i] for i in moving))
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[Any]:
+    linear = tuple(index for index, x in enumerate(operands) if ad.is_undefined_primal(x))
+    absent = tuple(index for index, each in enumerate(cotangents) if isinstance(each, ad.Zero))
+    if len(absent) == len(cotangents):
+        return [None] * len(operands)
+    given = [x for x in (*operands, *cotangents) if not ad.is_undefined_primal(x) and not isinstance(x, ad.Zero)]
+    form = call.transpose
+    if form is None or absent or linear != tuple(range(len(operands) - len(form.outputs), len(operands))):
+        form = transposed(call.form, linear, absent)
+    results = _results_like([operands[index].aval for index in linear])
+    found = dict(zip(linear, apply(replace(call, form=form, results=results, transpose=None), *given)))
+    return [found.get(index) for index in range(len(operands))]
+
+
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> tuple[list[Any], list[int]]:
+    size = next(x.shape[axis] for x, axis in zip(operands, axes) if axis is not None)
+    operands = [jnp.expand_dims(x, 0) if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes)]
+    results = tuple(Result((size, *shape), dtype) for shape, dtype in call.results)
+    return apply(replace(call, results=results), *operands), [0] * len(results)
+
+
+def _lower_on_cpu(context: Any, *operands: Any, call: Call) -> Any:
+    # What jax.export writes must run where opreg is not.
+    is_native = call.is_native and not context.module_context.lowering_parameters.for_export
+    return mlir.lower_fun(in_kernels if is_native else in_lax)(context, *operands, call=call)
+
+
+ad.primitive_jvps[_formula] = _jvp
+ad.primitive_transposes[_formula] = _transpose
+batching.primitive_batchers[_formula] = _batch
+mlir.register_lowering(_formula, mlir.lower_fun(in_lax))
+mlir.register_lowering(_formula, _lower_on_cpu, platform="cpu")

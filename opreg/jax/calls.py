@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opreg.backends import CPU
 from opreg.formula.nodes import ZERO, Node, substitute, var
 from opreg.ops.formulas import Specialised, specialised_values
-from opreg.registry import Signature
+from opreg.runtime.strided import formula_signature
 from opreg.schema import forms
 from opreg.schema.forms import Form
 
@@ -42,9 +41,7 @@ class Call:
         return [var(operand.name) for operand in self.form.inputs]
 
     def specialised(self) -> Specialised:
-        form = self.form
-        op = Signature(form.root, self.arguments, len(form.inputs), len(form.outputs), CPU, form=form)
-        return specialised_values(op, form, self.leaves, {}, self.dtype)
+        return specialised_values(formula_signature(self.form, self.arguments), self.form, self.leaves, {}, self.dtype)
 
 
 def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:

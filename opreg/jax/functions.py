@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import jax
@@ -14,18 +13,19 @@ from jax import lax
 
 from opreg.backends import CPU
 from opreg.base import dtypes
+from opreg.custom.learned import learning
 from opreg.errors import OpregError, prefixed
-from opreg.formula.nodes import variables
 from opreg.inspection.help import help_text
 from opreg.ir.tensor import Spec
 from opreg.jax.calls import Call, Result
 from opreg.jax.gated import GATED
 from opreg.jax.primitive import apply
 from opreg.ops.formulas import formula_layout
-from opreg.registry import Signature, registry
+from opreg.registry import registry
+from opreg.runtime.strided import formula_signature, is_parameter
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import forward_form
-from opreg.schema.model import ALWAYS, OpSchema, Port, describe_count
+from opreg.schema.model import OpSchema, Port, describe_count
 
 _ORDERS = {1: "NCHW", -1: "NHWC"}
 
@@ -75,47 +75,30 @@ def _with_order(args: Mapping[str, Any]) -> dict[str, Any]:
     return rest
 
 
-def _sorted_arguments(schema: OpSchema, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The plain values, checked; and the arrays, whose values cannot be."""
+def _sorted_arguments(schema: OpSchema, given: Mapping[str, Any]) -> tuple[OpSchema, dict[str, Any], dict[str, Any]]:
+    """The schema in which the arrays are inputs; the plain values, checked; and the arrays, which cannot be."""
     arrays = {
-        name: given[name]
+        name: value
         for name in schema.arguments
-        if isinstance(given.get(name), jax.Array) or (isinstance(given.get(name), np.ndarray) and given[name].ndim)
+        if isinstance(value := given.get(name), jax.Array) or (isinstance(value, np.ndarray) and value.ndim)
     }
     for name in arrays:
         if schema.arguments[name].type != "float":
             raise OpregError(f"the argument {name!r} must be a plain value, found an array; only floats can be traced")
-    plain = {name: value for name, value in given.items() if name not in arrays}
-    return resolve_arguments(_with_inputs(schema, schema.min_input, tuple(arrays)), plain), arrays
-
-
-@lru_cache(maxsize=512)
-def _with_inputs(schema: OpSchema, count: int, names: tuple[str, ...]) -> OpSchema:
-    """The schema in which these arguments have become inputs, after the first `count`."""
-    if not names:
-        return schema
-    formula = schema.formula
-    if formula is None or schema.max_input > len(schema.inputs):
-        raise OpregError(f"the argument {names[0]!r} must be a plain value, found an array")
-    if variables([formula.requires.test]) & {*names}:
-        formula = replace(formula, gradients={}, gradient_texts={}, reads=(), requires=ALWAYS)
-    arguments = {
-        name: replace(arg, check=None) if arg.check and variables([arg.check.test]) & {*names} else arg
-        for name, arg in schema.arguments.items()
-        if name not in names
-    }
-    ports = (*schema.inputs[:count], *(Port(name, per_channel=True) for name in names), *schema.inputs[count:])
-    return replace(schema, inputs=ports, arguments=arguments, formula=formula)
+    derived = learning(schema, tuple(arrays)) if arrays else schema
+    return derived, resolve_arguments(derived, {name: given[name] for name in given if name not in arrays}), arrays
 
 
 def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], engine: str) -> list[Any]:
     if not schema.num_inputs_allowed(len(inputs)):
         raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {len(inputs)}")
-    args, arrays = _sorted_arguments(schema, given)
+    derived, args, arrays = _sorted_arguments(schema, given)
+    if arrays and len(inputs) > schema.min_input:
+        raise OpregError(f"with optional inputs, the argument {next(iter(arrays))!r} must be a plain value")
     if schema.formula is None:
         (x,), dtype = _converted(schema, schema.inputs, inputs)
         return [GATED[schema.name](x, lambda name: function(name, engine=engine), **args)]
-    form = forward_form(_with_inputs(schema, len(inputs), tuple(arrays)), len(inputs) + len(arrays))
+    form = forward_form(derived, len(inputs) + len(arrays))
     for name, value in args.items():
         if value is None and name in form.used:
             raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
@@ -131,7 +114,7 @@ def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], 
 def _converted(schema: OpSchema, ports: Sequence[Port], values: Sequence[Any]) -> tuple[list[Any], str]:
     """The data in their common type, and the parameters in the type that it is computed in."""
     arrays = [_as_array(port, value) for port, value in zip(ports, values)]
-    is_data = [not port.per_channel and not port.scalar for port in ports]
+    is_data = [not is_parameter(port) for port in ports]
     common = jnp.result_type(float, *(x for x, data in zip(arrays, is_data) if data))
     if common.name not in schema.dtypes or common.name not in dtypes.FLOATS:
         allowed = [name for name in schema.dtypes if name in dtypes.FLOATS]
@@ -145,7 +128,7 @@ def _as_array(port: Port, value: Any) -> Any:
         array = jnp.asarray(value)
     except (TypeError, ValueError, OverflowError):
         raise OpregError(f"{port.name} must be an array of numbers, found {type(value).__name__}") from None
-    may_be_whole = array.weak_type or port.per_channel or port.scalar
+    may_be_whole = array.weak_type or is_parameter(port)
     if not jnp.issubdtype(array.dtype, jnp.floating) and not (
         may_be_whole and jnp.issubdtype(array.dtype, jnp.integer)
     ):
@@ -158,15 +141,12 @@ def _aligned(
 ) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
     """The operands at one rank, the shape that they span, and that of the result. Arguments broadcast as in NumPy."""
     form = forward_form(schema, len(inputs))
-    op = Signature(schema, args, len(inputs), len(form.outputs), CPU, form=form)
-    layout = formula_layout(form, op, [Spec(x.shape, "", CPU) for x in inputs])
+    layout = formula_layout(form, formula_signature(form, args), [Spec(x.shape, "", CPU) for x in inputs])
     operands, space = [x.reshape(shape) for x, shape in zip(inputs, layout.aligned_inputs)], layout.space
     for name, array in arrays.items():
         try:
             space = lax.broadcast_shapes(space, array.shape)
         except (TypeError, ValueError):
             raise OpregError(f"the argument {name!r} has shape {array.shape}, which does not fit {space}") from None
-        if layout.space != layout.output and array.ndim:
-            raise OpregError(f"the argument {name!r} must be one number here, found shape {array.shape}")
     operands = [x.reshape((1,) * (len(space) - x.ndim) + x.shape) for x in (*operands, *arrays.values())]
-    return operands, space, space if layout.space == layout.output else layout.output
+    return operands, space, layout.output if space == layout.space else space

@@ -8,7 +8,7 @@ from ctypes import c_char_p, c_int, c_void_p, py_object
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core._multiarray_umath import _UFUNC_API
 
 from opreg.backends.cpu.jit import keep_forever
 from opreg.base import dtypes
@@ -20,7 +20,7 @@ _NO_IDENTITY = -1
 
 def _numpy_function(place: int, result: Any, *parameters: Any) -> Any:
     get_table = ctypes.PYFUNCTYPE(ctypes.POINTER(c_void_p), py_object, c_char_p)
-    table = get_table(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._UFUNC_API, None)
+    table = get_table(("PyCapsule_GetPointer", ctypes.pythonapi))(_UFUNC_API, None)
     return ctypes.PYFUNCTYPE(result, *parameters)(table[place])
 
 

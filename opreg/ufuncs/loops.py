@@ -20,7 +20,7 @@ from opreg.formula.simplify import simplify
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED
 from opreg.ops.builder import Builder
 from opreg.ops.formulas import specialised_values
-from opreg.registry import Signature
+from opreg.runtime.strided import formula_signature, is_parameter
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
@@ -50,9 +50,8 @@ def loop_data(operator: Operator, dtype: str) -> int:
     Each pair is an entry and the steps that it needs. A 0 ends them.
     """
     schema, width = operator.schema, dtypes.ITEMSIZE[dtype]
-    is_parameter = [port.per_channel or port.scalar for port in schema.inputs[: schema.min_input]]
-    usual = [BROADCAST if each else CONTIGUOUS for each in is_parameter] + [BROADCAST] * len(operator.free)
-    usual += [CONTIGUOUS] * len(schema.outputs)
+    usual = [BROADCAST if is_parameter(port) else CONTIGUOUS for port in schema.inputs[: schema.min_input]]
+    usual += [BROADCAST] * len(operator.free) + [CONTIGUOUS] * len(schema.outputs)
     patterns = list(dict.fromkeys([(STRIDED,) * len(usual), tuple(usual), (CONTIGUOUS,) * len(usual)]))
     general, *quick = entries = _entries(operator, dtype, patterns)
     words = [len(operator.operands), len(usual), general.address]
@@ -67,8 +66,7 @@ def loop_data(operator: Operator, dtype: str) -> int:
 def _entries(operator: Operator, dtype: str, patterns: Sequence[Sequence[int]]) -> list[Entry]:
     schema, leaves = operator.schema, list(map(var, operator.operands))
     form = forward_form(schema, schema.min_input)
-    op = Signature(schema, operator.args, schema.min_input, len(form.outputs), CPU, form=form)
-    values, scalars, *_ = specialised_values(op, form, leaves, {}, dtype)
+    values, scalars, *_ = specialised_values(formula_signature(form, operator.args), form, leaves, {}, dtype)
     # A loop cannot raise. Outside its domain it gives NaN, as NumPy's own do.
     numbers = {leaf: const(value) for leaf, value in numeric_leaves(operator.args).items()}
     (is_valid,) = simplify(substitute([reduce(Node.__and__, operator.checks, TRUE)], numbers))

@@ -105,13 +105,12 @@ def test_learned_inputs_and_rows_in_batches(engine, rng):
     x, slope = rng.standard_normal((2, 5, 3)).astype("f"), np.array([0.1, 0.2, 0.3], "f")
     prelu = function("PRelu", engine=engine, channel_axis=-1)
     close(prelu(x, slope), np.where(x < 0, slope * x, x))
-    each = jax.vmap(jax.grad(lambda w, x: prelu(x, w).sum()), (None, 0))(slope, x)
+    each = jax.jit(jax.vmap(jax.grad(lambda w, x: prelu(x, w).sum()), (None, 0)))(slope, x)
     close(each, np.minimum(x, 0).sum(1), 1e-6)
     softmax = function("Softmax", engine=engine, axis=-1)
-    close(jax.vmap(jax.hessian(softmax), 1)(x[0]), jax.vmap(jax.hessian(jax.nn.softmax), 1)(x[0]), 1e-4, 1e-6)
-    low, high = jax.grad(lambda *ends: function("Clip", engine=engine)(x, min=ends[0], max=ends[1]).sum(), (0, 1))(
-        -1.0, 0.5
-    )
+    close(*(jax.jit(jax.vmap(jax.hessian(f), 1))(x[0]) for f in (softmax, jax.nn.softmax)), 1e-4, 1e-6)
+    clip = function("Clip", engine=engine)
+    low, high = jax.jit(jax.grad(lambda low, high: clip(x, min=low, max=high).sum(), (0, 1)))(-1.0, 0.5)
     assert (low, high) == ((x < -1).sum(), (x > 0.5).sum())
     assert jax.grad(lambda w: prelu(x[:0], w).sum())(slope).tolist() == [0, 0, 0]
 

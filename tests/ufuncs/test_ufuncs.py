@@ -67,12 +67,17 @@ def test_overlapping_operands_are_read_before_they_are_written(f, rng):
     assert f.reduce(row) == np.multiply.accumulate(row)[-1]
 
 
-def test_fixed_arguments_and_several_outputs(tmp_path):
-    (tmp_path / "ops.yaml").write_text(
-        "Both:\n  doc: Two results.\n  inputs: {A: One., B: Another.}\n  outputs: {S: Sum., D: Difference.}\n"
-        "  args: {p: {type: float, default: 1.0}, q: {type: float, default: 1.0}}\n  formula: |\n    S = A + p * B\n    D = A - q * B\n"
-    )
-    opreg.load_schemas(tmp_path / "ops.yaml")
+def test_fixed_arguments_and_several_outputs(load):
+    load("""
+        Both:
+          doc: Two results.
+          inputs: {A: One., B: Another.}
+          outputs: {S: Sum., D: Difference.}
+          args: {p: {type: float, default: 1.0}, q: {type: float, default: 1.0}}
+          formula: |
+            S = A + p * B
+            D = A - q * B
+    """)
     equal(opreg.ufunc("Both", p=2)([1.0, 2.0], 10, 3), [[21, 22], [-29, -28]])
     close(opreg.ufunc("Gelu", fast_gelu=True)(1.0), 0.5 + 0.5 * np.tanh(np.sqrt(2 / np.pi) * 1.044715), 1e-14)
 

@@ -36,7 +36,7 @@ def command(
     threads: int | None,
     device: str | None,
 ) -> None:
-    """Show what a net's steps are, which operators were fused, and each step's time, GB/s and GFLOP/s.
+    """Show a net's steps, what was fused, each step's time, GB/s and GFLOP/s, and the totals by operator type.
 
     An input given by --shape is filled with random numbers, or with zeros if it holds labels.
 

@@ -7,19 +7,24 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from opreg.ir.kernel import Access, Launch, Shape
+from opreg.ir.kernel import Access, Shape
 
 Array = Any  # NumPy's or CuPy's
 Call = Callable[[], object]
 # `binder(arrays, scalars=())` gives the call that runs on a plan's arrays, which the caller keeps alive. `scalars`
 # replace the float ones of its first launch. Binding changes nothing in the binder, so threads may share it.
 Binder = Callable[..., Call]
-# A launch, and the buffer number of each of its operands.
-Placed = tuple[Launch, Sequence[int]]
+# A launch, and the buffer number of each of its operands. A back end with a `panel` takes contractions too.
+Placed = tuple[Any, Sequence[int]]
 
 
 class Backend(ABC):
     """One device's memory, kernels and matrix products. Arrays are dense and row-major."""
+
+    @property
+    def panel(self) -> int:
+        """How many columns of packed weights lie together; 0 if it leaves all products to `matmul`."""
+        return 0
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: str) -> Array:

@@ -37,6 +37,9 @@ class Work(ABC):
     def extent(self, operand: int) -> int:
         """How many of an operand's elements it touches."""
 
+    def verify(self, operands: Sequence[Any], device: int) -> None:  # noqa: B027
+        """Raises AssertionError unless it agrees with the `Spec` of each operand's buffer."""
+
     @abstractmethod
     def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
         """The call that does it, on an array for each operand. `backends` gives each device's back end."""

@@ -12,13 +12,27 @@ from opreg.backends import CPU, backend_for
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, Term, const, node, substitute, walk
-from opreg.ir.kernel import Kernel, Launch, Read, Shape, Write, collapse, dense_strides, inner_mode, uses_rows
+from opreg.ir.contraction import MAX_AXES, Contraction
+from opreg.ir.kernel import (
+    CONTIGUOUS,
+    Access,
+    Kernel,
+    Launch,
+    Read,
+    Shape,
+    Write,
+    collapse,
+    dense_strides,
+    inner_mode,
+    uses_rows,
+)
 from opreg.ir.program import Fragment
 from opreg.ir.steps import HostCall, MatMul, Step
 from opreg.ir.tensor import Spec, Tensor, checked_shape
 from opreg.ir.work import Work
 
 _MAX_KNOWN_ELEMENTS = 1024
+_MAX_DEPTH, _FEWEST_COLUMNS = 1 << 20, 4
 
 
 class Builder:
@@ -133,7 +147,7 @@ class Builder:
         return tensor if tensor.dtype == dtype else self.copy(tensor, dtype)
 
     def matmul(self, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
-        """`a @ b` by the BLAS; leading axes broadcast. For 16-bit data the result is float32, to be rounded once.
+        """`a @ b`; leading axes broadcast. For 16-bit data the result is float32, to be rounded once.
 
         `out`, if given, has the result's shape and type. For speed, one of a view's last two strides should be 1.
         """
@@ -148,12 +162,47 @@ class Builder:
             self.write((result, 0))
             return result
         factors = [self.converted(x, dtype).broadcast_to((*batch, *x.shape[-2:])) for x in (a, b)]
-        self._add(MatMul((*factors, result)), factors, [result])
+        if self.generates(dtype, a.shape[-1], shape[-1]) and len(batch) <= MAX_AXES:
+            left = factors[0].reshape(*factors[0].shape, 1)
+            self.contract(left, factors[1], result, len(batch), 1)
+        else:
+            self._add(MatMul((*factors, result)), factors, [result])
         return result
 
-    def call(self, function: Callable[..., object], reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
+    def generates(self, dtype: str, depth: int, columns: int) -> bool:
+        """Whether `contract` is to be had, and quicker than the BLAS. Only shapes decide, so that bits repeat."""
+        suits = dtype == "float32" and depth <= _MAX_DEPTH and columns >= _FEWEST_COLUMNS
+        return suits and self.device == CPU and backend_for(CPU).panel > 0
+
+    def contract(self, left: Tensor, right: Tensor, out: Tensor, batch_axes: int, depth_axes: int) -> None:
+        """Sums of products, by generated code. `left` has the axes (*batch, *rows, *depth, 1 or columns), `right`
+        (*batch, all of depth, columns), and `out` (*batch, *rows, columns). None is empty. See `Contraction`."""
+        left = left.broadcast_to((*left.shape[:-1], out.shape[-1]))
+
+        def joined(axes: slice, *tensors: Tensor) -> tuple[Shape, list[Shape]]:
+            sizes, accesses = collapse(left.shape[axes], [Access(0, each.strides[axes]) for each in tensors])
+            return sizes, [access.strides for access in accesses]
+
+        batch, (left_batch, right_batch) = joined(slice(batch_axes), left, right)
+        rows, (along_rows,) = joined(slice(batch_axes, -1 - depth_axes), left)
+        depth, (along_depth,) = joined(slice(-1 - depth_axes, -1), left)
+        shape, accesses = collapse(out.shape, [Access(0, dense_strides(out.shape)), out.access], keep_rows=True)
+        store = Write(out.dtype, inner_mode(accesses[1]), node("load", value=0))
+        work = Contraction(
+            batch,
+            rows,
+            depth,
+            Access(left.offset, (*left_batch, *along_rows, *along_depth, left.strides[-1])),
+            Access(right.offset, (*right_batch, *right.strides[-2:])),
+            Launch(Kernel("float32", (Read("float32", CONTIGUOUS),), (store,), 0), shape, accesses, ()),
+        )
+        self._add(work, [left, right], [out])
+
+    def call(
+        self, function: Callable[..., object], reads: Sequence[Tensor], writes: Sequence[Tensor], is_check: bool = False
+    ) -> None:
         """Call `function(*reads, *writes)` on every run, with arrays of each tensor's device."""
-        self._add(HostCall((*reads, *writes), function), reads, writes)
+        self._add(HostCall((*reads, *writes), function, is_check), reads, writes)
 
     def check(self, function: Callable[..., object], *tensors: Tensor) -> None:
         """Call `function` with the tensors' values as NumPy arrays on every run; it raises if they are wrong."""

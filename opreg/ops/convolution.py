@@ -12,6 +12,7 @@ from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
+from opreg.ir.contraction import MAX_AXES
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.unfolding import Unfolding, without_border
@@ -59,6 +60,11 @@ class _Convolution:
         self.inner_shape = self.window.resized(self.output_shape, self.window.output)
         self.is_depthwise = self.groups > 1 and self.filters == channels == self.groups
         self.features, self.places = depth * self.window.taps, math.prod(self.window.output)
+
+    @property
+    def is_generated(self) -> bool:
+        columns = self.filters if self.is_depthwise else self.filters // self.groups
+        return self.rank < MAX_AXES and self.b.generates(self.compute, self.features, columns)
 
     def _with_channels(self, images: int, channels: int) -> tuple[int, ...]:
         return tuple(channels if axis == self.channel_axis else 1 if axis else images for axis in range(self.rank + 2))
@@ -155,6 +161,8 @@ def conv(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor | None = 
     inner = b.new(layer.inner_shape, layer.compute) if layer.border.is_padded else y
     if not (x.size and y.size):
         total = b.scalar(0)
+    elif layer.is_generated:
+        total = b.load(_contracted(b, layer, x, w))
     elif layer.is_depthwise:
         total = layer.window.fold(b, "sum", operator.mul, layer.patches(x), layer.per_tap(w))
     else:
@@ -167,6 +175,27 @@ def conv(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor | None = 
         total = b.load(layer.border.pad(b, inner, 0))
     b.write((y, total if bias is None else total + b.load(layer.per_channel(bias))))
     return y
+
+
+def _contracted(b: Builder, layer: _Convolution, x: Tensor, w: Tensor) -> Tensor:
+    """As `_product`, but straight from the image, with its channels last. The planner drops the needless copies."""
+    rank, window = layer.rank, replace(layer.window, first=1)
+    x = layer.unfolding.unfolded(b, x)
+    if layer.is_nchw:
+        x, w = (each.transpose(0, *range(2, rank + 2), 1) for each in (x, w))
+    x = window.pad(b, x, 0) if window.is_padded or x.is_dense else b.copy(x)
+    x, w = b.converted(x, "float32"), b.copy(w, "float32")
+    y = b.new((x.shape[0], *window.output, layer.filters), "float32")
+    # Its axes are (image, *places, *taps, channel).
+    patches = window.patches(x).transpose(*range(rank, 2 * rank + 1), *range(rank), 2 * rank + 1)
+    if layer.is_depthwise:
+        b.contract(patches, w.reshape(layer.filters, layer.features).T, y, 0, rank)
+    else:
+        depth, columns = w.shape[-1], layer.filters // layer.groups
+        left = patches.strided((layer.groups, *patches.shape[:-1], depth, 1), (depth, *patches.strides[:-1], 1, 0))
+        out = y.strided((layer.groups, *y.shape[:-1], columns), (columns, *y.strides))
+        b.contract(left, w.reshape(layer.groups, columns, layer.features).T, out, 1, rank + 1)
+    return b.copy(y.transpose(0, rank + 1, *range(1, rank + 1))) if layer.is_nchw else y
 
 
 def _product(b: Builder, layer: _Convolution, x: Tensor, w: Tensor, y: Tensor) -> Tensor:

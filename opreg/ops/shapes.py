@@ -106,20 +106,16 @@ def squeeze(b: Builder, op: Signature, x: Tensor) -> Tensor:
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in removed))
 
 
-def _transposed(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    """A dense copy. On a CPU a large one goes in strips, so that each cache line is used up before it is evicted."""
-    view = x.transpose(*axes)
-    if b.device != CPU or x.size < _LARGE:
-        return view
-    result = b.new(view.shape, x.dtype)
-    shape, accesses = collapse(view.shape, [view.access, result.access])
-    source, target = (whole.strided(shape, access.strides) for whole, access in zip((x, result), accesses))
+def dense_copy(b: Builder, view: Tensor) -> Tensor:
+    """A large transposition goes in strips, so that each of a CPU's cache lines is used up before it is evicted."""
+    shape, (access,) = collapse(view.shape, [view.access])
     last = len(shape) - 1
-    dense = source.strides.index(1)  # the axis along which X is contiguous
+    if view.size < _LARGE or 1 not in access.strides[:last] or access.strides[last] <= 1:
+        return b.copy(view)
+    result = b.new(view.shape, view.dtype)
+    source, target = view.strided(shape, access.strides), result.reshape(*shape)
+    dense = source.strides.index(1)  # the axis along which the source is contiguous
     others = [axis for axis in range(last) if axis != dense]
-    if dense == last:
-        b.write((target, b.load(source)))
-        return result
     # Vectors run along the last axis, unless that is too short to fill one.
     across, along = (last, dense) if shape[last] < min(_SHORT, shape[dense]) else (dense, last)
     width = _STRIP if along == last else _LONG_STRIP
@@ -141,8 +137,8 @@ def switch_order(b: Builder, op: Signature, x: Tensor) -> Tensor:
     if x.ndim < 3:
         raise OpregError(f"X must have at least 3 dimensions, found shape {x.shape}")
     if op.schema.name == "NCHW2NHWC":
-        return _transposed(b, x, [0, *range(2, x.ndim), 1])
-    return _transposed(b, x, [0, x.ndim - 1, *range(1, x.ndim - 1)])
+        return x.transpose(0, *range(2, x.ndim), 1)
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
 
 
 @gradient_maker(*_INVERSES)
@@ -155,7 +151,7 @@ def transpose(b: Builder, op: Signature, x: Tensor) -> Tensor:
     axes = op.args["axes"] or range(x.ndim)[::-1]
     if len(axes) != x.ndim:
         raise OpregError(f"axes {list(axes)} must name each axis of X {x.shape} once")
-    return _transposed(b, x, normalize_axes(axes, x.ndim))
+    return x.transpose(*normalize_axes(axes, x.ndim))
 
 
 @gradient_maker("Transpose")

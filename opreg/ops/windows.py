@@ -86,7 +86,8 @@ class Window:
             return x
         padded = rest = b.new(self.padded_shape(x.shape), x.dtype)
         # The interior goes first, so that it can fuse with what made X.
-        b.write((self.interior(padded), b.load(x)))
+        interior, source = in_memory_order([self.interior(padded), x])
+        b.write((interior, b.load(source)))
         for index, axis in enumerate(self.axes, self.first):
             for start, stop in (0, axis.head), (axis.head + axis.size, axis.padded):
                 if start < stop:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,9 +29,12 @@ class Storage:
 class Draft:
     """After every pass, `program` is one that could run."""
 
-    def __init__(self, program: Program, outputs: dict[str, int], runs: float, budget: float) -> None:
+    def __init__(
+        self, program: Program, outputs: dict[str, int], runs: float, budget: float, is_steady: Callable[[str], bool]
+    ) -> None:
         self.program, self.outputs, self.kept = program, outputs, set(outputs.values())
-        self.runs, self.budget = runs, budget
+        self.runs, self.budget, self.is_steady = runs, budget, is_steady
+        self.steady: dict[str, bool] = {}  # what `is_steady` answered
         self.groups: list[Any] = []  # the steps again, in `fusion.Group`s that could each be one kernel
         self.fused: set[Hashable] = set()
         self.patience = math.inf  # after how many runs a group that was left unfused would have paid for itself

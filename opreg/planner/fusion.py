@@ -10,7 +10,7 @@ from opreg.backends import CPU
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError
 from opreg.ir.kernel import Access, Launch, Shape
-from opreg.ir.steps import Step
+from opreg.ir.steps import HostCall, Step
 from opreg.ir.tensor import Spec
 from opreg.planner.draft import Draft
 from opreg.planner.merging import Wiring, common_shape, merged_step, needed_results, refine, wire
@@ -98,9 +98,14 @@ class Group:
 
     def may_follow(self, step: Step) -> bool:
         """Whether a small step, such as the preparation of per-channel factors, can go ahead of this group."""
-        if self._first is None or step.launch is None or step.launch.size >= self._first.size:
+        if self._first is None or not (step.launch.size < self._first.size if step.launch else _is_bookkeeping(step)):
             return False
         return not self._disturbs(step) and not any(buffer in self._written for buffer in step.reads)
+
+
+def _is_bookkeeping(step: Step) -> bool:
+    """A call on a counter or a random key."""
+    return step.work.kind == HostCall.kind and bool(step.writes) and max(step.work.reach) <= 2
 
 
 def form_groups(draft: Draft) -> None:

@@ -11,31 +11,53 @@ from opreg.ir.backend import Binder
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.planner.draft import Draft
+from opreg.planner.epilogues import attach_epilogues
 from opreg.planner.fusion import compiled_groups, form_groups, fuse_groups
+from opreg.planner.packing import pack_weights
 from opreg.planner.pruning import drop_dead_steps, hoist_checks, recompute_cheap_values
 from opreg.planner.storage import assign_storage
+from opreg.planner.views import see_through_copies
 
 PASSES: list[Callable[[Draft], None]] = [
     drop_dead_steps,
     hoist_checks,
+    see_through_copies,
+    pack_weights,
     form_groups,
     recompute_cheap_values,
     fuse_groups,
+    attach_epilogues,
     assign_storage,
 ]
 # The BLAS keeps smaller products on one thread.
 _THREADED_BLAS_FLOPS = 1 << 20
 
 
-class Plan:
-    """`keep` names the blobs to store; `None` is all. Fusion is chosen for `runs` runs, or within `budget` seconds."""
+def is_on_tape(step: Step) -> bool:
+    """Whether its back end's `prepare` takes it."""
+    return step.work.is_native and bool(step.launch or backend_for(step.device).panel)
 
-    def __init__(self, program: Program, keep: Container[str] | None, runs: float = 1, budget: float = 0) -> None:
+
+class Plan:
+    """`keep` names the blobs to store; `None` is all. Fusion is chosen for `runs` runs, or within `budget` seconds.
+
+    `is_steady` tells whether an input may be packed, since whoever binds the plan will learn of each change to it.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        keep: Container[str] | None,
+        runs: float = 1,
+        budget: float = 0,
+        is_steady: Callable[[str], bool] = lambda name: False,
+    ) -> None:
         kept = {name: buffer for name, buffer in program.outputs.items() if keep is None or name in keep}
-        draft = Draft(program, kept, runs, budget)
+        draft = Draft(program, kept, runs, budget, is_steady)
         for each in PASSES:
             each(draft)
         self.program, self.steps, self.storage, self._fused = program, program.steps, draft.storage, draft.fused
+        self.steady = draft.steady
         self.dropped = [name for name in program.outputs if name not in kept]
         # It is worth planning again once `runs` passes `patience`. That is not free either.
         self.runs, self.patience = runs, max(draft.patience, 3 * runs)
@@ -49,7 +71,7 @@ class Plan:
     def batches(self) -> list[range]:
         """The steps of each call: native ones that follow one another on a device go together."""
         found, start = [], 0
-        for _, run in groupby(self.steps, lambda step: step.device if step.work.is_native else object()):
+        for _, run in groupby(self.steps, lambda step: step.device if is_on_tape(step) else object()):
             found.append(range(start, start + len(list(run))))
             start = found[-1].stop
         return found
@@ -68,7 +90,7 @@ class Plan:
         """For one step, or for several native ones."""
         slot_of, work, device = self.storage.slot_of, steps[0].work, steps[0].device
         operands = [[slot_of[buffer] for buffer in (*step.reads, *step.writes)] for step in steps]
-        if work.is_native:
-            placed = [(step.work.launch, slots) for step, slots in zip(steps, operands)]
+        if is_on_tape(steps[0]):
+            placed = [(step.work, slots) for step, slots in zip(steps, operands)]
             return backend_for(device).prepare(placed, self._beside_blas)
         return lambda arrays, scalars=(): work.bind(backend_for, device, [arrays[slot] for slot in operands[0]])

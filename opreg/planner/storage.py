@@ -6,6 +6,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 
 from opreg.base import dtypes
+from opreg.ir.contraction import Contraction
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
@@ -20,6 +21,8 @@ def assign_storage(draft: Draft) -> None:
     born, last = _lifetimes(steps)
     for name, buffer in program.inputs.items():
         storage.inputs[name] = storage.add(buffer, buffers[buffer])
+    for buffer in program.prepared:
+        storage.add(buffer, buffers[buffer])
     for name, buffer in draft.outputs.items():
         old = program.inputs.get(name)
         if old is None or buffers[old] != buffers[buffer]:
@@ -53,7 +56,9 @@ def _lifetimes(steps: list[Step]) -> tuple[dict[int, int], dict[int, int]]:
 
 def _may_overwrite(step: Step, old: int, new: int, buffers: list[Spec]) -> bool:
     """Whether each element of `new` lands on the element of `old` that the step has just read."""
-    launch = step.launch
+    launch, reads = step.launch, step.reads
+    if isinstance(step.work, Contraction) and old not in reads[:2]:
+        launch, reads = step.work.finish, (-1, *reads[2:])
     if launch is None or launch.kernel.by_rows or old in step.writes:
         return False
     a, b = buffers[old], buffers[new]
@@ -61,7 +66,7 @@ def _may_overwrite(step: Step, old: int, new: int, buffers: list[Spec]) -> bool:
         return False
     if launch.kernel.writes[step.writes.index(new)].reduce:
         return False
-    return len({access for n, access in zip((*step.reads, *step.writes), launch.accesses) if n in (old, new)}) == 1
+    return len({access for n, access in zip((*reads, *step.writes), launch.accesses) if n in (old, new)}) == 1
 
 
 def _append_copy(program: Program, source: int, ops: tuple[int, ...]) -> int:

@@ -17,16 +17,23 @@ class Binding:
     """Valid until one of its blobs gets another array; `on_release` is called then."""
 
     def __init__(
-        self, plan: Plan, ops: Operations, store: BlobStore, on_release: WeakMethod[Callable[[], None]]
+        self,
+        plan: Plan,
+        ops: Operations,
+        store: BlobStore,
+        packed: dict[int, Array],
+        on_release: WeakMethod[Callable[[], None]],
     ) -> None:
         self.plan, self._ops, self._store, self._on_release = plan, ops, store, on_release
-        self.arrays = self._gather()
+        self.arrays = self._gather(packed)
         self.calls = [binder(self.arrays) for binder in plan.binders]
         self.is_valid = False
 
-    def _gather(self) -> list[Array]:
+    def _gather(self, packed: dict[int, Array]) -> list[Array]:
         storage, blobs = self.plan.storage, self._store.blobs
         arrays: list[Array] = [None] * len(storage.slots)
+        for buffer, array in packed.items():
+            arrays[storage.slot_of[buffer]] = array
         for name, slot in storage.inputs.items():
             arrays[slot] = blobs[name].value
         for name, slot in storage.outputs.items():
@@ -40,8 +47,11 @@ class Binding:
 
     def first_run(self) -> None:
         """Run, and only then put the results in the workspace, so that none is seen before it is written."""
-        self.run()
         storage, store = self.plan.storage, self._store
+        for name in storage.outputs:
+            if blob := store.blobs.get(name):
+                blob.touch()
+        self.run()
         for name, slot in storage.outputs.items():
             self._install(name, slot)
         for name in self.plan.dropped:

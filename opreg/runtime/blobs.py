@@ -24,23 +24,46 @@ class Blob:
     """A tensor (`spec` is set), text, or nothing, in which case `absence` says why.
 
     Nets bind to the array's address. So they are told when it is replaced, and check nothing when they run.
+    Likewise, packed copies of its values are told before those may change.
     """
 
-    __slots__ = ("absence", "borrowed", "dependents", "spec", "value")
+    __slots__ = ("absence", "borrowed", "copies", "dependents", "lent", "spec", "value")
 
     def __init__(self) -> None:
         self.value: Any = None
         self.spec: Spec | None = None
         self.borrowed = False  # The array is the user's, so only a net that updates the blob may write to it.
+        self.lent = False  # The user has had a view of the array, and may write through it at any time.
         self.absence = NEVER_WRITTEN
         self.dependents: WeakSet[Dependent] | None = None
+        self.copies: WeakSet[Dependent] | None = None
 
     def set(self, value: Any, spec: Spec | None, borrowed: bool = False) -> None:
-        if value is not self.value and self.dependents:
+        if self.copies:
+            self.touch()
+        if value is not self.value:
+            self._release_dependents()
+            self.lent = False
+        self.value, self.spec, self.borrowed = value, spec, borrowed
+
+    def _release_dependents(self) -> None:
+        if self.dependents:
             for dependent in list(self.dependents):
                 dependent.release()
             self.dependents = None  # Only now: after a Ctrl-C, a net that has not been told must still be listed.
-        self.value, self.spec, self.borrowed = value, spec, borrowed
+
+    def touch(self) -> None:
+        """Call this before the values may change."""
+        if self.copies:
+            for each in list(self.copies):
+                each.release()
+            self.copies = None
+
+    def watch_values(self, copy: Dependent) -> None:
+        self._release_dependents()  # A bound net writes without a word. One that binds again calls `touch`.
+        if self.copies is None:
+            self.copies = WeakSet()
+        self.copies.add(copy)
 
     def clear(self, absence: str) -> None:
         self.set(None, None)
@@ -82,7 +105,11 @@ class BlobStore:
 
     def fetch(self, name: str, copy: bool = True) -> Any:
         with self.lock:
-            value = self.written(name).value
+            blob = self.written(name)
+            value = blob.value
+            if not copy:
+                blob.touch()
+                blob.lent = True
             if isinstance(value, np.ndarray):
                 return value.copy() if copy else value.view()
             return value if isinstance(value, bytes) or not copy else to_host(value)
@@ -90,6 +117,8 @@ class BlobStore:
     def feed(self, name: str, value: Any, device: int = CPU, copy: bool = True) -> None:
         with self.lock:
             blob = self.blobs.get(name)
+            if blob and blob.copies:
+                blob.touch()
             if copy and device == CPU and blob and blob.spec and not blob.borrowed and type(value) is np.ndarray:
                 held = blob.value
                 if type(held) is np.ndarray and held.shape == value.shape and held.dtype is value.dtype:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from time import perf_counter
 from opreg.backends import backend_for
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.ir.contraction import Contraction
 from opreg.ir.steps import Step
 from opreg.planner.plan import Plan
 from opreg.runtime.runner import NetRunner
@@ -42,6 +44,15 @@ class Profile:
                 shares[index] += step.seconds / len(step.ops)
         return shares
 
+    def by_type(self) -> dict[str, float]:
+        """Seconds, the most first. A step with a product counts for the product's operator alone."""
+        totals = dict.fromkeys(self.op_types, 0.0)
+        for step in self.steps:
+            ops = step.ops[:1] if step.kind == Contraction.kind else step.ops
+            for index in ops:
+                totals[self.op_types[index]] += step.seconds / len(ops)
+        return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
     def __str__(self) -> str:
         lines = [f"net {self.name!r}: {len(self.op_types)} operators, {self.seconds * 1e3:.4f} ms a run"]
         if self.steps:
@@ -53,6 +64,10 @@ class Profile:
                 lines.append(
                     f"{number:5} {step.kind:<7} {step.seconds * 1e3:9.4f} {step.seconds / total:6.1%} {rates}  {ops}"
                 )
+            width, counts = max(map(len, ["type", *self.op_types])), Counter(self.op_types)
+            lines += ["", f"{'type':<{width}} {'count':>6} {'ms':>9} {'share':>6}"]
+            for name, seconds in self.by_type().items():
+                lines.append(f"{name:<{width}} {counts[name]:6} {seconds * 1e3:9.4f} {seconds / total:6.1%}")
         return "\n".join(lines)
 
 
@@ -106,7 +121,7 @@ def _steps(
         if binding not in calls:
             calls[binding] = [plan.binder([step])(binding.arrays) for step in plan.steps]
         for step, call in zip(plan.steps, calls[binding]):
-            kind = "fused" if len(step.ops) > 1 else step.work.kind
+            kind = "fused" if len(step.ops) > 1 and step.launch else step.work.kind
             yield (kind, step.ops, _traffic(plan, step), step.work.flops), call
         start = plan.program.stop
 

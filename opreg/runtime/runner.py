@@ -18,7 +18,7 @@ from opreg.ir.program import Program
 from opreg.ir.tensor import Spec
 from opreg.planner.joining import build_program
 from opreg.planner.operations import Operations
-from opreg.planner.plan import Plan
+from opreg.planner.plan import Plan, is_on_tape
 from opreg.planner.tracing import implementation_of
 from opreg.proto.versions import Versions
 from opreg.registry import Direct
@@ -26,6 +26,7 @@ from opreg.runtime.arrays import to_host
 from opreg.runtime.binding import Binding
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.overlaps import separate
+from opreg.runtime.weights import PackedWeights
 
 _PLANS_PER_SEGMENT = 8
 # A created net is meant to be run many times, so it may spend this many seconds on fused kernels before they pay.
@@ -131,6 +132,7 @@ class _Segment:
         self._net, self._start = net, start
         self._plans: list[Plan] = []  # the latest first
         self.binding: Binding | None = None
+        self._weights = PackedWeights(net.store, weakref.WeakMethod(self._release))
 
     def _release(self) -> None:
         self.binding = self._net.shortcut = None
@@ -156,9 +158,13 @@ class _Segment:
         guards = plan.program.guards
         return not guards or all(to_host(self._net.store.read(n)).tobytes() == value for n, value in guards.items())
 
+    def _is_steady(self, name: str) -> bool:
+        return self._net.created and name not in self._net.versions.writers and self._weights.is_steady(name)
+
     def _fits(self, plan: Plan) -> bool:
         blobs, slots = self._net.store.blobs, plan.storage.slots
         same = all(name in blobs and blobs[name].spec == slots[slot] for name, slot in plan.storage.inputs.items())
+        same = same and all(self._is_steady(name) == was for name, was in plan.steady.items())
         return same and self._values_fit(plan)
 
     def _plan(self) -> Plan:
@@ -173,7 +179,7 @@ class _Segment:
             program = build_program(
                 net.ops, self._start, lambda n: tensor_spec(store, n), lambda n: to_host(store.read(n))
             )
-            plan = Plan(program, net.kept_of(program), runs, net.compile_budget)
+            plan = Plan(program, net.kept_of(program), runs, net.compile_budget, self._is_steady)
         self._plans = [plan, *self._plans[: _PLANS_PER_SEGMENT - 1]]
         return plan
 
@@ -182,13 +188,14 @@ class _Segment:
         self._release()
         with paused_collection():
             plan = self._plan()
-            binding = Binding(plan, net.ops, net.store, weakref.WeakMethod(self._release))
+            packed = self._weights.arrays(plan)
+            binding = Binding(plan, net.ops, net.store, packed, weakref.WeakMethod(self._release))
         binding.first_run()
         if binding.is_valid and (net.created or plan.scratch_bytes <= _MAX_IDLE_SCRATCH_BYTES):
             binding.watch()
             self.binding = binding
             is_whole = self._start == 0 and plan.program.stop == len(net.ops)
             if is_whole and not plan.program.guards and plan.patience == math.inf:
-                is_native = len(binding.calls) == 1 and plan.steps[0].work.is_native
+                is_native = len(binding.calls) == 1 and is_on_tape(plan.steps[0])
                 net.shortcut = binding.calls[0] if is_native else binding.run
         return plan.program.stop

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -76,7 +77,8 @@ def test_source(operator, target, words):
 def test_profile_shows_fusion_and_rates():
     nets = DATA / "training" / "mlp_train.pbtxt", "--init", DATA / "training" / "mlp_init.pbtxt"
     result = cli("profile", *nets, "--shape", "data=8,64", "--shape", "label=8", "--runs", 2)
-    assert all(words in result.stdout for words in ("FC#0 + LeakyRelu#1", "matmul", "GB/s", "GFLOP/s"))
+    assert all(words in result.stdout for words in ("FC#0 + LeakyRelu#1", "GB/s", "GFLOP/s"))
+    assert re.search(r"^ *FC +\d+ +[\d.]+ +[\d.]+%$", result.stdout, re.MULTILINE)
 
 
 def test_odd_file_names_and_a_damaged_header(tmp_path):

@@ -40,7 +40,10 @@ def test_a_program_prints_its_steps(program):
     lines = str(program).splitlines()
     assert lines[0] == "in %0 'x': float32[4, 4]"
     assert lines[1].startswith("%1 = kernel(%0) over [16] with [0.5] in float32: float32 <- scalar(0) * load(0) if ")
-    assert lines[2] == "%2 = matmul(%1, %0) (4, 4) @ (4, 4)"
+    assert lines[2] in (
+        "%2 = matmul(%1, %0) (4, 4) @ (4, 4)",
+        "%2 = product(%1, %0) [1] of [4] x [4] x 4, then over [4, 4] in float32: float32 <- load(0)",
+    )
 
 
 def test_the_verifier_finds_what_a_pass_could_break(program):

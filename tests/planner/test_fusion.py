@@ -105,7 +105,7 @@ def test_bias_fuses_with_its_activation_and_unkept_work_is_dropped(monkeypatch):
     net.FC(["x", "w", "b"], "h").Relu([], "y")
     net.Tanh("x", "unused")
     run(net, ["y"], x=np.ones((4, 3), "f"), w=np.ones((5, 3), "f"), b=-np.arange(5, dtype="f"))
-    assert steps_of(net) == [["FC"], ["FC", "Relu"]]
+    assert steps_of(net) in ([["FC", "Relu"]], [["FC"], ["FC", "Relu"]])  # generated, or by the BLAS
     assert_array_equal(workspace.FetchBlob("y")[0], [3, 2, 1, 0, 0])
 
 

@@ -84,7 +84,7 @@ def test_threads_get_their_own_answers():
     assert [y.ravel().tolist() for y in answers] == [[11 * n] * (1 + n % 3) for n in range(200)]
 
 
-def test_only_one_copy_of_the_weights_is_held():
+def test_the_weights_are_held_only_as_given_and_packed():
     workspace.FeedBlob("w", weights := np.ones((1000, 1000), np.float32))
     workspace.FeedBlob("b", weights[0])
     net = core.Net("wide")
@@ -96,7 +96,7 @@ def test_only_one_copy_of_the_weights_is_held():
         predictor = workspace.Predictor(*nets)
         predictor.run([weights[:1]])
         gc.collect()
-        assert tracemalloc.get_traced_memory()[0] < 1.2 * weights.nbytes
+        assert tracemalloc.get_traced_memory()[0] < 2.2 * weights.nbytes
     finally:
         tracemalloc.stop()
 

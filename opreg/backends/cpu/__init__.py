@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+from opreg.backends.cpu.blocks import FINISH_WORD, blocks
 from opreg.backends.cpu.emit import finish_source, kernel_source
 from opreg.backends.cpu.jit import Code
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, as_word, schedule
 from opreg.backends.cpu.target import host_target
+from opreg.backends.cpu.tiles import Variant, contraction_source, panel_width
 from opreg.backends.host import ALIGNMENT, HostBackend, address
 from opreg.base import dtypes
+from opreg.errors import OpregError
 from opreg.ir.backend import Array, Binder, Call, Placed
+from opreg.ir.contraction import Contraction
 from opreg.ir.kernel import Kernel, Launch
 
 # Work is elements times instructions and operands. Below this, waking a thread costs what it saves.
@@ -23,6 +28,7 @@ _THREADED_WORK = 1 << 20
 _THREADED_WORK_BESIDE_BLAS = 1 << 27
 # So little work is over before another thread could take the GIL, and letting go of it has a cost.
 _BRIEF_ELEMENTS = 1 << 12
+_FLOPS_PER_ELEMENT, _WORK_PER_WEIGHT = 16, 4
 
 
 @lru_cache(maxsize=1024)
@@ -35,10 +41,24 @@ def _finish_code(accumulator: str, dtype: str, reduce: str) -> Code:
     return Code(finish_source(accumulator, dtype, reduce, host_target()), host_target(), ("kernel",), {})
 
 
+@lru_cache
+def _contraction_code(variant: Variant) -> Code:
+    return Code(contraction_source(variant, host_target()), host_target(), ("kernel",), {})
+
+
 _schedule = lru_cache(maxsize=1024)(schedule)
+_blocks = lru_cache(maxsize=1024)(blocks)
 
 
 class CpuBackend(HostBackend):
+    @property
+    def panel(self) -> int:
+        choice, target = os.environ.get("OPREG_PRODUCTS") or "auto", host_target()
+        if choice not in ("auto", "generated", "blas"):
+            raise OpregError(f"OPREG_PRODUCTS is {choice!r}; expected 'auto', 'generated' or 'blas'")
+        is_tuned = target.vector_bytes == 32 and target.has_fma and os.name == "posix"
+        return panel_width(target) if choice == "generated" or (choice == "auto" and is_tuned) else 0
+
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
         return _Tape(launches, _THREADED_WORK_BESIDE_BLAS if beside_blas else _THREADED_WORK).bind
 
@@ -54,13 +74,19 @@ class _Tape:
         self._partials: list[tuple[int, str, tuple[int, int]]] = []  # count, type, and the words that point there
         self._run: Callable[[Any], object] = runner().run
         self._scalars_at = 0
-        for launch, buffers in launches:
-            self._add(launch, buffers, threaded_work)
-        if sum(launch.size for launch, _ in launches) < _BRIEF_ELEMENTS:
+        elements = 0
+        for work, buffers in launches:
+            if isinstance(work, Contraction):
+                self._add_contraction(work, buffers)
+                elements += work.flops // _FLOPS_PER_ELEMENT
+            else:
+                self._add(work, buffers, threaded_work)
+                elements += work.size
+        if elements < _BRIEF_ELEMENTS:
             self._run = runner().run_holding_gil
         self._words.append(0)
         self._pack = struct.Struct(f"={len(self._words)}q").pack
-        count = len(launches[0][0].scalars)
+        count = len(first.scalars) if (first := launches[0][0].launch) else 0
         self._scalars = slice(self._scalars_at, self._scalars_at + count)
         self._pack_floats = struct.Struct(f"={self._scalars_at}q{count}d{len(self._words) - self._scalars.stop}q").pack
 
@@ -88,6 +114,16 @@ class _Tape:
                 self._add_finish(launch, plan, index, buffer, first + word)
             else:
                 self._patches.append((first + word, buffer, plan.words[word]))
+
+    def _add_contraction(self, work: Contraction, buffers: Sequence[int]) -> None:
+        plan = _blocks(work, panel_width(host_target()))
+        finish = _kernel_code(work.finish.kernel, plan.finish.grid_rank, False, False)
+        # With few rows, the time goes to reading the weights.
+        threaded = plan.chunks > 1 and work.flops // 2 + _WORK_PER_WEIGHT * work.extent(1) >= _THREADED_WORK
+        first = self._entry(_contraction_code(plan.variant), plan.chunks, threaded, plan.words)
+        self._codes.append(finish)
+        self._words[first + FINISH_WORD] = finish.address("kernel")
+        self._patches += [(first + word, buffer, plan.words[word]) for word, buffer in zip(plan.address_words, buffers)]
 
     def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int, word: int) -> None:
         """Add the entry that completes a reduction. The kernel finds its partial results through `word`."""

@@ -1,0 +1,121 @@
+"""A contraction cut into blocks, and packed into the words that its kernel reads (see `tiles.py`).
+
+Only the slices of the depth bear on the result's bits, and they follow from the depth alone.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+from opreg.backends.cpu.schedule import Schedule, schedule
+from opreg.backends.cpu.tiles import (
+    GROUP,
+    MAX_BLOCK_ROWS,
+    MAX_BLOCK_SUMS,
+    MAX_SLICE,
+    TILE_ROWS,
+    UNROLL,
+    Header,
+    Slice,
+    Variant,
+)
+from opreg.ir.contraction import MAX_AXES, Contraction
+from opreg.ir.kernel import Access, Shape, dense_strides
+
+_FLOAT = 4
+_ROWS, _COLUMNS = 144, 128  # the most in a block of a deep product
+# A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
+_SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 64, 4096, 256
+_ENOUGH_BLOCKS, _SMALL_BLOCK = 16, 1 << 19  # for threads to share; in multiplications
+
+
+@dataclass(frozen=True)
+class Blocks:
+    words: list[int]  # with each address still to be added to its byte offset, and none yet for the finishing kernel
+    address_words: list[int]
+    chunks: int
+    variant: Variant
+    finish: Schedule
+
+
+FINISH_WORD = Header._fields.index("finish")
+
+
+def blocks(work: Contraction, panel: int) -> Blocks:
+    rows, columns, depth = math.prod(work.rows), work.columns, math.prod(work.depth)
+    block_rows, block_columns = _block_shape(work, panel)
+    row_blocks, column_blocks = -(-rows // block_rows), -(-columns // block_columns)
+    left, right = ([stride * _FLOAT for stride in access.strides] for access in (work.left, work.right))
+    first_row, first_depth = len(work.batch), len(work.batch) + len(work.rows)
+    depth_steps = [0, *left[first_depth:-1]]
+    slices = _slices((1, *work.depth), depth_steps)
+    shape = (*(work.finish.shape[:-1] or (1,)), block_columns)
+    accesses = [Access(0, dense_strides(shape))]
+    accesses += [Access(offset, (0, *strides)[-len(shape) :]) for offset, strides in work.finish.accesses[1:]]
+    finish = schedule(replace(work.finish, shape=shape, accesses=tuple(accesses)))
+    header = Header(
+        left=work.left.offset * _FLOAT,
+        right=work.right.offset * _FLOAT,
+        finish=0,
+        rows=rows,
+        columns=columns,
+        block_rows=block_rows,
+        block_columns=block_columns,
+        row_blocks=row_blocks,
+        column_blocks=column_blocks,
+        outer_step=depth_steps[-2],
+        inner_step=depth_steps[-1],
+        panel_step=depth * work.panel * _FLOAT,
+        depth_step=right[-2],
+        column_step=right[-1],
+        # Between them, the tiles of one panel fetch the next.
+        prefetch_step=min(-(-UNROLL * panel * _FLOAT // max(min(block_rows, rows) // TILE_ROWS, 1)), 64),
+        slices=len(slices),
+        finish_rank=finish.grid_rank,
+        finish_operands=len(accesses),
+        finish_words=len(finish.words),
+    )
+    batch_axes = [(1, 0, 0)] * MAX_AXES + list(zip(work.batch, left, right))
+    row_axes = [(1, 0)] * MAX_AXES + list(zip(work.rows, left[first_row:]))
+    axes = [(*one, *other) for one, other in zip(batch_axes[-MAX_AXES:], row_axes[-MAX_AXES:])]
+    words = [*header, *itertools.chain(*axes, *slices)]
+    addresses = [0, 1, *(len(words) + word for word in finish.address_words[1:])]
+    is_depthwise = bool(left[-1])
+    variant = Variant(is_depthwise or depth_steps[-1] != _FLOAT, is_depthwise, is_depthwise and columns % panel > 0)
+    return Blocks(words + finish.words, addresses, math.prod(work.batch) * row_blocks * column_blocks, variant, finish)
+
+
+def _evenly(size: int, longest: int, unit: int) -> int:
+    """A multiple of `unit`, up to `longest`, that cuts `size` into the fewest and nearly equal pieces."""
+    units = -(-size // unit)
+    return -(-units // -(-units // max(longest // unit, 1))) * unit
+
+
+def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
+    rows, depth = math.prod(work.rows), math.prod(work.depth)
+    if depth <= _SHALLOW and work.panel:
+        width = _evenly(work.columns, _SHALLOW_COLUMNS, panel)
+        return _evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
+    # Weights that are not packed are copied once for each block of rows.
+    height = _evenly(rows, _ROWS if work.panel else 2 * _ROWS, TILE_ROWS)
+    width = min(_COLUMNS, MAX_BLOCK_SUMS // height)
+    others = math.prod(work.batch) * -(-rows // height)
+    while (
+        width > 2 * panel and others * work.columns < _ENOUGH_BLOCKS * width and height * depth * width > _SMALL_BLOCK
+    ):
+        width //= 2
+    return height, _evenly(work.columns, width, panel) if rows >= TILE_ROWS else max(width, GROUP * panel)
+
+
+def _slices(depth: Shape, steps: list[int]) -> list[Slice]:
+    *leading, outer, inner = depth
+    length = min(_evenly(inner, MAX_SLICE, UNROLL), inner)
+    count = _evenly(outer, MAX_SLICE // inner, 1)
+    found, start = [], 0
+    for at in itertools.product(*map(range, leading), range(0, outer, count), range(0, inner, length)):
+        offset = sum(index * step for index, step in zip(at, steps))
+        found.append(Slice(offset, start, min(count, outer - at[-2]), min(length, inner - at[-1])))
+        start += found[-1].outer * found[-1].inner
+    return found

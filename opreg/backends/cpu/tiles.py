@@ -1,0 +1,316 @@
+"""A contraction as LLVM IR.
+
+A chunk is a block of rows and columns. Its sums are made in registers, a tile at a time, and gather on the stack. Then
+the finishing launch's ordinary kernel runs on them, so any formula can follow a product, and gives its usual bits.
+The words that `blocks.py` writes are a `Header`, the `Slice`s, and that kernel's own words. Strides are in bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from opreg.backends.cpu.emit import HEADER_WORDS
+from opreg.backends.cpu.ir import Function, Value, element_of, i64, lanes_of, vector
+from opreg.backends.cpu.target import Target
+from opreg.ir.contraction import MAX_AXES
+
+TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
+MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_SLICE = 384, 1 << 14, 384
+UNROLL = 4
+GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
+_PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
+_FLOAT = 4
+
+
+class Header(NamedTuple):
+    """Then, for each of `MAX_AXES` axes: the batch's size and two strides, and the rows' size and stride."""
+
+    left: Any
+    right: Any
+    finish: Any
+    rows: Any
+    columns: Any
+    block_rows: Any
+    block_columns: Any  # whole panels
+    row_blocks: Any
+    column_blocks: Any
+    outer_step: Any  # of left, along the last two axes of the depth
+    inner_step: Any
+    panel_step: Any  # of right; 0 unless it is packed
+    depth_step: Any
+    column_step: Any
+    prefetch_step: Any
+    slices: Any
+    finish_rank: Any
+    finish_operands: Any
+    finish_words: Any
+
+
+class Slice(NamedTuple):
+    """A part of the depth whose panel stays in the first cache. Its sum starts from zero, which limits the error."""
+
+    left: Any
+    start: Any
+    outer: Any
+    inner: Any
+
+
+class Variant(NamedTuple):
+    """All that the code depends on."""
+
+    is_strided: bool = False  # Along the last axis of the depth, left is not contiguous.
+    is_depthwise: bool = False
+    is_ragged: bool = False  # It is depthwise, and its last panel is not full.
+
+
+def panel_width(target: Target) -> int:
+    return 2 * target.vector_bytes // _FLOAT
+
+
+def contraction_source(variant: Variant, target: Target) -> str:
+    return _Emitter(variant, target).source()
+
+
+class _Emitter:
+    def __init__(self, variant: Variant, target: Target) -> None:
+        self.variant, self.f, self.panel = variant, Function("kernel"), panel_width(target)
+        self.lanes = self.panel // 2
+        self.kind = vector("float", self.lanes)
+        f, count = self.f, len(Header._fields)
+        self.h = Header(*(f.param(index, "ptr" if index < 3 else "i64") for index in range(count)))
+        self.axes = [[f.param(count + 5 * axis + word) for word in range(5)] for axis in range(MAX_AXES)]
+        self.slices = f.offset(Value("ptr", "%params"), i64(count + 5 * MAX_AXES), "i64")
+        self.sums = f.let("ptr", f"alloca float, i64 {MAX_BLOCK_SUMS}, align 64")
+        self.packed = f.let("ptr", f"alloca float, i64 {GROUP * MAX_SLICE * self.panel}, align 64")
+        self.starts = f.let("ptr", f"alloca ptr, i64 {MAX_BLOCK_ROWS}")
+        self.words = f.let("ptr", f"alloca i64, {self.h.finish_words}")
+
+    def _least(self, a: Value, b: Value | int) -> Value:
+        return self.f.intrinsic("smin", "i64", a, i64(b) if isinstance(b, int) else b)
+
+    def _step(self, pointer: Value, count: Value, step: Value | int) -> Value:
+        return self.f.offset(pointer, self.f.op("mul", count, step))
+
+    def _divide(self, number: Value, size: Value) -> tuple[Value, Value]:
+        return self.f.op("udiv", number, size), self.f.op("urem", number, size)
+
+    def _load(self, kind: str, pointer: Value, offset: int = 0) -> Value:
+        return self.f.let(kind, f"load {kind}, {self.f.offset(pointer, i64(offset))}, align 1")
+
+    def _store(self, value: Value, pointer: Value, offset: int = 0) -> None:
+        self.f.do(f"store {value}, {self.f.offset(pointer, i64(offset))}, align 1")
+
+    def _when(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any] = list) -> None:
+        self.f.branch(condition, lambda: then() or [], lambda: otherwise() or [])
+
+    def source(self) -> str:
+        f, h = self.f, self.h
+        rest, column_block = self._divide(Value("i64", "%chunk"), h.column_blocks)
+        matrix, row_block = self._divide(rest, h.row_blocks)
+        first_row, first_column = f.op("mul", row_block, h.block_rows), f.op("mul", column_block, h.block_columns)
+        self.rows = self._least(h.block_rows, f.op("sub", h.rows, first_row))
+        self.columns = self._least(h.block_columns, f.op("sub", h.columns, first_column))
+        left, right, rest = h.left, h.right, matrix
+        for size, left_step, right_step, _, _ in reversed(self.axes):
+            rest, index = self._divide(rest, size)
+            left, right = self._step(left, index, left_step), self._step(right, index, right_step)
+        self.is_packed = f.compare("icmp ne", h.panel_step, 0)
+        in_panels = self._step(right, f.op("udiv", first_column, self.panel), h.panel_step)
+        self.right = f.select(self.is_packed, in_panels, self._step(right, first_column, h.column_step))
+        self._find_rows(self._step(left, first_column, _FLOAT) if self.variant.is_depthwise else left, first_row)
+        with f.loop(i64(0), h.slices, 1) as each:
+            at = f.offset(self.slices, each.index, f"[{len(Slice._fields)} x i64]")
+            self._slice(Slice(*(self._load("i64", at, 8 * word) for word in range(len(Slice._fields)))))
+        self._finish(f.op("add", f.op("mul", matrix, h.rows), first_row), first_column)
+        return f.text()
+
+    def _find_rows(self, left: Value, first: Value) -> None:
+        """Note where each of the block's rows starts. Only a new run of the last axis takes divisions."""
+        f, (*outer, (length, step)) = self.f, [axis[3:] for axis in self.axes]
+        with f.loop(i64(0), self.rows, None) as run:
+            rest, along = self._divide(f.op("add", first, run.index), length)
+            start = self._step(left, along, step)
+            for size, stride in reversed(outer):
+                rest, index = self._divide(rest, size)
+                start = self._step(start, index, stride)
+            stop = self._least(self.rows, f.op("add", run.index, f.op("sub", length, along)))
+            with f.loop(run.index, stop, 1, [start]) as row:
+                self._store(row.values[0], f.offset(self.starts, row.index, "ptr"))
+                row.next = [f.offset(row.values[0], step)]
+            run.next = [stop]
+
+    def _slice(self, part: Slice) -> None:
+        f, h = self.f, self.h
+        panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
+        whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
+        right, depth = self._step(self.right, part.start, h.depth_step), f.op("mul", part.outer, part.inner)
+
+        def weights(panel: Value) -> Value:
+            slot = self._step(self.packed, f.op("urem", panel, GROUP), MAX_SLICE * self.panel * _FLOAT)
+            return f.select(self.is_packed, self._step(right, panel, h.panel_step), slot)
+
+        with f.loop(i64(0), panels, GROUP) as group:
+            stop = self._least(panels, f.op("add", group.index, GROUP))
+            with f.loop(group.index, stop, 1) as each:
+                here = weights(each.index)
+                self._when(self.is_packed, list, partial(self._pack, right, each.index, depth, here))
+                ahead = f.select(self.is_packed, self._next_weights(right, part, each.index, panels), here)
+                with f.loop(i64(0), whole_rows, TILE_ROWS, [ahead]) as tile:
+                    tile.next = [self._tile(part, tile.index, TILE_ROWS, [(each.index, here)], tile.values[0])]
+
+            def last_rows(rows: int, count: int) -> None:
+                with f.loop(group.index, stop, count) as some:
+                    # Past the group's end its last panel is done again, which saves code for each narrower tile.
+                    numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
+                    self._tile(part, whole_rows, rows, [(number, weights(number)) for number in numbers])
+
+            for rows, count in _PANELS_FOR_ROWS.items():
+                is_left = f.compare("icmp eq", f.op("sub", self.rows, whole_rows), rows)
+                self._when(is_left, partial(last_rows, rows, count))
+
+    def _next_weights(self, right: Value, part: Slice, panel: Value, panels: Value) -> Value:
+        """What follows this panel: its neighbour, or the first of the next slice, or of the next block."""
+        f, h, following = self.f, self.h, self.f.op("add", panel, 1)
+        done = f.op("mul", f.op("add", part.start, f.op("mul", part.outer, part.inner)), h.depth_step)
+        is_last = f.compare("icmp eq", done, h.panel_step)
+        beyond = f.offset(self.right, f.select(is_last, f.op("mul", panels, h.panel_step), done))
+        return f.select(f.compare("icmp eq", following, panels), beyond, self._step(right, following, h.panel_step))
+
+    def _tile(
+        self, part: Slice, row: Value, rows: int, panels: Sequence[tuple[Value, Value]], ahead: Value | None = None
+    ) -> Any:
+        """The sums of some rows by some panels, each a number and its weights. Gives how far it has prefetched."""
+        f, h, line = self.f, self.h, self.panel * _FLOAT
+        table = f.offset(self.starts, row, "ptr")
+        lefts = [self._load("ptr", table, 8 * number) for number in range(rows)]
+        columns = [f.op("add", f.op("mul", n, self.panel), half) for n, _ in panels for half in (0, self.lanes)]
+        masks = [self._mask(column) if self.variant.is_ragged else None for column in columns]
+        inner_step = h.inner_step if self.variant.is_strided else i64(_FLOAT)
+
+        def multiply(sums: list[Value], left: Value, right: Value, k: Value) -> list[Value]:
+            at, right = f.op("add", left, f.op("mul", k, inner_step)), f.op("add", right, f.op("mul", k, line))
+            factors = [self._load(self.kind, f.offset(w, right), half) for _, w in panels for half in (0, line // 2)]
+            pairs: list[Value] = []
+            for start in lefts:
+                here = f.offset(start, at)
+                if self.variant.is_depthwise:
+                    values = [self._vector(f.offset(here, c, "float"), mask) for c, mask in zip(columns, masks)]
+                else:
+                    values = [f.splat(self._load("float", here), self.lanes)] * len(factors)
+                for value, factor in zip(values, factors):
+                    pairs.append(f.intrinsic("fmuladd", self.kind, value, factor, sums[len(pairs)]))
+            return pairs
+
+        zeros = [Value(self.kind, "zeroinitializer")] * (rows * len(columns))
+        with f.loop(i64(0), part.outer, 1, [*zeros, ahead or self.right]) as outer:
+            *sums, fetched = outer.values
+            left = f.op("add", part.left, f.op("mul", outer.index, h.outer_step))
+            right, done = f.op("mul", outer.index, f.op("mul", part.inner, line)), i64(0)
+            if ahead and not self.variant.is_depthwise:
+                with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, outer.values) as main:
+                    *sums, fetched = main.values
+                    hints = (Value("i32", text) for text in "021")  # to be read, into the second cache, as data
+                    f.intrinsic("prefetch", "void", fetched, *hints, overloads=["ptr"])
+                    for k in range(UNROLL):
+                        sums = multiply(sums, left, right, f.op("add", main.index, k))
+                    main.next = [*sums, f.offset(fetched, h.prefetch_step)]
+                (*sums, fetched), done = main.values, main.index
+            with f.loop(done, part.inner, 1, sums) as tail:
+                tail.next = multiply(tail.values, left, right, tail.index)
+            outer.next = [*tail.values, fetched]
+        *sums, fetched = outer.values
+        starts = [f.op("mul", f.op("add", row, number), h.block_columns) for number in range(rows)]
+        places = [f.offset(self.sums, f.op("add", start, column), "float") for start in starts for column in columns]
+
+        def added() -> list[Value]:
+            return [f.op("fadd", self._load(self.kind, place), each) for place, each in zip(places, sums)]
+
+        for place, total in zip(places, f.branch(f.compare("icmp eq", part.start, 0), lambda: sums, added)):
+            self._store(total, place)
+        return fetched
+
+    def _mask(self, column: Value) -> Value:
+        """Which lanes of the vector at `column` are inside the block."""
+        f, numbers = self.f, ", ".join(f"i32 {lane}" for lane in range(self.lanes))
+        count = f.splat(f.cast("trunc", f.op("sub", self.columns, column), "i32"), self.lanes)
+        return f.compare("icmp sgt", count, Value(count.type, f"<{numbers}>"))
+
+    def _vector(self, pointer: Value, mask: Value | None) -> Value:
+        if mask is None:
+            return self._load(self.kind, pointer)
+        args = pointer, Value("i32", "1"), mask, Value(self.kind, "zeroinitializer")
+        return self.f.intrinsic("masked.load", self.kind, *args, overloads=[self.kind, "ptr"])
+
+    def _pack(self, right: Value, panel: Value, depth: Value, target: Value) -> None:
+        """Copy a slice of one panel of a matrix that is not packed. Spare columns hold zeros or repeat the last."""
+        f, h, line = self.f, self.h, self.panel * _FLOAT
+
+        def copy_rows(column: Value, into: Value) -> None:
+            source, mask = f.offset(right, column, "float"), self._mask(column)
+            with f.loop(i64(0), depth, 1) as k:
+                self._store(
+                    self._vector(self._step(source, k.index, h.depth_step), mask), self._step(into, k.index, line)
+                )
+
+        def transpose(column: Value, into: Value) -> None:
+            numbers = [
+                self._least(f.op("add", column, lane), f.op("sub", self.columns, 1)) for lane in range(self.lanes)
+            ]
+            sources = [self._step(right, number, h.column_step) for number in numbers]
+            stop = f.select(f.compare("icmp eq", h.depth_step, _FLOAT), f.op("and", depth, -4), i64(0))
+            with f.loop(i64(0), stop, 4) as k:
+                fours = [self._load(vector("float", 4), f.offset(source, k.index, "float")) for source in sources]
+                for number, value in enumerate(_transposed(f, fours)):
+                    self._store(value, self._step(into, k.index, line), number * line)
+            with f.loop(stop, depth, 1) as k:
+                for lane, source in enumerate(sources):
+                    value = self._load("float", self._step(source, k.index, h.depth_step))
+                    self._store(value, self._step(into, k.index, line), lane * _FLOAT)
+
+        with f.loop(i64(0), i64(self.panel), self.lanes) as half:
+            args = f.op("add", f.op("mul", panel, self.panel), half.index), f.offset(target, half.index, "float")
+            self._when(
+                f.compare("icmp eq", h.column_step, _FLOAT), partial(copy_rows, *args), partial(transpose, *args)
+            )
+
+    def _finish(self, first_line: Value, first_column: Value) -> None:
+        """Call the finishing kernel with a copy of its words, changed to cover this block."""
+        f, h = self.f, self.h
+        given = f.offset(self.slices, h.slices, f"[{len(Slice._fields)} x i64]")
+        with f.loop(i64(0), h.finish_words, 1) as each:
+            self._store(self._load("i64", f.offset(given, each.index, "i64")), f.offset(self.words, each.index, "i64"))
+        # The block is chunk 0, or else chunk 1 of chunks as long as all the lines before it, and cut short.
+        is_later = f.compare("icmp ne", first_line, 0)
+        per_chunk, stop = f.select(is_later, first_line, self.rows), f.op("add", first_line, self.rows)
+        for word, value in enumerate([per_chunk, stop, self.columns, self.columns]):
+            self._store(value, self.words, 8 * word)
+        operands = f.offset(self.words, f.op("add", h.finish_rank, HEADER_WORDS), "i64")
+        self._store(self._step(self.sums, first_line, f.op("mul", h.block_columns, -_FLOAT)), operands)
+        with f.loop(i64(1), h.finish_operands, 1) as each:
+            at = f.offset(operands, f.op("mul", each.index, f.op("add", h.finish_rank, 3)), "i64")
+            step = self._load("i64", f.offset(at, h.finish_rank, "i64"), 16)
+            self._store(self._step(self._load("ptr", at), first_column, step), at)
+        f.do(f"call void {h.finish.name}({self.words}, {f.cast('zext', is_later, 'i64')})")
+
+
+def _mix(f: Function, a: Value, b: Value, order: Sequence[int]) -> Value:
+    mask = f"{vector('i32', len(order))} <{', '.join(f'i32 {lane}' for lane in order)}>"
+    return f.let(vector(element_of(a), len(order)), f"shufflevector {a}, {b}, {mask}")
+
+
+def _transposed(f: Function, fours: Sequence[Value]) -> list[Value]:
+    """Four vectors that each have a lane from each of `fours`. No shuffle but the joining crosses 128 bits."""
+    lanes, rows = len(fours), []
+    for first in range(4):
+        parts = list(fours[first::4])
+        while len(parts) > 1:
+            parts = [_mix(f, a, b, range(2 * lanes_of(a))) for a, b in zip(parts[::2], parts[1::2])]
+        rows += parts
+
+    def mixed(a: Value, b: Value, picks: Sequence[int]) -> Value:
+        return _mix(f, a, b, [start + pick for start in range(0, lanes, 4) for pick in picks])
+
+    pairs = [[mixed(rows[n], rows[n + 1], (k, lanes + k, k + 1, lanes + k + 1)) for n in (0, 2)] for k in (0, 2)]
+    return [mixed(a, b, (k, k + 1, lanes + k, lanes + k + 1)) for a, b in pairs for k in (0, 2)]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Sequence
 from contextvars import copy_context
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -37,6 +39,14 @@ class HostBackend(Backend):
             return np.ndarray(shape, dtypes.numpy_dtype(dtype), memory, -address(memory) % alignment)
         except (MemoryError, ValueError):
             raise OpregError(f"not enough memory for a {dtype} tensor of shape {shape} ({size:,} bytes)") from None
+
+    def empties(self, specs: Sequence[tuple[Shape, str]]) -> list[Array]:
+        """From one allocation, so that even small ones lie on huge pages, which take fewer faults and look-ups."""
+        sizes = [-(-math.prod(shape) * dtypes.ITEMSIZE[dtype] // ALIGNMENT) * ALIGNMENT for shape, dtype in specs]
+        if sum(sizes) < 2 * _HUGE_PAGE or len(specs) == 1:
+            return super().empties(specs)
+        memory, starts = self.empty((sum(sizes),), "uint8"), accumulate(sizes, initial=0)
+        return [np.ndarray(shape, dtypes.numpy_dtype(dtype), memory, at) for (shape, dtype), at in zip(specs, starts)]
 
     def assign(self, target: Array, source: Array) -> None:
         target[...] = source if isinstance(source, np.ndarray) else backend_for(source.device.id).to_host(source)

@@ -30,6 +30,10 @@ class Backend(ABC):
     def empty(self, shape: Shape, dtype: str) -> Array:
         """An uninitialised, aligned array."""
 
+    def empties(self, specs: Sequence[tuple[Shape, str]]) -> list[Array]:
+        """Arrays of these shapes and types that will be dropped together."""
+        return [self.empty(*spec) for spec in specs]
+
     @abstractmethod
     def assign(self, target: Array, source: Array) -> None:
         """Copy into an array of this device from one of the same shape and type, on the host or on any GPU."""

@@ -20,6 +20,7 @@ class Fragment:
     known_values: tuple[Any, ...]  # of each output: an array, or None
     # If set, the steps serve all float arguments that meet these conditions: only `Derived` scalars depend on them.
     assumptions: tuple[Node, ...] | None = None
+    saved_flops: int = 0  # beside the operator's usual count
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +48,7 @@ class Builder:
         self.assumptions: tuple[Node, ...] | None = None  # see `Fragment`
         self._buffers: list[Spec] = []
         self._steps: list[Step] = []
+        self._saved_flops = 0
         self._leaves: dict[Node, Tensor | float] = {}
 
     def new(self, shape: Sequence[int], dtype: str, device: int | None = None) -> Tensor:
@@ -198,6 +200,13 @@ class Builder:
         )
         self._add(work, [left, right], [out])
 
+    @contextmanager
+    def standing_for(self, flops: int) -> Iterator[None]:
+        """The steps recorded inside are a quicker way to do this much, which is what the operator's cost should say."""
+        start = len(self._steps)
+        yield
+        self._saved_flops += flops - sum(step.work.flops for step in self._steps[start:])
+
     def call(
         self, function: Callable[..., object], reads: Sequence[Tensor], writes: Sequence[Tensor], is_check: bool = False
     ) -> None:
@@ -260,7 +269,9 @@ class Builder:
                 self._buffers[tensor.buffer] = Spec(checked_shape(tensor.shape), tensor.dtype, tensor.device)
             numbers.append(tensor.buffer if tensor else None)
         known = tuple(tensor and tensor.value for tensor in outputs)
-        return Fragment(tuple(self._buffers), tuple(self._steps), tuple(numbers), known, self.assumptions)
+        return Fragment(
+            tuple(self._buffers), tuple(self._steps), tuple(numbers), known, self.assumptions, self._saved_flops
+        )
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -1,4 +1,7 @@
-"""Convolution: gather patches, and multiply them by the filters. The products of all images and groups are one call."""
+"""Convolution. Where products are generated, they read the image's windows where those lie.
+
+Elsewhere, and for gradients, patches are gathered for the BLAS. The products of all images and groups are one call.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.contraction import MAX_AXES
 from opreg.ir.tensor import Tensor
+from opreg.ops import winograd
 from opreg.ops.builder import Builder
 from opreg.ops.unfolding import Unfolding, without_border
 from opreg.ops.window_arguments import spatial_shape, window_of
@@ -183,7 +187,17 @@ def _contracted(b: Builder, layer: _Convolution, x: Tensor, w: Tensor) -> Tensor
     x = layer.unfolding.unfolded(b, x)
     if layer.is_nchw:
         x, w = (each.transpose(0, *range(2, rank + 2), 1) for each in (x, w))
-    x = window.pad(b, x, 0) if window.is_padded or x.is_dense else b.copy(x)
+    side = winograd.tile_side(window, x.shape[-1], layer.filters) if (layer.groups, x.dtype) == (1, "float32") else 0
+    if side:
+        with b.standing_for(2 * math.prod(layer.inner_shape) * layer.features):
+            y = winograd.convolved(b, window, side, x, w)
+    else:
+        y = _direct(b, layer, window, x, w)
+    return b.copy(y.transpose(0, rank + 1, *range(1, rank + 1)) if layer.is_nchw else y)
+
+
+def _direct(b: Builder, layer: _Convolution, window: Window, x: Tensor, w: Tensor) -> Tensor:
+    rank, x = layer.rank, window.pad(b, x, 0) if window.is_padded or x.is_dense else b.copy(x)
     x, w = b.converted(x, "float32"), b.copy(w, "float32")
     y = b.new((x.shape[0], *window.output, layer.filters), "float32")
     # Its axes are (image, *places, *taps, channel).
@@ -195,7 +209,7 @@ def _contracted(b: Builder, layer: _Convolution, x: Tensor, w: Tensor) -> Tensor
         left = patches.strided((layer.groups, *patches.shape[:-1], depth, 1), (depth, *patches.strides[:-1], 1, 0))
         out = y.strided((layer.groups, *y.shape[:-1], columns), (columns, *y.strides))
         b.contract(left, w.reshape(layer.groups, columns, layer.features).T, out, 1, rank + 1)
-    return b.copy(y.transpose(0, rank + 1, *range(1, rank + 1))) if layer.is_nchw else y
+    return y
 
 
 def _product(b: Builder, layer: _Convolution, x: Tensor, w: Tensor, y: Tensor) -> Tensor:

@@ -32,9 +32,8 @@ class Inferred(NamedTuple):
 def _cost(signature: Signature, fragment: Fragment) -> Cost:
     written = [fragment.buffers[buffer] for buffer in fragment.outputs if buffer is not None]
     per_element = signature.schema.flops
-    flops = (
-        sum(step.work.flops for step in fragment.steps) if per_element is None else round(per_element * written[0].size)
-    )
+    counted = sum(step.work.flops for step in fragment.steps) + fragment.saved_flops
+    flops = counted if per_element is None else round(per_element * written[0].size)
     read = fragment.buffers[: signature.input_count]
     return Cost(flops, sum(spec.nbytes for spec in written), sum(spec.nbytes for spec in read))
 

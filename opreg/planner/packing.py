@@ -29,14 +29,15 @@ class Recipe(NamedTuple):
     matrices: Layout
     panel: int
 
-    def run(self, read: Callable[[str], Array]) -> Array:
+    @property
+    def spec(self) -> Spec:
+        return _packed_spec(self.matrices, self.panel)
+
+    def run(self, read: Callable[[str], Array], packed: Array) -> None:
         backend, given = backend_for(CPU), {number: read(name) for name, number in self.program.inputs.items()}
         arrays = [given[n] if n in given else backend.empty(*spec[:2]) for n, spec in enumerate(self.program.buffers)]
         _run(self.program.steps, arrays)
-        packed, steps = _packing(self.program.buffers[-1], self.matrices, self.panel)
-        arrays = [arrays[-1], backend.empty(packed.shape, packed.dtype)]
-        _run(steps, arrays)
-        return arrays[-1]
+        _run(_packing(self.program.buffers[-1], self.matrices, self.panel), [arrays[-1], packed])
 
 
 def _run(steps: list[Step], arrays: list[Array]) -> None:
@@ -50,9 +51,9 @@ def _packed_spec(matrices: Layout, panel: int) -> Spec:
 
 
 @lru_cache(maxsize=256)
-def _packing(source: Spec, matrices: Layout, panel: int) -> tuple[Spec, list[Step]]:
-    b, spec = Builder(CPU), _packed_spec(matrices, panel)
-    whole, packed = b.new(*source), b.new(*spec)
+def _packing(source: Spec, matrices: Layout, panel: int) -> list[Step]:
+    b = Builder(CPU)
+    whole, packed = b.new(*source), b.new(*_packed_spec(matrices, panel))
     (*batch, depth, columns), (offset, (*strides, down, across)) = matrices
     full, rest = divmod(columns, panel)
     if rest:
@@ -62,7 +63,7 @@ def _packing(source: Spec, matrices: Layout, panel: int) -> tuple[Spec, list[Ste
             steps = (*strides, panel * across, down, across)
             view = whole.strided((*batch, count, depth, width), steps, offset + first * panel * across)
             b.write((packed.narrow(len(batch), first, count).narrow(len(batch) + 2, 0, width), b.load(view)))
-    return spec, list(b.finish(1, [packed]).steps)
+    return list(b.finish(1, [packed]).steps)
 
 
 def pack_weights(draft: Draft) -> None:
@@ -83,7 +84,7 @@ def pack_weights(draft: Draft) -> None:
             matrices, packed = _packed(work, panel)
             recipe = _recipe(program, steps, names, step.reads[1], matrices, panel)
             if recipe.key not in known:
-                known[recipe.key] = program.add_buffer(_packed_spec(matrices, panel))
+                known[recipe.key] = program.add_buffer(recipe.spec)
                 program.prepared[known[recipe.key]] = recipe
             program.steps[index] = step._replace(work=packed, reads=(step.reads[0], known[recipe.key], *step.reads[2:]))
         launch = step.launch

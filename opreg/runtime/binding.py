@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from weakref import WeakMethod
 
-from opreg.backends import backend_for
+from opreg.backends import CPU, backend_for
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Call
 from opreg.planner.operations import Operations
@@ -40,6 +40,14 @@ class Binding:
             blob = blobs.get(name)
             if blob and blob.spec == storage.slots[slot] and not blob.borrowed:
                 arrays[slot] = blob.value
+        named = set(storage.outputs.values())
+        scratch = [
+            n for n, spec in enumerate(storage.slots) if arrays[n] is None and n not in named and spec.device == CPU
+        ]
+        for slot, array in zip(
+            scratch, backend_for(CPU).empties([storage.slots[n][:2] for n in scratch]) if scratch else ()
+        ):
+            arrays[slot] = array
         for slot, spec in enumerate(storage.slots):
             if arrays[slot] is None:
                 arrays[slot] = backend_for(spec.device).empty(spec.shape, spec.dtype)

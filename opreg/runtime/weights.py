@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from time import monotonic
 from weakref import WeakMethod
 
+from opreg.backends import CPU, backend_for
 from opreg.ir.backend import Array
 from opreg.planner.plan import Plan
 from opreg.runtime.blobs import BlobStore
@@ -18,11 +19,12 @@ _SHORT_LIFE_SECONDS, _MOST_SHORT_LIVES = 1.0, 4
 class _Packed:
     def __init__(self, array: Array, on_release: WeakMethod[Callable[[], None]]) -> None:
         self.array, self._on_release = array, on_release
-        self._made, self.was_brief = monotonic(), False
+        self.made: float | None = None  # None while it is out of date
+        self.was_brief = False
 
     def release(self) -> None:
-        if self.array is not None:
-            self.array, self.was_brief = None, monotonic() - self._made < _SHORT_LIFE_SECONDS
+        if self.made is not None:
+            self.made, self.was_brief = None, monotonic() - self.made < _SHORT_LIFE_SECONDS
         if notify := self._on_release():
             notify()
 
@@ -44,14 +46,14 @@ class PackedWeights:
         """By buffer."""
         recipes = plan.program.prepared
         self._held = {recipe.key: self._held[recipe.key] for recipe in recipes.values() if recipe.key in self._held}
-        arrays = {}
-        for buffer, recipe in recipes.items():
-            old = packed = self._held.get(recipe.key)
-            if packed is None or packed.array is None:
-                packed = _Packed(recipe.run(self._store.read), self._on_release)
+        if new := [recipe for recipe in recipes.values() if recipe.key not in self._held]:
+            arrays = backend_for(CPU).empties([recipe.spec[:2] for recipe in new])
+            self._held |= {recipe.key: _Packed(array, self._on_release) for recipe, array in zip(new, arrays)}
+        for recipe in recipes.values():
+            if (packed := self._held[recipe.key]).made is None:
+                recipe.run(self._store.read, packed.array)
                 for name in recipe.program.inputs:
                     self._store.blobs[name].watch_values(packed)
-                    self._short_lives[name] = self._short_lives[name] + 1 if old and old.was_brief else 0
-                self._held[recipe.key] = packed
-            arrays[buffer] = packed.array
-        return arrays
+                    self._short_lives[name] = self._short_lives[name] + 1 if packed.was_brief else 0
+                packed.made = monotonic()
+        return {buffer: self._held[recipe.key].array for buffer, recipe in recipes.items()}

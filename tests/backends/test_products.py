@@ -269,3 +269,15 @@ def test_a_new_batch_size_packs_and_compiles_nothing(rng):
         workspace.FeedBlob("x", normal(rng, rows, 24))
         workspace.RunNet(net)
         assert state()[0] == before[0] and (rows == 1 or state() == before)
+
+
+@pytest.mark.parametrize(("shape", "filters", "pad"), [((2, 32, 25, 27), 40, 1), ((1, 144, 15, 14), 130, 0)])
+def test_winograds_method_stays_close_and_counts_as_the_direct_one(shape, filters, pad, rng):
+    x, w, net = np.maximum(normal(rng, *shape), 0), normal(rng, filters, shape[1], 3, 3), core.Net("winograd")
+    net.Conv(["x", "w"], "y", kernel=3, pad=pad)
+    plan, expected = run(net, {"x": x, "w": w}), convolved(x, w, pad=pad)
+    direct = 2 * expected.size * w[0].size
+    assert sum(step.work.flops for step in plan.steps) < 0.6 * direct
+    assert workspace.GetOperatorCost(net.Proto().op[0]).flops == direct
+    assert_close(workspace.FetchBlob("y"), expected, 5e-6)
+    assert_array_equal(workspace.FetchBlob("y"), run_op("Conv", x, w, kernel=3, pad=pad))

@@ -15,6 +15,7 @@ from opreg.backends.cpu.tiles import (
     MAX_BLOCK_ROWS,
     MAX_BLOCK_SUMS,
     MAX_SLICE,
+    MAX_TAPS,
     TILE_ROWS,
     UNROLL,
     Header,
@@ -22,9 +23,9 @@ from opreg.backends.cpu.tiles import (
     Variant,
 )
 from opreg.ir.contraction import MAX_AXES, Contraction
-from opreg.ir.kernel import Access, Shape, dense_strides
+from opreg.ir.kernel import Access, Shape, dense_strides, reach
 
-_FLOAT = 4
+_FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
 _ROWS, _COLUMNS = 144, 128  # the most in a block of a deep product
 # A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
 _SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 64, 4096, 256
@@ -55,6 +56,7 @@ def blocks(work: Contraction, panel: int) -> Blocks:
     accesses = [Access(0, dense_strides(shape))]
     accesses += [Access(offset, (0, *strides)[-len(shape) :]) for offset, strides in work.finish.accesses[1:]]
     finish = schedule(replace(work.finish, shape=shape, accesses=tuple(accesses)))
+    prefetch_step, rows_ahead = _prefetching(work, panel, min(block_rows, rows), block_columns)
     header = Header(
         left=work.left.offset * _FLOAT,
         right=work.right.offset * _FLOAT,
@@ -70,21 +72,50 @@ def blocks(work: Contraction, panel: int) -> Blocks:
         panel_step=depth * work.panel * _FLOAT,
         depth_step=right[-2],
         column_step=right[-1],
-        # Between them, the tiles of one panel fetch the next.
-        prefetch_step=min(-(-UNROLL * panel * _FLOAT // max(min(block_rows, rows) // TILE_ROWS, 1)), 64),
+        prefetch_step=prefetch_step,
+        rows_ahead=rows_ahead,
         slices=len(slices),
         finish_rank=finish.grid_rank,
         finish_operands=len(accesses),
         finish_words=len(finish.words),
+        **_streams(work, finish),
     )
     batch_axes = [(1, 0, 0)] * MAX_AXES + list(zip(work.batch, left, right))
     row_axes = [(1, 0)] * MAX_AXES + list(zip(work.rows, left[first_row:]))
     axes = [(*one, *other) for one, other in zip(batch_axes[-MAX_AXES:], row_axes[-MAX_AXES:])]
     words = [*header, *itertools.chain(*axes, *slices)]
     addresses = [0, 1, *(len(words) + word for word in finish.address_words[1:])]
-    is_depthwise = bool(left[-1])
-    variant = Variant(is_depthwise or depth_steps[-1] != _FLOAT, is_depthwise, is_depthwise and columns % panel > 0)
+    if left[-1]:
+        taps = slices[0][2:] if len(slices) == 1 and depth <= MAX_TAPS else None
+        variant = Variant(is_strided=True, taps=taps, is_depthwise=True, is_ragged=columns % panel > 0)
+    else:  # A depth that is not packed may be a sequence's length, which should decide no code.
+        is_flat = bool(work.panel) and len(work.depth) == 1 and depth % UNROLL == 0
+        variant = Variant(is_strided=depth_steps[-1] != _FLOAT, is_flat=is_flat)
     return Blocks(words + finish.words, addresses, math.prod(work.batch) * row_blocks * column_blocks, variant, finish)
+
+
+def _prefetching(work: Contraction, panel: int, height: int, width: int) -> tuple[int, int]:
+    """Bytes for each turn of a tile's loop, and `rows_ahead`. It is for the factor that is not in the cache."""
+    first, tiles, depth = len(work.batch) + len(work.rows), max(height // TILE_ROWS, 1), math.prod(work.depth)
+    row_step = work.left.strides[first - 1] * _FLOAT
+    # From a window's start to that of its last line, which no earlier row has read.
+    last_line = sum((size - 1) * step * _FLOAT for size, step in zip(work.depth[:-1], work.left.strides[first:]))
+    if work.left.strides[-1]:
+        return 0, last_line + 3 * TILE_ROWS * row_step
+    if work.columns <= width and depth * width * _FLOAT <= _CACHED_WEIGHTS and math.prod(work.rows) > height:
+        turns = -(-work.columns // panel) * max(depth // UNROLL, 1)
+        return min(-(-TILE_ROWS * row_step // turns), _LINE), last_line + row_step
+    return min(-(-UNROLL * panel * _FLOAT // tiles), _LINE) if work.panel else 0, 0
+
+
+def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
+    """The last two of the finish's operands that have a line for each row. Padding makes their steps uneven."""
+    launch, lines, found = work.finish, math.prod(work.finish.shape[:-1]), [(finish.address_words[-1], 0)] * 2
+    for index, access in enumerate(launch.accesses[1:], 1):
+        if launch.extent(index) == launch.size and access.strides[-1] == 1 and lines > 1:
+            span = reach(launch.shape, access) - access.offset - work.columns
+            found.append((finish.address_words[index], span * _FLOAT * 256 // (lines - 1)))
+    return dict(zip(("stream_0", "step_0", "stream_1", "step_1"), itertools.chain(*found[-2:])))
 
 
 def _evenly(size: int, longest: int, unit: int) -> int:

@@ -7,8 +7,10 @@ The words that `blocks.py` writes are a `Header`, the `Slice`s, and that kernel'
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import ExitStack
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from opreg.backends.cpu.emit import HEADER_WORDS
@@ -22,6 +24,8 @@ UNROLL = 4
 GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
 _FLOAT = 4
+_DEPTHWISE_GROUP = 16
+MAX_TAPS = GROUP * MAX_SLICE // _DEPTHWISE_GROUP
 
 
 class Header(NamedTuple):
@@ -42,10 +46,15 @@ class Header(NamedTuple):
     depth_step: Any
     column_step: Any
     prefetch_step: Any
+    rows_ahead: Any  # If it is not 0, left is prefetched rather than right, from this far past a row's start.
     slices: Any
     finish_rank: Any
     finish_operands: Any
     finish_words: Any
+    stream_0: Any  # For two large operands of the finish: which word has its address, and its mean step, times 256.
+    step_0: Any
+    stream_1: Any
+    step_1: Any
 
 
 class Slice(NamedTuple):
@@ -61,6 +70,8 @@ class Variant(NamedTuple):
     """All that the code depends on."""
 
     is_strided: bool = False  # Along the last axis of the depth, left is not contiguous.
+    is_flat: bool = False  # Each slice is one run, a multiple of UNROLL long. Fewer loops make a tile quicker to start.
+    taps: tuple[int, int] | None = None  # A depthwise window that is small enough to be unrolled.
     is_depthwise: bool = False
     is_ragged: bool = False  # It is depthwise, and its last panel is not full.
 
@@ -82,6 +93,7 @@ class _Emitter:
         self.h = Header(*(f.param(index, "ptr" if index < 3 else "i64") for index in range(count)))
         self.axes = [[f.param(count + 5 * axis + word) for word in range(5)] for axis in range(MAX_AXES)]
         self.slices = f.offset(Value("ptr", "%params"), i64(count + 5 * MAX_AXES), "i64")
+        self.given = f.offset(self.slices, self.h.slices, f"[{len(Slice._fields)} x i64]")  # the finishing words
         self.sums = f.let("ptr", f"alloca float, i64 {MAX_BLOCK_SUMS}, align 64")
         self.packed = f.let("ptr", f"alloca float, i64 {GROUP * MAX_SLICE * self.panel}, align 64")
         self.starts = f.let("ptr", f"alloca ptr, i64 {MAX_BLOCK_ROWS}")
@@ -120,10 +132,17 @@ class _Emitter:
         in_panels = self._step(right, f.op("udiv", first_column, self.panel), h.panel_step)
         self.right = f.select(self.is_packed, in_panels, self._step(right, first_column, h.column_step))
         self._find_rows(self._step(left, first_column, _FLOAT) if self.variant.is_depthwise else left, first_row)
+        first_line = f.op("add", f.op("mul", matrix, h.rows), first_row)
+        self.streams = []
+        for word, step in (h.stream_0, h.step_0), (h.stream_1, h.step_1):
+            start = f.offset(self._load("ptr", f.offset(self.given, word, "i64")), first_column, "float")
+            self.streams.append(
+                (f.offset(start, f.op("lshr", f.op("mul", first_line, step), 8)), f.op("lshr", step, 8))
+            )
         with f.loop(i64(0), h.slices, 1) as each:
             at = f.offset(self.slices, each.index, f"[{len(Slice._fields)} x i64]")
             self._slice(Slice(*(self._load("i64", at, 8 * word) for word in range(len(Slice._fields)))))
-        self._finish(f.op("add", f.op("mul", matrix, h.rows), first_row), first_column)
+        self._finish(first_line, first_column)
         return f.text()
 
     def _find_rows(self, left: Value, first: Value) -> None:
@@ -142,94 +161,147 @@ class _Emitter:
             run.next = [stop]
 
     def _slice(self, part: Slice) -> None:
-        f, h = self.f, self.h
+        f, h, variant = self.f, self.h, self.variant
+        if variant.taps:
+            part = Slice(i64(0), i64(0), *map(i64, variant.taps))
+        slot = math.prod(variant.taps) if variant.taps else MAX_SLICE
+        group_size = _DEPTHWISE_GROUP if variant.taps else GROUP
         panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
         whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
         right, depth = self._step(self.right, part.start, h.depth_step), f.op("mul", part.outer, part.inner)
 
         def weights(panel: Value) -> Value:
-            slot = self._step(self.packed, f.op("urem", panel, GROUP), MAX_SLICE * self.panel * _FLOAT)
-            return f.select(self.is_packed, self._step(right, panel, h.panel_step), slot)
+            copy = self._step(self.packed, f.op("urem", panel, group_size), slot * self.panel * _FLOAT)
+            return f.select(self.is_packed, self._step(right, panel, h.panel_step), copy)
 
-        with f.loop(i64(0), panels, GROUP) as group:
-            stop = self._least(panels, f.op("add", group.index, GROUP))
+        def last_rows(rows: int, count: int) -> None:
+            with f.loop(group.index, stop, count) as some:
+                # Past the group's end its last panel is done again, which saves code for each narrower tile.
+                numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
+                self._tile(part, self._lefts(whole_rows, rows), whole_rows, [(n, weights(n)) for n in numbers])
+
+        with f.loop(i64(0), panels, group_size) as group:
+            stop = self._least(panels, f.op("add", group.index, group_size))
             with f.loop(group.index, stop, 1) as each:
                 here = weights(each.index)
                 self._when(self.is_packed, list, partial(self._pack, right, each.index, depth, here))
-                ahead = f.select(self.is_packed, self._next_weights(right, part, each.index, panels), here)
-                with f.loop(i64(0), whole_rows, TILE_ROWS, [ahead]) as tile:
-                    tile.next = [self._tile(part, tile.index, TILE_ROWS, [(each.index, here)], tile.values[0])]
-
-            def last_rows(rows: int, count: int) -> None:
-                with f.loop(group.index, stop, count) as some:
-                    # Past the group's end its last panel is done again, which saves code for each narrower tile.
-                    numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
-                    self._tile(part, whole_rows, rows, [(number, weights(number)) for number in numbers])
-
+                if not variant.is_depthwise:
+                    with f.loop(i64(0), whole_rows, TILE_ROWS, [self._ahead(right, part, each.index, panels)]) as tile:
+                        lefts = self._lefts(tile.index, TILE_ROWS)
+                        tile.next = [self._tile(part, lefts, tile.index, [(each.index, here)], tile.values[0])]
+            if variant.is_depthwise:  # Here the image is the large factor, so it is read in the order in which it lies.
+                with f.loop(i64(0), whole_rows, TILE_ROWS) as tile, ExitStack() as inner:
+                    lefts = self._lefts(tile.index, TILE_ROWS)
+                    each = inner.enter_context(f.loop(group.index, stop, 1))
+                    self._tile(part, lefts, tile.index, [(each.index, weights(each.index))])
             for rows, count in _PANELS_FOR_ROWS.items():
                 is_left = f.compare("icmp eq", f.op("sub", self.rows, whole_rows), rows)
                 self._when(is_left, partial(last_rows, rows, count))
 
-    def _next_weights(self, right: Value, part: Slice, panel: Value, panels: Value) -> Value:
-        """What follows this panel: its neighbour, or the first of the next slice, or of the next block."""
+    def _lefts(self, first: Value, count: int) -> list[Value]:
+        return [self._load("ptr", self.f.offset(self.starts, first, "ptr"), 8 * number) for number in range(count)]
+
+    def _ahead(self, right: Value, part: Slice, panel: Value, panels: Value) -> Value:
+        """What this panel's tiles prefetch: the next panel, or its share of the rows after this block."""
         f, h, following = self.f, self.h, self.f.op("add", panel, 1)
         done = f.op("mul", f.op("add", part.start, f.op("mul", part.outer, part.inner)), h.depth_step)
         is_last = f.compare("icmp eq", done, h.panel_step)
         beyond = f.offset(self.right, f.select(is_last, f.op("mul", panels, h.panel_step), done))
-        return f.select(f.compare("icmp eq", following, panels), beyond, self._step(right, following, h.panel_step))
+        weights = f.select(f.compare("icmp eq", following, panels), beyond, self._step(right, following, h.panel_step))
+        share = f.op("add", f.op("mul", part.start, panels), f.op("mul", panel, f.op("mul", part.outer, part.inner)))
+        turns = f.op("udiv", f.op("mul", share, f.op("udiv", self.rows, TILE_ROWS)), UNROLL)
+        rows = self._step(f.offset(self._lefts(f.op("sub", self.rows, 1), 1)[0], h.rows_ahead), turns, h.prefetch_step)
+        return f.select(f.compare("icmp ne", h.rows_ahead, 0), rows, weights)
+
+    def _prefetch(self, pointer: Value) -> None:
+        hints = (Value("i32", text) for text in "021")  # to be read, into the second cache, as data
+        self.f.intrinsic("prefetch", "void", pointer, *hints, overloads=["ptr"])
 
     def _tile(
-        self, part: Slice, row: Value, rows: int, panels: Sequence[tuple[Value, Value]], ahead: Value | None = None
+        self,
+        part: Slice,
+        lefts: Sequence[Value],
+        row: Value,
+        panels: Sequence[tuple[Value, Value]],
+        ahead: Value | None = None,
     ) -> Any:
         """The sums of some rows by some panels, each a number and its weights. Gives how far it has prefetched."""
-        f, h, line = self.f, self.h, self.panel * _FLOAT
-        table = f.offset(self.starts, row, "ptr")
-        lefts = [self._load("ptr", table, 8 * number) for number in range(rows)]
+        f, h, variant, line = self.f, self.h, self.variant, self.panel * _FLOAT
         columns = [f.op("add", f.op("mul", n, self.panel), half) for n, _ in panels for half in (0, self.lanes)]
-        masks = [self._mask(column) if self.variant.is_ragged else None for column in columns]
-        inner_step = h.inner_step if self.variant.is_strided else i64(_FLOAT)
+        masks = [self._mask(column) if variant.is_ragged else None for column in columns]
+        inner_step, is_full = h.inner_step if variant.is_strided else i64(_FLOAT), len(lefts) == TILE_ROWS
 
-        def multiply(sums: list[Value], left: Value, right: Value, k: Value) -> list[Value]:
-            at, right = f.op("add", left, f.op("mul", k, inner_step)), f.op("add", right, f.op("mul", k, line))
+        def multiply(sums: list[Value], run: Value, k: Value) -> list[Value]:
+            at = f.op("add", part.left, f.op("add", f.op("mul", run, h.outer_step), f.op("mul", k, inner_step)))
+            right = f.op("mul", f.op("add", f.op("mul", run, part.inner), k), line)
             factors = [self._load(self.kind, f.offset(w, right), half) for _, w in panels for half in (0, line // 2)]
-            pairs: list[Value] = []
+            totals: list[Value] = []
             for start in lefts:
                 here = f.offset(start, at)
-                if self.variant.is_depthwise:
+                if variant.is_depthwise:
                     values = [self._vector(f.offset(here, c, "float"), mask) for c, mask in zip(columns, masks)]
                 else:
                     values = [f.splat(self._load("float", here), self.lanes)] * len(factors)
                 for value, factor in zip(values, factors):
-                    pairs.append(f.intrinsic("fmuladd", self.kind, value, factor, sums[len(pairs)]))
-            return pairs
+                    totals.append(f.intrinsic("fmuladd", self.kind, value, factor, sums[len(totals)]))
+            return totals
 
-        zeros = [Value(self.kind, "zeroinitializer")] * (rows * len(columns))
-        with f.loop(i64(0), part.outer, 1, [*zeros, ahead or self.right]) as outer:
-            *sums, fetched = outer.values
-            left = f.op("add", part.left, f.op("mul", outer.index, h.outer_step))
-            right, done = f.op("mul", outer.index, f.op("mul", part.inner, line)), i64(0)
-            if ahead and not self.variant.is_depthwise:
-                with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, outer.values) as main:
+        def along(run: Value, carried: list[Value]) -> list[Value]:
+            done = i64(0)
+            if variant.taps and is_full:
+                return [
+                    *reduce(lambda sums, k: multiply(sums, run, i64(k)), range(variant.taps[1]), carried[:-1]),
+                    carried[-1],
+                ]
+            if ahead:
+                with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
-                    hints = (Value("i32", text) for text in "021")  # to be read, into the second cache, as data
-                    f.intrinsic("prefetch", "void", fetched, *hints, overloads=["ptr"])
+                    self._prefetch(fetched)
                     for k in range(UNROLL):
-                        sums = multiply(sums, left, right, f.op("add", main.index, k))
+                        sums = multiply(sums, run, f.op("add", main.index, k))
                     main.next = [*sums, f.offset(fetched, h.prefetch_step)]
-                (*sums, fetched), done = main.values, main.index
-            with f.loop(done, part.inner, 1, sums) as tail:
-                tail.next = multiply(tail.values, left, right, tail.index)
-            outer.next = [*tail.values, fetched]
-        *sums, fetched = outer.values
-        starts = [f.op("mul", f.op("add", row, number), h.block_columns) for number in range(rows)]
-        places = [f.offset(self.sums, f.op("add", start, column), "float") for start in starts for column in columns]
+                if variant.is_flat:
+                    return main.values
+                carried, done = main.values, main.index
+            with f.loop(done, part.inner, 1, carried[:-1]) as tail:
+                tail.next = multiply(tail.values, run, tail.index)
+            return [*tail.values, carried[-1]]
+
+        if is_full:
+            self._prefetch_around(lefts, row, columns[0])
+        carried = [*[Value(self.kind, "zeroinitializer")] * (len(lefts) * len(columns)), ahead or self.right]
+        if variant.is_flat:
+            carried = along(i64(0), carried)
+        else:
+            with f.loop(i64(0), part.outer, 1, carried) as outer:
+                outer.next = along(outer.index, outer.values)
+            carried = outer.values
+        self._add_to_block(carried[:-1], row, columns, f.compare("icmp eq", part.start, 0))
+        return carried[-1]
+
+    def _prefetch_around(self, lefts: Sequence[Value], row: Value, column: Value) -> None:
+        """While the tile multiplies, the lines that will finish it come into the cache."""
+        f = self.f
+        for start, step in self.streams:
+            here = f.offset(self._step(start, row, step), column, "float")
+            for _ in lefts:
+                self._prefetch(here)
+                here = f.offset(here, step)
+        for start in lefts if self.variant.is_depthwise else ():
+            self._prefetch(f.offset(f.offset(start, self.h.rows_ahead), column, "float"))
+
+    def _add_to_block(self, sums: list[Value], row: Value, columns: Sequence[Value], is_first: Value) -> None:
+        f, width = self.f, self.h.block_columns
+        starts = [self._step(self.sums, f.op("mul", row, width), _FLOAT)]
+        while len(starts) * len(columns) < len(sums):
+            starts.append(f.offset(starts[-1], width, "float"))
+        places = [f.offset(start, column, "float") for start in starts for column in columns]
 
         def added() -> list[Value]:
             return [f.op("fadd", self._load(self.kind, place), each) for place, each in zip(places, sums)]
 
-        for place, total in zip(places, f.branch(f.compare("icmp eq", part.start, 0), lambda: sums, added)):
+        for place, total in zip(places, f.branch(is_first, lambda: sums, added)):
             self._store(total, place)
-        return fetched
 
     def _mask(self, column: Value) -> Value:
         """Which lanes of the vector at `column` are inside the block."""
@@ -278,9 +350,10 @@ class _Emitter:
     def _finish(self, first_line: Value, first_column: Value) -> None:
         """Call the finishing kernel with a copy of its words, changed to cover this block."""
         f, h = self.f, self.h
-        given = f.offset(self.slices, h.slices, f"[{len(Slice._fields)} x i64]")
         with f.loop(i64(0), h.finish_words, 1) as each:
-            self._store(self._load("i64", f.offset(given, each.index, "i64")), f.offset(self.words, each.index, "i64"))
+            self._store(
+                self._load("i64", f.offset(self.given, each.index, "i64")), f.offset(self.words, each.index, "i64")
+            )
         # The block is chunk 0, or else chunk 1 of chunks as long as all the lines before it, and cut short.
         is_later = f.compare("icmp ne", first_line, 0)
         per_chunk, stop = f.select(is_later, first_line, self.rows), f.op("add", first_line, self.rows)

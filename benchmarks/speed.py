@@ -19,7 +19,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
-from workloads import ROWS, TARGETS, TWO_THREAD_ALLOWANCE, Row
+from workloads import ROWS, TARGETS, Row
 
 CONTENDERS = {
     "opreg": "opreg",
@@ -86,10 +86,15 @@ def measure(row: Row, workers: dict[str, Worker], turns: int) -> Times:
     for name in able:
         if answers[name][1] is not None:
             np.testing.assert_allclose(answers[name][1], answers["opreg"][1], tolerance, tolerance, err_msg=name)
-    samples = [{name: workers[name].ask(True) for name in able} for _ in range(turns)]
-    for name in able:
-        workers[name].ask(False, answered=False)
-    return {name: median(sample[name] for sample in samples) for name in able}
+    return take_turns({name: workers[name] for name in able}, turns)
+
+
+def take_turns(workers: dict[str, Worker], turns: int) -> Times:
+    """Of the row that each has prepared."""
+    samples = [{name: worker.ask(True) for name, worker in workers.items()} for _ in range(turns)]
+    for worker in workers.values():
+        worker.ask(False, answered=False)
+    return {name: median(sample[name] for sample in samples) for name in workers}
 
 
 def ratio(times: Times) -> float:
@@ -116,9 +121,9 @@ def run_table(rows: list[Row], names: list[str], threads: int, turns: int) -> di
         for worker in workers.values():
             worker.close()
     print("\n| Group | Geometric mean | Target | Worst row | Target | Met |\n|---|--:|--:|--:|--:|---|")
-    for group, limits in TARGETS.items():
+    for group, (*limits, allowance) in TARGETS.items():
         if ratios := [ratio(times) for row, times in results.items() if row.group == group]:
-            mean_limit, worst_limit = (limit * (TWO_THREAD_ALLOWANCE if threads > 1 else 1) for limit in limits)
+            mean_limit, worst_limit = (limit * (allowance if threads > 1 else 1) for limit in limits)
             mean, worst = geometric_mean(ratios), max(ratios)
             met = "yes" if mean <= mean_limit and worst <= worst_limit else "no"
             print(f"| {group} | {mean:.2f} | {mean_limit:.3g} | {worst:.2f} | {worst_limit:.3g} | {met} |")
@@ -128,7 +133,7 @@ def run_table(rows: list[Row], names: list[str], threads: int, turns: int) -> di
 def draw_chart(tables: dict[int, dict[Row, Times]], path: str) -> None:
     from matplotlib.figure import Figure
 
-    rows = [row for row in next(iter(tables.values())) if row.group in TARGETS]
+    rows = [row for row in next(iter(tables.values())) if row.group in TARGETS and row.kind != "layer"]
     figure = Figure(figsize=(7.5, 1.2 + 0.27 * len(rows)), layout="constrained")
     axes, height = figure.subplots(), 0.8 / len(tables)
     for index, (threads, results) in enumerate(tables.items()):

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 from workloads import MLP_RATE, Row
 
-from contenders.with_torch import mlp_loss, setup, tensors
+from contenders.with_torch import NORMS, mlp_loss, setup, tensors
 
 __all__ = ["prepare", "setup"]
 
@@ -26,6 +26,10 @@ _FUNCTIONS = {
     "Mish": functional.mish,
     "Softmax": partial(torch.softmax, dim=1),
     "PRelu": functional.prelu,
+    "Relu": torch.relu,
+    "Snake": lambda x: x + torch.sin(x) ** 2,
+    "FC": functional.linear,
+    **NORMS,
 }
 
 
@@ -40,7 +44,7 @@ def prepare(row: Row) -> Any:
     def stages(*inputs: Any) -> list[Any]:
         values = [inputs[0]]
         for op in row.ops:
-            values.append(_FUNCTIONS[op](values[-1], *inputs[1:]))
+            values.append(_FUNCTIONS[op](values[-1], *(inputs[1:] if len(values) == 1 else ())))
         return values[:0:-1]
 
     def results() -> list[Any]:
@@ -50,7 +54,7 @@ def prepare(row: Row) -> Any:
         if row.kind == "backward":
             y, pull_back = torch.func.vjp(lambda *inputs: stages(*inputs)[0], x, *params)
             return [*pull_back(dy), y]
-        return stages(x) if row.kind == "stored" else stages(x)[:1]
+        return stages(x) if row.kind == "stored" else stages(x, *params)[:1]
 
     outs = params if row.kind == "mlp" else [torch.empty_like(value) for value in results()]
 

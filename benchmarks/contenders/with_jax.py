@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from workloads import MLP_RATE, Row
+from workloads import MLP_RATE, NORM_EPSILON, Row
 
 _FUNCTIONS = {
     "LeakyRelu": jax.nn.leaky_relu,
@@ -23,6 +23,11 @@ _FUNCTIONS = {
     "Mish": jax.nn.mish,
     "Softmax": jax.nn.softmax,
     "PRelu": lambda x, slope: jnp.where(x < 0, slope[:, None, None] * x, x),
+    "Relu": jax.nn.relu,
+    "Snake": lambda x: x + jnp.sin(x) ** 2,
+    "FC": lambda x, w, b: x @ w.T + b,
+    "LayerNorm": lambda x, gamma, beta: jax.nn.standardize(x, epsilon=NORM_EPSILON) * gamma + beta,
+    "RMSNorm": lambda x, gamma: x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + NORM_EPSILON) * gamma,
 }
 
 
@@ -41,12 +46,12 @@ def prepare(row: Row) -> Any:
     if row.kind == "functional":
         return None
     given = {name: jnp.array(array) for name, array in row.arrays().items()}
-    inputs = [given.pop(name) for name in ("x", "slope", "label", "dy") if name in given]
+    inputs = [given.pop(name) for name in ("x", "slope", "w", "b", "gamma", "beta", "label", "dy") if name in given]
 
     def stages(x: Any, *params: Any) -> list[Any]:
         values = [x]
         for op in row.ops:
-            values.append(_FUNCTIONS[op](values[-1], *params))
+            values.append(_FUNCTIONS[op](values[-1], *(params if len(values) == 1 else ())))
         return values[:0:-1]
 
     def results(earlier: list[Any], *inputs: Any) -> list[Any]:

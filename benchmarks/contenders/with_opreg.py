@@ -4,10 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from workloads import HARD_SIGMOID_SLOPE, MLP_RATE, MLP_WIDTHS, Row
+from workloads import HARD_SIGMOID_SLOPE, MLP_RATE, MLP_WIDTHS, NORM_EPSILON, SNAKE, Row
 
 import opreg
 from opreg import core, functional, workspace
+
+opreg.define("Snake", SNAKE)
+_ARGS = {"HardSigmoid": {"alpha": HARD_SIGMOID_SLOPE}, "RMSNorm": {"eps": NORM_EPSILON}}
 
 
 def setup(threads: int) -> None:
@@ -23,16 +26,15 @@ def prepare(row: Row) -> Any:
     for name, array in arrays.items():
         workspace.FeedBlob(name, array)
     net = core.Net("benchmark")
-    keep = _mlp(net) if row.kind == "mlp" else _chain(net, row)
+    keep = _mlp(net) if row.kind == "mlp" else _chain(net, row, [name for name in arrays if name not in ("x", "dy")])
     workspace.CreateNet(net, keep=None if row.kind == "stored" else keep)
     return partial(workspace.RunNet, net.Name()), partial(workspace.FetchBlob, keep[0])
 
 
-def _chain(net: core.Net, row: Row) -> list[Any]:
+def _chain(net: core.Net, row: Row, weights: list[str]) -> list[Any]:
     blob = "x"
-    for op in row.ops:
-        args = {"alpha": HARD_SIGMOID_SLOPE} if op == "HardSigmoid" else {}
-        blob = getattr(net, op)([blob, "slope"] if op == "PRelu" else blob, **args)
+    for index, op in enumerate(row.ops):
+        blob = getattr(net, op)(blob if index else [blob, *weights], **_ARGS.get(op, {}))
     if row.kind != "backward":
         return [blob]
     grads = net.AddGradientOperators({blob: "dy"})

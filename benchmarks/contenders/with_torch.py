@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
-from workloads import MLP_RATE, Row
+from workloads import MLP_RATE, NORM_EPSILON, Row
 
 _nn, _aten = torch._C._nn, torch.ops.aten
 # Each takes x and out=.
@@ -23,6 +23,12 @@ _INTO = {
     "Softplus": _nn.softplus,
     "Mish": _aten.mish.out,
     "Softmax": partial(torch.softmax, dim=1),
+    "Relu": partial(torch.clamp, min=0.0),
+    "Snake": lambda x, out: torch.add(x, x.sin().square_(), out=out),
+}
+NORMS = {
+    "LayerNorm": lambda x, gamma, beta: functional.layer_norm(x, gamma.shape, gamma, beta),
+    "RMSNorm": lambda x, gamma: functional.rms_norm(x, gamma.shape, gamma, NORM_EPSILON),
 }
 # Each takes the gradient, which it overwrites or not, x and y.
 _BACKWARD = {
@@ -55,6 +61,12 @@ def prepare(row: Row) -> Any:
         return call, lambda: call().numpy()
     if row.kind == "mlp":
         return _mlp(x, given.pop("label"), [param.requires_grad_() for param in given.values()])
+    if row.ops[0] in NORMS:
+        call = partial(NORMS[row.ops[0]], x, *given.values())
+        return call, lambda: call().numpy()
+    if row.width:
+        y, weights, finish = torch.empty(len(x), row.width), given["w"].T, _INTO[row.ops[1]]
+        return lambda: finish(torch.addmm(given["b"], x, weights, out=y), out=y), y.numpy
     if row.ops == ("PRelu",):
         inputs = x.requires_grad_(), given["slope"].requires_grad_()
 

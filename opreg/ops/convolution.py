@@ -21,7 +21,7 @@ from opreg.ops import winograd
 from opreg.ops.builder import Builder
 from opreg.ops.unfolding import Unfolding, without_border
 from opreg.ops.window_arguments import spatial_shape, window_of
-from opreg.ops.windows import Cut, check_output_shape, cut, in_memory_order, pieces
+from opreg.ops.windows import Cut, Window, check_output_shape, cut, in_memory_order, pieces
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opreg.formula.nodes import ZERO, Node, substitute, var
-from opreg.ops.formulas import Specialised, specialised_values
+from opreg.formula.nodes import ONE, ZERO, Node, node, substitute, var, walk
+from opreg.formula.simplify import simplify
+from opreg.ops.formulas import specialised_values
 from opreg.runtime.strided import formula_signature
 from opreg.schema import forms
 from opreg.schema.forms import Form
+
+# Which operands of an operation may be multiples of the seed, for the result to be one.
+_LINEAR = {
+    **{"add": [[True, True]], "sub": [[True, True]], "neg": [[True]]},
+    **{"mul": [[True, False], [False, True]], "div": [[True, False]]},
+}
 
 
 class Result(NamedTuple):
@@ -28,6 +36,7 @@ class Call:
     results: tuple[Result, ...]
     is_native: bool
     transpose: Form | None = None  # where it is known already
+    slope: Form | None = None  # a gradient whose value for a seed of 1 is a further result
 
     def __repr__(self) -> str:
         return self.form.root.name + "'" * self.form.order
@@ -40,8 +49,17 @@ class Call:
     def leaves(self) -> list[Node]:
         return [var(operand.name) for operand in self.form.inputs]
 
-    def specialised(self) -> Specialised:
-        return specialised_values(formula_signature(self.form, self.arguments), self.form, self.leaves, {}, self.dtype)
+    def values(self, number: Callable[[float], Node]) -> list[Node]:
+        """The floating-point form of each result. `number` gives the node for a value of the arguments."""
+        values, numbers = [], dict[str, Node]()
+        for form in filter(None, (self.form, self.slope)):
+            leaves = [var(operand.name) for operand in form.inputs]
+            found, scalars, *_ = specialised_values(
+                formula_signature(form, self.arguments), form, leaves, {}, self.dtype
+            )
+            meanings = {node("scalar", value=i): numbers.setdefault(repr(x), number(x)) for i, x in enumerate(scalars)}
+            values += substitute(found, meanings | ({leaves[-1]: ONE} if form is self.slope else {}))
+        return simplify(values)
 
 
 def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
@@ -62,6 +80,22 @@ def _trimmed(form: Form, gradient: Form, moving: tuple[int, ...]) -> tuple[Form,
     read = [each for each in gradient.inputs if not each.is_gradient and each.name in gradient.used]
     seeds = {each.role: each for each in gradient.inputs if each.is_gradient}
     return replace(gradient, inputs=(*read, *(seeds[each.role] for each in form.outputs))), moving
+
+
+@lru_cache(maxsize=512)
+def is_product(form: Form, gradient: Form) -> bool:
+    """Whether the gradient is the seed times a slope that follows from the inputs. A kink selects instead."""
+    if form.order or not form.root.is_pointwise or len(form.outputs) > 1 or len(gradient.outputs) > 1:
+        return False
+    *reads, seed = gradient.inputs
+    seeded = {var(seed.name)}
+    for found in walk(gradient.values):
+        moved = [arg in seeded for arg in found.args]
+        if any(moved):
+            if moved not in _LINEAR.get(found.op, ()):
+                return False
+            seeded.add(found)
+    return gradient.values[0] in seeded and set(reads) <= set(form.inputs)
 
 
 @lru_cache(maxsize=512)

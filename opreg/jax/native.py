@@ -19,7 +19,7 @@ from opreg.backends.cpu.jit import keep_forever
 from opreg.base import dtypes
 from opreg.base.forking import new_lock
 from opreg.errors import OpregError
-from opreg.formula.nodes import const, node, substitute
+from opreg.formula.nodes import const, substitute
 from opreg.ir.program import Fragment
 from opreg.jax.calls import Call
 from opreg.jax.portable import in_lax
@@ -62,10 +62,8 @@ def in_kernels(*operands: Any, call: Call) -> list[Any]:
 def _planned(call: Call, operands: tuple[Any, ...], space: tuple[int, ...]) -> Fragment:
     b = Builder(CPU)
     inputs, outputs = [b.new(x.shape, x.dtype.name) for x in operands], [b.new(*result) for result in call.results]
-    values, scalars, *_ = call.specialised()
-    # Kernels may assume that a scalar is not NaN.
-    leaves = {node("scalar", value=i): b.scalar(x) if x == x else const(x) for i, x in enumerate(scalars)}
-    values = substitute(values, leaves | dict(zip(call.leaves, map(b.load, inputs))))
+    values = call.values(lambda x: b.scalar(x) if x == x else const(x))  # Kernels assume that a scalar is not NaN.
+    values = substitute(values, dict(zip(call.leaves, map(b.load, inputs))))
     results, compute = list(zip(outputs, values)), dtypes.compute_type(call.dtype)
     if call.form.root.is_pointwise:
         write_in_parts(b, results, 1.0, compute, space)

@@ -9,7 +9,7 @@ from jax import lax
 
 from opreg.backends.foreign import LAX, python_function
 from opreg.base import dtypes
-from opreg.formula.nodes import const, node, substitute
+from opreg.formula.nodes import const, node
 from opreg.jax.calls import Call
 
 
@@ -17,8 +17,7 @@ def in_lax(*operands: Any, call: Call) -> list[Any]:
     space = lax.broadcast_shapes(*(each.shape for each in (*operands, *call.results)))
     if 0 in space:
         return [jnp.zeros(*result) for result in call.results]
-    compute, (values, scalars, *_) = dtypes.compute_type(call.dtype), call.specialised()
-    values = substitute(values, {node("scalar", value=index): const(each) for index, each in enumerate(scalars)})
+    compute, values = dtypes.compute_type(call.dtype), call.values(const)
     if not call.form.order:  # XLA may skip a conversion to 16 bits and back, but gradients count on a rounded output.
         values = [node("stored", value, value=call.dtype) for value in values]
     function = python_function(values, LAX, compute, [node("space"), *call.leaves])

@@ -14,10 +14,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from opreg.errors import GradientError
-from opreg.jax.calls import Call, Result, gradient_of, transposed
+from opreg.jax.calls import Call, Result, gradient_of, is_product, transposed
 from opreg.jax.native import in_kernels
 from opreg.jax.portable import in_lax
 from opreg.registry import registry
+from opreg.schema.forms import Form, Operand
 
 _formula = Primitive("opreg")
 _formula.multiple_results = True
@@ -61,20 +62,48 @@ def _results_like(types: Sequence[Any]) -> tuple[Result, ...]:
     return tuple(Result(each.shape, each.dtype.name) for each in types)
 
 
+def _named(operands: Sequence[Operand], values: Sequence[Any]) -> dict[str, Any]:
+    return {operand.name: value for operand, value in zip(operands, values)}
+
+
+def _zero_like(x: Any) -> Any:
+    return ad.Zero(jax.typeof(x).to_tangent_aval())
+
+
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tuple[list[Any], list[Any]]:
     """The transpose of the gradient: both modes then agree at kinks, and reverse mode runs the gradient itself."""
-    form, results = call.form, apply(call, *operands)
+    form = call.form
     if registry.is_users(form.root.name) and registry.maker(form.root.name):
         raise GradientError(f"{form.root.name} has a gradient maker in Python, which JAX cannot use")
+    if call.slope:
+        return _jvp_with_slope(operands, tangents, call, call.slope)
     moving = tuple(index for index, each in enumerate(tangents) if not isinstance(each, ad.Zero))
     if moving and not form.root.stops_gradient:
         gradient, moving = gradient_of(call, moving)
     if not moving or form.root.stops_gradient:
-        return results, [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
-    count = len(gradient.inputs) - len(results)
-    known = {each.name: value for each, value in zip((*form.inputs, *form.outputs), (*operands, *results))}
+        results = apply(call, *operands)
+        return results, list(map(_zero_like, results))
+    tangents = [tangents[index] for index in moving]
+    if is_product(form, gradient) and _results_like(tangents) == call.results and tangents[0].dtype.itemsize > 2:
+        # One kernel gives value and slope, which share most of their work. XLA fuses the product with what follows.
+        y, slope = apply(replace(call, slope=gradient, results=call.results * 2), *operands)
+        return [y], [slope * tangents[0]]
+    results, count = apply(call, *operands), len(gradient.inputs) - len(call.results)
+    known = _named((*form.inputs, *form.outputs), (*operands, *results))
     linear = replace(call, form=transposed(gradient, tuple(range(count, len(gradient.inputs)))), transpose=gradient)
-    return results, apply(linear, *(known[x.name] for x in gradient.inputs[:count]), *(tangents[i] for i in moving))
+    return results, apply(linear, *(known[each.name] for each in gradient.inputs[:count]), *tangents)
+
+
+def _jvp_with_slope(
+    operands: Sequence[Any], tangents: Sequence[Any], call: Call, gradient: Form
+) -> tuple[list[Any], list[Any]]:
+    forward = replace(call, slope=None, results=call.results[:1])
+    one = jnp.ones((1,) * operands[0].ndim, call.dtype)
+    pairs = _named(call.form.inputs, list(zip(operands, tangents)))
+    reads, moves = zip(*(pairs[each.name] for each in gradient.inputs[:-1]), (one, _zero_like(one)))
+    (y,), (dy,) = _jvp(operands, tangents, call=forward)
+    (slope,), (d_slope,) = _jvp(reads, moves, call=replace(forward, form=gradient))
+    return [y, slope], [dy, d_slope]
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -83,7 +85,7 @@ class ModelHelper(OperatorMethods):
         if op_type.startswith("_"):
             raise AttributeError(op_type)
         if registry.find(op_type) is None:
-            advice = suggest(op_type, dir(self))
+            advice = registry.advice(op_type, dir(ModelHelper))
             raise UnknownNameError(f"{op_type!r} is not a registered operator or a method of ModelHelper.{advice}")
         return getattr(self.net, op_type)
 
@@ -131,6 +133,28 @@ class ModelHelper(OperatorMethods):
 
     def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
+
+    def Validate(self) -> None:
+        """Raises if a parameter is listed twice, which would update it twice."""
+        if twice := [name for name, count in Counter(map(str, self.params)).items() if count > 1]:
+            raise OpregError(f"model {self.name!r} lists the parameters {twice[:8]} more than once")
+
+    def get_param_to_grad(self, params: Names) -> dict[Name, BlobReference]:
+        """The gradient of each of these that has one."""
+        if not self.gradient_ops_added:
+            raise OpregError(f"model {self.name!r}: call model.AddGradientOperators before get_param_to_grad")
+        grads = self.grad_map | self.param_to_grad
+        return {param: grads[BlobReference(param)] for param in as_list(params) if BlobReference(param) in grads}
+
+    def TensorProtosDBInput(
+        self, unused_blob_in: Names, blob_out: Names, batch_size: int, db: str | os.PathLike[str], db_type: str
+    ) -> Any:
+        """Opens the database in the init net, as `dbreader_<db>`, and reads a batch in each run of the net."""
+        if as_list(unused_blob_in):
+            raise OpregError("this makes a reader of its own; to give one, call model.net.TensorProtosDBInput")
+        path = os.fspath(db)
+        reader = self.param_init_net.CreateDB([], f"dbreader_{path}", db=path, db_type=db_type)
+        return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
 
     def GetStateBlobs(self) -> list[BlobReference]:
         """What a checkpoint needs for training to go on as if it had never stopped.

@@ -8,21 +8,24 @@ from operator import index
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+from numpy import ndarray
+
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.core import GlobalInit
-from opreg.errors import OpregError, prefixed
-from opreg.formats import blob_proto
+from opreg.errors import OpregError
 from opreg.ir.tensor import Spec
 from opreg.nets import scopes
+from opreg.nets.native import Blob, C
 from opreg.nets.net import Net, NetLike, definition_of
+from opreg.nets.plans import PlanLike, plan_of
 from opreg.nets.references import Name, Names, as_list, blob_name, origin_of
 from opreg.nets.serving import Predictor
 from opreg.planner.inference import Cost, Inference
 from opreg.planner.operations import Operations
+from opreg.proto.arguments import operator_of
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.registry import registry
-from opreg.registry.signatures import device_number
 from opreg.runtime.arrays import to_host
 from opreg.runtime.current import (
     CurrentWorkspace,
@@ -35,8 +38,8 @@ from opreg.runtime.current import (
     current,
     spaces,
 )
+from opreg.runtime.plans import run_plan
 from opreg.runtime.runner import NetRunner, tensor_spec
-from opreg.schema import model
 
 __all__ = [
     "BenchmarkNet",
@@ -56,12 +59,14 @@ __all__ = [
     "Nets",
     "NumCudaDevices",
     "Predictor",
+    "RegisteredOperators",
     "ResetWorkspace",
     "RootFolder",
     "RunNet",
     "RunNetOnce",
     "RunOperatorOnce",
     "RunOperatorsOnce",
+    "RunPlan",
     "SerializeBlob",
     "SwitchWorkspace",
     "WorkspaceGuard",
@@ -75,10 +80,10 @@ _sources: WeakKeyDictionary[NetRunner, Callable[[], Net | None]] = WeakKeyDictio
 def FeedBlob(name: Name, arr: Any, device_option: DeviceOption | None = None, copy: bool = True) -> bool:
     """Store a copy of an array, on the device in scope. With `copy=False` a dense, writable array is shared."""
     option = scopes.current.device if device_option is None else device_option
-    if option is not None and not isinstance(option, DeviceOption):
-        raise OpregError(f"device_option must be a core.DeviceOption(...), found {type(option).__name__}")
-    current().feed(name if type(name) is str else blob_name(name), arr, device_number(option) if option else CPU, copy)
-    return True
+    if option is None and type(name) is str and type(arr) is ndarray:  # The usual call, which should cost little.
+        current().feed(name, arr, CPU, copy)
+        return True
+    return Blob(current(), name).feed(arr, option, copy)
 
 
 def FetchBlob(name: Name, copy: bool = True) -> Any:
@@ -103,18 +108,12 @@ def FetchBlobs(names: Iterable[Name]) -> list[Any]:
 
 def SerializeBlob(name: Name) -> bytes:
     """A blob as a `BlobProto` in Caffe2's wire format."""
-    return next(blob_proto.encode(blob_name(name), FetchBlob(name)))
+    return Blob(current(), name).serialize(name)
 
 
 def DeserializeBlob(name: Name, content: bytes) -> None:
     """Feed what `SerializeBlob` gave."""
-    try:
-        if not isinstance(content, bytes):
-            raise OpregError(f"expected bytes, found {type(content).__name__}")
-        value = blob_proto.assemble([blob_proto.decode(content)])
-    except OpregError as error:
-        raise prefixed(f"cannot deserialize {blob_name(name)!r}", error) from None
-    FeedBlob(name, value)
+    Blob(current(), name).deserialize(content, scopes.current.device)
 
 
 def Blobs() -> list[str]:
@@ -152,19 +151,18 @@ class _BlobsByName:
 blobs = _BlobsByName()
 
 
-def _not_an_operator(found: object) -> OpregError:
-    return OpregError(f"expected an OperatorDef, as core.CreateOperator gives, found {type(found).__name__}")
+def RegisteredOperators() -> list[str]:
+    return registry.names()
 
 
-def RunOperatorOnce(operator: OperatorDef) -> bool:
-    if not isinstance(operator, OperatorDef):
-        raise _not_an_operator(operator)
+def RunOperatorOnce(operator: OperatorDef | bytes) -> bool:
+    operator = operator_of(operator)
     origin = origin_of(operator)
     current().run_once(operator, origin and {0: origin})
     return True
 
 
-def RunOperatorsOnce(operators: Iterable[OperatorDef]) -> bool:
+def RunOperatorsOnce(operators: Iterable[OperatorDef | bytes]) -> bool:
     for operator in as_list(operators):
         RunOperatorOnce(operator)
     return True
@@ -220,6 +218,12 @@ def RunNet(name: Net | NetDef | str, num_iter: int = 1, allow_fail: bool = False
     return True
 
 
+def RunPlan(plan_or_step: PlanLike) -> bool:
+    """Run a plan's steps in order. Its nets are created, in place of any that have their names."""
+    run_plan(current(), *plan_of(plan_or_step))
+    return True
+
+
 def BenchmarkNet(
     name: Net | NetDef | str, warmup_runs: int = 1, main_runs: int = 10, run_individual: bool = True
 ) -> list[float]:
@@ -269,12 +273,10 @@ def InferShapesAndTypes(
     return {n: list(s.shape) for n, s in specs.items()}, {n: dtypes.DATA_TYPE[s.dtype] for n, s in specs.items()}
 
 
-def GetOperatorCost(operator: OperatorDef, blobs: Names = None) -> Cost:
+def GetOperatorCost(operator: OperatorDef | bytes, blobs: Names = None) -> Cost:
     """(flops, bytes written, bytes read) on these blobs of the workspace; by default on the operator's own inputs."""
-    if not isinstance(operator, OperatorDef):
-        raise _not_an_operator(operator)
     op = OperatorDef()
-    op.CopyFrom(operator)
+    op.CopyFrom(operator_of(operator))
     if blobs is not None:
         op.input[:] = [blob_name(name) for name in as_list(blobs)]
     return next(Inference({}, {}, _from_workspace).follow(Operations([op], on_cpu=True))).cost
@@ -285,15 +287,6 @@ def NumCudaDevices() -> int:
     from opreg.backends.cuda import device_count
 
     return device_count()
-
-
-class C:
-    """The part of Caffe2's native module that scripts use."""
-
-    class OpSchema:
-        @staticmethod
-        def get(op_type: str) -> model.OpSchema | None:
-            return registry.find(op_type)
 
 
 def __getattr__(name: str) -> bool:

@@ -14,6 +14,7 @@ from opreg.brew.activations import activation_helper
 from opreg.brew.defaults import Helper, arg_scope, with_defaults
 from opreg.brew.layers import LAYERS
 from opreg.errors import UnknownNameError, suggest
+from opreg.registry.left_out import left_out
 
 _registered: dict[str, Helper] = {}
 
@@ -43,6 +44,6 @@ def __getattr__(name: str) -> Any:
         return [each for each in __dir__() if each not in ("iter", "sum")]  # `import *` must not hide the builtins.
     found = None if name.startswith("_") else _find(name)
     if found is None:
-        advice = "" if name.startswith("_") else suggest(name, __dir__())
+        advice = "" if name.startswith("_") else left_out(name) or suggest(name, __dir__())
         raise UnknownNameError(f"brew has no helper {name!r}.{advice}")
     return found

@@ -107,6 +107,29 @@ def conv(
     return model.net.Conv(inputs, out, **args, group=None if group == 1 else group)
 
 
+@_layer("Conv")
+def group_conv(
+    model: ModelHelper,
+    blob_in: Name,
+    blob_out: Output,
+    dim_in: int,
+    dim_out: int,
+    kernel: int | Sequence[int],
+    weight_init: Init = None,
+    bias_init: Init = None,
+    group: int = 1,
+    **kwargs: Any,
+) -> BlobReference:
+    """The same as `conv`, with an `arg_scope` of its own."""
+    return conv(model, blob_in, blob_out, dim_in, dim_out, kernel, weight_init, bias_init, group, **kwargs)
+
+
+@_layer("TensorProtosDBInput")
+def db_input(model: ModelHelper, blobs_out: Names, batch_size: int, db: str, db_type: str) -> Any:
+    """Reads a batch from a minidb or an lmdb in each run: one blob for each tensor of a record."""
+    return model.TensorProtosDBInput([], blobs_out, batch_size, db, db_type)
+
+
 @_layer("PRelu")
 def prelu(
     model: ModelHelper, blob_in: Name, blob_out: Output, num_channels: int = 1, slope_init: Init = None, **kwargs: Any

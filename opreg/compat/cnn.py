@@ -20,6 +20,7 @@ _HELPERS = {
     "DepthConcat": "concat",
     "Dropout": "dropout",
     "FC": "fc",
+    "GroupConv": "group_conv",
     "Iter": "iter",
     "LRN": "lrn",
     "MaxPool": "max_pool",

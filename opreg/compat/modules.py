@@ -15,6 +15,8 @@ _MODULES = {
     "caffe2.python.brew": "opreg.brew",
     "caffe2.python.cnn": "opreg.compat.cnn",
     "caffe2.python.core": "opreg.core",
+    "caffe2.python.device_checker": "opreg.compat.device_checker",
+    "caffe2.python.functional": "opreg.compat.functional",
     "caffe2.python.gradient_checker": "opreg.gradient_checker",
     "caffe2.python.model_helper": "opreg.model_helper",
     "caffe2.python.modeling.initializers": "opreg.model_helper",
@@ -28,7 +30,13 @@ _MODULES = {
     "caffe2.python.visualize": "opreg.compat.visualize",
     "caffe2.python.workspace": "opreg.compat.workspace",
 }
-_INSTEAD = {"caffe2.python.data_parallel_model": "opreg.distributed", "caffe2.python.onnx": "opreg.onnx"}
+_LEFT_OUT = {
+    "data_parallel_model": "use opreg.distributed",
+    "onnx": "use opreg.onnx",
+    **dict.fromkeys(("layers", "layer_model_helper", "schema"), "layers and schema are left out; use brew"),
+    **dict.fromkeys(("rnn_cell", "gru_cell", "recurrent"), "recurrent nets are left out"),
+    **dict.fromkeys(("control", "net_builder", "task"), "control flow is left out; use core.Plan, or a Python loop"),
+}
 
 
 class MissingModuleError(OpregError, ImportError):
@@ -69,8 +77,8 @@ class Finder:
         if not name.startswith("caffe2."):
             return None
         if name not in _MODULES and name not in _PACKAGES:
-            package = name.rpartition(".")[0]
-            advice = f"use {_INSTEAD[name]}" if name in _INSTEAD else f"{package} has {', '.join(_children(package))}"
+            package, _, leaf = name.rpartition(".")
+            advice = _LEFT_OUT.get(leaf) or f"{package} has {', '.join(_children(package))}"
             raise MissingModuleError(f"opreg does not provide {name}; {advice}")
         return ModuleSpec(name, self, is_package=name in _PACKAGES)  # type: ignore[arg-type]
 

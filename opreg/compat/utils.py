@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opreg.errors import OpregError
 from opreg.formats import blob_proto
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import Argument, BlobProto, OperatorDef, TensorProto
 from opreg.runtime.blobs import BlobStore
 
-__all__ = ["Caffe2TensorToNumpyArray", "GetArgumentByName", "MakeArgument", "NumpyArrayToCaffe2Tensor"]
+__all__ = [
+    "NCHW2NHWC",
+    "NHWC2NCHW",
+    "Caffe2TensorToNumpyArray",
+    "GetArgumentByName",
+    "MakeArgument",
+    "NumpyArrayToCaffe2Tensor",
+]
 
 
 def MakeArgument(key: str, value: Any) -> Argument:
@@ -35,8 +44,12 @@ def NumpyArrayToCaffe2Tensor(arr: Any, name: str | None = None) -> TensorProto:
 
 
 def Caffe2TensorToNumpyArray(tensor: TensorProto) -> Any:
-    try:
-        value: Any = blob_proto.assemble([blob_proto.decode(BlobProto(tensor=tensor).SerializeToString())])
-    except OpregError as error:
-        raise OpregError(f"cannot read the tensor {tensor.name!r}: {error}") from None
-    return value.copy()
+    return blob_proto.array_of(tensor).copy()
+
+
+def NCHW2NHWC(tensor: Any) -> Any:
+    return np.moveaxis(tensor, 1, -1)
+
+
+def NHWC2NCHW(tensor: Any) -> Any:
+    return np.moveaxis(tensor, -1, 1)

@@ -5,19 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from opreg import workspace
-from opreg.nets.net import Net
 from opreg.proto.caffe2_pb2 import PROTO_CUDA
-from opreg.registry import registry
 
-__all__ = [*workspace.__all__, "GpuDeviceType", "NumGpuDevices", "RegisteredOperators", "StringifyProto"]
+__all__ = [*workspace.__all__, "GpuDeviceType", "NumGpuDevices", "StringifyProto"]
 
 GpuDeviceType = PROTO_CUDA
 NumGpuDevices = workspace.NumCudaDevices
-RegisteredOperators = registry.names
 
 
 def StringifyProto(obj: Any) -> bytes:
-    return obj if isinstance(obj, bytes) else (obj.Proto() if isinstance(obj, Net) else obj).SerializeToString()
+    return obj if isinstance(obj, bytes) else (obj.Proto() if hasattr(obj, "Proto") else obj).SerializeToString()
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,11 @@ def define(name: str, formula: str, **defaults: float) -> OpSchema:
     Each keyword declares an argument and gives its default. A changed definition replaces the earlier one.
     `define("Snake", "X + sin(a * X)**2 / a", a=1.0)` gives `net.Snake`, `functional.snake` and gradients of any order.
     """
+    return _register([read_definition(name, formula, defaults)])[0]
+
+
+def read_definition(name: str, formula: str, defaults: Mapping[str, Any]) -> OpSchema:
+    """The schema that `define` would register."""
     for what, text in (("name", name), ("formula", formula)):
         if not isinstance(text, str):
             fail_at_caller(f"the {what} must be a string, found {type(text).__name__}")
@@ -42,11 +47,11 @@ def define(name: str, formula: str, **defaults: float) -> OpSchema:
         "doc": "Applies its formula to each element.",
         "inputs": dict.fromkeys(inputs, "Tensor of any shape." if is_lone else "Broadcasts with the other inputs."),
         "outputs": {output: f"Same shape and type as `{inputs[0]}`." if is_lone else "Of the inputs' broadcast shape."},
-        "args": defaults,
+        "args": dict(defaults),
         "inplace": {output: inputs},
         "formula": formula,
     }
-    return declare(name, entry)
+    return read_schema(name, from_python(entry, *caller()), _KNOWN)
 
 
 def _name_and_inputs(head: str) -> tuple[str, list[str]]:

@@ -12,6 +12,7 @@ from opreg.custom.arrays import UserFunction
 from opreg.custom.declare import declare, fail_at_caller
 from opreg.errors import suggest
 from opreg.gradients.forward_op import ForwardOp
+from opreg.gradients.given import as_maker
 from opreg.nets import scopes
 from opreg.registry import INFERENCE, Decorated, Direct, registry
 from opreg.schema.forms import SUFFIX
@@ -125,30 +126,52 @@ def shape_rule(name: str) -> Callable[[Decorated], Decorated]:
 
 def gradient_maker(name: str) -> Callable[[Decorated], Decorated]:
     """Register `function(op: ForwardOp)`, which returns the definitions that compute the inputs' gradients."""
+    _check_takes_maker(name)
+
+    def register(function: Decorated) -> Decorated:
+        _wrapped(function, "gradient maker")
+        _set_maker(name, _unscoped(function))
+        return function
+
+    return register
+
+
+def gradient_function(name: str) -> Callable[[Decorated], Decorated]:
+    """Register `function(op, g_output) -> (ops, g_input)`, as Caffe2 has it. The operator need not be declared."""
+    _check_is_name(name, "core.GradientRegistry.RegisterGradient")
+    if registry.find(name):
+        _check_takes_maker(name)
+
+    def register(function: Decorated) -> Decorated:
+        _wrapped(function, "gradient function")
+        _set_maker(name, as_maker(_unscoped(function)), _unscoped(function))
+        return function
+
+    return register
+
+
+def _check_takes_maker(name: str) -> None:
     schema = _declared(name, "gradient_maker")
     if schema.stops_gradient:
         fail_at_caller(f"{name} is declared with `gradient: none`")
     if registry.has_gradient(name) and not registry.is_users((registry.formula_root(name)[0] or schema).name):
         fail_at_caller(f"{name} is built in and has a gradient already; define an operator of your own to change it")
 
-    def register(function: Decorated) -> Decorated:
-        _wrapped(function, "gradient maker")
 
-        def make(op: ForwardOp) -> Any:
-            # The names that `op` gives are whole, and the device is the forward operator's: no scope applies.
-            outer = scopes.current.name, scopes.current.device
-            scopes.current.name, scopes.current.device = "", None
-            try:
-                return function(op)
-            finally:
-                scopes.current.name, scopes.current.device = outer
+def _unscoped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The names that a maker is given are whole, and the device is the forward operator's: no scope applies."""
 
-        if registry.maker(name):
-            registry.retire([name])
-        registry.gradient_maker(name)(make)
-        return function
+    def call(*args: Any) -> Any:
+        with scopes.EmptyNameScope(), scopes.EmptyDeviceScope():
+            return function(*args)
 
-    return register
+    return call
+
+
+def _set_maker(name: str, maker: Callable[[ForwardOp], Any], function: Callable[..., Any] | None = None) -> None:
+    if registry.maker(name):
+        registry.retire([name])
+    registry.update(name, maker=maker, gradient_function=function)
 
 
 def engines(name: str) -> list[str]:

@@ -12,13 +12,15 @@ from google.protobuf.message import DecodeError, Message
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.tensor import checked_shape
-from opreg.proto.caffe2_pb2 import BlobProto, TensorProto
+from opreg.proto.caffe2_pb2 import BlobProto, DBReaderProto, TensorProto
 from opreg.proto.strings import checked_name
 
 Value = np.ndarray[Any, Any] | bytes  # Strings are an object array of bytes.
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own limit
 _TENSOR, _TEXT, _MUTEX = "Tensor", "std::string", "std::unique_ptr<std::mutex>"
+_READER, _READER_NAME = "DBReader", "opreg reader"
+_READER_START = DBReaderProto(name=_READER_NAME).SerializeToString()
 _FIELDS = {"float32": "float_data", "float64": "double_data", "int64": "int64_data", "object": "string_data"}
 _STORED_AS_BITS = ("float16", "bfloat16")
 
@@ -29,6 +31,31 @@ class Chunk(NamedTuple):
     shape: tuple[int, ...] | None
     begin: int
     elements: Any
+
+
+def reader_value(reader: DBReaderProto) -> np.ndarray[Any, Any]:
+    """A database's reader as a tensor, which every format can store."""
+    reader.name = _READER_NAME
+    return np.frombuffer(reader.SerializeToString(), np.uint8)
+
+
+def reader_of(value: Value) -> DBReaderProto | None:
+    if isinstance(value, bytes) or value.dtype != np.uint8 or value.ndim != 1:
+        return None
+    try:
+        is_marked = value[: len(_READER_START)].tobytes() == _READER_START
+        return DBReaderProto.FromString(value.tobytes()) if is_marked else None
+    except (DecodeError, UnicodeDecodeError):
+        return None
+
+
+def encode_object(name: str, value: Value) -> bytes | None:
+    """The one message for a mutex or a reader. They are tensors here, but Caffe2 could not resume from those."""
+    if isinstance(value, np.ndarray) and value.shape == (0,) and value.dtype == np.uint8 and "mutex" in name:
+        return BlobProto(name=name, type=_MUTEX, content=b"").SerializeToString()
+    if (reader := reader_of(value)) and reader_value(reader).tobytes() == bytes(value):
+        return BlobProto(name=name, type=_READER, content=bytes(value)).SerializeToString()
+    return None
 
 
 def chunk_starts(value: Value, chunk_size: int | None) -> range:
@@ -86,6 +113,9 @@ def decode(data: bytes) -> Chunk:
     """Allocates only for the elements that `data` holds, whatever shape it claims."""
     try:
         message = BlobProto.FromString(data)
+        if message.type == _READER:
+            state = reader_value(DBReaderProto.FromString(message.content))
+            return Chunk(state.shape, 0, state)
     except (DecodeError, UnicodeDecodeError):
         raise OpregError("it is not a BlobProto") from None
     if message.type == _TEXT:
@@ -93,8 +123,14 @@ def decode(data: bytes) -> Chunk:
     if message.type == _MUTEX:
         return Chunk((0,), 0, np.empty(0, np.uint8))
     if not message.HasField("tensor"):
-        raise OpregError(f"it has the type {message.type[:80]!r}; only tensors, strings and mutexes can be read")
-    tensor = message.tensor
+        raise OpregError(
+            f"it has the type {message.type[:80]!r}; only tensors, strings, mutexes and readers can be read"
+        )
+    return decode_tensor(message.tensor)
+
+
+def decode_tensor(tensor: TensorProto) -> Chunk:
+    """Clears the other fields of `tensor` on the way."""
     shape = checked_shape(tensor.dims)
     size = math.prod(shape)
     begin, end = (tensor.segment.begin, tensor.segment.end) if tensor.HasField("segment") else (0, size)
@@ -102,6 +138,14 @@ def decode(data: bytes) -> Chunk:
     if not 0 <= begin <= end <= size or len(elements) != end - begin:
         raise OpregError(f"it claims the elements {begin:,} to {end:,} of shape {shape}, but holds {len(elements):,}")
     return Chunk(shape, begin, elements)
+
+
+def array_of(tensor: TensorProto) -> Any:
+    """The value of a whole tensor, which is left as it is."""
+    try:
+        return assemble([decode_tensor(TensorProto.FromString(tensor.SerializeToString()))])
+    except OpregError as error:
+        raise OpregError(f"cannot read the tensor {tensor.name!r}: {error}") from None
 
 
 def _take_elements(tensor: TensorProto) -> np.ndarray[Any, Any]:

@@ -7,11 +7,14 @@ seal: a field that Caffe2 skips as unknown, holding how many records follow and 
 from __future__ import annotations
 
 import os
+import stat
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from opreg.base.files import refuse_lfs_pointer
 from opreg.errors import OpregError
 from opreg.formats import blob_proto
 from opreg.formats.blob_proto import Chunk, Value
@@ -22,15 +25,39 @@ _SEAL_START = b"\xc2\x3e\x0dopreg"  # field 1000, of 13 bytes
 _CHUNK_MARK = "#%"
 
 
-def write(file: BinaryIO, blobs: Mapping[str, Value], chunk_size: int | None) -> None:
-    following = sum(len(blob_proto.chunk_starts(value, chunk_size)) for value in blobs.values())
+def records_of(blobs: Mapping[str, Value], chunk_size: int | None) -> Iterator[tuple[bytes, bytes]]:
     for name, value in blobs.items():
-        for number, message in enumerate(blob_proto.encode(name, value, chunk_size)):
-            key, following = f"{name}{_CHUNK_MARK}{number}".encode(), following - 1
+        whole = blob_proto.encode_object(name, value)
+        for number, message in enumerate([whole] if whole else blob_proto.encode(name, value, chunk_size)):
             if len(message) + _SEAL.size > blob_proto.MAX_MESSAGE_BYTES:
                 raise OpregError(f"a record of {name!r} is larger than 2 GB; give a smaller chunk_size")
-            seal = _SEAL.pack(_SEAL_START, following, _checksum(key, message, following))
-            file.writelines([_LENGTHS.pack(len(key), len(message) + len(seal)), key, message, seal])
+            yield f"{name}{_CHUNK_MARK}{number}".encode(), message
+
+
+def write(file: BinaryIO, blobs: Mapping[str, Value], chunk_size: int | None) -> None:
+    following = sum(
+        1 if blob_proto.encode_object(name, value) else len(blob_proto.chunk_starts(value, chunk_size))
+        for name, value in blobs.items()
+    )
+    for key, message in records_of(blobs, chunk_size):
+        following -= 1
+        seal = _SEAL.pack(_SEAL_START, following, _checksum(key, message, following))
+        file.writelines([_LENGTHS.pack(len(key), len(message) + len(seal)), key, message, seal])
+
+
+def put(path: str, pairs: Sequence[tuple[bytes, bytes]], *, replace: bool = False) -> None:
+    """Adds plain records, all or none. With `replace`, the earlier ones go."""
+    if any(max(map(len, pair)) > blob_proto.MAX_MESSAGE_BYTES for pair in pairs):
+        raise OpregError("a record is larger than 2 GB")
+    start = 0 if replace or not os.path.exists(path) else os.path.getsize(path)
+    try:
+        with open(path, "wb" if replace else "ab") as file:
+            for key, value in pairs:
+                file.writelines([_LENGTHS.pack(len(key), len(value)), key, value])
+    except BaseException:
+        with suppress(OSError):
+            os.truncate(path, start)
+        raise
 
 
 def _checksum(key: bytes, message: bytes, following: int) -> int:
@@ -38,21 +65,25 @@ def _checksum(key: bytes, message: bytes, following: int) -> int:
 
 
 def read(path: str, wanted: Callable[[str], bool]) -> tuple[dict[str, Value], list[str]]:
+    with records(path) as found:
+        return blobs_of(_unsealed(found), wanted)
+
+
+def blobs_of(pairs: Iterable[tuple[bytes, bytes]], wanted: Callable[[str], bool]) -> tuple[dict[str, Value], list[str]]:
     """The wanted blobs, and the names of all."""
     chunks: dict[str, list[Chunk]] = {}
     values: dict[str, Value] = {}
-    with open(path, "rb") as file:
-        for key, message in _unsealed(_records(file)):
-            try:
-                text = key.decode()
-            except UnicodeDecodeError:
-                raise OpregError(f"the key {key[:40]!r} is not UTF-8 text; the file is damaged") from None
-            name = text.rpartition(_CHUNK_MARK)[0] if _CHUNK_MARK in text else text
-            parts = chunks.setdefault(name, [])
-            try:
-                parts += [blob_proto.decode(message)] if wanted(name) else []
-            except OpregError as error:
-                raise OpregError(f"the record {text[:200]!r} is damaged or not supported: {error}") from None
+    for key, message in pairs:
+        try:
+            text = key.decode()
+        except UnicodeDecodeError:
+            raise OpregError(f"the key {key[:40]!r} is not UTF-8 text; the file is damaged") from None
+        name = text.rpartition(_CHUNK_MARK)[0] if _CHUNK_MARK in text else text
+        parts = chunks.setdefault(name, [])
+        try:
+            parts += [blob_proto.decode(message)] if wanted(name) else []
+        except OpregError as error:
+            raise OpregError(f"the record {text[:200]!r} is damaged or not supported: {error}") from None
     for name, parts in chunks.items():
         try:
             values |= {name: blob_proto.assemble(parts)} if parts else {}
@@ -62,7 +93,18 @@ def read(path: str, wanted: Callable[[str], bool]) -> tuple[dict[str, Value], li
     return values, list(chunks)
 
 
-def _records(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
+@contextmanager
+def records(path: str, offset: int = 0) -> Iterator[Iterator[tuple[bytes, bytes, int]]]:
+    """Each record's key, value and offset, from the one at `offset` on."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OpregError("it is not a regular file")
+    with open(path, "rb") as file:
+        refuse_lfs_pointer(file.peek())
+        file.seek(offset)
+        yield _records(file)
+
+
+def _records(file: BinaryIO) -> Iterator[tuple[bytes, bytes, int]]:
     size = os.fstat(file.fileno()).st_size
     while (start := file.tell()) < size:
         head = file.read(_LENGTHS.size)
@@ -74,13 +116,13 @@ def _records(file: BinaryIO) -> Iterator[tuple[bytes, bytes]]:
                 f"the file is cut off, damaged or not a minidb: the record at byte {start:,} claims "
                 f"{key_length:,} + {message_length:,} bytes, and {size - file.tell():,} are left"
             )
-        yield file.read(key_length), file.read(message_length)
+        yield file.read(key_length), file.read(message_length), start
 
 
-def _unsealed(records: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, bytes]]:
+def _unsealed(found: Iterator[tuple[bytes, bytes, int]]) -> Iterator[tuple[bytes, bytes]]:
     """Checks the seals of the records that have one; Caffe2's have none."""
     due = 0
-    for key, message in records:
+    for key, message, _ in found:
         start, following, checksum = _SEAL.unpack(message[-_SEAL.size :].rjust(_SEAL.size))
         if start == _SEAL_START:
             message = message[: -_SEAL.size]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opreg.errors import GradientError, OpregError, prefixed, suggest
-from opreg.gradients.makers import Gradient, make_gradient, mark_as_gradient
+from opreg.gradients.given import gradient_of
+from opreg.gradients.makers import Gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
@@ -129,12 +130,11 @@ class _Pass:
         output_grads = [self._total(version) for version in writes]
         if not any(output_grads):
             return
-        signature = signature_of(op, [name for name, _ in reads], [name for name, _ in writes])
         names = _NetNames(self, index, avoid=())
-        gradient = make_gradient(op, signature, output_grads, names, self.exact)
+        gradient = gradient_of(op, output_grads, names, self.exact)
         if not _overwrites_safely(gradient, output_grads):
             names = _NetNames(self, index, avoid=output_grads)
-            gradient = make_gradient(op, signature, output_grads, names, self.exact)
+            gradient = gradient_of(op, output_grads, names, self.exact)
         names.check_direct_reads(gradient.ops)
         self.result.ops += gradient.ops
         for position, name in sorted((gradient.written | gradient.passed_on).items()):
@@ -157,9 +157,13 @@ class _Pass:
 
 def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:
     """Places a gradient operator on the device where `reader`'s input lies."""
-    if any(port.on_host for port in registry.schema(reader.type).inputs):
+    schema = registry.find(reader.type)
+    if schema and any(port.on_host for port in schema.inputs):
         op.device_option.device_type = PROTO_CPU
-    return mark_as_gradient(op, reader)
+    mark_as_gradient(op, reader)
+    if schema is None:  # As in Caffe2, the operators around a gradient function's carry no mark.
+        op.ClearField("is_gradient_op")
+    return op
 
 
 def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -> bool:
@@ -169,6 +173,8 @@ def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -
     if len(gradient.ops) > 1 or gradient.passed_on:
         return False
     (op,) = gradient.ops
+    if registry.find(op.type) is None:  # Whoever declares it later will say.
+        return True
     try:
         signature_of(op, op.input[:], op.output[:])
     except OpregError:

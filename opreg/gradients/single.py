@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.errors import GradientError, OpregError, prefixed
-from opreg.gradients.makers import make_gradient
+from opreg.gradients.given import gradient_of
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 from opreg.registry.signatures import describe_op, signature_of
 
 
@@ -34,12 +35,13 @@ class _PlainNames:
 
 def gradient_for_op(op: OperatorDef, output_grads: Sequence[str | None]) -> tuple[list[OperatorDef], list[str | None]]:
     try:
-        signature = signature_of(op, list(op.input), list(op.output))
+        if not registry.entry(op.type).gradient_function:
+            signature_of(op, list(op.input), list(op.output))
         if len(output_grads) != len(op.output):
             raise GradientError(f"expected a gradient or None for each of its outputs, found {len(output_grads)}")
         if not any(output_grads):
             return [], [None] * len(op.input)
-        gradient = make_gradient(op, signature, output_grads, _PlainNames(op, signature.form is not None))
+        gradient = gradient_of(op, output_grads, _PlainNames(op, registry.formula_root(op.type)[0] is not None))
     except OpregError as error:
         raise prefixed(f"operator ({describe_op(op.type, op.input, op.output)})", error) from None
     return gradient.ops, [(gradient.written | gradient.passed_on).get(index) for index in range(len(op.input))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
 from opreg.inspection.help import help_text
 from opreg.nets import scopes
+from opreg.nets.constants import fill_for
 from opreg.nets.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
 from opreg.nets.references import Name as BlobName
 from opreg.nets.stubs.net import OperatorMethods
@@ -22,7 +24,9 @@ from opreg.planner.operations import Origin, Origins, locate, outdated_edition
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name, damaged_field
+from opreg.proto.versions import Versions
 from opreg.registry import Edition, registry
+from opreg.runtime.arrays import as_array
 from opreg.schema.model import OpSchema
 
 _net_names: dict[str, int] = {}
@@ -58,6 +62,7 @@ class Net(OperatorMethods):
         self._origins: dict[int, Origin] = {}
         self._defined: set[str] = set()
         self._indexed = 0, 0  # how many operators and external inputs `_defined` covers
+        self._handed_out: set[str] = set()
         self._automatic: dict[str, int] = {}
 
     def Proto(self) -> NetDef:
@@ -110,22 +115,39 @@ class Net(OperatorMethods):
         references = [BlobReference(name, self) for name in names]
         return references[0] if len(references) == 1 else references
 
+    AddExternalInputs = AddExternalInput
+
     def AddExternalOutput(self, *blobs: BlobName) -> None:
         names = [str(self.GetBlobRef(blob)) for blob in blobs]
         self._net.external_output.extend(name for name in dict.fromkeys(names) if name not in self._net.external_output)
+
+    AddExternalOutputs = AddExternalOutput
 
     def NextName(self, prefix: str = "", output_id: int | None = None) -> str:
         """An unused name, to which the name scope is still to be added."""
         base, suffix = f"{self._net.name}/{prefix or 'blob'}", "" if output_id is None else f":{output_id}"
         key = scopes.current.name + base + suffix
         while True:
-            count = self._automatic[key] = self._automatic.get(key, 0) + 1
-            name = (base if count == 1 else f"{base}_{count}") + suffix
+            number = self._automatic[key] = self._automatic.get(key, 0) + 1
+            name = (base if number == 1 else f"{base}_{number}") + suffix
             if scopes.current.name + name not in self._known():
                 return name
 
     def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
-        return BlobReference(scopes.ScopedName(self.NextName(prefix)), self)
+        return self.NextBlob(scopes.ScopedName(prefix))
+
+    def NextBlob(self, prefix: str = "unnamed") -> BlobReference:
+        """A blob that the net has neither used nor handed out: `prefix`, or else `prefix_auto_0` and so on."""
+        names = chain([blob_name(prefix)], (f"{prefix}_auto_{number}" for number in count()))
+        name = next(name for name in names if name not in self._handed_out and name not in self._known())
+        self._handed_out.add(name)
+        return BlobReference(name, self)
+
+    def Const(self, array: Any, blob_out: BlobName | None = None, dtype: Any = None) -> BlobReference:
+        """Adds a fill with these values. As in Caffe2, floats become float32, unless `dtype` says otherwise."""
+        value = as_array(array if dtype is None else np.asarray(array, dtype))
+        fill = fill_for("Const", value.astype(np.float32) if dtype is None and value.dtype == np.float64 else value)
+        return self.__getattr__(fill.type)([], blob_out, arg=fill.arg)
 
     def _append(
         self,
@@ -163,7 +185,7 @@ class Net(OperatorMethods):
             raise AttributeError(op_type)
         schema = registry.find(op_type)
         if schema is None:
-            raise UnknownNameError(f"{op_type!r} is not a registered operator.{suggest(op_type, dir(self))}")
+            raise UnknownNameError(f"{op_type!r} is not a registered operator.{registry.advice(op_type, dir(Net))}")
         return _Method(self, schema)
 
     def __dir__(self) -> list[str]:
@@ -191,12 +213,56 @@ class Net(OperatorMethods):
             self._append(op, op.input, op.output, line, outdated_edition(origins, index, op.type))
         return self
 
-    def Clone(self, name: str) -> Net:
-        clone = Net(name)
-        unique = clone.Name()
-        clone._net.CopyFrom(self._net)
-        clone._net.name, clone._origins = unique, dict(self._origins)
+    def Clone(
+        self,
+        name: str,
+        blob_remap: Mapping[Any, BlobName] | None = None,
+        op_id_mask: Iterable[int] | None = None,
+    ) -> Net:
+        """A copy, with blobs renamed, and only the operators with these indexes."""
+        clone, places = Net(name), range(len(self._net.op))
+        kept, unique, copy = list(places if op_id_mask is None else op_id_mask), clone.Name(), clone._net
+        if any(index not in places for index in kept):
+            raise OpregError(f"net {self.Name()!r} has {len(places)} operators; op_id_mask is {kept[:20]}")
+        copy.CopyFrom(self._net)
+        if op_id_mask is not None:
+            del copy.op[:]
+            copy.op.extend(self._net.op[index] for index in kept)
+        if renamed := {blob_name(old): checked_name(blob_name(new)) for old, new in (blob_remap or {}).items()}:
+            for names in (
+                copy.external_input,
+                copy.external_output,
+                *(x for op in copy.op for x in (op.input, op.output)),
+            ):
+                names[:] = [renamed.get(each, each) for each in names]
+        copy.name = unique
+        clone._origins = {new: self._origins[old] for new, old in enumerate(kept) if old in self._origins}
         return clone
+
+    def ClonePartial(
+        self, name: str, inputs: Mapping[BlobName, BlobName] | Iterable[Any], outputs: Names
+    ) -> tuple[Net, list[BlobReference]]:
+        """The operators that lead from `inputs` to `outputs`, writing under `name/`; and the new outputs.
+
+        `inputs` may map each to a new name. Other blobs that the operators need keep their names.
+        """
+        listed = inputs.items() if isinstance(inputs, Mapping) else as_list(inputs)
+        pairs = [each if isinstance(each, tuple) else (each, each) for each in listed]
+        given = {blob_name(old): blob_name(new) for old, new in pairs}
+        wanted = [str(self.GetBlobRef(blob)) for blob in as_list(outputs)]
+        versions = Versions((op.input, op.output) for op in self._net.op)
+        kept = versions.leading_to(wanted, given)
+        if shared := set(kept).intersection(versions.leading_to(given, ())):
+            raise OpregError(
+                f"net {self.Name()!r}: op {min(shared)} is needed for the outputs, but also makes an input"
+            )
+        part = Versions((self._net.op[index].input, self._net.op[index].output) for index in kept)
+        prefix = f"{name}/" if name else ""
+        renamed = {blob: prefix + blob for blob in part.writers if blob not in part.external} | given
+        clone, results = self.Clone(name, renamed, kept), [renamed.get(blob, blob) for blob in wanted]
+        clone._net.external_input[:] = dict.fromkeys(renamed.get(blob, blob) for blob in (*given, *part.external))
+        clone._net.external_output[:] = results
+        return clone, [BlobReference(blob, clone) for blob in results]
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         """Run on this CUDA device every operator that names no device of its own."""
@@ -213,9 +279,7 @@ class Net(OperatorMethods):
         `skip` operators are left out. Calling this again differentiates the gradient operators too. With
         `exact`, they read an operator's input wherever its output would lose digits.
         """
-        given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
-        seeds = {blob_name(y): None if seed is None else blob_name(seed) for y, seed in given.items()}
-        net, line = self._net, caller()
+        net, seeds, line = self._net, seeds_of(ys), caller()
         ops = list(net.op)
         if not isinstance(skip, int | np.integer) or not 0 <= skip <= len(ops):
             raise GradientError(f"net {net.name!r}: skip must be from 0 to {len(ops)}, found {skip}")
@@ -242,6 +306,11 @@ class Net(OperatorMethods):
             if index in self._origins:
                 origins[index + moved] = self._origins[index]
         self._origins = origins
+
+
+def seeds_of(ys: Names | Mapping[BlobName, BlobName | None]) -> dict[str, str | None]:
+    given = ys if isinstance(ys, Mapping) else dict.fromkeys(as_list(ys))
+    return {blob_name(y): None if seed is None else blob_name(seed) for y, seed in given.items()}
 
 
 class _Method:

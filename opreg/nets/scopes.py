@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from opreg.errors import OpregError
 from opreg.proto import caffe2_pb2
@@ -39,15 +39,31 @@ def NameScope(prefix: str, reset: bool = False) -> Iterator[None]:
         current.name = outer
 
 
+def EmptyNameScope() -> AbstractContextManager[None]:
+    return NameScope("", reset=True)
+
+
 @contextmanager
 def DeviceScope(scope: caffe2_pb2.DeviceOption | None, node_name: str | None = None) -> Iterator[None]:
     """Inside, new operators and fed blobs go to this device."""
-    if not isinstance(scope, caffe2_pb2.DeviceOption) and not (scope is None and node_name):
+    if not isinstance(scope, caffe2_pb2.DeviceOption) and (scope or not node_name):
         raise OpregError(f"DeviceScope takes a core.DeviceOption(...), found {type(scope).__name__}")
     outer, inner = current.device, caffe2_pb2.DeviceOption(node_name=node_name)
-    if scope is not None:
+    if scope:
         inner.MergeFrom(scope)
-    current.device = inner
+    if outer is not None:  # As in Caffe2, tags add up.
+        inner.extra_info[:] = sorted([*inner.extra_info, *outer.extra_info])
+    with _on_device(inner):
+        yield
+
+
+def EmptyDeviceScope() -> AbstractContextManager[None]:
+    return _on_device(None)
+
+
+@contextmanager
+def _on_device(option: caffe2_pb2.DeviceOption | None) -> Iterator[None]:
+    outer, current.device = current.device, option
     try:
         yield
     finally:
@@ -55,12 +71,22 @@ def DeviceScope(scope: caffe2_pb2.DeviceOption | None, node_name: str | None = N
 
 
 def DeviceOption(
-    device_type: int, device_id: int = 0, random_seed: int | None = None, node_name: str | None = None
+    device_type: int,
+    device_id: int = 0,
+    random_seed: int | None = None,
+    node_name: str | None = None,
+    numa_node_id: int | None = None,
+    extra_info: Iterable[str] | None = None,
 ) -> caffe2_pb2.DeviceOption:
     """`device_type` is `caffe2_pb2.CPU` or `caffe2_pb2.CUDA`."""
     try:
         return caffe2_pb2.DeviceOption(
-            device_type=device_type, device_id=device_id, random_seed=random_seed, node_name=node_name
+            device_type=device_type,
+            device_id=device_id,
+            random_seed=random_seed,
+            node_name=node_name,
+            numa_node_id=numa_node_id,
+            extra_info=extra_info,
         )
     except (TypeError, ValueError) as error:
         raise OpregError(f"DeviceOption takes whole numbers, and a seed from 0 to 2**32 - 1: {error}") from None

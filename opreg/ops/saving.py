@@ -13,6 +13,7 @@ from typing import Any
 from opreg.backends import CPU, backend_for, device_of
 from opreg.base.files import atomic_write, refuse_lfs_pointer
 from opreg.errors import OpregError, suggest
+from opreg.formats.databases import named
 from opreg.proto.strings import checked_name
 from opreg.registry import Blobs, Direct, Signature, registry
 
@@ -49,8 +50,12 @@ def _write(op: Signature, db: str, inputs: Sequence[str], blobs: Blobs) -> None:
         if sources.setdefault(checked_name(name), source) != source:
             raise OpregError(f"{sources[name]!r} and {source!r} would both be saved as {name!r}")
     path, values = _path(op, db, blobs), {name: _on_host(blobs, source) for name, source in sources.items()}
+    chunk_size = op.schema.arguments["chunk_size"].default if op.args["chunk_size"] < 0 else op.args["chunk_size"]
+    if op.args["db_type"] == "lmdb":
+        with named("write", path):
+            return _format(op, path).write(path, values, chunk_size or None)
     with atomic_write(path) as file:
-        _format(op, path).write(file, values, op.args["chunk_size"] or None)
+        _format(op, path).write(file, values, chunk_size or None)
 
 
 def save(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Blobs) -> None:
@@ -67,19 +72,16 @@ def checkpoint(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blo
 
 
 def _read(op: Signature, path: str, wanted: Callable[[str], bool]) -> tuple[dict[str, Any], list[str]]:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise OpregError("it is not a regular file")
-        if not status.st_size:
-            raise OpregError("the file is empty")
-        with open(path, "rb") as file:
-            refuse_lfs_pointer(file.peek())
+    with named("load", path):
+        if op.args["db_type"] != "lmdb":
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                raise OpregError("it is not a regular file" + "; for an lmdb, give db_type" * os.path.isdir(path))
+            if not status.st_size:
+                raise OpregError("the file is empty")
+            with open(path, "rb") as file:
+                refuse_lfs_pointer(file.peek())
         return _format(op, path).read(path, wanted)
-    except OSError as error:
-        raise OpregError(f"cannot load {path}: {error.strerror or error}") from None
-    except OpregError as error:
-        raise OpregError(f"cannot load {path}: {error}") from None
 
 
 def _check_load_arguments(op: Signature, outputs: Sequence[str]) -> None:

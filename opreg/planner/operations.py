@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opreg.backends import CPU
-from opreg.errors import OpregError, prefixed, suggest
+from opreg.errors import OpregError, prefixed
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from opreg.registry import INFERENCE, Edition, Signature, registry
 from opreg.registry.signatures import describe_op, device_number, signature_of
@@ -123,4 +123,4 @@ def _merged(net: DeviceOption, own: DeviceOption) -> DeviceOption:
 def _unknown_operators(ops: Sequence[OperatorDef]) -> str:
     unknown = [name for name in dict.fromkeys(op.type for op in ops) if not registry.find(name)]
     plural = "s" if len(unknown) > 1 else ""
-    return f"unknown operator{plural} {', '.join(map(repr, unknown))}.{suggest(unknown[0], registry.names())}"
+    return f"unknown operator{plural} {', '.join(map(repr, unknown))}.{registry.advice(unknown[0])}"

@@ -6,27 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formats.blob_proto import MAX_MESSAGE_BYTES, extend_floats
+from opreg.formats.blob_proto import MAX_MESSAGE_BYTES
+from opreg.nets.constants import fill_for
 from opreg.nets.net import NetLike, definition_of
 from opreg.nets.references import Names, as_list, blob_name
 from opreg.nets.serving import is_exported_input
-from opreg.proto.arguments import add_argument, make_op
+from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.versions import Versions, final_outputs
 
 __all__ = ["Export"]
 
-# Caffe2's fills for the types that they hold exactly. Its fill for float64 rounds to float32.
-_FILLS = {
-    "float32": "GivenTensorFill",
-    "int16": "GivenTensorInt16Fill",
-    "int32": "GivenTensorIntFill",
-    "int64": "GivenTensorInt64Fill",
-    "bool": "GivenTensorBoolFill",
-    "uint8": "GivenTensorByteStringToUInt8Fill",
-}
 _ADVICE = "predictor_exporter.save_to_db can store it"
 
 
@@ -60,19 +51,3 @@ def _weight_fill(name: str, value: Any) -> OperatorDef:
     if isinstance(value, np.ndarray) and is_exported_input(value):  # Predictor must not take it for an input.
         return make_op("ConstantFill", [], [name], shape=value.shape)
     return fill_for(name, value)
-
-
-def fill_for(name: str, value: Any) -> OperatorDef:
-    if isinstance(value, bytes) or value.dtype == object:
-        raise OpregError(f"{name!r} holds text, which no fill operator makes; {_ADVICE}")
-    dtype = value.dtype.name
-    op = make_op(_FILLS.get(dtype, "GivenTensorRawFill"), [], [name], shape=value.shape)
-    if dtype == "float32":
-        extend_floats(op.arg.add(name="values"), "floats", value)
-    elif dtype in _FILLS:
-        add_argument(op, "values", [value.tobytes()] if dtype == "uint8" else value.ravel().tolist())
-    else:
-        width = value.dtype.itemsize
-        add_argument(op, "values", value.view(f"u{width}").astype(f"<u{width}").tobytes())
-        add_argument(op, "dtype", dtypes.DATA_TYPE[dtype])
-    return op

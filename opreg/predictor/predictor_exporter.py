@@ -45,7 +45,10 @@ def _meta_net_def() -> Any:
 
 
 class PredictorExportMeta:
-    """What `save_to_db` stores. Inputs and outputs that `shapes` names start as zeros of that shape."""
+    """What `save_to_db` stores. Inputs and outputs that `shapes` names start as zeros of that shape.
+
+    As in Caffe2, `name` is added to the keys in the file.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,9 @@ class PredictorExportMeta:
         inputs: Names,
         outputs: Names,
         shapes: Mapping[Name, Sequence[int]] | None = None,
+        name: str = "",
     ) -> None:
+        self.name = checked_name(name)
         self.predict_net = definition_of(predict_net)[0]
         self.parameters, self.inputs, self.outputs = (
             list(dict.fromkeys(checked_name(blob_name(name)) for name in as_list(names)))
@@ -77,22 +82,23 @@ def save_to_db(
 ) -> None:
     """Writes the net, and its parameters' values in the current workspace."""
     meta, message = predictor_export_meta, _meta_net_def()()
-    if db_type != "minidb":
-        raise OpregError(f"db_type must be 'minidb', found {db_type!r}")
+    if db_type not in ("minidb", "lmdb"):
+        raise OpregError(f"db_type must be 'minidb' or 'lmdb', found {db_type!r}")
     net = NetDef()
     net.CopyFrom(meta.predict_net)
     net.external_input[:], net.external_output[:] = meta.inputs + meta.parameters, meta.outputs
     shapes = {name: [0] for name in meta.inputs} | meta.shapes
     fills = [make_op("ConstantFill", [], [name], shape=shape) for name, shape in shapes.items()]
     load = make_op("Load", [_READER], meta.parameters)
+    suffix = f"_{meta.name}" if meta.name else ""
     for key, each in (
         (_PREDICT_INIT, NetDef(name="predict-init", op=fills)),
         (_GLOBAL_INIT, NetDef(name="global-init", op=[load], external_input=[_READER])),
         (_PREDICT, net),
     ):
-        message.nets.add(key=key, value=[each.SerializeToString()])
+        message.nets.add(key=key + suffix, value=[each.SerializeToString()])
     for key, names in ((_PARAMETERS, meta.parameters), (_INPUTS, meta.inputs), (_OUTPUTS, meta.outputs)):
-        message.blobs.add(key=key, value=[name.encode() for name in names])
+        message.blobs.add(key=key + suffix, value=[name.encode() for name in names])
     workspace.FeedBlob(_META, message.SerializeToString())
     try:
         save = make_op("Save", [_META, *meta.parameters], [], **_file_arguments(db_destination, db_type))
@@ -113,6 +119,8 @@ def _read_nets(path: str | os.PathLike[str], db_type: str) -> dict[str, NetDef]:
     except (DecodeError, TypeError, ValueError):
         entries = []
     nets = {entry.key: parse_net(b"".join(entry.value), where) for entry in entries}
+    if _PREDICT not in nets and len(named := [key for key in nets if key.startswith(_PREDICT)]) == 1:
+        nets = {key.removesuffix(named[0].removeprefix(_PREDICT)): net for key, net in nets.items()}
     if not {_GLOBAL_INIT, _PREDICT_INIT, _PREDICT} <= nets.keys():
         raise OpregError(f"{where} holds no net from save_to_db; read a plain checkpoint with the Load operator")
     return nets

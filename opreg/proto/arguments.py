@@ -8,10 +8,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
 from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import Argument, NetDef, OperatorDef, TensorProto
-from opreg.proto.strings import checked_name
+from opreg.proto.strings import checked_name, damaged_field
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 
@@ -22,6 +23,20 @@ def make_op(op_type: str, inputs: Iterable[str], outputs: Iterable[str], /, **ar
     for name, value in args.items():
         add_argument(op, name, value)
     return op
+
+
+def operator_of(operator: OperatorDef | bytes) -> OperatorDef:
+    if isinstance(operator, OperatorDef):
+        return operator
+    if not isinstance(operator, bytes):
+        raise OpregError(f"expected an OperatorDef, as core.CreateOperator gives, found {type(operator).__name__}")
+    try:
+        parsed = OperatorDef.FromString(operator)
+    except (DecodeError, UnicodeDecodeError):
+        parsed = OperatorDef()
+    if not parsed.type or damaged_field(parsed):
+        raise OpregError("the bytes given are not an OperatorDef, or are damaged")
+    return parsed
 
 
 def add_argument(op: OperatorDef, name: str, value: Any) -> None:

@@ -64,6 +64,24 @@ class BlobProto(_message.Message):
     type: str
     def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., tensor: _Optional[_Union[TensorProto, _Mapping]] = ..., content: _Optional[bytes] = ..., qtensor: _Optional[_Union[QTensorProto, _Mapping]] = ..., content_num_chunks: _Optional[int] = ..., content_chunk_id: _Optional[int] = ...) -> None: ...
 
+class DBReaderProto(_message.Message):
+    __slots__ = ["db_type", "key", "name", "num_shards", "offset", "shard_id", "source"]
+    DB_TYPE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NUM_SHARDS_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SHARD_ID_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    db_type: str
+    key: bytes
+    name: str
+    num_shards: int
+    offset: int
+    shard_id: int
+    source: str
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[str] = ..., db_type: _Optional[str] = ..., key: _Optional[bytes] = ..., offset: _Optional[int] = ..., num_shards: _Optional[int] = ..., shard_id: _Optional[int] = ...) -> None: ...
+
 class DeviceOption(_message.Message):
     __slots__ = ["device_id", "device_type", "extra_info", "node_name", "numa_node_id", "random_seed"]
     DEVICE_ID_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +97,36 @@ class DeviceOption(_message.Message):
     numa_node_id: int
     random_seed: int
     def __init__(self, device_type: _Optional[int] = ..., device_id: _Optional[int] = ..., random_seed: _Optional[int] = ..., node_name: _Optional[str] = ..., numa_node_id: _Optional[int] = ..., extra_info: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ExecutionStep(_message.Message):
+    __slots__ = ["concurrent_substeps", "create_workspace", "criteria_network", "name", "network", "num_concurrent_instances", "num_iter", "only_once", "report_interval", "report_net", "run_every_ms", "should_stop_blob", "substep"]
+    CONCURRENT_SUBSTEPS_FIELD_NUMBER: _ClassVar[int]
+    CREATE_WORKSPACE_FIELD_NUMBER: _ClassVar[int]
+    CRITERIA_NETWORK_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    NUM_CONCURRENT_INSTANCES_FIELD_NUMBER: _ClassVar[int]
+    NUM_ITER_FIELD_NUMBER: _ClassVar[int]
+    ONLY_ONCE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    REPORT_NET_FIELD_NUMBER: _ClassVar[int]
+    RUN_EVERY_MS_FIELD_NUMBER: _ClassVar[int]
+    SHOULD_STOP_BLOB_FIELD_NUMBER: _ClassVar[int]
+    SUBSTEP_FIELD_NUMBER: _ClassVar[int]
+    concurrent_substeps: bool
+    create_workspace: bool
+    criteria_network: str
+    name: str
+    network: _containers.RepeatedScalarFieldContainer[str]
+    num_concurrent_instances: int
+    num_iter: int
+    only_once: bool
+    report_interval: int
+    report_net: str
+    run_every_ms: int
+    should_stop_blob: str
+    substep: _containers.RepeatedCompositeFieldContainer[ExecutionStep]
+    def __init__(self, name: _Optional[str] = ..., substep: _Optional[_Iterable[_Union[ExecutionStep, _Mapping]]] = ..., network: _Optional[_Iterable[str]] = ..., num_iter: _Optional[int] = ..., criteria_network: _Optional[str] = ..., concurrent_substeps: bool = ..., report_net: _Optional[str] = ..., report_interval: _Optional[int] = ..., should_stop_blob: _Optional[str] = ..., only_once: bool = ..., run_every_ms: _Optional[int] = ..., create_workspace: bool = ..., num_concurrent_instances: _Optional[int] = ...) -> None: ...
 
 class NetDef(_message.Message):
     __slots__ = ["arg", "device_option", "external_input", "external_output", "name", "num_workers", "op", "partition_info", "type"]
@@ -133,6 +181,16 @@ class OperatorDef(_message.Message):
 class PartitionInfo(_message.Message):
     __slots__ = []
     def __init__(self) -> None: ...
+
+class PlanDef(_message.Message):
+    __slots__ = ["execution_step", "name", "network"]
+    EXECUTION_STEP_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
+    execution_step: _containers.RepeatedCompositeFieldContainer[ExecutionStep]
+    name: str
+    network: _containers.RepeatedCompositeFieldContainer[NetDef]
+    def __init__(self, name: _Optional[str] = ..., network: _Optional[_Iterable[_Union[NetDef, _Mapping]]] = ..., execution_step: _Optional[_Iterable[_Union[ExecutionStep, _Mapping]]] = ...) -> None: ...
 
 class QTensorProto(_message.Message):
     __slots__ = []

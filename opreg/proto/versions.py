@@ -42,6 +42,15 @@ class Versions:
         writers = self.writers.get(name, ())
         return writers[number - 1] if 0 < number <= len(writers) else None
 
+    def leading_to(self, wanted: Iterable[str], given: Iterable[str]) -> list[int]:
+        """The operators that the last versions of `wanted` need, if the last versions of `given` are at hand."""
+        needed, at_hand, kept = set(map(self.latest, wanted)), set(map(self.latest, given)), []
+        for index in reversed(range(len(self.writes))):
+            if any(version in needed and version not in at_hand for version in self.writes[index]):
+                needed.update(self.reads[index])
+                kept.append(index)
+        return kept[::-1]
+
 
 def final_outputs(net: NetDef) -> list[str]:
     """The net's external outputs, or else the results that nothing reads. A mask beside a result does not count."""

@@ -70,6 +70,7 @@ class Entry:
     module: str = ""  # the top-level module or package that declared it
     implementations: Mapping[tuple[str, str], Lowering | Direct] = field(default_factory=dict)  # by device and engine
     maker: Callable[..., Any] | None = None
+    gradient_function: Callable[..., Any] | None = None  # in Caffe2's form, which needs no schema; `maker` wraps it
     # A user's implementations are made from these, again whenever one is added.
     array_functions: Mapping[tuple[str, str], Any] = field(default_factory=dict)
     shape_rule: Callable[..., Any] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, OperatorDef
 from opreg.proto.strings import damaged_field
 from opreg.registry import Edition, Signature, registry
-from opreg.schema.arguments import holds, resolve_arguments
+from opreg.schema.arguments import holds, resolve_arguments, unknown_arguments
 from opreg.schema.forms import Form, inplace_pairs, resolve_form
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 
@@ -56,10 +57,19 @@ def signature_of(
     if found is None:
         if field := damaged_field(op):
             raise OpregError(f"{field} is not UTF-8 text")
-        found = make_signature(op.type, arguments_of(op), len(inputs), len(outputs), device, op.engine, inplace)
+        given = _without_unknown(op) if registry.warns_of_unknown_arguments else arguments_of(op)
+        found = make_signature(op.type, given, len(inputs), len(outputs), device, op.engine, inplace)
         if sum(map(len, args)) <= _MAX_CACHED_BYTES:
             _signatures.put(key, found)
     return found
+
+
+def _without_unknown(op: OperatorDef) -> dict[str, Any]:
+    given = arguments_of(op)
+    for name, problem in unknown_arguments(registry.schema(op.type), given).items():
+        warnings.warn(f"{op.type}: ignoring the {problem}", stacklevel=2)
+        del given[name]
+    return given
 
 
 def make_signature(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ from opreg.backends import CPU
 from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
 from opreg.registry.entries import INFERENCE, Decorated, Direct, Edition, Entry, Lowering
+from opreg.registry.left_out import left_out
 from opreg.registry.plugins import foreign_package, load_plugins
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.forms import MAX_ORDER, SUFFIX, gradient_schema
@@ -30,6 +31,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.on_change: list[Callable[[], None]] = []
+        self.warns_of_unknown_arguments = False  # in definitions, where they are otherwise errors
         self.edition, self._pin = Edition(), _Pin()
         self._providers: list[Callable[[], None]] = [load_plugins]
         self._lock = new_lock(delays_fork=True)  # A plug-in may be half imported.
@@ -93,8 +95,12 @@ class Registry:
     def schema(self, name: str) -> OpSchema:
         found = self.find(name)
         if found is None:
-            raise OpregError(f"unknown operator {name!r}.{suggest(name, self.names())}")
+            raise OpregError(f"unknown operator {name!r}.{self.advice(name)}")
         return found
+
+    def advice(self, name: str, others: Iterable[str] = ()) -> str:
+        """What to say about a name that is no operator."""
+        return left_out(name) or suggest(name, [*self.names(), *others])
 
     def names(self) -> list[str]:
         """Every declared operator. Gradient operators that come from a formula are not listed."""
@@ -127,13 +133,14 @@ class Registry:
                         f"{each.file}:{each.line}: the operator {each.name} exists already ({old.file}:{old.line})"
                         f"{whose}; choose another name"
                     )
-            replaced = [each.name for each in changed if each.name in self.entries]
+            replaced = [each.name for each in changed if self.is_users(each.name)]
             # Engines and makers of generated gradient operators belong to the formula that is going.
             gradients = (name + SUFFIX * order for name in replaced for order in range(1, MAX_ORDER + 1))
             outdated = [name for name in gradients if name in self.entries and not self.is_users(name)]
             if replaced:
                 self.retire([*replaced, *outdated])
-            self.entries |= dict.fromkeys(outdated, _EMPTY) | {each.name: Entry(each, module) for each in changed}
+            self.entries |= dict.fromkeys([*replaced, *outdated], _EMPTY)
+            self.entries |= {each.name: replace(self.entry(each.name), schema=each, module=module) for each in changed}
             if replaced:
                 self.changed()
 

@@ -34,7 +34,8 @@ def Workspaces() -> list[str]:
     return list(spaces)
 
 
-def SwitchWorkspace(name: str, create_if_missing: bool = False) -> None:
+def SwitchWorkspace(name: str | bytes, create_if_missing: bool = False) -> None:
+    name = name.decode("utf-8", "backslashreplace") if isinstance(name, bytes) else name
     if not isinstance(name, str):
         raise OpregError(f"a workspace is named by a string, found {type(name).__name__}")
     if name not in spaces:

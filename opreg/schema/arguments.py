@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,12 +33,20 @@ TYPES = {
 NUMERIC_TYPES = ("float", "int", "bool")
 
 
-def resolve_arguments(schema: OpSchema, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every declared argument, checked and converted; `None` for one that is absent and has no default."""
+def unknown_arguments(schema: OpSchema, given: Iterable[str]) -> dict[str, str]:
+    """Those that the schema neither declares nor ignores, each with what to say about it."""
+    problems = {}
     for name in given:
         if name not in schema.arguments and name not in ALWAYS_IGNORED and name not in schema.ignores:
             known = f" It takes: {', '.join(schema.arguments)}." if schema.arguments else " It takes no arguments."
-            raise OpregError(f"unknown argument {name!r}.{suggest(name, schema.arguments) or known}")
+            problems[name] = f"unknown argument {name!r}.{suggest(name, schema.arguments) or known}"
+    return problems
+
+
+def resolve_arguments(schema: OpSchema, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every declared argument, checked and converted; `None` for one that is absent and has no default."""
+    for problem in unknown_arguments(schema, given).values():
+        raise OpregError(problem)
     values = {}
     for name, arg in schema.arguments.items():
         if arg.required and given.get(name) is None:

@@ -153,7 +153,7 @@ def safetensors_file(**entry):
         ("db", minidb(tensor(dims=[-1])), "negative size"),
         ("db", minidb(*[tensor(dims=[1], float_data=[1])] * 2), "stored twice"),
         ("db", minidb(tensor(data_type=TensorProto.INT8, int32_data=[300])), "beyond the range of int8"),
-        ("db", minidb(BlobProto(name="t", type="DBReader")), "the type 'DBReader'"),
+        ("db", minidb(BlobProto(name="t", type="BlobsQueue")), "the type 'BlobsQueue'"),
         ("db", RECORDED.read_bytes()[:-1], "cut off"),
         ("db.safetensors", struct.pack("<Q", 2**60) + b"{}", "not safetensors"),
         ("db.safetensors", safetensors_file(dtype="F32", shape=[2**40], data_offsets=[0, 2**42]), "damaged"),
@@ -186,7 +186,7 @@ def test_names_and_the_root_folder(tmp_path):
         (lambda: load("", dbs=["first", "first"]), "2 stored blobs would be named 'w'"),
         (lambda: load("third"), "No such file"),
         (lambda: load(tmp_path), "not a regular file"),
-        (lambda: load("first", db_type="lmdb"), "one of minidb, safetensors"),
+        (lambda: load("first", db_type="leveldb"), "one of minidb, safetensors"),
         (lambda: save("no/folder", ["w"]), "cannot write"),
         (lambda: save("db", ["x", "y"], blob_name_overrides=["a", "a"]), "both be saved as 'a'"),
     ]:

@@ -57,19 +57,31 @@ def _iteration(model: ModelHelper) -> BlobReference:
     return counter
 
 
-def _clipping_factor(model: ModelHelper, name: str, limit: float) -> BlobReference:
-    """limit / max(norm, limit), where the norm is that of all the gradients together."""
-    net, squares = model.net, []
+def _moved(model: ModelHelper, blob: BlobReference, source: DeviceOption, target: DeviceOption, name: str) -> Any:
+    if (source.device_type, source.device_id) == (target.device_type, target.device_id):
+        return blob
+    if target.device_type:
+        return model.net.CopyCPUToGPU(blob, name, device_option=target)
+    return model.net.CopyGPUToCPU(blob, name, device_option=source)
+
+
+def _clipping_factor(model: ModelHelper, name: str, limit: float) -> tuple[BlobReference, DeviceOption]:
+    """limit / max(norm, limit), where the norm is that of all the gradients together, and the device that has it.
+
+    That is the first gradient's, so that a model on one GPU never waits for it.
+    """
+    net, squares, devices, grads = model.net, [], [], list(model.param_to_grad.values())
     with scopes.NameScope(f"{name}_clip"):
-        for index, grad in enumerate(model.param_to_grad.values()):
+        for index, grad in enumerate(grads):
             with _beside(model, grad) as device:
+                devices.append(device)
                 wide = net.Cast(grad, f"wide_{index}", to=TensorProto.DOUBLE)  # Large squares overflow float32.
                 square = net.Sqr(wide, f"square_{index}").ReduceSum([], f"sum_{index}", keepdims=0)
-                squares.append(net.CopyGPUToCPU(square, f"host_sum_{index}") if device.device_type else square)
-        with scopes.DeviceScope(scopes.DeviceOption(PROTO_CPU)):
+                squares.append(_moved(model, square, device, devices[0], f"moved_sum_{index}"))
+        with _beside(model, grads[0]):
             norm = net.Sum(squares, "total").Sqrt([], "norm").Clip([], "held", min=limit, max=float("inf"))
             factor = net.Div([net.ConstantFill(norm, "limit", value=limit), norm], "wide_factor")
-            return net.Cast(factor, "factor", to=TensorProto.FLOAT)
+            return net.Cast(factor, "factor", to=TensorProto.FLOAT), devices[0]
 
 
 def _vectors(model: ModelHelper) -> set[BlobReference]:
@@ -103,7 +115,7 @@ class Optimizer:
                 if name not in rates:
                     rates[name] = model.net.LearningRate(self._counter, name, base_lr=float(rate), **schedule)
                     if factor is not None:
-                        here = model.net.CopyCPUToGPU(factor, f"{name}_factor") if device.device_type else factor
+                        here = _moved(model, *factor, device, f"{name}_factor")
                         rates[name] = model.net.Mul([rates[name], here], f"{name}_clipped")
                 self._step(param, grad, rates[name], device)
 

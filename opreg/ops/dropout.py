@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
-from opreg.formula.nodes import Node, select
+from opreg.formula.nodes import Node, node, select
+from opreg.formula.random import KEY_LIMIT
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
-from opreg.ops.fills import unit_random
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -19,13 +21,19 @@ def _scaled_where(b: Builder, op: Signature, is_kept: Node, x: Tensor) -> Node:
     return select(is_kept, b.load(x) * b.scalar(1 / (1 - ratio) if ratio < 1 else 0), 0)
 
 
+def _draw_keys(generator: Any, keys: Any) -> None:
+    keys[...] = generator.random(2) * KEY_LIMIT
+
+
 @lowering("Dropout")
 def dropout(b: Builder, op: Signature, x: Tensor) -> list[Tensor]:
     y, mask = b.new(x.shape, x.dtype), b.new(x.shape, "bool")
     if op.args["is_test"]:
         results = [(y, b.load(x)), (mask, b.scalar(1))]
     else:
-        is_kept = unit_random(b, x.shape, "float32") >= b.scalar(op.args["ratio"])
+        keys = b.random((2,), "int32", _draw_keys)
+        drawn = node("random", *(b.load(keys.narrow(0, number, 1).reshape()) for number in range(2)))
+        is_kept = drawn >= b.scalar(op.args["ratio"])
         results = [(y, _scaled_where(b, op, is_kept, x)), (mask, select(is_kept, 1, 0))]
     b.write(*results[: op.output_count], compute=dtypes.compute_type(x.dtype))
     return [y, mask]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.indexes import check_indexes
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -25,15 +24,8 @@ def is_label(b: Builder, label: Tensor, rows: int, classes: int) -> Node:
         raise OpregError(f"the labels must have shape ({rows},) or ({rows}, 1), found {label.shape}")
     if classes > MAX_CLASSES:
         raise OpregError(f"there are {classes:,} classes; the limit is {MAX_CLASSES:,}")
-    unsigned = f"u{label.dtype}"
-
-    def check(labels: Any) -> None:
-        # As unsigned numbers the negative ones are huge, so one search finds both faults.
-        wrapped = labels.view(unsigned)
-        if rows and wrapped.item(row := wrapped.argmax()) >= classes:
-            raise OpregError(f"label {labels.item(row)} in row {row} is out of range for {classes} classes")
-
-    b.check(check, label)
+    message = f"label {{index}}{{where}} is out of range for {classes} classes"
+    check_indexes(b, label.reshape(rows), 0, classes, message)
     return node("eq", node("column"), b.load(label.reshape(rows, 1)))
 
 

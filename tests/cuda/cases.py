@@ -1,18 +1,26 @@
 """Launches for the paths that only the CUDA back end has, beside those that every back end runs."""
 
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
+import pytest
 
+from opreg.backends import backend_for, cuda
+from opreg.backends.cuda.schedule import schedule
 from opreg.backends.reference import ReferenceBackend
 from opreg.base import dtypes
-from opreg.formula.nodes import node, select
+from opreg.formula.nodes import node, rarely, select
 from opreg.ir.kernel import Access
 from tests.backends import launches
 from tests.backends.launches import SCALAR, X, Y, access, by_rows, launch, product_and_sum
 
 FULL = Access(0, (1,))
+# Between them these have every layout, with whole packs and without.
+LAYOUTS = ["leaky-float16-1027", "leaky-float32-64", "prelu-splits", "two-reductions-(300, 9)", "columns-whole"]
+LAYOUTS += ["windows-max", "seven-axes", "row-with-label", "rows-3-1000", "rows-2-40001", "careful-sum"]
 
 
 def two_reductions(shape, dtype):
@@ -47,6 +55,13 @@ def row_with_label(rows, columns):
     return launch(shape, "float32", [("float16", access(shape, [1, 1])), ("int32", one)], writes)
 
 
+def careful_sum():
+    shape, value = (3, 1001), rarely(X > 8, X * Y, X - Y)
+    full, rows = access(shape, [1, 1]), access(shape, [1, 0])
+    writes = [("float16", full, value), ("float16", rows, value, "sum")]
+    return launch(shape, "float32", [("float16", full), ("float16", rows)], writes)
+
+
 def cases():
     found = launches.cases()
     for shape, kept in [((3, 0), (0, 1)), ((3, 0), (1, 0)), ((0,), (0,)), ((1,), (1,)), ((300, 2), (1, 0))]:
@@ -65,10 +80,29 @@ def cases():
     found["stored"] = launch(
         (19,), "float32", [("int8", FULL)], [("float32", FULL, node("stored", X / 7, value="float16"))]
     )
-    for rows, columns in [(0, 3), (3, 0), (700, 3), (2, 40_001)]:
+    for rows, columns in [(0, 3), (3, 0), (700, 3), (3, 1000), (2, 16_381), (2, 40_001), (1, 70_000)]:
         found[f"rows-{rows}-{columns}"] = by_rows(rows, columns, "float32")
-    found["row-with-label"] = row_with_label(33, 21)
+    found["row-with-label"], found["long-row-with-label"] = row_with_label(33, 21), row_with_label(3, 20_000)
+    found["columns-whole"], found["careful-sum"] = product_and_sum((301, 24), (0, 1), "bfloat16"), careful_sum()
     return found
+
+
+@contextmanager
+def as_if_large():
+    """Small tensors get the 64-bit offsets, and the two packs in flight, of large ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(schedule.__globals__, "_MANY_PACKS", 0)
+        patch.setitem(schedule.__globals__, "_MAX_32_BIT_OFFSET", 0)
+        patch.setattr(cuda, "_schedule", schedule)
+        yield
+
+
+def compile_together(chosen):
+    """For aligned arrays and for others. The host runner then builds them all in one go."""
+    for case in chosen:
+        for grid in schedule(case).grids:
+            for variant in (grid.variant, replace(grid.variant, whole=False)):
+                backend_for(0)._function(variant)
 
 
 def run_reference(case, buffers, numbers=None):

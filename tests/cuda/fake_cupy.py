@@ -16,6 +16,7 @@ import pytest
 
 from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
+from opreg.base.dtypes import numpy_dtype
 from opreg.registry import registry
 
 DEVICES = 2
@@ -33,6 +34,7 @@ class _Current(threading.local):
 
 class Device:
     compute_capability = "90"
+    cublas_handle = property(lambda self: 100 + self.id)
 
     def __init__(self, device=None):
         self.id = _current.devices[-1] if device is None else int(device)
@@ -49,6 +51,7 @@ class Device:
 class Stream:
     def __init__(self, device=None):
         self.device_id = Device(device).id if device is None else device
+        self.ptr = id(self)
 
     def __enter__(self):
         _current.streams[self.device_id].append(self)
@@ -152,11 +155,50 @@ def ascontiguousarray(a):
     return asarray(a._values)
 
 
-def matmul(x1, x2, /, out):
-    assert {x1.device.id, x2.device.id, out.device.id} == {Device().id}
-    assert x1.dtype == x2.dtype == out.dtype and x1.dtype.char in "fd"
+_BLAS_TYPES = {0: "float32", 1: "float64", 2: "float16", 14: "bfloat16"}
+# The factors', the result's and the sums' types that cuBLAS's manual lists, and that opreg may use
+_BLAS_CHOICES = {(0, 0, 68), (0, 0, 77), (1, 1, 70), (2, 0, 68), (14, 0, 68)}
+products = []
+
+
+def memory_at(address, dtype, shape, strides):
+    """`strides` are in elements."""
+    dtype = numpy_dtype(dtype)
+    size = 1 + sum((count - 1) * stride for count, stride in zip(shape, strides))
+    memory = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
+    return np.ndarray(shape, dtype, memory, 0, [stride * dtype.itemsize for stride in strides])
+
+
+def gemmStridedBatchedEx(handle, turn_a, turn_b, m, n, k, alpha, *rest):
+    a, b, beta, c, (count, compute, algorithm) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
+    assert handle == Device().cublas_handle and algorithm == -1
+    assert a[1] == b[1] and (a[1], c[1], compute) in _BLAS_CHOICES
+    assert a[1] != 14 or int(Device.compute_capability) >= 80
+    assert [memory_at(each, _BLAS_TYPES[c[1]], (), ()) for each in (alpha, beta)] == [1, 0]
+
+    def stack(address, code, leading, stride, turned, *shape):
+        assert leading >= shape[turned]
+        return memory_at(address, _BLAS_TYPES[code], (count, *shape), (stride, *(1, leading)[:: -1 if turned else 1]))
+
     log.append(("matmul", get_current_stream()))
-    np.matmul(x1._values, x2._values, out._values)
+    products.append(SimpleNamespace(dtype=_BLAS_TYPES[a[1]], compute=compute, addresses={a[0], b[0], c[0]}))
+    stack(*c, 0, m, n)[...] = stack(*a, turn_a, m, k).astype("d") @ stack(*b, turn_b, k, n).astype("d")
+
+
+def gemmEx(*args):
+    gemmStridedBatchedEx(*args[:10], 0, *args[10:13], 0, *args[13:17], 0, 1, *args[17:])
+
+
+cublas = SimpleNamespace(
+    gemmEx=gemmEx,
+    gemmStridedBatchedEx=gemmStridedBatchedEx,
+    CUBLAS_OP_N=0,
+    CUBLAS_OP_T=1,
+    CUBLAS_GEMM_DEFAULT=-1,
+    CUBLAS_COMPUTE_32F=68,
+    CUBLAS_COMPUTE_64F=70,
+    CUBLAS_COMPUTE_32F_FAST_TF32=77,
+)
 
 
 class Module:
@@ -179,9 +221,19 @@ runtime = SimpleNamespace(
     getDeviceCount=lambda: DEVICES,
     pointerGetAttributes=lambda ptr: SimpleNamespace(type=int(ptr in pinned)),
     memoryTypeUnregistered=0,
+    CUDA_R_32F=0,
+    CUDA_R_64F=1,
+    CUDA_R_16F=2,
+    CUDA_R_16BF=14,
 )
 cuda = SimpleNamespace(
-    Device=Device, Module=Module, Stream=Stream, alloc=alloc, get_current_stream=get_current_stream, runtime=runtime
+    Device=Device,
+    Module=Module,
+    Stream=Stream,
+    alloc=alloc,
+    get_current_stream=get_current_stream,
+    runtime=runtime,
+    cublas=cublas,
 )
 
 
@@ -200,6 +252,7 @@ def installed(host_runner):
         patch.setattr(nvrtc, "module_image", lambda source, capability: source.encode())
         _forget_devices()
         log.clear()
+        products.clear()
         try:
             yield module
         finally:

@@ -14,7 +14,7 @@ from opreg.backends.cuda.emit import prelude
 HERE = Path(__file__).parent
 FLAGS = ["-std=c++17", "-shared", "-fPIC", "-pipe", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
-_NAME = re.compile(r"^(opreg_\w+)\(", re.MULTILINE)
+FUNCTION_NAME = re.compile(r"^(opreg_\w+)\(", re.MULTILINE)
 _lock = threading.Lock()
 
 
@@ -48,14 +48,13 @@ class HostRunner:
 
     def use_plain_grid(self):
         self.backwards = False  # the order of blocks, warps and lanes
-        self.max_blocks = None  # a smaller grid, so that grid-stride loops turn
         self.only_blocks = slice(None)
 
     def add(self, source):
         """Takes a complete source with one function, and gives that function's name."""
         assert source.startswith(prelude())
         text = source.removeprefix(prelude())
-        (name,) = _NAME.findall(text)
+        (name,) = FUNCTION_NAME.findall(text)
         with _lock:
             if name not in self._entries:
                 self._waiting[name] = text
@@ -74,7 +73,6 @@ class HostRunner:
         with _lock:
             entry, has_barriers = self._entry(name)
             assert entry(None) == params.nbytes, "the parameters are not packed as the kernel declares them"
-            blocks = min(blocks, self.max_blocks or blocks)
             chosen = range(blocks)[self.only_blocks]
             together = self._run_grid(
                 entry, params.ctypes.data, blocks, chosen.start, chosen.stop, has_barriers, self.backwards

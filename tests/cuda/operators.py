@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from opreg.registry import Direct, registry
 from opreg.schema.model import ports_for
 from tests.cuda import fake_cupy
 from tests.cuda.cases import on_device
+from tests.cuda.host_runner import FUNCTION_NAME
 
 CPU, CUDA = (core.DeviceOption(kind, random_seed=5) for kind in (caffe2_pb2.CPU, caffe2_pb2.CUDA))
 _SHAPE = (3, 5, 37)  # Rows of an odd length end in a tail, and most start off the 16-byte grid.
@@ -139,9 +141,10 @@ def only_recording():
 
     def record(backend, placed, beside_blas=False):
         launches.extend(launch for launch, _ in placed)
-        return lambda arrays: lambda: None
+        return lambda *_: lambda: None
 
-    with fake_cupy.installed(host_runner=None), pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
+    idle = SimpleNamespace(add=lambda source: FUNCTION_NAME.findall(source)[-1], launch=lambda *_: None)
+    with fake_cupy.installed(idle), pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(CudaBackend, "prepare", record)
         yield launches
 
@@ -160,7 +163,3 @@ def launches_of(chosen):
 @cache
 def registered_launches():
     return launches_of(jobs())
-
-
-def compile_together(launches):
-    backend_for(0).prepare([(launch, range(len(launch.accesses))) for launch, _ in launches])

@@ -12,7 +12,7 @@
 // Declared here because <math.h> alone would double the time of a compilation.
 #define UNARY(name) extern "C" { double name(double) noexcept; float name##f(float) noexcept; }
 UNARY(fabs) UNARY(sqrt) UNARY(floor) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
-UNARY(tanh) UNARY(erf) UNARY(erfc)
+UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(exp2) UNARY(log2)
 extern "C" {
 double pow(double, double) noexcept, fma(double, double, double) noexcept;
 float powf(float, float) noexcept, fmaf(float, float, float) noexcept;
@@ -25,8 +25,24 @@ long double sinl(long double) noexcept;
 #define __double_as_longlong(x) __builtin_bit_cast(long long, x)
 #define __longlong_as_double(x) __builtin_bit_cast(double, x)
 #define __umul64hi(a, b) (unsigned long long)((unsigned __int128)(a) * (b) >> 64)
+#define __umulhi(a, b) unsigned((unsigned long long)unsigned(a) * unsigned(b) >> 32)
 #define half_to_float(x) float(__builtin_bit_cast(_Float16, x))
 #define float_to_half(x) __builtin_bit_cast(unsigned short, _Float16(x))
+
+// The approximate instructions, as wrong as PTX lets them be: up or down by the last bit. Powers of two are exact.
+static inline float off_by(float y, float error) {
+  const unsigned pattern = __float_as_uint(y);
+  return pattern << 9 == 0 ? y : pattern & 1 ? y + error : y - error;
+}
+static inline float off(float y, float relative) { return off_by(y, y * relative); }
+static inline float quick_exp2(float x) { return off(exp2f(x), 0x1p-22f); }
+static inline float quick_log2(float x) { return x > 0.5f && x < 2 ? off_by(log2f(x), 0x1p-22f) : off(log2f(x), 0x1p-22f); }
+static inline float quick_sqrt(float x) { return off(sqrtf(x), 0x1p-23f); }
+static inline float quick_divide(float a, float b) { return off(a / b, 0x1p-22f); }
+static inline float quick_reciprocal(float x) {
+  if (fabsf(x) < 0x1p-126f || fabsf(x) > 0x1p126f) abort();
+  return off(1 / x, 0x1p-23f);
+}
 
 // A GPU faults on a wide access that is not aligned.
 template <class T> static T* aligned(T* at) { return (unsigned long)at % 16 ? abort(), at : at; }

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -44,26 +43,6 @@ def test_a_copy_that_does_not_fit_is_refused(cupy):
     backend = CudaBackend(0)
     with pytest.raises(OpregError, match=r"cannot copy float32\(5,\) into float32\(4,\)"):
         backend.assign(backend.empty((4,), "float32"), np.zeros(5, "f"))
-
-
-@pytest.mark.parametrize("strides", [((0, 4, 1), (20, 1, 4)), ((12, 1, 3), (0, 5, 1)), ((0, 4, 1), (0, 5, 1))])
-def test_matrix_products_of_strided_views(cupy, strides):
-    values, results = np.arange(60, dtype="f"), []
-    for backend in (backend_for(CPU), CudaBackend(0)):
-        memory, out = on_device(backend, values), on_device(backend, np.zeros(40, "f"))
-        a = backend.view(memory, "float32", (2, 3, 4), Access(1, strides[0]))
-        b = backend.view(memory, "float32", (2, 4, 5), Access(7, strides[1]))
-        backend.matmul(a, b, backend.view(out, "float32", (2, 3, 5), Access(2, (18, 6, 1))))()
-        results.append(backend.to_host(out))
-    np.testing.assert_array_equal(*results)
-
-
-@pytest.mark.parametrize(("fault", "message"), [(ImportError, "need cuBLAS"), (MemoryError, "not enough memory")])
-def test_a_product_that_cupy_cannot_make_is_a_clear_error(fake, monkeypatch, fault, message):
-    backend = CudaBackend(0)
-    monkeypatch.setattr(fake, "matmul", Mock(side_effect=fault))
-    with pytest.raises(OpregError, match=message):
-        backend.matmul(*(backend.empty((2, 2), "float32") for _ in range(3)))()
 
 
 def test_foreign_arrays_are_shared_not_copied(cupy):

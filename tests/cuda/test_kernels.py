@@ -11,13 +11,24 @@ import numpy as np
 import pytest
 
 from opreg.backends.cuda import CudaBackend
+from opreg.backends.cuda.emit import emit
 from opreg.backends.cuda.schedule import schedule
 from opreg.base.dtypes import numpy_dtype
-from opreg.formula.nodes import TRUE, const, node
+from opreg.formula.nodes import TRUE, const, node, rarely, select
 from opreg.ir.kernel import Access
 from tests.backends.launches import X, Y, access, by_rows, launch, leaky, make_buffers, product_and_sum
 from tests.cuda import fake_cupy, host_runner
-from tests.cuda.cases import FULL, cases, check_between_guards, run, run_reference, two_reductions
+from tests.cuda.cases import (
+    FULL,
+    LAYOUTS,
+    as_if_large,
+    cases,
+    check_between_guards,
+    compile_together,
+    run,
+    run_reference,
+    two_reductions,
+)
 from tests.support import ROOT, needs_program
 
 CASES = cases()
@@ -35,12 +46,12 @@ def apply(backend, values, compute, *inputs, dtype=None):
     return run(backend, launch(inputs[0].shape, compute, reads, writes), [*inputs, *outputs])[len(inputs) :]
 
 
-def check_all(backend, shifts):
-    backend.prepare([(case, range(len(case.accesses))) for case in CASES.values()])
-    for name, case in CASES.items():
+def check_all(backend, shifts, names=CASES):
+    compile_together(CASES[name] for name in names)
+    for name in names:
         for shift in shifts:
             try:
-                check_between_guards(backend, case, shift)
+                check_between_guards(backend, CASES[name], shift)
             except AssertionError as error:
                 raise AssertionError(f"{name}, shifted by {shift}: {error}") from None
 
@@ -49,9 +60,33 @@ def test_kernels_match_the_reference_and_stay_inside_their_arrays(backend):
     check_all(backend, shifts=(0, 1))
 
 
-def test_kernels_need_no_order_of_threads_and_no_size_of_grid(fake):
-    fake.runner.backwards, fake.runner.max_blocks = True, 2
+def test_kernels_need_no_order_of_threads(fake):
+    fake.runner.backwards = True
     check_all(CudaBackend(1), shifts=(2,))
+
+
+def test_the_forms_for_large_tensors_match_the_reference(backend):
+    with as_if_large():
+        variants = {grid.variant for name in LAYOUTS for grid in schedule(CASES[name]).grids}
+        assert {(each.index, each.traversal) for each in variants if each.depth > 1} == {
+            ("uint64", traversal) for traversal in ("map", "columns", "teams", "rows")
+        }
+        check_all(backend, (0,), LAYOUTS)
+
+
+def test_a_row_is_read_once_if_it_fits_and_shared_among_blocks_if_not():
+    (held,) = schedule(by_rows(8, 16_384, "float32")).grids
+    assert (held.variant.traversal, held.blocks, emit(held.variant).text.count("load_whole")) == ("rows", 8, 1)
+    first, *_ = schedule(by_rows(1, 2**26, "float32")).grids
+    assert first.blocks >= 2048
+
+
+def test_a_careful_arm_gives_the_same_bits_whatever_its_neighbours_need(backend):
+    x = np.random.default_rng(0).uniform(-1, 1, 203).astype("f")
+    x[[0, 9, 10, 202]] = 50
+    value = rarely(X > 2, node("exp", -X) * X, X * X + 1)
+    found, expected = (apply(backend, [each], "float32", x)[0] for each in (value, select(*value.args)))
+    assert found.tobytes() == expected.tobytes() and found[202] < 1e-19
 
 
 @pytest.mark.parametrize(
@@ -184,8 +219,7 @@ def test_indexes_have_64_bits(fake):
     memory = np.frombuffer(mmap.mmap(-1, case.size, flags), np.int8)
     result = fake.ndarray(shape, np.int8, fake.MemoryPointer(memory, 0, 0))
     (step,) = schedule(case).grids
-    last = (35 * (2**25 + 1) - 1) // 256 % step.blocks
-    fake.runner.only_blocks = slice(last, last + 1)
+    fake.runner.only_blocks = slice(step.blocks - 1, None)
     backend.prepare([(case, range(3))])(
         [fake.asarray(np.int8(range(10, 60, 10))), fake.asarray(np.int8(range(7))), result]
     )()

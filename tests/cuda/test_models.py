@@ -43,3 +43,21 @@ def test_a_model_trains_resumes_and_serves_as_on_the_cpu(cupy, tmp_path):
     workspace.FeedBlob("x", X, gpu)
     workspace.RunNet(net)
     assert workspace.FetchBlob("y") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [{}, {"random_seed": 3}], ids=["unseeded", "seeded"])
+def test_a_training_step_uploads_only_its_batch_and_never_waits(fake, seed):
+    model, gpu = model_helper.ModelHelper(), core.DeviceOption(caffe2_pb2.CUDA, **seed)
+    with core.DeviceScope(gpu):
+        hidden = brew.dropout(model, brew.relu(model, brew.fc(model, "x", "fc", 3, 4), "h"), "d", is_test=0)
+        model.AddGradientOperators([model.net.SoftmaxWithLoss([hidden, "label"], ["p", "loss"])[1]])
+        model.net.Accuracy(["p", "label"], "accuracy")
+    optimizer.build_adam(model, 0.1, max_gradient_norm=0.5)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.CreateNet(model.net, input_blobs=["x", "label"])
+    for _ in range(2):
+        fake.log.clear()
+        workspace.FeedBlob("x", X, gpu)
+        workspace.FeedBlob("label", np.int64([3, 0]), gpu)
+        workspace.RunNet(model.net)
+    assert [kind for kind, _ in fake.log if kind not in ("launch", "matmul")] == ["upload", "upload"]

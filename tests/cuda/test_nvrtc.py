@@ -15,7 +15,7 @@ from opreg.base.dtypes import FLOATS, ITEMSIZE
 from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from tests.backends.launches import X, Y, launch, leaky, product_and_sum
-from tests.cuda.cases import FULL, cases
+from tests.cuda.cases import FULL, LAYOUTS, as_if_large, cases
 from tests.cuda.operators import registered_launches
 from tests.support import ROOT, needs
 
@@ -40,7 +40,10 @@ def check_compiles_well(variants, target):
                 assert re.search(instruction + _WIDE, bodies[function.name]), f"{where} has no wide {verb}"
         assert not re.search(r"\b(atom|red)\.", bodies[function.name]), where
         if variant.kernel.compute != "int64":
-            assert not re.search(r"\b(div|rem)\.[su]|\.ftz\b|\.approx\b", bodies[function.name]), where
+            assert not re.search(r"\b(div|rem)\.[su]", bodies[function.name]), where
+        if variant.kernel.compute != "int64" and "quick_" not in function.text:
+            assert not re.search(r"\.ftz\b|\.approx\b|\.full\b", bodies[function.name]), where
+        assert "quick_" not in function.text or "16" in str(origin), where
 
 
 def moves_128_bits(variant, function, verb):
@@ -51,11 +54,14 @@ def moves_128_bits(variant, function, verb):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_layout_compiles_well(target):
-    names = ["prelu-splits", "two-reductions-(300, 9)", "windows-max", "operands-float16", "operands-float64"]
-    names += ["seven-axes", "fill", "row-with-label", "cast-float64-bfloat16", "cast-bool-int64", "transpose-int8-True"]
+    names = [*LAYOUTS, "operands-float16", "operands-float64", "fill", "rows-2-16381"]
+    names += ["cast-float64-bfloat16", "cast-bool-int64", "transpose-int8-True"]
     chosen = {name: CASES[name] for name in names}
     chosen["sin"] = launch((9,), "float64", [("float64", FULL)], [("float64", FULL, node("sin", X))])
-    check_compiles_well({step.variant: name for name, case in chosen.items() for step in schedule(case).grids}, target)
+    variants = {step.variant: name for name, case in chosen.items() for step in schedule(case).grids}
+    with as_if_large():
+        variants |= {step.variant: name for name in LAYOUTS for step in schedule(CASES[name]).grids}
+    check_compiles_well(variants, target)
 
 
 # By default each kernel is compiled once, and each operator for both targets. Every pair takes twice as long.

@@ -8,7 +8,8 @@ import pytest
 from opreg import core, workspace
 from opreg.registry import registry
 from tests import test_recordings as recordings
-from tests.cuda.operators import CPU, CUDA, build, compile_together, has_kernels, jobs, registered_launches, results
+from tests.cuda.cases import compile_together
+from tests.cuda.operators import CPU, CUDA, build, has_kernels, jobs, registered_launches, results
 from tests.support import DATA
 
 TOLERANCE = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 1e-13}
@@ -39,7 +40,7 @@ def check(job):
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_operators_and_gradients_give_their_examples_and_the_cpus_values(cupy):
-    compile_together(registered_launches())
+    compile_together(launch for launch, _ in registered_launches())
     faults = []
     for job in jobs():
         try:

@@ -161,7 +161,7 @@ def test_a_net_runs_on_the_current_stream_and_waits_for_nothing(fake):
     fake.log.clear()
     with fake.Stream() as stream:
         workspace.RunNet(net)
-    assert set(fake.log) == {("launch", stream), ("matmul", stream), ("upload", stream)}
+    assert set(fake.log) == {("launch", stream), ("matmul", stream)}
 
 
 @pytest.mark.parametrize("op_type", ["Allreduce", "Broadcast"])

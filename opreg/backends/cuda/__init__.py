@@ -5,24 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from opreg.backends.cuda import nvrtc
+from opreg.backends.cuda.cudnn import Cudnn
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
 from opreg.backends.cuda.emit import Variant, complete_source, emit
-from opreg.backends.cuda.schedule import BLOCK, SCRATCH, schedule
+from opreg.backends.cuda.index_watch import IndexWatch
+from opreg.backends.cuda.products import Products
+from opreg.backends.cuda.schedule import BLOCK, PACK_BYTES, SCRATCH, schedule
 from opreg.base import dtypes
-from opreg.base.lru import LruCache
+from opreg.base.lru import LruCache, cached_property
 from opreg.errors import OpregError
+from opreg.formula.nodes import node
 from opreg.ir.backend import Array, Backend, Binder, Call, Placed
-from opreg.ir.kernel import Access, Launch, Shape
+from opreg.ir.kernel import CONTIGUOUS, Access, Kernel, Launch, Read, Shape, Write, collapse, inner_mode
 
 __all__ = ["CudaBackend", "device_count", "from_foreign", "is_dense", "kernel_source"]
 
 _schedule = lru_cache(maxsize=1024)(schedule)
+_WORD = Launch(
+    Kernel("int64", (), (Write("int64", CONTIGUOUS, node("scalar", value=0)),), 1), (1,), (Access(0, (1,)),), (0,)
+)
 
 
 def device_count() -> int:
@@ -42,6 +50,8 @@ class CudaBackend(Backend):
     def __init__(self, device_id: int) -> None:
         self._gpu = Gpu(device_id)
         self._functions: LruCache[Callable[..., None]] = LruCache(1024)
+        self._products = Products(self._gpu, self.empty, self._convert)
+        self.indexes = IndexWatch(self._gpu, self.prepare)
 
     def empty(self, shape: Shape, dtype: str) -> Array:
         try:
@@ -58,10 +68,27 @@ class CudaBackend(Backend):
         # Bytes are copied, so a mismatch would write past the target's end.
         if (source.shape, source.dtype) != (target.shape, target.dtype) or not is_dense(target):
             raise OpregError(f"cannot copy {source.dtype}{source.shape} into {target.dtype}{target.shape} on a GPU")
-        if source is not target and 0 not in target.shape:
-            (self._gpu.upload if isinstance(source, np.ndarray) else self._gpu.copy)(target, source)
+        if source is target or 0 in target.shape:
+            return
+        if not isinstance(source, np.ndarray):
+            return self._gpu.copy(target, source)
+        self.indexes.note_upload(target, source)
+        if source.nbytes == 8 and not address(target) % 8:
+            # A counter or a random key travels as a kernel's argument, for which a driver never waits.
+            self._word_writer([target], np.frombuffer(source.tobytes(), np.int64).tolist())()
+        else:
+            self._gpu.upload(target, source)
+
+    @cached_property
+    def _word_writer(self) -> Binder:
+        return self.prepare([(_WORD, [0])])
+
+    @cached_property
+    def cudnn(self) -> Cudnn:
+        return Cudnn(self._gpu)
 
     def to_host(self, array: Array) -> Array:
+        self.indexes.report()
         return self._gpu.download(array)
 
     def view(self, array: Array, dtype: str, shape: Shape, access: Access) -> Array:
@@ -72,14 +99,15 @@ class CudaBackend(Backend):
         return self._gpu.view(array, dtypes.numpy_dtype(dtype), shape, access.offset * width, strides)
 
     def matmul(self, a: Array, b: Array, out: Array) -> Call:
-        a = self._without_repeats(a, b)
-        return partial(self._gpu.matmul, a, self._without_repeats(b, a), out)
+        return self._products.bind(a, b, out)
 
-    def _without_repeats(self, factor: Array, other: Array) -> Array:
-        """CuPy would copy a matrix once for each step along an axis of stride 0, but broadcasts an axis of size 1."""
-        batch = zip(factor.shape[:-2], factor.strides, other.shape)
-        shape = (*(1 if not stride and theirs == size else size for size, stride, theirs in batch), *factor.shape[-2:])
-        return self._gpu.view(factor, factor.dtype, shape, 0, factor.strides)
+    def _convert(self, target: Array, source: Array) -> None:
+        views = [Access(0, tuple(stride // x.itemsize for stride in x.strides)) for x in (source, target)]
+        shape, accesses = collapse(target.shape, views)
+        read = Read(source.dtype.name, inner_mode(accesses[0]))
+        write = Write(target.dtype.name, inner_mode(accesses[1]), node("load", value=0))
+        launch = Launch(Kernel(dtypes.compute_type(read.dtype), (read,), (write,), 0), shape, accesses, ())
+        self.prepare([(launch, [0, 1])])([source, target])()
 
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
         return _Tape(self, launches).bind
@@ -96,6 +124,7 @@ class CudaBackend(Backend):
 
     def synchronize(self) -> None:
         self._gpu.synchronize()
+        self.indexes.report()
 
 
 class _Tape:
@@ -118,11 +147,16 @@ class _Tape:
         in_scratch: list[tuple[Array, int, int]] = []  # parameters, word, byte offset
         for grid, function, buffers, is_first in self._grids:
             words, kernel = np.frombuffer(grid.params, np.int64).copy(), grid.variant.kernel
+            odd_bits = 0
             for word, operand in grid.addresses:
                 if operand == SCRATCH:
                     in_scratch.append((words, word, int(words[word])))
                 else:
-                    words[word] += address(arrays[buffers[operand]])
+                    start = address(arrays[buffers[operand]])
+                    words[word] += start
+                    odd_bits |= start % PACK_BYTES
+            if odd_bits:
+                function = self._backend._function(replace(grid.variant, whole=False))
             if scalars and is_first and kernel.scalars:
                 with np.errstate(over="ignore"):
                     words[grid.scalars_word :].view(kernel.compute)[: len(scalars)] = scalars

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,31 @@ from opreg.ir.kernel import Shape
 
 # A function, its grid, its block and its arguments
 Queued = tuple[Callable[..., None], tuple[int], tuple[int], tuple[Any]]
+_DATA_TYPES = {"float16": "CUDA_R_16F", "bfloat16": "CUDA_R_16BF", "float32": "CUDA_R_32F", "float64": "CUDA_R_64F"}
+# What cuBLAS and cuDNN multiply a result and its array's old contents by, for float64 data and for the rest
+_ONE_AND_ZERO = {is_wide: np.array([1, 0], "d" if is_wide else "f") for is_wide in (False, True)}
+
+
+class Matrices(NamedTuple):
+    """A stack of column-major matrices. The distances are in elements."""
+
+    address: int
+    dtype: str
+    is_transposed: bool
+    between_columns: int
+    between_matrices: int
+
+
+class Gemm(NamedTuple):
+    operands: Sequence[Matrices]  # the factors and the result
+    sizes: Shape  # m, n and k
+    batch: int
+
+
+def one_and_zero(dtype: str) -> tuple[int, int]:
+    """Their addresses on the host."""
+    numbers = _ONE_AND_ZERO[dtype == "float64"]
+    return numbers.ctypes.data, numbers.ctypes.data + numbers.itemsize
 
 
 def _cupy() -> Any:
@@ -118,16 +143,36 @@ class Gpu:
         words = self.view(array, np.dtype(f"u{array.dtype.itemsize}"), array.shape, 0, array.strides)
         return self._cupy.ndarray(array.shape, array.dtype, self._cupy.ascontiguousarray(words).data)
 
-    def matmul(self, a: Array, b: Array, out: Array) -> None:
+    def multiply(self, products: Sequence[Gemm], allows_tf32: bool) -> None:
         with self.device:
             try:
-                self._cupy.matmul(a, b, out=out)
-            except ImportError as error:  # CuPy loads cuBLAS at the first product.
+                cublas = self._cupy.cuda.cublas  # CuPy loads it now.
+                for product in products:
+                    self._gemm(cublas, product, allows_tf32)
+            except ImportError as error:
                 raise OpregError(f"matrix products need cuBLAS, which cannot be loaded ({error}). {INSTALL}") from None
-            except MemoryError:  # CuPy makes dense copies of some views.
-                raise OpregError(
-                    f"not enough memory on CUDA device {self.device.id} to multiply {a.shape} by {b.shape}"
-                ) from None
+            except RuntimeError as error:
+                raise OpregError(f"cuBLAS cannot multiply on CUDA device {self.device.id} ({error})") from None
+
+    def _gemm(self, cublas: Any, product: Gemm, allows_tf32: bool) -> None:
+        dtype, is_batch = product.operands[0].dtype, product.batch > 1
+        sums = "64F" if dtype == "float64" else "32F_FAST_TF32" if dtype == "float32" and allows_tf32 else "32F"
+        one, zero = one_and_zero(dtype)
+        a, b, out = (
+            (x.address, getattr(self._cupy.cuda.runtime, _DATA_TYPES[x.dtype]), *x[3 : 4 + is_batch])
+            for x in product.operands
+        )
+        turns = [cublas.CUBLAS_OP_T if x.is_transposed else cublas.CUBLAS_OP_N for x in product.operands[:2]]
+        shared = self.device.cublas_handle, *turns, *product.sizes, one, *a, *b, zero, *out
+        how = getattr(cublas, f"CUBLAS_COMPUTE_{sums}"), cublas.CUBLAS_GEMM_DEFAULT
+        if is_batch:
+            cublas.gemmStridedBatchedEx(*shared, product.batch, *how)
+        else:
+            cublas.gemmEx(*shared, *how)
+
+    def stream(self) -> int:
+        """The current one's handle. The device must be current."""
+        return self._cupy.cuda.get_current_stream().ptr
 
     def load(self, image: bytes, name: str) -> Callable[..., None]:
         """The function keeps its module loaded."""

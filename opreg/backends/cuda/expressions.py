@@ -18,6 +18,7 @@ _SHARED = {
     "or": "{0} || {1}",
     "not": "!{0}",
     "select": "{0} ? {1} : {2}",
+    "rarely": "{0} ? {1} : {2}",
     "signbit": "{signed}(bits({0})) < 0",
 }
 _ON_FLOATS = _SHARED | {
@@ -92,5 +93,7 @@ def expression(current: Node, args: Sequence[str], compute: str) -> str:
     if current.op == "libm":
         call = _FAR_FROM_ZERO.get(current.value, "{name}({0})").format(", ".join(args[2:]), name=current.value + suffix)
         return f"{args[0]} ? {call} : {args[1]}"
+    if current.op.startswith("quick_"):
+        return f"{current.op}({', '.join(args)})"
     table = _ON_INTEGERS if compute == "int64" else _ON_FLOATS
     return table[current.op].format(*args, f=suffix, signed=signed, value=current.value)

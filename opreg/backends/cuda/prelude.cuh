@@ -34,11 +34,14 @@ template <int RANK, int OPERANDS, class T, int SCALARS> struct Params {
 };
 
 // Removes an axis from a flat index and gives the position along it. A multiplication does the dividing.
-DEVICE int64 take(int64& index, const Axis& axis) {
-  const uint64 whole = index, quotient = (__umul64hi(whole, axis.multiplier) + whole) >> axis.shift;
-  index = quotient;
-  return whole - quotient * axis.size;
+template <class Offset> DEVICE Offset take(Offset& index, const Axis& axis) {
+  const Offset whole = index;
+  const Offset high = same<Offset, uint32> ? __umulhi(whole, axis.multiplier) : __umul64hi(whole, axis.multiplier);
+  index = (high + whole) >> uint32(axis.shift);
+  return whole - index * Offset(axis.size);
 }
+
+template <class T> DEVICE T least(T a, T b) { return a < b ? a : b; }
 
 // Bit patterns and conversions.
 
@@ -90,6 +93,32 @@ template <class To, class From> DEVICE To convert(From x) {
 
 // As on the CPU: x / 0 is 0, and the lowest number over -1 wraps.
 DEVICE int64 divide(int64 a, int64 b) { return b == 0 || b == -1 ? int64(bits(a) * bits(b)) : a / b; }
+
+// For results that are rounded to 16 bits. Only the reciprocal ignores subnormals, and it is given none.
+#ifdef __CUDA_ARCH__
+#define QUICK(name, instruction) \
+  DEVICE float32 name(float32 x) { float32 y; asm(instruction ".f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+QUICK(quick_exp2, "ex2.approx")
+QUICK(quick_log2, "lg2.approx")
+QUICK(quick_sqrt, "sqrt.approx")
+QUICK(quick_reciprocal, "rcp.approx.ftz")
+DEVICE float32 quick_divide(float32 a, float32 b) {
+  float32 y;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
+  return y;
+}
+#endif
+
+// The `random` node, as formula/random.py defines it.
+DEVICE uint32 scrambled(uint32 x) {
+  x = (x ^ x >> 16) * 0x85EBCA6B;
+  x = (x ^ x >> 13) * 0xC2B2AE35;
+  return x ^ x >> 16;
+}
+DEVICE float32 uniform(uint64 position, int32 first_key, int32 second_key) {
+  const uint32 inner = scrambled(uint32(position) + first_key) + uint32(position >> 32) * 0x9E3779B9;
+  return (scrambled(inner ^ second_key) >> 8) * 0x1p-24f;
+}
 
 // The bits of 1 / (2 pi), after one word of zeros.
 static __device__ const uint64 TURNS_PER_RADIAN[] = {
@@ -166,11 +195,37 @@ template <class S, int N> DEVICE void store_lanes(const Pack<S, N>& pack, S* at,
     if (lane < count) at[lane * stride] = pack.lane[lane];
 }
 
+// A lane that is chosen at run time. Indexing would move the array from registers to the stack.
+template <class S, int N> DEVICE S lane_of(const S (&lanes)[N], int chosen) {
+  S found = lanes[0];
+#pragma unroll
+  for (int lane = 1; lane < N; ++lane) {
+    const S each = lanes[lane];
+    found = lane == chosen ? each : found;
+  }
+  return found;
+}
+
+template <class S, int N, class T> DEVICE void set_lane(S (&lanes)[N], int chosen, T value) {
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) {
+    const S old = lanes[lane];
+    lanes[lane] = lane == chosen ? S(value) : old;
+  }
+}
+
 // Reductions. A NaN stays.
 
 enum Reduction { SUM, MAX, MIN };
 
 template <Reduction KIND, class T> DEVICE T combine(T total, T x) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (KIND != SUM && same<T, float32>) {
+    if constexpr (KIND == MAX) asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(x));
+    else asm("min.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(x));
+    return total;
+  } else
+#endif
   if constexpr (KIND == SUM && is_float<T>) return total + x;
   else if constexpr (KIND == SUM) return bits(total) + bits(x);
   else return (KIND == MAX ? x > total : x < total) || x != x ? x : total;
@@ -186,6 +241,7 @@ template <Reduction KIND, class T> DEVICE T across_team(T total, int team) {
     __syncthreads();
     const T* ours = of_warp + (threadIdx.x & -team) / WARP;
     total = ours[0];
+#pragma unroll 1
     for (int warp = 1; warp < team / WARP; ++warp) total = combine<KIND>(total, ours[warp]);
     __syncthreads();
   }

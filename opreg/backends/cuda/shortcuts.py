@@ -1,0 +1,113 @@
+"""A kernel's values as primitives, with the GPU's approximate instructions where a value will be rounded to 16 bits.
+
+Each shortcut errs by less than 2^-17 of its result, where a float16's last place is at least 2^-11. What a value
+becomes depends only on its own operator's part of the formula, so fusing changes no bit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+from opreg.backends import mathlib
+from opreg.backends.mathlib.coefficients import FLOAT32
+from opreg.backends.mathlib.primitives import bit_and, bits, clamp, fma, polynomial
+from opreg.formula.composites import spelt_out
+from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
+from opreg.formula.simplify import simplify
+from opreg.ir.kernel import Kernel
+
+_NARROW = ("float16", "bfloat16")
+_LEAVES = ("load", "scalar", "const", "stored")
+_LN2 = math.log(2)
+
+
+@lru_cache(maxsize=512)
+def in_primitives(kernel: Kernel) -> Kernel:
+    values = simplify(spelt_out([write.value for write in kernel.writes]))
+    is_narrow = [write.dtype in _NARROW for write in kernel.writes]
+    # A row's results share their sums, and are never fused.
+    if kernel.compute == "float32" and (all(is_narrow) or not kernel.by_rows):
+        done: dict[Node, Node] = {}
+        for old in walk(values):
+            rounds = old.op == "stored" and old.value in _NARROW
+            done[old] = node(old.op, *[_rough(done[arg]) if rounds else done[arg] for arg in old.args], value=old.value)
+        values = [_rough(done[value]) if narrow else done[value] for value, narrow in zip(values, is_narrow)]
+    values = mathlib.expand(values, kernel.compute, True, branches=not kernel.by_rows)
+    return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(kernel.writes, values)))
+
+
+def _is_stored(current: Node) -> bool:
+    return current.op == "stored"
+
+
+def _rough(root: Node) -> Node:
+    """With shortcuts, down to the results of earlier operators.
+
+    A quotient or a root stays correctly rounded if it is all that an operator does, or if a jump depends on it.
+    """
+    if root.op in ("div", "sqrt") and all(arg.op in _LEAVES for arg in root.args):
+        return root
+    nodes, done = walk([root], _is_stored), dict[Node, Node]()
+    jumps = set(walk([found for found in nodes if found.op in ("floor", "round", *CONDITIONS)], _is_stored))
+    for old in nodes:
+        args = old.args if _is_stored(old) else [done[arg] for arg in old.args]
+        is_quick = old.op in _SHORTCUTS and not (old.op in ("div", "sqrt") and old in jumps)
+        done[old] = _SHORTCUTS[old.op](*args) if is_quick else node(old.op, *args, value=old.value)
+    return done[root]
+
+
+def _exp(x: Node, factor: float = 1.0) -> Node:
+    return node("quick_exp2", x * (factor / _LN2))
+
+
+def _reciprocal(x: Node) -> Node:
+    """Of a number that is neither tiny nor huge."""
+    return node("quick_reciprocal", x)
+
+
+def _sigmoid(x: Node) -> Node:
+    """sigmoid(x) and sigmoid(-x) share all but the last choice."""
+    decay = _exp(abs(x.args[0] if x.op == "neg" else x), -1)
+    larger = _reciprocal(1 + decay)
+    return select(x < 0, decay * larger, larger)
+
+
+def _tanh(x: Node) -> Node:
+    decay = _exp(abs(x), -2)
+    large = node("bit_or", (1 - decay) * _reciprocal(1 + decay), bit_and(x, bits(1 << 31)))
+    return select(abs(x) < 0.25, x * polynomial(x * x, (1, -1 / 3, 2 / 15, -17 / 315)), large)
+
+
+def _sech2(x: Node) -> Node:
+    decay = _exp(abs(x), -2)
+    inverse = _reciprocal(1 + decay)
+    return (4 * decay) * (inverse * inverse)
+
+
+def _logarithm(x: Node, less_one: Node) -> Node:
+    """The instruction's error is absolute, so near 1 a series takes over."""
+    series = less_one * polynomial(less_one, [(-1) ** power / (power + 1) for power in range(7)])
+    return select(abs(less_one) < 0.125, series, node("quick_log2", x) * _LN2)
+
+
+def _ndtr(x: Node) -> Node:
+    a = clamp(abs(x.args[0] if x.op == "neg" else x), high=FLOAT32.ndtr_limit)
+    ratio = polynomial(a, FLOAT32.ndtr_numerator) * _reciprocal(polynomial(a, FLOAT32.ndtr_denominator))
+    decay = _exp(a * a, -0.5)
+    return select(x < 0, decay * ratio, fma(-decay, ratio, 1))
+
+
+_SHORTCUTS: dict[str, Callable[..., Node]] = {
+    "div": lambda a, b: node("quick_divide", a, b),
+    "sqrt": lambda x: node("quick_sqrt", x),
+    "exp": _exp,
+    "sigmoid": _sigmoid,
+    "tanh": _tanh,
+    "sech2": _sech2,
+    "log": lambda x: _logarithm(x, x - 1),
+    "log1p": lambda x: _logarithm(1 + x, x),
+    "ndtr": _ndtr,
+}

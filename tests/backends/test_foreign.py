@@ -101,7 +101,7 @@ def test_numbers_and_rows_keep_the_type(target):
         node("rarely", X < 0, node("pow", 2, -X), node("min", 3, X)),
         1 / (X + 0),
     ]
-    roots += [X - node("row_max", X) + node("column") * node("row_sum", X)]
+    roots += [X - node("row_max", X) + node("column") * node("row_sum", X) * 3 / node("row_sum", 1)]
     found = run(target, roots, x)
     expected = [[[2] * 3] * 2, [[np.inf, -1, np.inf], [np.inf] * 3], [[0, 4, 3], [1, 2, 3]]]
     expected += [[[np.inf, -0.5, 0.2], [1, 0.5, 1 / 3]], [[-5, -4, 6], [-2, 5, 12]]]

@@ -82,6 +82,8 @@ def _with_an_array(current: Node) -> Node | None:
             return node(current.op, b, a)
         case "select", [condition, a, b] if a.op == b.op == "const":
             return node("select", condition, node("full", a), b)
+        case op, [a] if a.op == "const":  # What folding leaves: a row's reduction, or a rounding.
+            return node(op, node("full", a), value=current.value)
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from functools import cache
 from numbers import Integral
 
@@ -10,6 +11,7 @@ from opreg.errors import OpregError
 
 MAX_THREADS = 256
 _chosen: int | None = None
+on_change: list[Callable[[], object]] = []
 
 
 def get_num_threads() -> int:
@@ -24,6 +26,8 @@ def set_num_threads(n: int) -> None:
         raise OpregError(f"the number of threads must be a whole number from 1 to {MAX_THREADS}, found {n!r}")
     _chosen = int(n)
     _limit_blas()
+    for notify in on_change:
+        notify()
 
 
 @cache

@@ -48,7 +48,10 @@ class Backend(ABC):
 
     @abstractmethod
     def matmul(self, a: Array, b: Array, out: Array) -> Call:
-        """The call that writes `a @ b`: float32 or float64 views of equal rank, none empty."""
+        """The call that writes `a @ b`: float32 or float64 views of equal rank, none empty.
+
+        A GPU also takes 16-bit factors, for a float32 result.
+        """
 
     @abstractmethod
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:

@@ -87,14 +87,9 @@ def moved(launch: Launch, shape: Shape, accesses: Sequence[Access]) -> Launch:
     return replace(launch, kernel=kernel, shape=shape, accesses=tuple(accesses))
 
 
-def draws(launch: Launch) -> bool:
-    """Whether it makes random numbers, which depend on each element's position."""
-    return any(found.op == "random" for found in launch.kernel.nodes)
-
-
 def is_ordered(launch: Launch) -> bool:
     """Whether the order of its axes bears on its results."""
-    return launch.kernel.by_rows or launch.kernel.reduces or draws(launch)
+    return launch.kernel.by_rows or launch.kernel.reduces or launch.kernel.draws
 
 
 def is_copy(launch: Launch) -> bool:

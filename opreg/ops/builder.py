@@ -163,7 +163,8 @@ class Builder:
         if not a.size or not b.size:
             self.write((result, 0))
             return result
-        factors = [self.converted(x, dtype).broadcast_to((*batch, *x.shape[-2:])) for x in (a, b)]
+        given = a.dtype if self.device != CPU and a.dtype == b.dtype else dtype  # Tensor cores take 16-bit factors.
+        factors = [self.converted(x, given).broadcast_to((*batch, *x.shape[-2:])) for x in (a, b)]
         if self.generates(dtype, a.shape[-1], shape[-1]) and len(batch) <= MAX_AXES:
             left = factors[0].reshape(*factors[0].shape, 1)
             self.contract(left, factors[1], result, len(batch), 1)

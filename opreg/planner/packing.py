@@ -12,7 +12,7 @@ from opreg.backends import CPU, backend_for
 from opreg.ir.backend import Array
 from opreg.ir.contraction import Contraction
 from opreg.ir.kernel import Access, dense_strides
-from opreg.ir.layouts import Layout, draws
+from opreg.ir.layouts import Layout
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
@@ -88,7 +88,7 @@ def pack_weights(draft: Draft) -> None:
                 program.prepared[known[recipe.key]] = recipe
             program.steps[index] = step._replace(work=packed, reads=(step.reads[0], known[recipe.key], *step.reads[2:]))
         launch = step.launch
-        is_constant = launch and not draws(launch) and all(buffer in makers for buffer in step.reads)
+        is_constant = launch and not launch.kernel.draws and all(buffer in makers for buffer in step.reads)
         if is_constant and step.device == CPU and varying.isdisjoint(step.writes):
             earlier = [makers.get(buffer, ()) for buffer in (*step.reads, *step.writes)]
             makers.update(dict.fromkeys(step.writes, frozenset([index]).union(*earlier)))

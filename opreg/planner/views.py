@@ -15,7 +15,7 @@ from typing import NamedTuple
 from opreg.backends import CPU
 from opreg.ir.contraction import MAX_AXES, Contraction
 from opreg.ir.kernel import STRIDED, Access, Launch, collapse, dense_strides, inner_mode
-from opreg.ir.layouts import Layout, Sweep, draws, enclosing_shape, is_copy, is_dense, is_ordered, moved
+from opreg.ir.layouts import Layout, Sweep, enclosing_shape, is_copy, is_dense, is_ordered, moved
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
@@ -174,12 +174,7 @@ def _reordered(
 ) -> _Seen | None:
     """The launch in the order in which one of its reads lies, unless that makes another one slow."""
     kernel, reads, order = launch.kernel, len(launch.kernel.reads), sweep.memory_order(leader)
-    if (
-        kernel.by_rows
-        or draws(launch)
-        or 0 in sweep.accesses[leader].strides
-        or sweep.shape[order[-1]] < _SHORTEST_LINE
-    ):
+    if kernel.by_rows or kernel.draws or 0 in sweep.accesses[leader].strides or sweep.shape[order[-1]] < _SHORTEST_LINE:
         return None
     if any(access.strides[order[-1]] > 1 for access in sweep.accesses[:reads]):
         return None

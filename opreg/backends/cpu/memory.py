@@ -10,6 +10,13 @@ from opreg.backends.cpu.target import Target
 from opreg.base import dtypes
 
 _BYTE_ALIGNED = Value("i32", "1")
+_CACHE_LINE = 64
+
+
+def prefetch(f: Function, pointer: Value) -> None:
+    """It may point anywhere."""
+    hints = (Value("i32", text) for text in "021")  # to be read, into the second cache, as data
+    f.intrinsic("prefetch", "void", pointer, *hints, overloads=["ptr"])
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Line:
             one = f.let(element, f"load {element}, {self._at(f.op('add', index, near))}, align 1")
             result = f.let(kind, f"insertelement {result}, {one}, i32 {lane}")
         return result
+
+    def prefetch(self, index: Value, count: int) -> None:
+        for offset in range(0, count * dtypes.ITEMSIZE[self.dtype], _CACHE_LINE):
+            prefetch(self.f, self.f.offset(self._at(index), i64(offset)))
 
     def store(self, index: Value, value: Value, part: Part | None = None, streaming: bool = False) -> None:
         f = self.f

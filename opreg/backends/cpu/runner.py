@@ -18,7 +18,7 @@ import numpy as np
 from opreg.backends.cpu.jit import Code, keep_forever
 from opreg.backends.cpu.target import host_target
 from opreg.backends.host import address
-from opreg.backends.threads import MAX_THREADS, get_num_threads
+from opreg.backends.threads import MAX_THREADS, get_num_threads, on_change
 from opreg.base.forking import in_child, new_lock
 
 # The pool's words; the first says whether it is taken. Those that threads write often have a cache line each.
@@ -52,6 +52,7 @@ class Runner:
         keep_forever(self)
         self._starting = new_lock()
         in_child(self._forget_workers)
+        on_change.append(lambda: self.run_threaded(bytes(8)))  # An empty tape, for callers that skip Python.
 
     def _forget_workers(self) -> None:
         self._pool[:] = 0

@@ -10,6 +10,7 @@ import struct
 from dataclasses import dataclass
 
 from opreg.backends.cpu.emit import HEADER_WORDS, memory_types
+from opreg.backends.cpu.short_rows import SHORT_ROW
 from opreg.backends.cpu.target import last_level_cache_bytes
 from opreg.backends.host import ALIGNMENT
 from opreg.base import dtypes
@@ -17,7 +18,6 @@ from opreg.ir.kernel import CONTIGUOUS, Launch
 
 CHUNK_ELEMENTS = 1 << 15
 _MAX_REDUCING_CHUNKS = 64
-_SHORT_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def schedule(launch: Launch) -> Schedule:
         words += [0, launch.extent(index) * width] if index in reduced else [access.offset * width, 0]
         words += [0] * padding + [step * width for step in steps]
     words += [int(value) if kernel.compute == "int64" else as_word(value) for value in launch.scalars]
-    short_rows = kernel.by_rows and length < _SHORT_ROW
+    short_rows = kernel.by_rows and length < SHORT_ROW and not kernel.draws
     return Schedule(words, address_words, padding + len(grid), -(-lines // per_chunk), _may_stream(launch), short_rows)
 
 

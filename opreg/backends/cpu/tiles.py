@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from opreg.backends.cpu.emit import HEADER_WORDS
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, lanes_of, vector
+from opreg.backends.cpu.memory import prefetch
 from opreg.backends.cpu.target import Target
 from opreg.ir.contraction import MAX_AXES
 
@@ -213,10 +214,6 @@ class _Emitter:
         rows = self._step(f.offset(self._lefts(f.op("sub", self.rows, 1), 1)[0], h.rows_ahead), turns, h.prefetch_step)
         return f.select(f.compare("icmp ne", h.rows_ahead, 0), rows, weights)
 
-    def _prefetch(self, pointer: Value) -> None:
-        hints = (Value("i32", text) for text in "021")  # to be read, into the second cache, as data
-        self.f.intrinsic("prefetch", "void", pointer, *hints, overloads=["ptr"])
-
     def _tile(
         self,
         part: Slice,
@@ -256,7 +253,7 @@ class _Emitter:
             if ahead:
                 with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
-                    self._prefetch(fetched)
+                    prefetch(f, fetched)
                     for k in range(UNROLL):
                         sums = multiply(sums, run, f.op("add", main.index, k))
                     main.next = [*sums, f.offset(fetched, h.prefetch_step)]
@@ -285,10 +282,10 @@ class _Emitter:
         for start, step in self.streams:
             here = f.offset(self._step(start, row, step), column, "float")
             for _ in lefts:
-                self._prefetch(here)
+                prefetch(f, here)
                 here = f.offset(here, step)
         for start in lefts if self.variant.is_depthwise else ():
-            self._prefetch(f.offset(f.offset(start, self.h.rows_ahead), column, "float"))
+            prefetch(f, f.offset(f.offset(start, self.h.rows_ahead), column, "float"))
 
     def _add_to_block(self, sums: list[Value], row: Value, columns: Sequence[Value], is_first: Value) -> None:
         f, width = self.f, self.h.block_columns

@@ -12,6 +12,7 @@ from onnx import defs, helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from opreg import workspace
+from opreg.backends import CPU
 from opreg.base.forking import new_lock
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError, suggest
@@ -84,13 +85,15 @@ def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Array]:
 
 
 class _Loaded:
-    """One conversion, in a workspace of its own."""
+    """One conversion, in a workspace of its own. The source gives up its copy of each weight for the one there."""
 
-    def __init__(self, converted: Converted, device: DeviceOption) -> None:
+    def __init__(self, source: Source, converted: Converted, device: DeviceOption) -> None:
         weights, init, net = converted
         self._space, self._device = Workspace(), device_number(device)
         for name, array in weights.items():
             self._space.feed(name, array, self._device)
+            if self._device == CPU and source.initializers.get(name) is array:
+                source.initializers[name] = self._space.read(name)
         if init:
             self._space.run_once(NetDef(name=f"{net.name}_init", op=init, device_option=device))
         net.device_option.CopyFrom(device)
@@ -114,7 +117,7 @@ class PreparedModel(BackendRep):
         self._general: _Loaded | None = None
         self._deciding: list[str] = []  # The inputs whose values the conversion needs.
         try:
-            self._general = _Loaded(source.convert({}), device)
+            self._general = _Loaded(source, source.convert({}), device)
         except NeedsInputs as needed:
             self._deciding = sorted(needed.names)
 
@@ -150,7 +153,7 @@ class PreparedModel(BackendRep):
             if loaded := self._special.get(key):
                 return loaded
             try:
-                self._special.put(key, _Loaded(self._source.convert(shapes, values), self._device))
+                self._special.put(key, _Loaded(self._source, self._source.convert(shapes, values), self._device))
             except NeedsInputs as needed:
                 if set(needed.names) <= set(self._deciding):
                     raise

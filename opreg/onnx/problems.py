@@ -4,26 +4,33 @@ from __future__ import annotations
 
 from opreg.errors import OpregError
 
-_MAX_PLACES = 3
+_MAX_PLACES, _MAX_REASONS, _MAX_SUBJECTS = 3, 3, 30
 
 
 class Problems:
+    """One line for each subject, such as an operator, however many places it has."""
+
     def __init__(self) -> None:
-        self._places: dict[tuple[str, str], list[str]] = {}
+        self._subjects: dict[str, tuple[list[str], dict[str, None]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._places)
+        return bool(self._subjects)
 
     def add(self, subject: str, reason: object, place: str = "") -> None:
-        self._places.setdefault((subject, str(reason)), []).extend(filter(None, [place]))
+        places, reasons = self._subjects.setdefault(subject, ([], {}))
+        places.extend(filter(None, [place]))
+        reasons[str(reason)] = None
 
     def error(self, heading: str) -> OpregError:
-        lines = [f"{heading}:"]
-        for (subject, reason), places in self._places.items():
-            more = f" and {len(places) - _MAX_PLACES} more" if len(places) > _MAX_PLACES else ""
-            where = f" ({', '.join(places[:_MAX_PLACES])}{more})" if places else ""
-            lines.append(f"  {subject}{where}: {reason}")
-        return OpregError("\n".join(lines))
+        lines = []
+        for subject, (places, reasons) in self._subjects.items():
+            where = f" ({_first(places, _MAX_PLACES, ', ', ' ')})" if places else ""
+            lines.append(f"{subject}{where}: {_first(list(reasons), _MAX_REASONS, '; ', '; ')}")
+        return OpregError(f"{heading}:\n  " + _first(lines, _MAX_SUBJECTS, "\n  ", "\n  "))
+
+
+def _first(items: list[str], count: int, between: str, before_rest: str) -> str:
+    return between.join(items[:count]) + (f"{before_rest}and {len(items) - count} more" if len(items) > count else "")
 
 
 def fresh_name(hint: str, taken: set[str]) -> str:

@@ -1,15 +1,16 @@
-"""Comparisons, logic, and the largest or smallest value along axes."""
+"""Comparisons, logic and choices."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
-from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
+from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
-from opreg.registry import Signature, lowering
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import RULES
 
 _TESTS: dict[str, Callable[..., Node]] = {
@@ -37,13 +38,12 @@ def where(b: Builder, op: Signature, condition: Tensor, x: Tensor, y: Tensor) ->
     return b.map(select(node("ne", b.load(condition), 0), b.load(x), b.load(y)), x.dtype)
 
 
-@lowering("ReduceMax", "ReduceMin")
-def extreme(b: Builder, op: Signature, x: Tensor) -> Tensor:
-    layout = RULES["reduce_axes"]([(op.schema.inputs[0], x.shape)], op.args)
-    kind, result = op.schema.name.removeprefix("Reduce").lower(), b.new(layout.aligned_output, x.dtype)
-    if x.size:
-        b.write((result, b.load(x)), reduce=kind)
-    else:
-        low, high = (-math.inf, math.inf) if x.dtype in dtypes.FLOATS else dtypes.integer_range(x.dtype)
-        b.write((result, b.scalar(low if kind == "max" else high)))
-    return result.reshape(*layout.output)
+@gradient_maker("Where")
+def make_where_gradient(op: ForwardOp) -> list[OperatorDef]:
+    seed, zeros, shape = op.output_grad("Z"), op.temporary("zeros"), op.temporary("shape")
+    made = [make_op("ZerosLike", [seed], [zeros]), make_op("Shape", [seed], [shape])]
+    for name, choices in ("X", [seed, zeros]), ("Y", [zeros, seed]):
+        share = op.temporary("share")
+        made.append(make_op("Where", [op.input("C"), *choices], [share]))
+        made.append(make_op("ExpandGradient", [share, op.input_like(name), shape], [op.input_grad(name)]))
+    return made

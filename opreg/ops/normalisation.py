@@ -18,7 +18,7 @@ from opreg.registry import Signature, gradient_maker, lowering
 _ALL_BUT_CHANNELS = (0, 2)
 
 
-def _around_channels(op: Signature, x: Tensor) -> Tensor:
+def around_channels(op: Signature, x: Tensor) -> Tensor:
     """With three axes: those before the channels, the channels, and those after."""
     if x.ndim < 2:
         raise OpregError(f"X must have a batch axis and a channel axis, found shape {x.shape}")
@@ -26,8 +26,8 @@ def _around_channels(op: Signature, x: Tensor) -> Tensor:
     return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
 
 
-def _per_channel(op: Signature, x: Tensor, **vectors: Tensor) -> list[Tensor]:
-    channels = _around_channels(op, x).shape[1]
+def per_channel(op: Signature, x: Tensor, **vectors: Tensor) -> list[Tensor]:
+    channels = around_channels(op, x).shape[1]
     for name, vector in vectors.items():
         if vector.shape != (channels,):
             raise OpregError(
@@ -45,12 +45,12 @@ def _inverse_deviation(b: Builder, op: Signature, variance: Tensor) -> Node:
 def spatial_bn(
     b: Builder, op: Signature, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, var: Tensor
 ) -> list[Tensor]:
-    scale, bias, mean, var = _per_channel(op, x, scale=scale, bias=bias, mean=mean, var=var)
+    scale, bias, mean, var = per_channel(op, x, scale=scale, bias=bias, mean=mean, var=var)
     if bias.dtype != scale.dtype:
         raise OpregError(f"bias must have the type of scale, {scale.dtype}, found {bias.dtype}")
     if op.output_count != (1 if op.args["is_test"] else 5):
         raise OpregError(f"it has 1 output with is_test and 5 without, found {op.output_count}")
-    data, compute, statistics = _around_channels(op, x), dtypes.compute_type(x.dtype), []
+    data, compute, statistics = around_channels(op, x), dtypes.compute_type(x.dtype), []
     if not op.args["is_test"]:
         count, running = data.shape[0] * data.shape[2], (mean, var)
         mean = b.reduce(b.load(data), _ALL_BUT_CHANNELS, dtype=compute, divisor=max(count, 1))
@@ -60,7 +60,7 @@ def spatial_bn(
             _running(b, op, running[0], mean, 1, count),
             _running(b, op, running[1], var, count / max(count - 1, 1), count),
             mean,
-            b.map(_inverse_deviation(b, op, var)),
+            b.map(_inverse_deviation(b, op, var)) if count else var,  # For an empty batch, Caffe2 gives zeros.
         ]
     factor = b.map(b.load(scale) * _inverse_deviation(b, op, var), compute)
     # Folding the mean into the bias would save one subtraction, but cancel where the mean is large.
@@ -80,9 +80,9 @@ def _running(b: Builder, op: Signature, old: Tensor, batch: Tensor, correction: 
 def spatial_bn_gradient(
     b: Builder, op: Signature, x: Tensor, scale: Tensor, dy: Tensor, mean: Tensor, spread: Tensor
 ) -> list[Tensor]:
-    scale, mean, spread = _per_channel(op, x, scale=scale, mean=mean, spread=spread)
+    scale, mean, spread = per_channel(op, x, scale=scale, mean=mean, spread=spread)
     check_output_shape("dY", dy, x.shape)
-    data, dy, compute = _around_channels(op, x), _around_channels(op, dy), dtypes.compute_type(x.dtype)
+    data, dy, compute = around_channels(op, x), around_channels(op, dy), dtypes.compute_type(x.dtype)
     inverse = b.map(_inverse_deviation(b, op, spread), compute) if op.args["is_test"] else spread
     normalised = (b.load(data) - b.load(mean)) * b.load(inverse)
     d_scale, d_bias = b.new(scale.shape, compute), b.new(scale.shape, compute)
@@ -101,13 +101,13 @@ def spatial_bn_gradient_gradient(
     b: Builder, op: Signature, x: Tensor, scale: Tensor, dy: Tensor, mean: Tensor, spread: Tensor, *seeds: Tensor
 ) -> list[Tensor]:
     """In training the saved statistics count as functions of X, so their share is part of X's gradient."""
-    vectors = _per_channel(op, x, scale=scale, mean=mean, spread=spread, ddscale=seeds[1], ddbias=seeds[2])
+    vectors = per_channel(op, x, scale=scale, mean=mean, spread=spread, ddscale=seeds[1], ddbias=seeds[2])
     check_output_shape("dY", dy, x.shape)
     check_output_shape("ddX", seeds[0], x.shape)
-    data, compute = _around_channels(op, x), dtypes.compute_type(x.dtype)
+    data, compute = around_channels(op, x), dtypes.compute_type(x.dtype)
     factor, centre, inverse, dd_scale, dd_bias = map(b.load, vectors)
     inverse = _inverse_deviation(b, op, vectors[2]) if op.args["is_test"] else inverse
-    slope, seed = (b.load(_around_channels(op, each)) for each in (dy, seeds[0]))
+    slope, seed = (b.load(around_channels(op, each)) for each in (dy, seeds[0]))
     normalised, count = (b.load(data) - centre) * inverse, max(data.shape[0] * data.shape[2], 1)
 
     def average(value: Node) -> Node:
@@ -129,7 +129,7 @@ def spatial_bn_gradient_gradient(
     ]
 
 
-def _refuse_other_gradients(op: ForwardOp) -> None:
+def refuse_other_gradients(op: ForwardOp) -> None:
     for position in range(1, op.output_count):
         if op.has_output_grad(position):
             raise GradientError(f"only Y has a gradient; put a StopGradient after {op.definition.output[position]!r}")
@@ -137,7 +137,7 @@ def _refuse_other_gradients(op: ForwardOp) -> None:
 
 @gradient_maker("SpatialBN")
 def make_spatial_bn_gradient(op: ForwardOp) -> list[OperatorDef]:
-    _refuse_other_gradients(op)
+    refuse_other_gradients(op)
     statistics = (
         map(op.input, ("mean", "var")) if op.arg("is_test") else map(op.output, ("saved_mean", "saved_inv_std"))
     )
@@ -174,7 +174,7 @@ def _damping(b: Builder, op: Signature, scale: Node) -> Node:
 
 @lowering("LRN")
 def lrn(b: Builder, op: Signature, x: Tensor) -> list[Tensor]:
-    data = _around_channels(op, x)
+    data = around_channels(op, x)
     scale = _lrn_scale(b, op, data)
     values = [b.load(data) * _damping(b, op, scale), scale][: op.output_count]
     outputs = [b.new(data.shape, x.dtype) for _ in values]
@@ -186,7 +186,7 @@ def lrn(b: Builder, op: Signature, x: Tensor) -> list[Tensor]:
 def lrn_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) -> Tensor:
     check_output_shape("Y", y, x.shape)
     check_output_shape("dY", dy, x.shape)
-    data, dy = _around_channels(op, x), _around_channels(op, dy)
+    data, dy = around_channels(op, x), around_channels(op, dy)
     scale = _lrn_scale(b, op, data)
     direct, ratio = (b.new(data.shape, dtypes.compute_type(x.dtype)) for _ in range(2))
     slope = b.load(dy) * _damping(b, op, scale)
@@ -198,5 +198,5 @@ def lrn_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, dy: Tensor) ->
 
 @gradient_maker("LRN")
 def make_lrn_gradient(op: ForwardOp) -> list[OperatorDef]:
-    _refuse_other_gradients(op)
+    refuse_other_gradients(op)
     return [make_op("LRNGradient", [op.input("X"), op.output_like("Y"), op.output_grad("Y")], [op.input_grad("X")])]

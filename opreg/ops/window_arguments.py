@@ -20,20 +20,19 @@ def spatial_shape(shape: Shape, order: str) -> Shape:
     return shape[2:] if order == "NCHW" else shape[1:-1]
 
 
-def window_of(args: Mapping[str, Any], shape: Shape, implied_kernel: Shape | None = None) -> Window:
-    """`implied_kernel` is the size that the weights, or global pooling, give the window."""
-    sizes = spatial_shape(shape, args["order"])
-    kernel = _spelt(args, "kernel", "hw", len(sizes))
+def _geometry(args: Mapping[str, Any], rank: int, implied_kernel: Shape | None) -> tuple[Shape, Shape, Shape, Shape]:
+    """The kernel, the strides, the dilations and the pads."""
+    # As in Caffe2, global pooling pays no heed to a kernel.
+    kernel = None if args.get("global_pooling") else _spelt(args, "kernel", "hw", rank)
     if implied_kernel is not None:
         if kernel and any(kernel) and kernel != implied_kernel:
-            source = "global_pooling makes it" if args.get("global_pooling") else "W's is"
-            raise OpregError(f"the arguments give a kernel of {kernel}, but {source} {implied_kernel}")
+            raise OpregError(f"the arguments give a kernel of {kernel}, but W's is {implied_kernel}")
         kernel = implied_kernel
     if kernel is None:
         raise OpregError("it needs the window's size: give kernel, kernels, or kernel_h and kernel_w")
-    strides = _spelt(args, "stride", "hw", len(sizes), 1) or (1,) * len(sizes)
-    dilations = _spelt(args, "dilation", "hw", len(sizes), 1) or (1,) * len(sizes)
-    pads = _spelt(args, "pad", "tlbr", 2 * len(sizes)) or (0,) * 2 * len(sizes)
+    strides = _spelt(args, "stride", "hw", rank, 1) or (1,) * rank
+    dilations = _spelt(args, "dilation", "hw", rank, 1) or (1,) * rank
+    pads = _spelt(args, "pad", "tlbr", 2 * rank) or (0,) * 2 * rank
     for name, values, least in (
         ("kernel", kernel, 1),
         ("stride", strides, 1),
@@ -44,6 +43,13 @@ def window_of(args: Mapping[str, Any], shape: Shape, implied_kernel: Shape | Non
             raise OpregError(f"the {name} must be at least {least} on every axis, found {values}")
     if args["legacy_pad"] in (_VALID, _SAME) and any(pads):
         raise OpregError(f"legacy_pad={args['legacy_pad']} decides the padding, so it cannot go with pads of {pads}")
+    return kernel, strides, dilations, pads
+
+
+def window_of(args: Mapping[str, Any], shape: Shape, implied_kernel: Shape | None = None) -> Window:
+    """`implied_kernel` is the size that the weights, or global pooling, give the window."""
+    sizes = spatial_shape(shape, args["order"])
+    kernel, strides, dilations, pads = _geometry(args, len(sizes), implied_kernel)
     axes = [
         _axis(args["legacy_pad"], *each) for each in zip(sizes, kernel, strides, dilations, pads, pads[len(sizes) :])
     ]
@@ -51,6 +57,20 @@ def window_of(args: Mapping[str, Any], shape: Shape, implied_kernel: Shape | Non
         spans = tuple(axis.span for axis in axes)
         raise OpregError(f"a window that spans {spans} does not fit an image of {sizes} with pads of {pads}")
     return Window(2 if args["order"] == "NCHW" else 1, tuple(axes))
+
+
+def transposed_window_of(args: Mapping[str, Any], places: Shape, kernel: Shape) -> Window:
+    """It slides over ConvTranspose's output, in which the groups and their channels have an axis each."""
+    kernel, strides, dilations, pads = _geometry(args, len(places), kernel)
+    extras, axes = _spelt(args, "adj", "hw", len(places)) or (0,) * len(places), []
+    if not all(0 <= extra < stride for extra, stride in zip(extras, strides)):
+        raise OpregError(f"adj must be 0 or more, and less than the stride {strides}; found {extras}")
+    for *geometry, tail, extra in zip(kernel, strides, dilations, pads, places, pads[len(places) :], extras):
+        axis = Axis(0, *geometry)
+        axes.append(axis._replace(size=axis.reach - axis.head - tail + extra))
+    if 0 in places or any(axis.size < 1 for axis in axes):
+        raise OpregError(f"an image of {places} with a kernel of {kernel} and pads of {pads} leaves no output")
+    return Window(3 if args["order"] == "NCHW" else 1, tuple(axes))
 
 
 def _spelt(args: Mapping[str, Any], name: str, sides: str, count: int, missing: int = 0) -> Shape | None:

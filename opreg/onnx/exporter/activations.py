@@ -1,49 +1,32 @@
-"""Operators with a formula that ONNX has a counterpart for, and the activations that combine slices of an axis."""
+"""Activations that differ from their ONNX counterparts in more than names, and those that combine slices of an axis."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 import numpy as np
-from onnx import defs
 
 from opreg.base import dtypes
+from opreg.onnx.exporter.counterparts import export_counterpart, onnx_schema_for
 from opreg.onnx.exporter.formulas import align, aligned_shapes, row_axis
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.schema.layouts import as_matrix, channel_axis
 
-# For each operator that takes its inputs as they are: ONNX's attributes, from the arguments that give them.
-_ATTRIBUTES: dict[str, dict[str, str]] = {
-    **{name: {} for name in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish", "Mish", "Gelu", "GeGlu")},
-    **{name: {"alpha": "alpha"} for name in ("LeakyRelu", "Elu", "Celu", "ThresholdedRelu", "Swish", "SwiGlu")},
-    "HardSigmoid": {"alpha": "alpha", "beta": "beta"},
-    "Selu": {"alpha": "alpha", "gamma": "scale"},
-    "Shrink": {"lambd": "lambd", "bias": "bias"},
-    "Softshrink": {"lambd": "lambd", "bias": "lambd"},
-    "Hardshrink": {"lambd": "lambd"},
-}
-
 
 def _has_counterpart(g: Writer, op: Op) -> bool:
-    """ONNX's attributes are float32, and few runtimes have its activations in float64, so that takes the formula."""
-    try:
-        schema = defs.get_schema(op.signature.schema.onnx, g.opset)
-    except defs.SchemaError:
-        return False
-    onnx_type = {"float32": "tensor(float)", "float16": "tensor(float16)"}.get(op.inputs[0].dtype)
-    return onnx_type in schema.type_constraints[0].allowed_type_strs
+    return onnx_schema_for(g, op, op.signature.schema.onnx) is not None
 
 
-@exports(*_ATTRIBUTES)
-def counterpart(g: Writer, op: Op, *inputs: Value) -> str | None:
-    attributes: dict[str, float | str] = {key: op[argument] for key, argument in _ATTRIBUTES[op.type].items()}
-    # Runtimes differ from the formulas, and from each other, where these are not positive.
-    is_unusual = op.type in ("Celu", "Selu") and op["alpha"] <= 0
-    if is_unusual or not _has_counterpart(g, op):
-        return None
-    if op.signature.args.get("fast_gelu"):
-        attributes["approximate"] = "tanh"
-    return g.add(op.signature.schema.onnx, *inputs, **attributes)
+@exports("Celu", "Selu")
+def exponential(g: Writer, op: Op, x: Value) -> list[str] | None:
+    """Runtimes differ from the formulas, and from each other, where alpha is not positive."""
+    return export_counterpart(g, op, x) if op["alpha"] > 0 else None
+
+
+@exports("Gelu", "GeGlu")
+def gelu(g: Writer, op: Op, *inputs: Value) -> str | None:
+    approximate = "tanh" if op["fast_gelu"] else None
+    return g.add(op.signature.schema.onnx, *inputs, approximate=approximate) if _has_counterpart(g, op) else None
 
 
 @exports("Clip", "ClippedRelu", "ReluN", "Relu6")

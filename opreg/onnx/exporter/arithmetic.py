@@ -24,11 +24,6 @@ def binary(g: Writer, op: Op, a: Value, b: Value) -> str | None:
     return g.add(op.signature.schema.onnx, a, b)
 
 
-@exports("Not")
-def negation(g: Writer, op: Op, x: Value) -> str:
-    return g.add("Not", x)
-
-
 @exports("Where")
 def where(g: Writer, op: Op, condition: Value, x: Value, y: Value) -> Value:
     dtype = x.dtype if x.dtype in dtypes.FLOATS else "int64"
@@ -49,6 +44,13 @@ def _axes(op: Op, x: Value) -> Sequence[int]:
 def reduction(g: Writer, op: Op, x: Value) -> str | None:
     is_plain = x.dtype in ("float32", "float64") and 0 not in x.shape
     return g.reduce(op.type, x, _axes(op, x), op["keepdims"]) if is_plain else None
+
+
+@exports("ReduceL2")
+def length(g: Writer, op: Op, x: Value) -> Value:
+    wide = g.cast(x, "float64")
+    root = g.add("Sqrt", g.reduce("ReduceSum", g.add("Mul", wide, wide), _axes(op, x), op["keepdims"]))
+    return g.cast(Value(root, "float64", op.output.trials), x.dtype)
 
 
 @exports("ReduceMax", "ReduceMin")

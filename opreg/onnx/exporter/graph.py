@@ -15,8 +15,9 @@ import opreg
 from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
 from opreg.nets.net import Net
+from opreg.onnx.exporter.counterparts import export_counterpart
 from opreg.onnx.exporter.formulas import export_formula
-from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Op, Value, Writer
+from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Exporter, Op, Value, Writer
 from opreg.onnx.files import Model, write_model
 from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
@@ -35,7 +36,7 @@ from opreg.runtime.runner import tensor_spec
 from opreg.runtime.space import Workspace
 
 OLDEST_OPSET = 14
-_WITH_BY_PRODUCTS = ("Concat", "Dropout", "LRN", "Reshape", "SpatialBN")
+_WITH_BY_PRODUCTS = ("Concat", "Dropout", "InstanceNorm", "LayerNorm", "LRN", "Reshape", "RMSNorm", "SpatialBN")
 
 
 def to_onnx(
@@ -61,7 +62,7 @@ def to_onnx(
     problems, heading = Problems(), f"cannot export net {definition.name!r} to ONNX"
     for index in places:
         name = definition.op[index].type
-        if name not in EXPORTERS and registry.formula_root(name)[0] is None:
+        if _exporter(name) is None and registry.formula_root(name)[0] is None:
             reason = "it has neither an ONNX counterpart nor a formula" if registry.find(name) else "unknown operator"
             problems.add(name, reason, f"op {index}")
     try:
@@ -222,7 +223,7 @@ class _Graph:
         for name in outputs:  # A blob's last version takes its name, unless an input of the model has that.
             is_last = self.last_write[name] == position and name not in self.fed and name not in self.weights
             self.current[name] = name if is_last else fresh_name(name, g.taken)
-        if signature.schema.name not in EXPORTERS and signature.form is None:
+        if _exporter(signature.schema.name) is None and signature.form is None:
             return
         given = [_value(name, specs) for name, specs in zip(sources, zip(*(each.inputs for each in inferred)))]
         expected = [
@@ -269,7 +270,7 @@ class _Graph:
         opsets = [helper.make_opsetid("", self.g.opset)]
         model = helper.make_model(
             helper.make_graph(nodes[::-1], name, list(inputs.values()), outputs),
-            opset_imports=opsets,
+            opset_imports=[*opsets, *(helper.make_opsetid(domain, 1) for domain in sorted(self.g.domains))],
             ir_version=helper.find_min_ir_version_for(opsets),
             producer_name="opreg",
             producer_version=opreg.__version__,
@@ -285,9 +286,14 @@ def _value(name: str, specs: Sequence[Any]) -> Value:
     return Value(name, specs[0].dtype, tuple(spec.shape for spec in specs))
 
 
+def _exporter(op_type: str) -> Exporter | None:
+    schema = registry.find(op_type)
+    return EXPORTERS.get(op_type) or (export_counterpart if schema and schema.onnx else None)
+
+
 def _export_operator(g: Writer, op: Op) -> list[str]:
     found: Sequence[Value | str] | None = None
-    if exporter := EXPORTERS.get(op.type):
+    if exporter := _exporter(op.type):
         # Few ONNX operators take bfloat16. opreg also computes it in float32, and rounds once.
         widens = op.type not in MOVE_DATA and any(x.dtype == "bfloat16" for x in op.inputs)
         wide = op

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.onnx.exporter.counterparts import onnx_schema_for
 from opreg.onnx.exporter.shapes import channels_first, channels_last
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.onnx.tensors import to_tensor
-from opreg.ops.window_arguments import spatial_shape, window_of
-from opreg.schema.layouts import Shape
+from opreg.ops.ranked_names import RANKED
+from opreg.ops.window_arguments import spatial_shape, transposed_window_of, window_of
+from opreg.schema.layouts import Shape, normalize_axis
 
 _SAME, _CAFFE_POOLING = 2, 3  # values of legacy_pad
 
@@ -48,19 +52,35 @@ def _given_tails(op: Op, heads: list[int]) -> list[int]:
     return [op["pad_b"] or 0, op["pad_r"] or 0] if op["pad"] is None and len(heads) == 2 else heads
 
 
-@exports("Conv")
+@exports("Conv", "Conv1D", "Conv2D", "Conv3D")
 def conv(g: Writer, op: Op, x: Value, w: Value, *bias: Value) -> str:
     attributes = _window(op, x, spatial_shape(w.fixed(), op["order"]))
     name = g.add("Conv", _to_nchw(g, op, x), _to_nchw(g, op, w), *bias, group=op["group"], **attributes)
     return _from_nchw(g, op, name)
 
 
-@exports("MaxPool", "AveragePool")
+@exports("ConvTranspose")
+def conv_transpose(g: Writer, op: Op, x: Value, w: Value, *bias: Value) -> str:
+    order = op["order"]
+    axes = transposed_window_of(op.signature.args, *(spatial_shape(s, order) for s in (x.trials[0], w.fixed()))).axes
+    beyond = [axis.head + axis.size - axis.reach for axis in axes]
+    attributes = {
+        "strides": [axis.stride for axis in axes],
+        "dilations": [axis.dilation for axis in axes],
+        "pads": [*(axis.head for axis in axes), *(max(-each, 0) for each in beyond)],
+        "output_padding": [max(each, 0) for each in beyond],
+    }
+    name = g.add("ConvTranspose", _to_nchw(g, op, x), _to_nchw(g, op, w), *bias, group=op["group"], **attributes)
+    return _from_nchw(g, op, name)
+
+
+@exports(*(name + rank for name in ("MaxPool", "AveragePool") for rank in ("", "1D", "2D", "3D")))
 def pool(g: Writer, op: Op, x: Value) -> str:
+    kind = RANKED.get(op.type, op.type)
     if op["global_pooling"]:
-        return _from_nchw(g, op, g.add(f"Global{op.type}", _to_nchw(g, op, x)))
-    counting = {"count_include_pad": int(op["count_include_pad"])} if op.type == "AveragePool" else {}
-    return _from_nchw(g, op, g.add(op.type, _to_nchw(g, op, x), **_window(op, x), **counting))
+        return _from_nchw(g, op, g.add(f"Global{kind}", _to_nchw(g, op, x)))
+    counting = {"count_include_pad": int(op["count_include_pad"])} if kind == "AveragePool" else {}
+    return _from_nchw(g, op, g.add(kind, _to_nchw(g, op, x), **_window(op, x), **counting))
 
 
 @exports("SpatialBN")
@@ -71,6 +91,28 @@ def batch_norm(g: Writer, op: Op, x: Value, *parameters: Value) -> str:
     inputs = [g.cast(each, dtype) for each in (_to_nchw(g, op, x), *parameters)]
     y = Value(g.add("BatchNormalization", *inputs, epsilon=op["epsilon"]), dtype, ())
     return _from_nchw(g, op, g.cast(y, x.dtype).name)
+
+
+@exports("InstanceNorm")
+def instance_norm(g: Writer, op: Op, x: Value, scale: Value, bias: Value) -> str:
+    return _from_nchw(g, op, g.add("InstanceNormalization", _to_nchw(g, op, x), scale, bias, epsilon=op["epsilon"]))
+
+
+@exports("LayerNorm", "RMSNorm")
+def row_norm(g: Writer, op: Op, x: Value, *given: Value) -> Value | str:
+    """ONNX's own operators keep their statistics in float32, so float64 is spelt out."""
+    axis, epsilon = normalize_axis(op["axis"], x.ndim), op["epsilon" if op.type == "LayerNorm" else "eps"]
+    rows = [g.reshape(each, [shape[axis:] for shape in x.trials], like=x) for each in given]
+    schema = onnx_schema_for(g, op, op.signature.schema.onnx)
+    if schema and x.dtype != "float64" and 1 <= len(rows) < schema.max_input:
+        return g.add(schema.name, x, *rows, axis=axis, epsilon=epsilon)
+    wide, axes = g.cast(x, dtypes.compute_type(x.dtype)), range(axis, x.ndim)
+    y = g.add("Sub", wide, g.reduce("ReduceMean", wide, axes)) if op.type == "LayerNorm" else wide.name
+    variance = g.reduce("ReduceMean", g.add("Mul", y, y), axes)
+    y = g.add("Div", y, g.add("Sqrt", g.add("Add", variance, g.constant(epsilon, wide.dtype))))
+    for operation, row in zip(("Mul", "Add"), rows):
+        y = g.add(operation, y, g.cast(row, wide.dtype))
+    return g.cast(replace(wide, name=y), x.dtype)
 
 
 @exports("LRN")

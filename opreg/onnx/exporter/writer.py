@@ -65,6 +65,7 @@ class Writer:
         self.nodes: list[Any] = []
         self.initializers: list[Any] = []
         self.prefix = ""
+        self.domains: set[str] = set()  # other than ONNX's own
         self._constants: dict[tuple[Any, ...], str] = {}
 
     def add(self, op_type: str, *inputs: Value | str, **attributes: Any) -> str:

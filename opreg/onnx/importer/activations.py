@@ -10,22 +10,6 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports
 
-# Operators that mean the same on both sides: opreg's name, and its arguments by attribute.
-SAME: dict[str, tuple[str, dict[str, str]]] = {
-    **{name: (name, {}) for name in ("Sigmoid", "Tanh", "Softplus", "Softsign", "HardSwish", "Mish")},
-    **{name: (name, {"alpha": "alpha"}) for name in ("LeakyRelu", "Elu", "Celu", "ThresholdedRelu", "Swish")},
-    "HardSigmoid": ("HardSigmoid", {"alpha": "alpha", "beta": "beta"}),
-    "Selu": ("Selu", {"alpha": "alpha", "gamma": "scale"}),
-    "Shrink": ("Shrink", {"lambd": "lambd", "bias": "bias"}),
-    "SwiGLU": ("SwiGlu", {"alpha": "alpha"}),
-}
-
-
-@imports(*SAME)
-def same(n: Nets, node: Node, *inputs: Value) -> Value:
-    name, arguments = SAME[node.type]
-    return n.add(name, *inputs, **{argument: node[attribute] for attribute, argument in arguments.items()})
-
 
 @imports("Relu")
 def relu(n: Nets, node: Node, x: Value) -> Value:

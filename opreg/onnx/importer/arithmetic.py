@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -9,41 +10,31 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports
 
-_UNARY = {name: name for name in ("Abs", "Sqrt", "Exp", "Log", "Erf", "Sin", "Cos", "Floor", "Not")} | {
-    "Neg": "Negative"
-}
 _TESTS = {"Less": "LT", "LessOrEqual": "LE", "Greater": "GT", "GreaterOrEqual": "GE", "Equal": "EQ"}
 _TESTS |= {"And": "And", "Or": "Or", "Xor": "NE"}
-
-
-@imports(*_UNARY)
-def unary(n: Nets, node: Node, x: Value) -> Value:
-    return n.add(_UNARY[node.type], x)
-
-
-@imports("Reciprocal")
-def reciprocal(n: Nets, node: Node, x: Value) -> Value:
-    return n.add("Div", n.number(1, x.dtype), x)
-
-
-@imports("Ceil")
-def ceil(n: Nets, node: Node, x: Value) -> Value:
-    return n.add("Negative", n.add("Floor", n.add("Negative", x)))
-
-
-@imports("Sign")
-def sign(n: Nets, node: Node, x: Value) -> Value:
-    """Zero and NaN pass neither test, and stay as they are."""
-    result, zero = x, n.number(0, x.dtype)
-    for test, value in [("GT", 1)] if x.dtype.startswith("uint") else [("GT", 1), ("LT", -1)]:
-        passes = n.add(test, x, zero, dtype="bool")
-        result = n.add("Where", passes, n.number(value, x.dtype), result, dtype=x.dtype)
-    return result
 
 
 @imports("IsNaN")
 def is_nan(n: Nets, node: Node, x: Value) -> Value:
     return n.add("NE", x, x, dtype="bool")
+
+
+@imports("IsInf")
+def is_inf(n: Nets, node: Node, x: Value) -> Value:
+    # An end that is not looked for is compared with NaN, which equals nothing.
+    ends = (math.inf if node["detect_positive"] else math.nan), (-math.inf if node["detect_negative"] else math.nan)
+    return n.add("Or", *(n.add("EQ", x, n.number(end, x.dtype), dtype="bool") for end in ends))
+
+
+@imports("Mod")
+def remainder(n: Nets, node: Node, a: Value, b: Value) -> Value:
+    if a.dtype in dtypes.FLOATS:
+        raise OpregError(f"{a.dtype} data is not supported")
+    rest, zero = n.add("Sub", a, n.add("Mul", n.add("Div", a, b), b)), n.number(0, a.dtype)
+    if node["fmod"] or a.dtype.startswith("uint"):
+        return rest
+    signs_differ = n.add("LT", n.add("Mul", n.add("Sign", rest), n.add("Sign", b)), zero, dtype="bool")
+    return n.add("Where", signs_differ, n.add("Add", rest, b), rest, dtype=a.dtype)
 
 
 def _legacy(node: Node, first: Value) -> dict[str, Any]:
@@ -62,8 +53,8 @@ def power(n: Nets, node: Node, x: Value, exponent: Value) -> Value:
     legacy = _legacy(node, x)
     if x.dtype not in dtypes.FLOATS:
         raise OpregError(f"a base of {x.dtype} is not supported")
-    if exponent.is_constant and exponent.data is not None and exponent.shape == () and exponent.data == 2:
-        return n.add("Sqr", x)
+    if exponent.is_constant and exponent.data is not None and exponent.shape == () and exponent.data in (2, 3):
+        return n.add("Sqr" if exponent.data == 2 else "Cube", x)
     dtype = x.dtype if x.dtype == exponent.dtype else "float64"
     return n.cast(n.add("Pow", n.cast(x, dtype), n.cast(exponent, dtype), **legacy), x.dtype)
 
@@ -95,12 +86,13 @@ def total(n: Nets, node: Node, *inputs: Value) -> Value:
 @imports("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare")
 def reduction(n: Nets, node: Node, x: Value, listed: Value | None = None) -> Value:
     axes, keepdims, may_skip = node.ints("axes", listed), node["keepdims"], node["noop_with_empty_axes"]
-    first = {"ReduceL1": "Abs", "ReduceL2": "Sqr", "ReduceSumSquare": "Sqr"}.get(node.type)
-    result = n.cast(x, "float32") if first and x.dtype in ("float16", "bfloat16") else x
-    result = n.add(first, result) if first else result
-    if axes or not may_skip:
-        result = n.add("ReduceSum" if first else node.type, result, axes=axes or None, keepdims=keepdims)
-    return n.cast(n.add("Sqrt", result) if node.type == "ReduceL2" else result, x.dtype)
+    if not axes and may_skip:
+        alone = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceSumSquare": "Sqr"}.get(node.type)
+        return n.add(alone, x) if alone else x
+    if node.type != "ReduceSumSquare":
+        return n.add(node.type, x, axes=axes or None, keepdims=keepdims)
+    squares = n.add("Sqr", n.cast(x, "float32") if x.dtype in ("float16", "bfloat16") else x)
+    return n.cast(n.add("ReduceSum", squares, axes=axes or None, keepdims=keepdims), x.dtype)
 
 
 @imports("MatMul")

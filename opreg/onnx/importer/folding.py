@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.onnx.importer.nets import Node, Value
-from opreg.onnx.tensors import Array, Dims, dtype_of
+from opreg.onnx.importer.nets import Node, NotKnownYet, Value
+from opreg.onnx.importer.symbols import combined, fits, is_never_negative, product
+from opreg.onnx.tensors import Array, dtype_of
+from opreg.ops.slices import numpy_range
 from opreg.schema.layouts import as_matrix, normalize_axis
 
 _MAX_MADE_ELEMENTS = 4096
-_COMPUTED_SIZE = "?"  # The symbol for what arithmetic makes of a free size.
+# Each is exact or correctly rounded, so NumPy gives the bits that a kernel would.
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
-    "Div": lambda a, b: (a - np.fmod(a, b)) // b,
+    "Div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
+    "Mod": np.mod,
+    "Min": np.minimum,
+    "Max": np.maximum,
     "Neg": np.negative,
+    "Sqrt": np.sqrt,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
     "Equal": np.equal,
+    "Less": np.less,
+    "Greater": np.greater,
+    "Not": np.logical_not,
     "Where": np.where,
 }
-ONLY_FOLDED = frozenset({"Constant", "Size"})
+FOLDED = frozenset({"Constant", "Shape", "Size", "ReduceProd"})  # They have no importer.
 
 
 def fold(node: Node, inputs: Sequence[Value | None]) -> Array | None:
@@ -39,6 +50,12 @@ def fold(node: Node, inputs: Sequence[Value | None]) -> Array | None:
         return None
     array = np.asarray(result, object if isinstance(result, str) else None)
     is_settled = array.dtype == object and not any(isinstance(size, str) for size in array.flat)
+    if is_settled and not all(-(2**63) <= size < 2**63 for size in array.flat):
+        raise OpregError("its result does not fit int64")
+    if array.dtype == object and not all(map(fits, array.flat)):
+        if node.type in FOLDED:
+            raise NotKnownYet("it multiplies too many sizes that the model leaves free; give the shapes of its inputs")
+        return None
     return array.astype(np.int64) if is_settled else array
 
 
@@ -50,7 +67,7 @@ def _fold(node: Node, inputs: Sequence[Value | None]) -> Any:
     if node.type == "Shape":
         return np.array(first.dims[node["start"] : node["end"]], object)
     if node.type == "Size":
-        return np.int64(math.prod(first.sizes()))
+        return product(first.dims)
     if any(x is not None and x.data is None for x in inputs):
         return None
     data = [None if x is None else x.data for x in inputs]
@@ -75,31 +92,30 @@ def _constant(node: Node) -> Array:
 def _arithmetic(node: Node, inputs: Sequence[Value]) -> Array | None:
     data = [x.data for x in inputs if x.data is not None]
     if (
-        any(x.dtype in dtypes.FLOATS for x in inputs)
+        any(x.dtype in ("float16", "bfloat16") for x in inputs)
         or node["broadcast"]
+        or node["fmod"]
+        or (node.type in ("Min", "Max", "Mod") and (len(data) != 2 or inputs[0].dtype in dtypes.FLOATS))
         or np.broadcast(*data).size > _MAX_MADE_ELEMENTS
     ):
         return None
-    if node.type == "Div" and (data[1] == 0).any():
+    if node.type in ("Div", "Mod") and inputs[1].dtype not in dtypes.FLOATS and (data[1] == 0).any():
         raise OpregError("integer division by zero")
     if node.type == "Where" or all(each.dtype != object for each in data):
         return _ARITHMETIC[node.type](*data)
     if node.type == "Equal":  # Exporters look for -1 in a shape, and no free size is that.
         pairs = list(np.broadcast(*data))
-        if not all(_is_comparable(a, b) and _is_comparable(b, a) for a, b in pairs):
+        if not all(a == b or (_is_comparable(a, b) and _is_comparable(b, a)) for a, b in pairs):
             return None
         return np.array([a == b for a, b in pairs]).reshape(np.broadcast(*data).shape)
-
-    def one(*sizes: Any) -> Any:
-        if node.type == "Mul" and 1 in sizes:
-            return sizes[1 - sizes.index(1)]
-        return _COMPUTED_SIZE if any(isinstance(size, str) for size in sizes) else int(_ARITHMETIC[node.type](*sizes))
-
-    return np.asarray(np.frompyfunc(one, len(data), 1)(*data), object)
+    if node.type in ("Less", "Greater"):
+        return None
+    function, operands = ("sub", [0, *data]) if node.type == "Neg" else (node.type.lower(), data)
+    return np.asarray(np.frompyfunc(partial(combined, function), 2, 1)(*operands), object)
 
 
 def _is_comparable(size: Any, other: Any) -> bool:
-    return not isinstance(size, str) or (size != _COMPUTED_SIZE and not isinstance(other, str) and other < 0)
+    return not isinstance(size, str) or (is_never_negative(size) and not isinstance(other, str) and other < 0)
 
 
 def _rearranged(node: Node, data: Array, second: Value | None = None, *others: Value | None) -> Any:
@@ -121,36 +137,40 @@ def _rearranged(node: Node, data: Array, second: Value | None = None, *others: V
         case "Gather" if second and second.values.size * data.size <= _MAX_MADE_ELEMENTS**2:
             return np.asarray(data.take(second.values, node["axis"]), data.dtype)
         case "Slice":
-            for axis, taken in slices(node, data.shape, second, *others):
-                data = data.take(taken, axis)
-            return data
-        case "Cast" if data.dtype.kind in "iubO" and (dtype := dtype_of(node["to"])) in dtypes.INTEGERS:
-            node.ignore("saturate", "round_mode")
-            return data.astype(dtype) if data.dtype != object else data if dtype in ("int32", "int64") else None
+            return _sliced(node, data, second, *others)
+        case "Cast":
+            return _cast(node, data)
+        case "ReduceProd" if data.dtype.kind in "iO" and data.ndim == 1 and node.ints("axes", second) in (None, [0]):
+            return np.array(product(data.tolist()), object).reshape([1] * node["keepdims"])
         case "ConstantOfShape" if data.dtype != object and (value := node["value"]) is not None:
             is_shape = value.dtype == np.int64 and data.size == 1 and data.item() <= _MAX_MADE_ELEMENTS
             return np.full(data.tolist(), value.item(), value.dtype) if is_shape else None
     return None
 
 
-def slices(
+def _cast(node: Node, data: Array) -> Array | None:
+    dtype = dtype_of(node["to"])
+    node.ignore("saturate", "round_mode")
+    if data.dtype == object:
+        return data if dtype in ("int32", "int64") else None
+    if data.dtype.kind in "iub" and dtype in dtypes.INTEGERS:
+        return data.astype(dtype)
+    is_plain = data.size <= _MAX_MADE_ELEMENTS and dtype in ("float32", "float64", "int32", "int64", "bool")
+    return data.astype(dtype) if is_plain and data.dtype.kind in "iubf" and (abs(data) < 2**31).all() else None
+
+
+def _sliced(
     node: Node,
-    shape: Dims,
+    data: Array,
     starts: Value | None = None,
     ends: Value | None = None,
     axes: Value | None = None,
     steps: Value | None = None,
-) -> list[tuple[int, range]]:
-    """The indices that a Slice node takes, for each axis that it shortens."""
+) -> Array:
     begin, end = node.ints("starts", starts) or [], node.ints("ends", ends) or []
     listed, strides = node.ints("axes", axes) or range(len(begin)), node.ints("steps", steps) or [1] * len(begin)
     if not len(begin) == len(end) == len(listed) == len(strides) or 0 in strides:
         raise OpregError("starts, ends, axes and steps must be equally long, and no step may be 0")
-    found = []
-    for start, stop, axis, step in zip(begin, end, listed, strides):
-        if (start, step) == (0, 1) and stop >= 2**63 - 1:
-            continue
-        size = Value("", "", shape).size(axis)
-        # Going backwards, ONNX holds a start before the axis at 0, where Python takes nothing.
-        found.append((normalize_axis(axis, len(shape)), range(size)[max(start, -size) : stop : step]))
-    return found
+    for axis, *bounds in zip(listed, begin, end, strides):
+        data = data.take(numpy_range(data.shape[normalize_axis(axis, data.ndim)], *bounds), axis)
+    return data

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,16 +13,17 @@ from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
 from opreg.ir.tensor import checked_shape
 from opreg.onnx.files import Model
-from opreg.onnx.importer.folding import ONLY_FOLDED, fold
-from opreg.onnx.importer.nets import IMPORTERS, Nets, Node, NotKnownYet, Value
-from opreg.onnx.problems import Problems
-from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, Dims, declared, to_array, to_tensor
+from opreg.onnx.importer.folding import FOLDED, fold
+from opreg.onnx.importer.functions import body_of, has_body
+from opreg.onnx.importer.idioms import recognised
+from opreg.onnx.importer.nets import Importer, Nets, Node, NotKnownYet, Value, importer_for
+from opreg.onnx.problems import Problems, fresh_name
+from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, declared, to_array, to_tensor
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import note_inputs
 
 # Other versions of an operator may mean something else, so they are refused.
 OLDEST_OPSET, NEWEST_OPSET = 6, 29
-SUPPORTED = frozenset({*IMPORTERS, *ONLY_FOLDED, "Shape"})
 _MAX_INFERRED_ELEMENTS = 64
 _INVALID = (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
@@ -49,14 +49,17 @@ class Source:
         self.opset = _opset(model)
         if model.functions:
             model = _inlined(model)
-        self.graph = graph = model.graph
+        graph = model.graph
         names = [each.name for each in (graph, *graph.input, *graph.output, *graph.initializer)]
         names += [text for node in graph.node for text in (node.op_type, node.domain, *node.input, *node.output)]
         names += [each.name for node in graph.node for each in node.attribute]
         if not all(isinstance(name, str) for name in names):
             raise OpregError("the ONNX model is damaged: a name in it is not UTF-8 text")
+        # A part of a message keeps the whole alive, with its weights, so the nodes are copied.
+        self.graph = onnx.GraphProto(name=graph.name, node=graph.node)
         self.outputs = [each.name for each in graph.output]
-        self.nodes, self.read = _needed(graph.node, self.outputs)
+        self.nodes, self.read = _needed(self.graph.node, self.outputs)
+        self.given = [*(each.name for each in graph.input), *(each.values.name for each in graph.sparse_initializer)]
         self.faults: list[tuple[str, OpregError]] = []
         self.initializers: dict[str, Array] = {}
         self.inputs: dict[str, Declared] = {}  # Those with an initializer too, which they may replace.
@@ -119,33 +122,21 @@ def _needed(nodes: Sequence[Any], outputs: Sequence[str]) -> tuple[list[tuple[in
 
 class _Conversion:
     def __init__(self, source: Source, fed: Mapping[str, Declared], constants: Mapping[str, Array]) -> None:
-        self.source, self.fed = source, fed
+        self.source, self.fed, self.read = source, fed, set(source.read)
+        self.importers: dict[tuple[str, str], Importer | None] = {}
         written = (name for node in source.graph.node for name in node.output)
         self.nets = Nets({*source.inputs, *source.defaults, *written})
         self.problems, self.is_hopeless, self.wanted = Problems(), bool(source.faults), set[str]()
         # None stands for what could not be converted, and has been complained of.
-        self.values: dict[str, Value | None] = dict.fromkeys(each.name for each in source.graph.input)
-        self.values |= dict.fromkeys([*source.defaults, *(s.values.name for s in source.graph.sparse_initializer)])
+        self.values: dict[str, Value | None] = dict.fromkeys([*source.given, *source.defaults])
         for name, (dtype, shape) in fed.items():
             # A model may give one name to sizes that differ, so each gets a symbol of its own.
             free = None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
-            self.values[name] = Value(name, dtype, self._named(name, free))
+            self.values[name] = Value(name, dtype, self.nets.named(name, free))
         for name, data in constants.items():
             self.values[name] = Value(name, data.dtype.name, data.shape, data, True)
         for subject, error in source.faults:
             self.problems.add(subject, error)
-
-    def _named(self, blob: str, shape: Dims | None) -> Dims | None:
-        if shape is None:
-            return None
-        named = tuple(
-            size if isinstance(size, int) or size in self.nets.origins else f"{axis}:{blob}"
-            for axis, size in enumerate(shape)
-        )
-        for axis, size in enumerate(named):
-            if isinstance(size, str):
-                self.nets.origins.setdefault(size, (blob, axis))
-        return named
 
     def _complain(self, subject: str, error: OpregError, place: str = "") -> None:
         self.problems.add(subject, error, place)
@@ -158,7 +149,7 @@ class _Conversion:
         nets, graph = self.nets, self.source.graph
         for index, proto in self.source.nodes:
             try:
-                self._node(proto)
+                self._node(proto, self.source.opset)
             except OpregError as error:
                 subject = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
                 self._complain(subject, error, f"node {proto.name!r}" if proto.name else f"node {index}")
@@ -172,11 +163,14 @@ class _Conversion:
         if self.problems:
             refusal = self.problems.error(f"cannot convert the ONNX model {graph.name!r}")
             raise refusal if self.is_hopeless else NeedsInputs(str(refusal), self.wanted)
-        net = NetDef(name=graph.name or "onnx", op=nets.main, external_output=dict.fromkeys(self.source.outputs))
-        used = (name for op in nets.main for name in op.input if name in nets.constants)
+        read = set(self.source.outputs)
+        main = _without_unread(nets.main, read)
+        init = _without_unread(nets.init, read)
+        net = NetDef(name=graph.name or "onnx", op=main, external_output=dict.fromkeys(self.source.outputs))
+        used = (name for op in main for name in op.input if name in nets.constants)
         net.external_input.extend(dict.fromkeys([*self.fed, *used]))
         note_inputs(net, {n: (dtypes.DATA_TYPE[x.dtype], x.shape) for n, x in self.fed.items() if x.shape is not None})
-        return Converted(nets.weights, nets.init, net)
+        return Converted({name: array for name, array in nets.weights.items() if name in read}, init, net)
 
     def _output(self, name: str) -> None:
         """Every output is written by the net itself, constants too."""
@@ -189,7 +183,7 @@ class _Conversion:
         source = self.nets.blob(replace(value, name="") if value.data is not None else value)
         self.nets.main.append(OperatorDef(type="Copy", input=[source], output=[name]))
 
-    def _node(self, proto: Any) -> None:
+    def _node(self, proto: Any, opset: int) -> None:
         for name in proto.input:
             if name and name not in self.values:
                 raise OpregError(f"nothing before it gives its input {name!r}")
@@ -198,54 +192,84 @@ class _Conversion:
             raise OpregError("it writes a name that is already taken")
         inputs = [self.values[name] if name else None for name in proto.input]
         is_blind = any(name and x is None for name, x in zip(proto.input, inputs))
-        is_standard = proto.domain in ("", "ai.onnx")
-        schema = _schema(proto.op_type, self.source.opset) if is_standard else None
-        is_supported = is_standard and proto.op_type in SUPPORTED
+        domain = "" if proto.domain == "ai.onnx" else proto.domain
+        schema = None if domain else _schema(proto.op_type, opset)
+        if (domain, proto.op_type) not in self.importers:
+            is_folded = not domain and proto.op_type in ("Constant", "Shape", "Size")
+            self.importers[domain, proto.op_type] = None if is_folded else importer_for(domain, proto.op_type)
+        importer = self.importers[domain, proto.op_type]
+        is_supported = importer or (not domain and proto.op_type in FOLDED) or has_body(schema)
         try:
-            types = {} if is_blind or schema is None else self._infer(proto, schema, inputs)
+            types = {} if is_blind or schema is None else self._infer(proto, schema, inputs, opset)
         except OpregError:
             if is_supported:
                 raise
             types = {}
-        # Should this node fail, the ones after it can still be looked at.
-        self.values |= {name: Value(name, x.dtype, self._named(name, x.shape)) for name, x in types.items()}
-        if not is_supported:
-            raise OpregError("the operator is not supported")
-        if schema is None or not _is_known_version(schema):
-            raise OpregError(f"the operator is not supported in operator set {self.source.opset}")
-        if not is_blind:
-            self._convert(proto, schema, inputs, types)
+        try:
+            if not is_supported:
+                raise OpregError("the operator is not supported")
+            if not domain and (schema is None or not _is_known_version(schema)):
+                raise OpregError(f"the operator is not supported in operator set {opset}")
+            if not is_blind:
+                self._convert(proto, schema, importer, inputs, types)
+        except OpregError:  # The nodes after this one can still be looked at.
+            self.values |= {name: Value(name, x.dtype, self.nets.named(name, x.shape)) for name, x in types.items()}
+            raise
 
-    def _convert(self, proto: Any, schema: Any, inputs: list[Value | None], types: Mapping[str, Declared]) -> None:
+    def _convert(
+        self,
+        proto: Any,
+        schema: Any,
+        importer: Importer | None,
+        inputs: list[Value | None],
+        types: Mapping[str, Declared],
+    ) -> None:
         nets, names = self.nets, list(proto.output)
         while len(names) > 1 and not names[-1]:
             names.pop()
-        if None in inputs and schema.inputs[-1].option == defs.OpSchema.FormalParameterOption.Variadic:
+        if None in inputs and schema and schema.inputs[-1].option == defs.OpSchema.FormalParameterOption.Variadic:
             raise OpregError("one of its inputs has no name")
-        node = Node(proto, schema, [name in self.source.read for name in names])
+        node = Node(proto, schema, [name in self.read for name in names], [types.get(name) for name in names])
         nets.prefix, starts = names[0], (len(nets.init), len(nets.main))
-        if (data := fold(node, inputs)) is not None:
+        if schema and (data := fold(node, inputs)) is not None:
             dtype = types[names[0]].dtype if names[0] in types else "int64" if data.dtype == object else data.dtype.name
             data = data if data.dtype == object else data.astype(dtypes.numpy_dtype(dtype), copy=False)
             self.values[names[0]] = Value(names[0], dtype, data.shape, data, data.dtype != object)
+        elif importer is None:
+            return self._expand(proto, schema, inputs, types)
         else:
-            found = IMPORTERS[node.type](nets, node, *inputs)
+            found = importer(nets, node, *inputs)
+            results = [recognised(nets, found)] if isinstance(found, Value) else found
             added = [*nets.init[starts[0] :], *nets.main[starts[1] :]]
-            for name, value in zip(names, [found] if isinstance(found, Value) else found):
+            for name, value in zip(names, results):
                 # A constant output is copied by the net, so here it keeps a name of its own.
                 is_renamed = name and not (value.is_constant and name in self.source.outputs)
                 if is_renamed and any(value.name in op.output for op in added):
-                    _rename(added, value.name, name)
-                    nets.constants.update([name] if value.is_constant else ())
+                    nets.rename(added, value.name, name)
                     value = replace(value, name=name)
-                if name and value.data is None:
+                if name and value.data is None and value.shape is None:
                     shape = node.shape or (types[name].shape if name in types else None)
-                    value = replace(value, shape=self._named(value.name, shape) or value.shape or shape)
+                    value = replace(value, shape=nets.named(value.name, shape))
                 self.values[name] = value
         if unasked := node.unasked():
             raise OpregError(f"the attribute {', '.join(unasked)} is not supported with this value")
 
-    def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None]) -> dict[str, Declared]:
+    def _expand(self, proto: Any, schema: Any, inputs: list[Value | None], types: Mapping[str, Declared]) -> None:
+        if not has_body(schema):
+            raise OpregError("the operator is supported only on constants and shapes")
+        body, opset = body_of(
+            proto, schema, inputs, lambda name: fresh_name(f"{proto.output[0]}/{name}", self.nets.taken)
+        )
+        needed, read = _needed(body, [name for name in proto.output if name in self.read])
+        self.read.update(read)
+        for _, each in needed:
+            try:
+                self._node(each, opset)
+            except OpregError as error:
+                error.args = (f"ONNX defines it by {each.op_type}: {error}",)
+                raise
+
+    def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None], opset: int) -> dict[str, Declared]:
         given = {name: x for name, x in zip(proto.input, inputs) if x}
         types = {name: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for name, x in given.items()}
         data = {
@@ -253,16 +277,12 @@ class _Conversion:
             for name, x in given.items()
             if x.data is not None and x.is_constant and x.data.size <= _MAX_INFERRED_ELEMENTS
         }
-        opsets = [helper.make_opsetid("", self.source.opset)]
+        opsets = [helper.make_opsetid("", opset)]
         try:
             found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=opsets)
         except _INVALID as error:
             raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
         return {name: declared(each) for name, each in found.items() if name and each.WhichOneof("value")}
-
-
-def _elements(shape: Dims | None) -> float:
-    return math.inf if shape is None else math.prod(size if isinstance(size, int) else math.inf for size in shape)
 
 
 def _schema(op_type: str, opset: int) -> Any:
@@ -277,7 +297,11 @@ def _is_known_version(schema: Any) -> bool:
     return (replaced.since_version if replaced else 0) <= schema.since_version <= NEWEST_OPSET
 
 
-def _rename(ops: Sequence[OperatorDef], old: str, new: str) -> None:
-    for op in ops:
-        for names in (op.input, op.output):
-            names[:] = [new if name == old else name for name in names]
+def _without_unread(ops: Sequence[OperatorDef], read: set[str]) -> list[OperatorDef]:
+    """Adds to `read` what the operators that stay read."""
+    kept = []
+    for op in reversed(ops):
+        if read.intersection(op.output):
+            read.update(op.input)
+            kept.append(op)
+    return kept[::-1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class _Window:
         }
 
 
-def _window(node: Node, x: Value, kernel: Sequence[int]) -> _Window:
+def _window(node: Node, x: Value, kernel: Sequence[int], pads_to_fit: bool = True) -> _Window:
     rank, mode = len(kernel), node["auto_pad"]
     if not rank:
         raise OpregError("its window has no axes")
@@ -43,7 +43,7 @@ def _window(node: Node, x: Value, kernel: Sequence[int]) -> _Window:
         raise OpregError(f"auto_pad {mode!r} is not supported")
     if mode not in ("", "NOTSET") and any(window.pads):
         raise OpregError("auto_pad and pads cannot go together")
-    for axis, stride in enumerate(strides) if mode.startswith("SAME") else ():
+    for axis, stride in enumerate(strides) if mode.startswith("SAME") and pads_to_fit else ():
         last_step = (x.size(2 + axis) - 1) % stride + 1 if stride > 1 else 1
         total = max(window.span(axis) - last_step, 0)
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
@@ -56,6 +56,34 @@ def conv(n: Nets, node: Node, x: Value, w: Value, bias: Value | None = None) -> 
     window = _window(node, x, node["kernel_shape"] or w.sizes(slice(2, None)))
     group = node["group"] if node["group"] != 1 else None
     return n.add_many("Conv", 1, [x, w, *filter(None, [bias])], group=group, **window.arguments())[0]
+
+
+@imports("ConvTranspose")
+def conv_transpose(n: Nets, node: Node, x: Value, w: Value, bias: Value | None = None) -> Value:
+    kernel, mode, wanted = node["kernel_shape"] or w.sizes(slice(2, None)), node["auto_pad"], node["output_shape"]
+    window, rank = _window(node, x, kernel, pads_to_fit=False), len(kernel)
+    extras = node["output_padding"] or [0] * rank
+    if len(extras) != rank or len(wanted or kernel) < rank:
+        raise OpregError(f"output_padding and output_shape must have {rank} numbers")
+    for axis, stride in enumerate(window.strides):
+        if wanted or mode.startswith("SAME"):
+            gain = wanted[axis - rank] - x.size(2 + axis) * stride if wanted else 0
+            total = window.span(axis) + extras[axis] - stride - gain
+            before = max(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
+            window.pads[axis], window.pads[axis + rank] = before, total - before
+        overhang = extras[axis] - window.pads[axis + rank]
+        window.pads[axis + rank], extras[axis] = max(-overhang, 0), max(overhang, 0)
+        if overhang >= stride:
+            raise OpregError("an output that reaches a stride or more past the last window is not supported")
+    group = node["group"] if node["group"] != 1 else None
+    inputs, adjs = [x, w, *filter(None, [bias])], extras if any(extras) else None
+    node.shape = (x.dims[0], w.size(1) * node["group"], *(_spread(x, window, extras, axis) for axis in range(rank)))
+    return n.add_many("ConvTranspose", 1, inputs, group=group, adjs=adjs, **window.arguments())[0]
+
+
+def _spread(x: Value, window: _Window, extras: Sequence[int], axis: int) -> int | None:
+    size, cut = x.dims[2 + axis], sum(window.pads[axis :: len(extras)])
+    return (size - 1) * window.strides[axis] + window.span(axis) + extras[axis] - cut if isinstance(size, int) else None
 
 
 def _overhangs(x: Value, window: _Window) -> list[int]:
@@ -133,34 +161,21 @@ def batch_norm(n: Nets, node: Node, x: Value, *parameters: Value) -> Value:
     return n.cast(n.add("Squeeze", y, dims=[1]) if is_vector else y, x.dtype)
 
 
-def _standardized(n: Nets, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
-    """The result, the mean and the deviation, in at least float32."""
-    wide = n.cast(x, dtypes.compute_type(x.dtype))
-    mean = n.add("ReduceMean", wide, axes=list(axes))
-    centred = n.add("Sub", wide, mean)
-    variance = n.add("ReduceMean", n.add("Sqr", centred), axes=list(axes))
-    deviation = n.add("Sqrt", n.add("Add", variance, n.number(epsilon, wide.dtype)))
-    return n.add("Div", centred, deviation), mean, deviation
-
-
-@imports("InstanceNormalization")
-def instance_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value) -> Value:
-    if x.ndim < 3:
-        raise OpregError(f"its input must have at least 3 axes, found {x.ndim}")
-    y, _, _ = _standardized(n, x, range(2, x.ndim), node["epsilon"])
-    for op_type, operand in ("Mul", scale), ("Add", bias):
-        y = n.add(op_type, y, n.cast(operand, y.dtype), broadcast=1, axis=1)
-    return n.cast(y, x.dtype)
-
-
-@imports("LayerNormalization")
-def layer_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
-    standard, mean, deviation = _standardized(n, x, range(x.axis(node["axis"]), x.ndim), node["epsilon"])
-    y = n.add("Mul", n.cast(standard, x.dtype), scale)
-    results = [n.add("Add", y, bias) if bias else y]
-    if any(node.is_read[1:]):
-        results += [n.cast(each, "float32") for each in (mean, n.add("Div", n.number(1, mean.dtype), deviation))]
-    return results
+@imports("LayerNormalization", "RMSNormalization")
+def row_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
+    node.ignore("stash_type")  # Statistics are in float32 at least.
+    op_type, axis, rows = node.type.removesuffix("alization"), node["axis"], list(filter(None, (scale, bias)))
+    args = {"axis": axis, "epsilon" if op_type == "LayerNorm" else "eps": node["epsilon"]}
+    fit = x.shape is not None and all((row.shape, row.dtype) == (x.shape[axis:], x.dtype) for row in rows)
+    y, *statistics = n.add_many(op_type, 3 if any(node.is_read[1:]) else 1, [x, *rows * fit], **args)
+    for operation, row in zip(("Mul", "Add"), () if fit else rows):  # They may broadcast in other ways.
+        y = n.add(operation, n.cast(y, row.dtype), row)
+    if not statistics:
+        return [y]
+    mean, deviation = (replace(each, dtype=dtypes.compute_type(x.dtype)) for each in statistics)
+    dims = list(range(x.axis(axis) + 1, x.ndim))
+    others = [n.add("ExpandDims", each, dims=dims) if dims else each for each in (mean, n.add("Reciprocal", deviation))]
+    return [y, *(n.cast(each, "float32") for each in others)]
 
 
 @imports("LRN")

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from onnx import AttributeProto, helper
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.onnx.counterparts import Counterpart, counterpart_for
+from opreg.onnx.importer.symbols import SYMBOL, Size, fits
 from opreg.onnx.problems import fresh_name
-from opreg.onnx.tensors import Array, Dims, to_array
+from opreg.onnx.tensors import Array, Declared, Dims, to_array
 from opreg.planner.tracing import input_ports
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
@@ -28,7 +33,13 @@ class NotKnownYet(OpregError):
         self.name = name
 
 
-@dataclass(frozen=True, eq=False)
+class Made(NamedTuple):
+    type: str
+    inputs: Sequence[Value]
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Value:
     """`data` is set where the contents are known. An array of objects holds sizes, with symbols for the free ones."""
 
@@ -37,6 +48,7 @@ class Value:
     shape: Dims | None = None
     data: Array | None = None
     is_constant: bool = False
+    made: Made | None = None  # the operator that has it as its first output
 
     @property
     def dims(self) -> Dims:
@@ -67,6 +79,13 @@ class Value:
         return self.data
 
 
+def of_sizes(sizes: Sequence[Size | None]) -> Value:
+    """A vector of int64, which may depend on free sizes."""
+    if any(isinstance(size, str) for size in sizes):
+        return Value("", "int64", (len(sizes),), np.array(sizes, object))
+    return known(np.array(sizes, np.int64))
+
+
 def known(data: Array) -> Value:
     """A constant that the model has no name for."""
     return Value("", data.dtype.name, data.shape, data, True)
@@ -75,10 +94,11 @@ def known(data: Array) -> Value:
 class Node:
     """`node[name]` is an attribute, its default or `None`. One that is set but never asked for is refused."""
 
-    def __init__(self, proto: Any, schema: Any, is_read: Sequence[bool]) -> None:
-        self.type, self.version, self.is_read = proto.op_type, schema.since_version, is_read
+    def __init__(self, proto: Any, schema: Any, is_read: Sequence[bool], outputs: Sequence[Declared | None]) -> None:
+        self.type, self.version, self.is_read = proto.op_type, schema.since_version if schema else 0, is_read
         self.shape: Dims | None = None  # An importer sets this where it knows its output better than ONNX's inference.
-        self._defaults = {name: each.default_value for name, each in schema.attributes.items()}
+        self.schema, self.outputs = schema, outputs  # ONNX has neither for the operators of other domains.
+        self._defaults = {name: each.default_value for name, each in schema.attributes.items()} if schema else {}
         self._given = {each.name: each for each in proto.attribute}
         self._asked: set[str] = set()
 
@@ -115,7 +135,8 @@ class Nets:
         self.main: list[OperatorDef] = []
         self.weights: dict[str, Array] = {}
         self.constants: set[str] = set()
-        self.origins: dict[str, tuple[str, int]] = {}  # For a free size, a blob and an axis that have it.
+        self.origins: dict[str, tuple[str, int]] = {}  # For a symbol, a blob and an axis that have that size.
+        self._measures: dict[tuple[Any, ...], Value] = {}
         self.taken, self.prefix = taken, ""
 
     def add(self, op_type: str, *inputs: Value, dtype: str = "", **args: Any) -> Value:
@@ -135,7 +156,29 @@ class Nets:
         is_constant = self.constants.issuperset(names)
         (self.init if is_constant else self.main).append(op)
         self.constants.update(outputs if is_constant else ())
-        return [Value(name, dtype or inputs[0].dtype, is_constant=is_constant) for name in outputs]
+        made = Made(op_type, inputs, {name: value for name, value in args.items() if value is not None})
+        dtype = dtype or inputs[0].dtype
+        return [Value(name, dtype, None, None, is_constant, None if i else made) for i, name in enumerate(outputs)]
+
+    def named(self, blob: str, shape: Dims | None) -> Dims | None:
+        """The shape of a blob, with a new symbol for each size that is not known in terms of others."""
+        if shape is None:
+            return None
+        sizes = list(shape)
+        for axis, size in enumerate(shape):
+            if size is None or not fits(size):
+                sizes[axis] = symbol = f"s{len(self.origins)}"
+                self.origins[symbol] = blob, axis
+        return tuple(sizes)
+
+    def rename(self, ops: Sequence[OperatorDef], old: str, new: str) -> None:
+        """`ops` are all that name the blob."""
+        for op in ops:
+            for names in (op.input, op.output):
+                names[:] = [new if name == old else name for name in names]
+        self.constants.update([new] if old in self.constants else ())
+        for symbol in itertools.takewhile(lambda each: self.origins[each][0] == old, reversed(self.origins)):
+            self.origins[symbol] = new, self.origins[symbol][1]
 
     def blob(self, x: Value) -> str:
         """The name of a blob that holds the value. A constant becomes a weight only once it is used."""
@@ -150,17 +193,19 @@ class Nets:
 
     def _measured(self, x: Value) -> Value:
         assert x.data is not None
-        parts = []
-        for size in x.data.ravel():
-            if not isinstance(size, str):
-                parts.append(known(np.array([size], np.int64)))
-            elif size in self.origins:
-                name, axis = self.origins[size]
-                parts.append(self.add("Shape", Value(name, "float32"), dtype="int64", axes=[axis]))
-            else:
-                raise NotKnownYet("it computes with sizes that the model leaves free; give the shapes of its inputs")
-        joined = self.add("Concat", *parts, axis=0) if len(parts) > 1 else parts[0]
-        return self.cast(joined if x.data.ndim == 1 else self.reshape(joined, x.data.shape), x.dtype)
+        key, blobs = (x.dtype, x.data.shape, *x.data.flat), dict[str, int]()
+
+        def spelt(symbol: re.Match[str]) -> str:
+            blob, axis = self.origins[symbol[0]]
+            return f"size({blobs.setdefault(blob, len(blobs))}, {axis})"
+
+        if key not in self._measures:
+            values = [SYMBOL.sub(spelt, str(size)) for size in x.data.flat]
+            inputs, shape = [Value(blob, "float32") for blob in blobs], None if x.data.ndim == 1 else x.data.shape
+            self._measures[key] = self.cast(
+                self.add("Sizes", *inputs, dtype="int64", values=values, shape=shape), x.dtype
+            )
+        return self._measures[key]
 
     def number(self, value: float, dtype: str) -> Value:
         return known(np.array(value, dtypes.numpy_dtype(dtype)))
@@ -200,3 +245,21 @@ def imports(*operators: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def importer_for(domain: str, op_type: str) -> Importer | None:
+    if not domain and op_type in IMPORTERS:
+        return IMPORTERS[op_type]
+    counterpart = counterpart_for(domain, op_type)
+    return partial(_as_counterpart, counterpart) if counterpart else None
+
+
+def _as_counterpart(counterpart: Counterpart, n: Nets, node: Node, *inputs: Value | None) -> list[Value]:
+    schema, given = counterpart.schema, list(filter(None, inputs))
+    if not given or None in inputs[: len(given)]:
+        raise OpregError("leaving out an input is supported only after the last that is given")
+    args = {str(argument): node[attribute] for attribute, argument in counterpart.sources(node.schema).items()}
+    results = n.add_many(schema.name, len(node.is_read), given, **args)
+    if node.schema is None and schema.formula and schema.shape == "same" and not schema.inputs[0].per_channel:
+        node.shape = given[0].shape
+    return [replace(y, dtype=declared.dtype) if declared else y for y, declared in zip(results, node.outputs)]

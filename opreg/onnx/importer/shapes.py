@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from opreg.errors import OpregError
-from opreg.onnx.importer.folding import slices
-from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
-from opreg.onnx.tensors import dtype_of
-
-_MAX_GATHERED_RUNS = 16
+from opreg.onnx.importer.nets import Nets, Node, Value, imports, known, of_sizes
+from opreg.onnx.importer.symbols import Size, combined, is_never_negative, quotient
+from opreg.onnx.tensors import Dims, dtype_of
 
 
 @imports("Identity")
@@ -34,17 +32,24 @@ def reshape(n: Nets, node: Node, x: Value, shape: Value) -> Value:
         return n.add("Reshape", x, shape, allowzero=allowzero)
     sizes = shape.data.tolist()
     if shape.data.dtype != object:
+        node.shape = _reshaped(x, sizes, bool(allowzero))
         return n.add("Reshape", x, shape=sizes, allowzero=allowzero)
     own = x.shape or ()
     free = [i for i, size in enumerate(sizes) if isinstance(size, str)]
     # A free size that stays on its axis is a 0, and one other can be left to -1.
     listed = [(0 if own[i : i + 1] == (size,) else -1) if i in free else size for i, size in enumerate(sizes)]
-    node.shape = tuple(
-        size if size in n.origins or (i not in free and size > 0) else None for i, size in enumerate(sizes)
-    )
+    node.shape = _reshaped(x, sizes, bool(allowzero))
     if listed.count(-1) > 1 or (allowzero and 0 in sizes):
         return n.add("Reshape", x, shape, allowzero=allowzero)
     return n.add("Reshape", x, shape=listed)
+
+
+def _reshaped(x: Value, sizes: Sequence[Size], allowzero: bool) -> Dims:
+    own = x.shape or ()
+    shape = [size if size or allowzero else own[i] if i < len(own) else None for i, size in enumerate(sizes)]
+    others = [size for size in shape if size != -1]
+    rest = quotient(own, others) if x.shape is not None and None not in others else None
+    return tuple(rest if size == -1 else size if size is None or is_never_negative(size) else None for size in shape)
 
 
 @imports("Flatten")
@@ -81,42 +86,16 @@ def concat(n: Nets, node: Node, *inputs: Value) -> Value:
 
 @imports("Split")
 def split(n: Nets, node: Node, x: Value, listed: Value | None = None) -> list[Value]:
-    axis, count, sizes = node["axis"], len(node.is_read), node.ints("split", listed)
-    if node["num_outputs"] is not None and not sizes:  # Then the last part may be shorter.
-        total = x.size(axis)
-        each = -(-total // count)
-        sizes = [max(min(each, total - each * index), 0) for index in range(count)]
+    axis, count = node["axis"], len(node.is_read)
+    if node["num_outputs"] is not None and listed is None:  # Then the last part may be shorter.
+        total = x.dims[x.axis(axis)] or 0
+        each = combined("div", combined("add", total, count - 1), count)
+        left = (combined("sub", total, combined("mul", each, index)) for index in range(count))
+        listed = of_sizes([combined("max", combined("min", each, size), 0) for size in left])
+    if listed and (listed.data is None or listed.data.dtype == object):
+        return n.add_many("Split", count, [x, listed], axis=axis)
+    sizes = node.ints("split", listed)
     return n.add_many("Split", count, [x], axis=axis, split=sizes or None)
-
-
-def _part(n: Nets, x: Value, axis: int, start: int, length: int) -> Value:
-    size = x.size(axis)
-    if length == size:
-        return x
-    sizes = [*filter(None, [start]), length, *filter(None, [size - start - length])]
-    part = n.add_many("Split", len(sizes), [x], axis=axis, split=sizes)[int(start > 0)]
-    return replace(part, shape=(*x.dims[:axis], length, *x.dims[axis + 1 :]))
-
-
-@imports("Slice")
-def slice_(n: Nets, node: Node, x: Value, *bounds: Value | None) -> Value:
-    for axis, taken in slices(node, x.dims, *bounds):
-        if taken.step != 1 and len(taken) > 1:
-            raise OpregError("steps other than 1 are not supported")
-        x = _part(n, x, axis, taken.start if taken else 0, len(taken))
-    return x
-
-
-@imports("Gather")
-def gather(n: Nets, node: Node, x: Value, indices: Value) -> Value:
-    if not indices.is_constant or indices.data is None or indices.ndim > 1 or indices.data.size > _MAX_GATHERED_RUNS:
-        raise OpregError(f"only a constant index, or a list of up to {_MAX_GATHERED_RUNS}, is supported")
-    axis = x.axis(node["axis"])
-    size, listed = x.size(axis), indices.data.ravel().tolist()
-    if not all(-size <= index < size for index in listed):
-        raise OpregError(f"the indices {listed} do not fit an axis of size {size}")
-    parts = [_part(n, x, axis, index % size, 1) for index in listed] or [_part(n, x, axis, 0, 0)]
-    return n.add("Concat", *parts, axis=axis) if indices.ndim else n.add("Squeeze", parts[0], dims=[axis])
 
 
 def _filled(n: Nets, value: Value, *like: Value, **shape: Any) -> Value:
@@ -139,40 +118,35 @@ def constant_of_shape(n: Nets, node: Node, shape: Value) -> Value:
     value = np.zeros(1, np.float32) if node["value"] is None else node["value"]
     if value.size != 1:
         raise OpregError(f"the attribute value must have one element, found {value.size}")
+    if shape.data is not None and all(map(is_never_negative, shape.data.flat)):
+        node.shape = tuple(shape.data.ravel().tolist())
     return _of_shape(n, known(value), shape)
 
 
-@imports("Expand")
-def expand(n: Nets, node: Node, x: Value, shape: Value) -> Value:
-    dtype = "uint8" if x.dtype == "bool" else x.dtype
-    return n.cast(n.add("Mul", n.cast(x, dtype), _of_shape(n, n.number(1, dtype), shape)), x.dtype)
-
-
-def padded(n: Nets, x: Value, pads: Sequence[int], value: Value) -> Value:
+def _padded(n: Nets, x: Value, pads: Sequence[Size], value: Value) -> Value:
     """`pads` has each axis's count before, then each one's count after. A negative count cuts."""
     for axis in reversed(range(x.ndim)):
         before, after = pads[axis], pads[axis + x.ndim]
-        head, tail, size = max(before, 0), max(after, 0), x.dims[axis]
+        head, tail = (count if is_never_negative(count) else combined("max", count, 0) for count in (before, after))
         if head or tail:
-            parts = [_border(n, x, axis, head, value), x, _border(n, x, axis, tail, value)]
-            shape = (*x.dims[:axis], size + head + tail if isinstance(size, int) else None, *x.dims[axis + 1 :])
-            x = replace(n.add("Concat", *filter(None, parts), axis=axis), shape=shape)
+            borders = [_resized(x, axis, width) if width else None for width in (head, tail)]
+            first, last = (None if shape is None else _of_shape(n, value, of_sizes(shape)) for shape in borders)
+            whole = n.add("Concat", *filter(None, (first, x, last)), axis=axis)
+            length = combined("add", combined("add", x.dims[axis] or 0, head), tail)
+            x = replace(whole, shape=n.named(whole.name, _resized(x, axis, length)))
         if (before, after) != (head, tail):
-            length = x.size(axis) + (before - head) + (after - tail)
-            if length < 0:
+            start = combined("sub", head, before)
+            stop = combined("add", x.dims[axis] or 0, combined("min", after, 0))
+            length = combined("sub", stop, start)
+            if isinstance(length, int) and length < 0:
                 raise OpregError(f"the pads cut more than all of axis {axis}")
-            x = _part(n, x, axis, head - before, length)
+            part = n.add("Slice", x, of_sizes([start]), of_sizes([stop]), axes=[axis])
+            x = replace(part, shape=n.named(part.name, _resized(x, axis, length)))
     return x
 
 
-def _border(n: Nets, x: Value, axis: int, width: int, value: Value) -> Value | None:
-    if not width:
-        return None
-    trailing = [width, *x.sizes(slice(axis + 1, None))]
-    if all(isinstance(size, int) for size in x.dims[:axis]):
-        return _filled(n, value, shape=[*x.dims[:axis], *trailing])
-    leading = n.add("Shape", x, dtype="int64", axes=list(range(axis)))
-    return _filled(n, value, leading, input_as_shape=1, extra_shape=trailing)
+def _resized(x: Value, axis: int, size: Size) -> Dims:
+    return (*x.dims[:axis], size, *x.dims[axis + 1 :])
 
 
 @imports("Pad")
@@ -181,10 +155,11 @@ def pad(
 ) -> Value:
     if node["mode"] != "constant":
         raise OpregError(f"the mode {node['mode']!r} is not supported")
-    given, chosen = node.ints("pads", listed) or [], node.ints("axes", axes) if axes else range(x.ndim)
+    counts = listed.data.ravel().tolist() if listed and listed.data is not None else node.ints("pads", listed)
+    given, chosen = counts or [], node.ints("axes", axes) if axes else range(x.ndim)
     if chosen is None or len(given) != 2 * len(chosen):
         raise OpregError(f"pads must have two numbers for each axis, found {given}")
-    pads = [0] * 2 * x.ndim
+    pads: list[Size] = [0] * 2 * x.ndim
     for index, axis in enumerate(map(x.axis, chosen)):
         pads[axis], pads[axis + x.ndim] = given[index], given[index + len(chosen)]
-    return padded(n, x, pads, value or n.number(node["value"] or 0, x.dtype))
+    return _padded(n, x, pads, value or n.number(node["value"] or 0, x.dtype))

@@ -1,0 +1,46 @@
+"""What no formula over elements can say: reading and adding at places that a tensor names, and running sums.
+
+Data is dense, with three axes, and the middle one is indexed or summed along. A negative index counts from the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from opreg.backends import CPU
+from opreg.ir.backend import Array
+
+
+def take(data: Array, indices: Array, out: Array) -> None:
+    np.take(data, indices, 1, out, "wrap")
+
+
+def add_at(data: Array, indices: Array, out: Array) -> None:
+    """Each sum takes its terms in the order of the indices, on every device."""
+    outer, size, inner = out.shape
+    rows = np.arange(outer)[:, None] * size + indices.astype(np.int64) % size
+    out[...] = 0
+    with np.errstate(all="ignore"):  # NumPy's `at` is quick on flat arrays alone.
+        np.add.at(out.reshape(-1), (rows[..., None] * inner + np.arange(inner)).reshape(-1), data.reshape(-1))
+
+
+def running_sum(data: Array, out: Array, exclusive: bool, reverse: bool) -> None:
+    if reverse:
+        data, out = data[:, ::-1], out[:, ::-1]
+    if exclusive:
+        out[:, 0] = 0
+        data, out = data[:, :-1], out[:, 1:]
+    with np.errstate(all="ignore"):
+        np.cumsum(data, 1, out=out)
+
+
+def on_device(function: Callable[..., None], device: int, **flags: bool) -> Callable[..., None]:
+    """One of the functions above, for a device's arrays. None of them may be empty."""
+    if device != CPU:
+        from opreg.backends.cuda import indexing
+
+        function = getattr(indexing, function.__name__)
+    return partial(function, **flags) if flags else function

@@ -1,0 +1,54 @@
+"""A schema's `onnx` key: `Selu(gamma=scale)` names an ONNX operator, and where its attributes come from."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from opreg.errors import SchemaError
+from opreg.registry import registry
+from opreg.schema.model import OpSchema
+
+_KEY = re.compile(r"(?:([\w.]+)\.)?(\w+)(?:\((.*)\))?", re.ASCII)
+_PAIR = re.compile(r"\s*(\w+)\s*=\s*(?:([A-Za-z_]\w*)|(-?\d+)|(-?\d+\.\d*(?:e[-+]?\d+)?))\s*", re.ASCII)
+
+
+class Counterpart(NamedTuple):
+    schema: OpSchema
+    domain: str
+    op_type: str
+    pairs: dict[str, str | float]  # by attribute: an argument's name, or a number
+
+    def sources(self, onnx_schema: Any) -> dict[str, str | float]:
+        """With the attributes that have their argument's name. Outside ONNX's own domain, all arguments are such."""
+        unpaired = [name for name in self.schema.arguments if name not in self.pairs.values()]
+        return {name: name for name in unpaired if not onnx_schema or name in onnx_schema.attributes} | self.pairs
+
+
+def counterpart_of(schema: OpSchema) -> Counterpart | None:
+    if not schema.onnx:
+        return None
+    key = _KEY.fullmatch(schema.onnx.strip())
+    pairs = [_PAIR.fullmatch(text) for text in key[3].split(",")] if key and key[3] else []
+    if not key or not all(pair and (not pair[2] or pair[2] in schema.arguments) for pair in pairs):
+        raise SchemaError(
+            f"{schema.file}:{schema.line}: the onnx key of {schema.name} must be an operator's name, then any pairs "
+            f"of an attribute with an argument or a number, as in Selu(gamma=scale); found {schema.onnx[:80]!r}"
+        )
+    sources = {pair[1]: pair[2] or (int(pair[3]) if pair[3] else float(pair[4])) for pair in pairs if pair}
+    return Counterpart(schema, "" if key[1] == "ai.onnx" else key[1] or "", key[2], sources)
+
+
+def counterpart_for(domain: str, op_type: str) -> Counterpart | None:
+    """The operator that is all of this ONNX one, and not a special case of it."""
+    # Schemas are read when first asked for, so the likely ones come first.
+    for name in sorted(registry.names(), key=lambda name: (name != op_type, not name.startswith(op_type[:3]))):
+        schema = registry.schema(name)
+        found = (
+            counterpart_of(schema) if re.match(rf"\s*([\w.]+\.)?{re.escape(op_type)}\s*(\(|$)", schema.onnx) else None
+        )
+        if found and found.domain == domain:
+            sources = [*found.pairs.values()]
+            if len(set(sources)) == len(sources) and all(isinstance(source, str) for source in sources):
+                return found
+    return None

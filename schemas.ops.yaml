@@ -617,6 +617,21 @@ LayerNormGradient:
     dgamma: {doc: Gradient of the factors., optional: true}
     dbeta: {doc: Gradient of the offsets., optional: true}
 
+LayerNormGradientGradient:
+  doc: The gradient of LayerNormGradient.
+  gradient_of: LayerNormGradient
+  inputs:
+    X: LayerNorm's input.
+    dY: Gradient of its output.
+    ddX: Gradient of dX.
+    gamma: {doc: Its factors., optional: true}
+    ddgamma: {doc: Gradient of the factors' gradient., optional: true}
+    ddbeta: {doc: Gradient of the offsets' gradient., optional: true}
+  outputs:
+    dX: Gradient of X.
+    ddY: Gradient of dY.
+    dgamma: {doc: Gradient of the factors., optional: true}
+
 RMSNorm:
   doc: "`X / sqrt(mean(X**2) + eps) * gamma + beta` for each row. A row is all the axes from `axis` on."
   family: layer
@@ -645,6 +660,21 @@ RMSNormGradient:
     dX: Gradient of the input.
     dgamma: {doc: Gradient of the factors., optional: true}
     dbeta: {doc: Gradient of the offsets., optional: true}
+
+RMSNormGradientGradient:
+  doc: The gradient of RMSNormGradient.
+  gradient_of: RMSNormGradient
+  inputs:
+    X: RMSNorm's input.
+    dY: Gradient of its output.
+    ddX: Gradient of dX.
+    gamma: {doc: Its factors., optional: true}
+    ddgamma: {doc: Gradient of the factors' gradient., optional: true}
+    ddbeta: {doc: Gradient of the offsets' gradient., optional: true}
+  outputs:
+    dX: Gradient of X.
+    ddY: Gradient of dY.
+    dgamma: {doc: Gradient of the factors., optional: true}
 
 InstanceNorm:
   doc: "`(X - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics of each channel of each image."
@@ -675,6 +705,21 @@ InstanceNormGradient:
     mean: {doc: Not read., optional: true, dtypes: float}
     inv_std: {doc: Not read., optional: true, dtypes: float}
   outputs: {dX: Gradient of the input., dscale: Gradient of the factors., dbias: Gradient of the offsets.}
+
+InstanceNormGradientGradient:
+  doc: The gradient of InstanceNormGradient.
+  gradient_of: InstanceNormGradient
+  inputs:
+    X: InstanceNorm's input.
+    dY: Gradient of its output.
+    ddX: Gradient of dX.
+    gamma: {doc: Its factors., optional: true}
+    ddgamma: {doc: Gradient of the factors' gradient., optional: true}
+    ddbeta: {doc: Gradient of the offsets' gradient., optional: true}
+  outputs:
+    dX: Gradient of X.
+    ddY: Gradient of dY.
+    dgamma: {doc: Gradient of the factors., optional: true}
 
 AffineChannel:
   doc: Scales and shifts each channel, as a frozen batch normalisation does.

@@ -21,8 +21,8 @@ class Counterpart(NamedTuple):
 
     def sources(self, onnx_schema: Any) -> dict[str, str | float]:
         """With the attributes that have their argument's name. Outside ONNX's own domain, all arguments are such."""
-        unpaired = [name for name in self.schema.arguments if name not in self.pairs.values()]
-        return {name: name for name in unpaired if not onnx_schema or name in onnx_schema.attributes} | self.pairs
+        shared = onnx_schema.attributes if onnx_schema else self.schema.arguments.keys() - self.pairs.values()
+        return {name: name for name in self.schema.arguments if name in shared} | self.pairs
 
 
 def counterpart_of(schema: OpSchema) -> Counterpart | None:
@@ -39,16 +39,14 @@ def counterpart_of(schema: OpSchema) -> Counterpart | None:
     return Counterpart(schema, "" if key[1] == "ai.onnx" else key[1] or "", key[2], sources)
 
 
-def counterpart_for(domain: str, op_type: str) -> Counterpart | None:
+def counterpart_for(domain: str, op_type: str, onnx_schema: Any) -> Counterpart | None:
     """The operator that is all of this ONNX one, and not a special case of it."""
     # Schemas are read when first asked for, so the likely ones come first.
     for name in sorted(registry.names(), key=lambda name: (name != op_type, not name.startswith(op_type[:3]))):
         schema = registry.schema(name)
-        found = (
-            counterpart_of(schema) if re.match(rf"\s*([\w.]+\.)?{re.escape(op_type)}\s*(\(|$)", schema.onnx) else None
-        )
+        found = counterpart_of(schema) if schema.onnx.partition("(")[0].split(".")[-1] == op_type else None
         if found and found.domain == domain:
-            sources = [*found.pairs.values()]
+            sources = [*found.sources(onnx_schema).values()]
             if len(set(sources)) == len(sources) and all(isinstance(source, str) for source in sources):
                 return found
     return None

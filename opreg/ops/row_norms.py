@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import Node, node
+from opreg.formula.nodes import ONE, ZERO, Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
@@ -29,7 +29,7 @@ class _Rows:
     """One normalisation's views, in which a row is the last axis."""
 
     def __init__(self, b: Builder, op: Signature, x: Tensor) -> None:
-        self.b, self.op, self.x, self.kind = b, op, x, op.schema.gradient_of or op.schema.name
+        self.b, self.op, self.x, self.kind = b, op, x, op.schema.name.replace("Gradient", "")
         self.compute = dtypes.compute_type(x.dtype)
         self.axis = 2 if self.kind == "InstanceNorm" else normalize_axis(op.args["axis"], x.ndim)
         if self.axis >= x.ndim:
@@ -59,6 +59,11 @@ class _Rows:
         centred = value if mean is None else value - mean
         deviation = node("sqrt", self.average(centred * centred) + self.b.scalar(epsilon))
         return _Statistics(mean, deviation, centred * (1 / deviation))
+
+    def passed_on(self, value: Node, normalised: Node) -> Node:
+        """Normalising passes on only what is not along the normalised values, nor constant if it centres."""
+        rest = value - normalised * self.average(value * normalised)
+        return rest if self.kind == "RMSNorm" else rest - self.average(value)
 
     @property
     def statistics_shape(self) -> Shape:
@@ -91,11 +96,10 @@ def normalise_gradient(b: Builder, op: Signature, *inputs: Tensor) -> list[Tenso
     x, dy, gamma = given["X"], given["dY"], given.get("gamma") or given.get("scale")
     check_output_shape("dY", dy, x.shape)
     rows, dx = _Rows(b, op, x), b.new(x.shape, x.dtype)
-    mean, deviation, normalised = rows.statistics()
+    _, deviation, normalised = rows.statistics()
     factor, seed = gamma and rows.parameter("gamma", gamma), b.load(rows.view(dy))
     slope = seed * b.load(factor) if factor else seed
-    through = slope - normalised * rows.average(slope * normalised)
-    result = (rows.view(dx), (through if mean is None else through - rows.average(slope)) * (1 / deviation))
+    result = (rows.view(dx), rows.passed_on(slope, normalised) * (1 / deviation))
     if gamma is None or factor is None or op.output_count == 1:
         b.write(result)
         return [dx]
@@ -104,6 +108,45 @@ def normalise_gradient(b: Builder, op: Signature, *inputs: Tensor) -> list[Tenso
     totals = [b.new(factor.shape, gamma.dtype) for _ in range(op.output_count - 1)]
     b.write(*zip(totals, (seed * b.load(kept), seed)), reduce="sum")
     return [dx, *(total.reshape(*gamma.shape) for total in totals)]
+
+
+@lowering("LayerNormGradientGradient", "RMSNormGradientGradient", "InstanceNormGradientGradient")
+def normalise_gradient_gradient(
+    b: Builder, op: Signature, x: Tensor, dy: Tensor, ddx: Tensor, *given: Tensor
+) -> list[Tensor]:
+    check_output_shape("dY", dy, x.shape)
+    check_output_shape("ddX", ddx, x.shape)
+    rows = _Rows(b, op, x)
+    _, deviation, normalised = rows.statistics()
+    parameters = [rows.parameter(port.name, each) for port, each in zip(op.schema.inputs[3:], given)]
+    gamma, dd_gamma, dd_beta = [*map(b.load, parameters), *(ONE, ZERO, ZERO)[len(given) :]]
+    dy_value, seed = (b.load(rows.view(each)) for each in (dy, ddx))
+    slope = dy_value * gamma
+    slope_passed, seed_passed = (rows.passed_on(each, normalised) for each in (slope, seed))
+    curvature = (
+        rows.average(slope * normalised) * seed_passed
+        + rows.average(seed * normalised) * slope_passed
+        + rows.average(seed * slope_passed) * normalised
+    )
+    dx, ddy, shares = b.new(x.shape, x.dtype), b.new(x.shape, x.dtype), b.new(rows.shape, rows.compute)
+    b.write(
+        (rows.view(dx), (rows.passed_on(dy_value * dd_gamma, normalised) - curvature / deviation) / deviation),
+        (rows.view(ddy), seed_passed / deviation * gamma + normalised * dd_gamma + dd_beta),
+        (shares, seed_passed / deviation * dy_value),
+    )
+    if not given:
+        return [dx, ddy]
+    d_gamma = b.new(parameters[0].shape, x.dtype)
+    b.write((d_gamma, b.load(shares)), reduce="sum")
+    return [dx, ddy, d_gamma.reshape(*given[0].shape)]
+
+
+@gradient_maker("LayerNormGradient", "RMSNormGradient", "InstanceNormGradient")
+def make_normalise_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
+    gamma = [port.name for port in op.signature.schema.inputs[: op.input_count] if port.name in ("gamma", "scale")]
+    inputs = [op.input("X"), op.input("dY"), op.output_grad(0), *map(op.input, gamma)]
+    inputs += map(op.output_grad, range(1, op.output_count))
+    return [make_op(f"{op.definition.type}Gradient", inputs, map(op.input_grad, ["X", "dY", *gamma]))]
 
 
 @gradient_maker("LayerNorm", "RMSNorm", "InstanceNorm")

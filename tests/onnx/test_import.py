@@ -188,20 +188,20 @@ def test_backend_takes_lists_dicts_and_replaced_initializers(rng):
 
 def test_everything_unsupported_is_named_at_once():
     nodes = [
-        node("Tan", "X", "A"),
+        node("Acos", "X", "A"),
         node("MaxPool", "A", "B", kernel_shape=[2, 2], dilations=[2, 2]),
         node("Pad", "B,P", "C", mode="reflect"),
         node("Relu", "C", "D", alpha=2.0),
         node("Own", "D", "E", domain="com.example"),
-        node("Tan", "E", "F"),
-        node("Atan", "F"),
+        node("Acos", "E", "F"),
+        node("Asin", "F"),
     ]
     model = model_of(nodes, {"X": (1, 1, 8, 8)}, weights={"P": [0] * 8})
     assert not backend.is_compatible(model)
     for convert in from_onnx, backend.prepare:
         with pytest.raises(OpregError) as caught:
             convert(model)
-        for words in "Tan (node 0, node 5)", "dilations", "'reflect'", "alpha", "com.example.Own", "Atan":
+        for words in "Acos (node 0, node 5)", "dilations", "'reflect'", "alpha", "com.example.Own", "Asin":
             assert words in str(caught.value)
 
 

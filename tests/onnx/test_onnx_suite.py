@@ -9,10 +9,13 @@ import pytest
 
 from opreg import OpregError
 from tests.onnx.models import assert_same, onnx
-from tests.support import needs
+from tests.support import ROOT, needs
 
 from opreg.onnx import backend  # isort: skip
-from opreg.onnx.importer.graph import SUPPORTED  # isort: skip
+
+# The operators in the table of docs/onnx.md
+_TABLE = (ROOT / "docs" / "onnx.md").read_text().partition("| Group | Operators |")[2].partition("\n\n")[0]
+SUPPORTED = {name.strip() for row in _TABLE.splitlines()[2:] for name in row.split("|")[2].split(",")}
 
 ACTIVATIONS = {
     *("Relu", "LeakyRelu", "PRelu", "HardSigmoid", "Clip", "Elu", "Selu", "Celu", "Gelu", "Sigmoid", "Tanh", "Swish"),
@@ -25,12 +28,12 @@ LIMITS = {
     "AveragePool": ("dilations",),
     "BatchNormalization": ("training mode",),
     "Dropout": ("training mode",),
-    "Gather": ("only a constant index",),
     "LRN": ("an even size",),
     "MaxPool": ("dilations", "Indices", "uint8 data"),
+    "Mod": ("float16 data", "float32 data", "float64 data"),
     "Pad": ("the mode",),
     "Pow": ("a base of int",),
-    "Slice": ("steps other than 1",),
+    "Resize": ("found 'cubic'", "found 'tf_crop_and_resize'", "antialias", "keep_aspect_ratio_policy"),
 }
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 LIGHT_MODELS = (
@@ -62,6 +65,8 @@ def check(case):
     for inputs, outputs in case.data_sets:
         expected = arrays(outputs)
         rtol = max(case.rtol, 2**-6) if expected[0].dtype.name == "bfloat16" else case.rtol  # as ONNX's runner does
+        if "attention" in case.name and expected[0].dtype.name == "float16":
+            rtol = 2**-9  # Two steps: the expected values come from a Softmax that rounds each intermediate.
         assert_same(prepared.run(arrays(inputs)), expected, rtol, case.atol)
 
 

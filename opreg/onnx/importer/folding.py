@@ -36,7 +36,8 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Not": np.logical_not,
     "Where": np.where,
 }
-FOLDED = frozenset({"Constant", "Shape", "Size", "ReduceProd"})  # They have no importer.
+ALWAYS_FOLDED = frozenset({"Constant", "Shape", "Size"})
+ONLY_FOLDED = ALWAYS_FOLDED | {"ReduceProd"}
 
 
 def fold(node: Node, inputs: Sequence[Value | None]) -> Array | None:
@@ -53,7 +54,7 @@ def fold(node: Node, inputs: Sequence[Value | None]) -> Array | None:
     if is_settled and not all(-(2**63) <= size < 2**63 for size in array.flat):
         raise OpregError("its result does not fit int64")
     if array.dtype == object and not all(map(fits, array.flat)):
-        if node.type in FOLDED:
+        if node.type in ONLY_FOLDED:
             raise NotKnownYet("it multiplies too many sizes that the model leaves free; give the shapes of its inputs")
         return None
     return array.astype(np.int64) if is_settled else array

@@ -13,7 +13,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
 from opreg.ir.tensor import checked_shape
 from opreg.onnx.files import Model
-from opreg.onnx.importer.folding import FOLDED, fold
+from opreg.onnx.importer.folding import ALWAYS_FOLDED, ONLY_FOLDED, fold
 from opreg.onnx.importer.functions import body_of, has_body
 from opreg.onnx.importer.idioms import recognised
 from opreg.onnx.importer.nets import Importer, Nets, Node, NotKnownYet, Value, importer_for
@@ -195,10 +195,10 @@ class _Conversion:
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         schema = None if domain else _schema(proto.op_type, opset)
         if (domain, proto.op_type) not in self.importers:
-            is_folded = not domain and proto.op_type in ("Constant", "Shape", "Size")
-            self.importers[domain, proto.op_type] = None if is_folded else importer_for(domain, proto.op_type)
+            is_folded = not domain and proto.op_type in ALWAYS_FOLDED
+            self.importers[domain, proto.op_type] = None if is_folded else importer_for(domain, proto.op_type, schema)
         importer = self.importers[domain, proto.op_type]
-        is_supported = importer or (not domain and proto.op_type in FOLDED) or has_body(schema)
+        is_supported = importer or (not domain and proto.op_type in ONLY_FOLDED) or has_body(schema)
         try:
             types = {} if is_blind or schema is None else self._infer(proto, schema, inputs, opset)
         except OpregError:

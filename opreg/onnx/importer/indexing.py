@@ -106,10 +106,9 @@ def cumulative_sum(n: Nets, node: Node, x: Value, axis: Value) -> Value:
 
 @imports("Resize", "Upsample")
 def resize(n: Nets, node: Node, x: Value, *others: Value | None) -> Value:
-    """Until operator set 11 the scales came second, or were an attribute. Since then, scales or sizes follow a region."""
+    """Until operator set 11 the scales came second, or were an attribute. Now scales or sizes follow a region."""
     node.ignore("cubic_coeff_a", "extrapolation_value")  # They concern modes that are refused.
-    if node["mode"] == "nearest" or not node["antialias"]:
-        node.ignore("exclude_outside")  # Of two taps, the one inside gets all the weight either way.
+    node.ignore("exclude_outside")  # Of two taps, the one inside gets all the weight either way.
     args = {name: node[name] for name in _RESIZE_ATTRIBUTES}
     if node.version < 11:
         args |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}

@@ -247,10 +247,10 @@ def imports(*operators: str) -> Callable[[Function], Function]:
     return register
 
 
-def importer_for(domain: str, op_type: str) -> Importer | None:
+def importer_for(domain: str, op_type: str, schema: Any) -> Importer | None:
     if not domain and op_type in IMPORTERS:
         return IMPORTERS[op_type]
-    counterpart = counterpart_for(domain, op_type)
+    counterpart = counterpart_for(domain, op_type, schema)
     return partial(_as_counterpart, counterpart) if counterpart else None
 
 

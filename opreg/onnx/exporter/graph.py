@@ -14,7 +14,7 @@ from onnx import helper
 import opreg
 from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
-from opreg.nets.net import Net
+from opreg.nets.net import Net, definition_of
 from opreg.onnx.exporter.counterparts import export_counterpart
 from opreg.onnx.exporter.formulas import export_formula
 from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Exporter, Op, Value, Writer
@@ -23,7 +23,7 @@ from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
 from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.inference import Inference, Inferred
-from opreg.planner.operations import Operations
+from opreg.planner.operations import Operations, Origins
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import noted_inputs
 from opreg.proto.netfile import MAX_NET_BYTES
@@ -53,7 +53,7 @@ def to_onnx(
     `inputs` maps each input of the model to a sample array, or to a shape in which a name or `None` leaves a size free.
     The net's other inputs are weights: they come from `init_net`, or without one from the current workspace.
     """
-    definition = _definition(net)
+    definition, origins = _definition(net)
     newest = onnx.defs.onnx_opset_version()
     if not isinstance(opset, int) or not OLDEST_OPSET <= opset <= newest:
         raise OpregError(f"opset must be from {OLDEST_OPSET} to {newest}, found {opset!r}")
@@ -66,7 +66,8 @@ def to_onnx(
             reason = "it has neither an ONNX counterpart nor a formula" if registry.find(name) else "unknown operator"
             problems.add(name, reason, f"op {index}")
     try:
-        ops = Operations([definition.op[index] for index in places], definition.name, on_cpu=True)
+        built = {position: origins[index] for position, index in enumerate(places) if index in origins}
+        ops = Operations([definition.op[index] for index in places], definition.name, origins=built, on_cpu=True)
         external = list(dict.fromkeys([*Versions([each[1:] for each in ops]).external, *sorted(read)]))
         fed, weights = _sources(definition, init_net, inputs, external)
         trials, free = _infer(ops, fed, weights)
@@ -89,10 +90,10 @@ def to_onnx(
     return model
 
 
-def _definition(net: Net | NetDef) -> NetDef:
+def _definition(net: Net | NetDef) -> tuple[NetDef, Origins]:
     if not isinstance(net, Net | NetDef):
         raise OpregError(f"expected a Net or a NetDef, found {type(net).__name__}")
-    return net.Proto() if isinstance(net, Net) else net
+    return definition_of(net)
 
 
 def _wanted(net: NetDef, outputs: Sequence[Any] | None) -> list[str]:
@@ -129,7 +130,7 @@ def _sources(
     current = store = workspaces.current()
     if init_net is not None:
         store = Workspace(current.root_folder)
-        store.run_once(_definition(init_net))
+        store.run_once(*_definition(init_net))
     noted = {name: Declared(dtypes.from_data_type(code), shape) for name, (code, shape) in noted_inputs(net).items()}
     fed = {name: noted[name] for name in noted if name in external}
     for key, given in (inputs or {}).items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import onnx
@@ -24,7 +25,7 @@ from opreg.proto.input_shapes import note_inputs
 
 # Other versions of an operator may mean something else, so they are refused.
 OLDEST_OPSET, NEWEST_OPSET = 6, 29
-_MAX_INFERRED_ELEMENTS = 64
+_MAX_INFERRED = 64  # elements of a constant
 _INVALID = (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
 
 
@@ -123,6 +124,7 @@ def _needed(nodes: Sequence[Any], outputs: Sequence[str]) -> tuple[list[tuple[in
 class _Conversion:
     def __init__(self, source: Source, fed: Mapping[str, Declared], constants: Mapping[str, Array]) -> None:
         self.source, self.fed, self.read = source, fed, set(source.read)
+        self.inferred: dict[tuple[Any, ...], list[Declared | None]] = {}
         self.importers: dict[tuple[str, str], Importer | None] = {}
         written = (name for node in source.graph.node for name in node.output)
         self.nets = Nets({*source.inputs, *source.defaults, *written})
@@ -270,21 +272,24 @@ class _Conversion:
                 raise
 
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None], opset: int) -> dict[str, Declared]:
-        given = {name: x for name, x in zip(proto.input, inputs) if x}
-        types = {name: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for name, x in given.items()}
-        data = {
-            name: to_tensor(x.data, name)
-            for name, x in given.items()
-            if x.data is not None and x.is_constant and x.data.size <= _MAX_INFERRED_ELEMENTS
-        }
-        opsets = [helper.make_opsetid("", opset)]
-        try:
-            found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=opsets)
-        except _INVALID as error:
-            raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
-        return {name: declared(each) for name, each in found.items() if name and each.WhichOneof("value")}
+        """A model's layers repeat, so most nodes are like an earlier one."""
+        small = [x.data if x and x.is_constant and x.data is not None and x.data.size <= _MAX_INFERRED else None for x in inputs]
+        operands = (x and (x.dtype, x.shape, data is not None and data.tobytes()) for x, data in zip(inputs, small))
+        attributes = tuple(each.SerializeToString() for each in proto.attribute)
+        key = (proto.op_type, opset, attributes, tuple(map(bool, proto.output)), *operands)
+        if key not in self.inferred:
+            types = {n: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for n, x in zip(proto.input, inputs) if x}
+            data = {name: to_tensor(each, name) for name, each in zip(proto.input, small) if each is not None}
+            try:
+                found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=[helper.make_opsetid("", opset)])
+            except _INVALID as error:
+                raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
+            results = (found.get(name) if name else None for name in proto.output)
+            self.inferred[key] = [declared(each) if each and each.WhichOneof("value") else None for each in results]
+        return {name: each for name, each in zip(proto.output, self.inferred[key]) if each}
 
 
+@lru_cache(maxsize=1024)
 def _schema(op_type: str, opset: int) -> Any:
     try:
         return defs.get_schema(op_type, opset)

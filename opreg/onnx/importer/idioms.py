@@ -35,12 +35,20 @@ _SPELLINGS: list[tuple[str, str, dict[str, Any]]] = [
     ("LayerNorm(x, gamma) + beta", "LayerNorm", {}),
     ("RMSNorm(x) * gamma", "RMSNorm", {}),
 ]
-_IDIOMS = [(ast.parse(text, mode="eval").body, *meaning) for text, *meaning in _SPELLINGS]
+_IDIOMS = [(ast.parse(text, mode="eval").body, op_type, args) for text, op_type, args in _SPELLINGS]
+# Each has one of these beneath at most three steps of arithmetic, which rules out most values at a glance.
+_LANDMARKS = frozenset({"Sigmoid", "Erf", "Tanh", "Sqrt", "Reciprocal", "LayerNorm", "RMSNorm"})
+
+
+def _is_near_landmark(value: Value, steps: int = 3) -> bool:
+    if value.made is None or value.made.type not in _BINARY.values():
+        return value.made is not None and value.made.type in _LANDMARKS
+    return steps > 0 and any(_is_near_landmark(each, steps - 1) for each in value.made.inputs)
 
 
 def recognised(n: Nets, value: Value) -> Value:
     """Only in float32, where a constant of the model and an argument have the same precision."""
-    if value.dtype != "float32" or value.made is None or value.made.type not in _BINARY.values():
+    if value.dtype != "float32" or not _is_near_landmark(value):
         return value
     for tree, op_type, args in _IDIOMS:
         for found in _matches(tree, value, {}):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, select
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.indexing import add_at, take
+from opreg.ops.ranges import positions
 from opreg.ops.windows import Axis, Window
 
 _EXACT_IN_FLOAT32 = 2**24
 # A gradient takes a step for each window that overlaps. Past this many, one pass over the whole axis may be better.
 _MANY_OVERLAPS, _MOST_WASTE = 64, 8
+_DOUBLING_COST = 8  # of an element in one of its passes, in taps
 _NEUTRAL = {"sum": 0, "max": -math.inf}
 
 
@@ -136,7 +140,70 @@ class _Masked:
         return self._reduced(b, "sum", value, self.index, dtypes.compute_type(y.dtype))
 
 
-Stage = _Sliding | _Masked
+@dataclass(frozen=True)
+class _Doubling:
+    """As `_Sliding`, along one axis. Runs of 1, 2, 4 and more elements are each made of two of the length before."""
+
+    window: Window
+
+    def _runs(self, b: Builder, join: Callable[..., Sequence[Node]], *padded: Tensor) -> list[Tensor]:
+        """For every start, `join` over a window's length. It takes an element of each tensor, then a later one."""
+        index, length = self.window.first, 1
+
+        def joined(first: Sequence[Tensor], second: Sequence[Tensor], offset: int) -> list[Tensor]:
+            count = second[0].shape[index] - offset
+            views = [*(x.narrow(index, 0, count) for x in first), *(x.narrow(index, offset, count) for x in second)]
+            results = [b.new(x.shape, dtypes.compute_type(x.dtype)) for x in views[: len(first)]]
+            b.write(*zip(results, join(*map(b.load, views))))
+            return results
+
+        runs = list(padded)
+        for digit in f"{self.window.taps:b}"[1:]:
+            runs, length = joined(runs, runs, length), 2 * length
+            if digit == "1":
+                runs, length = joined(runs, padded, length), length + 1
+        return runs
+
+    def _at_windows(self, x: Tensor) -> Tensor:
+        (axis,) = self.window.axes
+        return x.narrow(self.window.first, 0, axis.output, axis.stride)
+
+    def fold(self, b: Builder, kind: str, x: Tensor) -> Node:
+        def join(first: Node, second: Node) -> list[Node]:
+            return [first + second if kind == "sum" else select(_is_ahead(first, second), first, second)]
+
+        return b.load(self._at_windows(self._runs(b, join, self.window.pad(b, x, _NEUTRAL[kind]))[0]))
+
+    def winners(self, b: Builder, x: Tensor, best: Tensor) -> Tensor:
+        """Places in all of X. The padding has none, and never wins."""
+
+        def join(first: Node, place: Node, second: Node, other: Node) -> list[Node]:
+            stays = _is_ahead(first, second) & (place >= 0)
+            return [select(stays, first, second), select(stays, place, other)]
+
+        places = self.window.pad(b, b.copy(positions(b, x.size), "float64").reshape(*x.shape), -1)
+        return b.copy(self._at_windows(self._runs(b, join, self.window.pad(b, x, -math.inf), places)[1]), "int64")
+
+    def pick(self, b: Builder, x: Tensor, winners: Tensor) -> Node:
+        return b.load(take(b, x.reshape(x.size), 0, winners))
+
+    def spread(self, b: Builder, y: Tensor, winners: Tensor | None = None) -> Tensor:
+        (axis,), index = self.window.axes, self.window.first
+        shape, y = self.window.resized(y.shape, [axis.size]), y if y.is_dense else b.copy(y)
+        if winners:
+            return add_at(b, y, (math.prod(shape),), 0, winners).reshape(*shape)
+        # Each share goes to its window's last place, so an element sums a window's length from its own place on.
+        shares = b.new(self.window.resized(y.shape, [axis.padded + axis.kernel - 1]), y.dtype)
+        b.write((shares, b.scalar(0)))
+        b.write((shares.narrow(index, axis.kernel - 1, axis.output, axis.stride), b.load(y)))
+        return self.window.interior(self._runs(b, lambda first, second: [first + second], shares)[0])
+
+
+def _is_ahead(first: Node, second: Node) -> Node:
+    return (first >= second) | node("ne", first, first)
+
+
+Stage = _Sliding | _Masked | _Doubling
 
 
 def _is_wide(axis: Axis) -> bool:
@@ -144,9 +211,22 @@ def _is_wide(axis: Axis) -> bool:
     return axis.kernel > axis.size or (overlaps > _MANY_OVERLAPS and axis.size <= _MOST_WASTE * axis.kernel)
 
 
+def _trimmed(axis: Axis) -> Axis:
+    """Without the padding that every window holds."""
+    before = max(axis.head - (axis.output - 1) * axis.stride, 0)
+    after = max(axis.kernel - axis.head - axis.size, 0)
+    return axis._replace(kernel=axis.kernel - before - after, head=axis.head - before)
+
+
+def _stage(part: Window) -> Stage:
+    axis = _trimmed(part.axes[0])
+    if axis.output * min(axis.kernel, axis.size) > _DOUBLING_COST * axis.padded * axis.kernel.bit_length():
+        return _Doubling(replace(part, axes=(axis,)))
+    return _Masked(part.first, part.axes[0]) if _is_wide(part.axes[0]) else _Sliding(part)
+
+
 def stages_of(window: Window, *, jointly: bool = False) -> list[Stage]:
     """One for each axis. With `jointly` one for all of them, unless that needs more padding than there is image."""
     if jointly and not any(map(_is_wide, window.axes)):
         return [_Sliding(window)]
-    parts = window.one_axis_at_a_time()
-    return [_Masked(part.first, part.axes[0]) if _is_wide(part.axes[0]) else _Sliding(part) for part in parts]
+    return [_stage(part) for part in window.one_axis_at_a_time()]

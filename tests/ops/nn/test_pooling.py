@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from opreg import OpregError
+from opreg import OpregError, core, workspace
 from tests.ops.nn.oracle import compare, functional, normal, padded, torch
 from tests.support import run_op
 
@@ -94,3 +94,20 @@ def test_a_gradient_of_the_wrong_shape_is_refused(op_type):
     x, y = np.ones((1, 1, 4, 4), "f"), np.ones((1, 1, 2, 2), "f")
     with pytest.raises(OpregError, match="dY must have the output's shape"):
         run_op(f"{op_type}Gradient", x, y, y[..., :1], kernel=2, stride=2)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(701, 1, 350), (1300, 2, 600), (300, 1, 0)])
+def test_long_windows_that_overlap_many_times(kernel, stride, pad, rng):
+    x = rng.integers(-400, 0, (2, 2, 700)).astype("d")  # with ties
+    args = {"kernel": kernel, "stride": stride, "pad": pad, "twice": True, "order": "NHWC" if stride > 1 else "NCHW"}
+    compare("AveragePool", {"X": x}, lambda x: functional.avg_pool1d(x, kernel, stride, pad, False, False), rng, **args)
+    x[0, 0, :400] = -np.inf
+    compare("MaxPool", {"X": x[1:]}, lambda x: functional.max_pool1d(x, kernel, stride, pad), rng, **args)
+    dy = np.ones_like(y := run_op("MaxPool", x, kernel=kernel, stride=stride, pad=pad))
+    assert run_op("MaxPoolGradient", x, y, dy, kernel=kernel, stride=stride, pad=pad).sum() == dy.size
+
+
+def test_a_window_as_long_as_the_axis_costs_no_square():
+    workspace.FeedBlob("X", np.zeros((1, 1, 80_000), "f"))
+    cost = workspace.GetOperatorCost(core.CreateOperator("MaxPool", "X", "Y", kernel=80_001, pad=40_000), ["X"])
+    assert cost[0] < 1000 * 80_000

@@ -19,7 +19,7 @@ from opreg.ops.windows import Axis, Window
 _EXACT_IN_FLOAT32 = 2**24
 # A gradient takes a step for each window that overlaps. Past this many, one pass over the whole axis may be better.
 _MANY_OVERLAPS, _MOST_WASTE = 64, 8
-_DOUBLING_COST = 8  # of an element in one of its passes, in taps
+_DOUBLING_COST = 32  # of an element in one of its passes, in taps
 _NEUTRAL = {"sum": 0, "max": -math.inf}
 
 

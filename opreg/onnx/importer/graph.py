@@ -273,15 +273,24 @@ class _Conversion:
 
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None], opset: int) -> dict[str, Declared]:
         """A model's layers repeat, so most nodes are like an earlier one."""
-        small = [x.data if x and x.is_constant and x.data is not None and x.data.size <= _MAX_INFERRED else None for x in inputs]
+        small = [
+            x.data if x and x.is_constant and x.data is not None and x.data.size <= _MAX_INFERRED else None
+            for x in inputs
+        ]
         operands = (x and (x.dtype, x.shape, data is not None and data.tobytes()) for x, data in zip(inputs, small))
         attributes = tuple(each.SerializeToString() for each in proto.attribute)
         key = (proto.op_type, opset, attributes, tuple(map(bool, proto.output)), *operands)
         if key not in self.inferred:
-            types = {n: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape) for n, x in zip(proto.input, inputs) if x}
+            types = {
+                n: helper.make_tensor_type_proto(ELEMENT_TYPE[x.dtype], x.shape)
+                for n, x in zip(proto.input, inputs)
+                if x
+            }
             data = {name: to_tensor(each, name) for name, each in zip(proto.input, small) if each is not None}
             try:
-                found = shape_inference.infer_node_outputs(schema, proto, types, data, opset_imports=[helper.make_opsetid("", opset)])
+                found = shape_inference.infer_node_outputs(
+                    schema, proto, types, data, opset_imports=[helper.make_opsetid("", opset)]
+                )
             except _INVALID as error:
                 raise OpregError(f"it is not valid: {str(error).strip().splitlines()[0][:300]}") from None
             results = (found.get(name) if name else None for name in proto.output)

@@ -80,7 +80,6 @@ def test_one_element_gets_the_gradient_and_never_the_padding(size, rest, second,
         ({"kernel": 6}, "does not fit"),
         ({"kernel": 2, "pad": 2}, "wholly in the padding"),
         ({"kernel": 2, "dilation": 2}, "no dilation"),
-        ({"kernel": 2, "global_pooling": 1}, r"global_pooling makes it \(5, 5\)"),
         ({"pad": 1, "global_pooling": 1}, "cannot go with padding"),
     ],
 )
@@ -96,12 +95,12 @@ def test_a_gradient_of_the_wrong_shape_is_refused(op_type):
         run_op(f"{op_type}Gradient", x, y, y[..., :1], kernel=2, stride=2)
 
 
-@pytest.mark.parametrize(("kernel", "stride", "pad"), [(701, 1, 350), (1300, 2, 600), (300, 1, 0)])
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(3001, 1, 1500), (5600, 2, 2600), (1500, 1, 0)])
 def test_long_windows_that_overlap_many_times(kernel, stride, pad, rng):
-    x = rng.integers(-400, 0, (2, 2, 700)).astype("d")  # with ties
+    x = rng.integers(-900, 0, (2, 2, 3000)).astype("d")  # with ties
     args = {"kernel": kernel, "stride": stride, "pad": pad, "twice": True, "order": "NHWC" if stride > 1 else "NCHW"}
     compare("AveragePool", {"X": x}, lambda x: functional.avg_pool1d(x, kernel, stride, pad, False, False), rng, **args)
-    x[0, 0, :400] = -np.inf
+    x[0, 0, :1600] = -np.inf
     compare("MaxPool", {"X": x[1:]}, lambda x: functional.max_pool1d(x, kernel, stride, pad), rng, **args)
     dy = np.ones_like(y := run_op("MaxPool", x, kernel=kernel, stride=stride, pad=pad))
     assert run_op("MaxPoolGradient", x, y, dy, kernel=kernel, stride=stride, pad=pad).sum() == dy.size
@@ -111,3 +110,8 @@ def test_a_window_as_long_as_the_axis_costs_no_square():
     workspace.FeedBlob("X", np.zeros((1, 1, 80_000), "f"))
     cost = workspace.GetOperatorCost(core.CreateOperator("MaxPool", "X", "Y", kernel=80_001, pad=40_000), ["X"])
     assert cost[0] < 1000 * 80_000
+
+
+def test_global_pooling_pays_no_heed_to_a_kernel(rng):
+    x = normal(rng, (1, 2, 5, 5))
+    assert_array_equal(run_op("MaxPool", x, global_pooling=1, kernel=3), x.max((2, 3), keepdims=True))

@@ -37,8 +37,8 @@ class _Reduction(NamedTuple):
     def masked(self, b: Builder, value: Node, otherwise: float) -> Node:
         return select(node("ne", b.load(self.inside), 0), value, b.scalar(otherwise)) if self.inside else value
 
-    def count(self, b: Builder) -> Node:
-        """What a mean divides by. The mean of nothing is 0."""
+    def divisor(self, b: Builder) -> Node:
+        """Of a mean. The mean of nothing is 0."""
         whole = max(self.data.size // max(math.prod(self.aligned), 1), 1)
         return node("max", b.load(self.counts), 1) if self.counts else b.scalar(whole)
 
@@ -72,7 +72,7 @@ def total(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = None) -
     along = _reduction(b, op, x, lengths)
     sums = b.new(along.aligned, dtypes.compute_type(x.dtype))
     b.write((sums, along.masked(b, b.load(along.data), 0)), reduce="sum")
-    value = b.load(sums) / along.count(b) if op.schema.name.endswith("Mean") else b.load(sums)
+    value = b.load(sums) / along.divisor(b) if op.schema.name.endswith("Mean") else b.load(sums)
     return b.map(value, x.dtype).reshape(*along.output)
 
 
@@ -80,7 +80,7 @@ def total(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = None) -
 def total_gradient(b: Builder, op: Signature, dy: Tensor, x: Tensor, lengths: Tensor | None = None) -> Tensor:
     along = _reduction(b, op, x, lengths)
     share, dx = along.like_output(b, "dY", dy), b.new(along.data.shape, dy.dtype)
-    b.write((dx, along.masked(b, share / along.count(b) if op.schema.gradient_of.endswith("Mean") else share, 0)))
+    b.write((dx, along.masked(b, share / along.divisor(b) if op.schema.gradient_of.endswith("Mean") else share, 0)))
     return dx.reshape(*x.shape)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,13 +23,13 @@ from opreg.schema.layouts import normalize_axes
 
 Array = np.ndarray[Any, Any]
 MAX_LENGTH = 1 << 24  # An axis's taps are tabulated while planning.
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_CAFFE2 = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+_CAFFE2: dict[str, Any] = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 linear_gradients("Resize", "ResizeNearest")
 
@@ -69,7 +69,7 @@ def _passes(op: Signature, x: Tensor, given: Tensor | None) -> list[_Taps]:
         if x.ndim != 4:
             raise OpregError(f"X must have 4 axes, found shape {x.shape}")
         args = _CAFFE2 | {"axes": (2, 3) if args["order"] == "NCHW" else (1, 2)}
-        target = np.float32([op.args["height_scale"], op.args["width_scale"]]) if target is None else target
+        target = np.array([op.args["height_scale"], op.args["width_scale"]], "f") if target is None else target
     assert target is not None
     axes, are_sizes = normalize_axes(args["axes"] or range(x.ndim), x.ndim), target.dtype.kind in "iu"
     if len(target) != len(axes) or not ((target >= 0) if are_sizes else (target > 0) & (target < 2**31)).all():

@@ -37,7 +37,7 @@ def test_a_decoder_is_converted_once_for_all_sizes(name, recognised, rng, monkey
         expected = in_onnxruntime(model, feeds)
         assert_same(prepared.run(feeds), expected, 1e-4, 1e-5)
         assert_same(in_onnxruntime(again, feeds), expected, 1e-4, 1e-5)
-    with pytest.raises(OpregError, match="index 1000 .* out of range"):
+    with pytest.raises(OpregError, match=r"index 1000 .* out of range"):
         prepared.run(feeds | {"input_ids": np.array([[1000]])})
 
 
@@ -185,7 +185,7 @@ def test_operators_are_exported_and_come_back(op_type, others, args, rng):
 
 def test_an_argument_that_onnx_lacks_is_refused():
     feeds = {"X": np.zeros((2, 3), "f"), "I": INDICES}
-    with pytest.raises(OpregError, match="Gather .* no counterpart"):
+    with pytest.raises(OpregError, match=r"Gather .* no counterpart"):
         to_onnx(one_op_net("Gather", feeds, axis=1, match_outer=1), inputs=feeds)
 
 

@@ -6,10 +6,10 @@ import os
 from collections.abc import Mapping, Sequence
 
 from opreg.errors import OpregError
+from opreg.nets.constants import fill_for
 from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import Array
-from opreg.predictor.mobile_exporter import fill_for
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 
 

@@ -56,7 +56,10 @@ def recognised(n: Nets, value: Value) -> Value:
             rows = [found[name] for name in ("gamma", "beta") if name in found]
             if not all(_is_row_of(x, args["axis"], row) for row in rows) or found.get("eps", 0) < 0:
                 continue
-            numbers = {"alpha": found.get("alpha"), "eps" if op_type == "RMSNorm" else "epsilon": found.get("eps")}
+            numbers: Bindings = {
+                "alpha": found.get("alpha"),
+                "eps" if op_type == "RMSNorm" else "epsilon": found.get("eps"),
+            }
             return n.add(op_type, x, *rows, **(numbers | args))
     return value
 

@@ -113,7 +113,7 @@ def resize(n: Nets, node: Node, x: Value, *others: Value | None) -> Value:
     if node.version < 11:
         args |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     targets = [each for each in others[node.version >= 11 :] if each and each.shape != (0,)]
-    targets += [known(np.float32(node["scales"]))] if node["scales"] else []
+    targets += [known(np.array(node["scales"], np.float32))] if node["scales"] else []
     if len(targets) != 1:
         raise OpregError("it needs either scales or sizes")
     if node.version < 11 and node["mode"] == "nearest" and (targets[0].values < 1).any():

@@ -159,7 +159,7 @@ def pad(
     given, chosen = counts or [], node.ints("axes", axes) if axes else range(x.ndim)
     if chosen is None or len(given) != 2 * len(chosen):
         raise OpregError(f"pads must have two numbers for each axis, found {given}")
-    pads: list[Size] = [0] * 2 * x.ndim
+    pads: list[Size] = [0] * (2 * x.ndim)
     for index, axis in enumerate(map(x.axis, chosen)):
         pads[axis], pads[axis + x.ndim] = given[index], given[index + len(chosen)]
     return _padded(n, x, pads, value or n.number(node["value"] or 0, x.dtype))

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from opreg.ops.sizes import MAX_LENGTH, ON_INTEGERS
@@ -33,7 +33,7 @@ def fits(size: Size | None) -> bool:
 
 
 def product(sizes: Sequence[Any]) -> Size:
-    return reduce(lambda a, b: combined("mul", a, b), sizes, 1)
+    return reduce(partial(combined, "mul"), sizes, 1)
 
 
 def is_never_negative(size: Size) -> bool:

@@ -57,6 +57,7 @@ def test_an_empty_batch_leaves_the_running_statistics(rng):
     y, mean, var, *saved = run_op("SpatialBN", *inputs.values(), outputs=5)
     assert y.shape == (0, 3, 2)
     assert_array_equal([mean, var], [inputs["mean"], inputs["var"]])
+    assert not np.any(saved)
     assert not np.any(run_op("SpatialBNGradient", y, inputs["scale"], y, *saved, outputs=3)[1:])
 
 

@@ -126,6 +126,16 @@ def test_norms_agree_with_torch(head, rng):
         assert_all_close(derivatives(name, arrays, seed, orders), torch_derivatives(function, arrays, seed, orders))
 
 
+@pytest.mark.parametrize(("head", "scale", "shift"), [("RMS(X, G)", 1e25, 0), ("Layer(X, G, B)", 1, 1e5)])
+def test_float32_norms_keep_their_digits_far_from_1(head, scale, shift, rng):
+    formula, shapes, function = ROWS[head]
+    *arrays, seed = (rng.normal(size=each).astype(np.float32) for each in ((5, 19), *shapes, (5, 19)))
+    arrays[0] = arrays[0] * np.float32(scale) + np.float32(shift)
+    found = derivatives(opreg.define(head, formula).name, arrays, seed)
+    for ours, theirs in zip(found, torch_derivatives(function, arrays, seed)):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-7)
+
+
 def test_amax_shares_its_slope_at_a_tie_and_keeps_infinities():
     opreg.define("Top", "amax(X)")
     x = np.float32([[1, 3, 3], [0, np.inf, 1], [-np.inf] * 3, [1, np.nan, 2]])

@@ -98,7 +98,7 @@ def test_numbers_and_rows_keep_the_type(target):
     roots = [
         const(2),
         select(X < 0, -1, 1e300),
-        node("rarely", X < 0, node("pow", 2, -X), node("min", 3, X)),
+        node("rarely", X < 0, node("pow", 2, -X), node("min", 3, node("max", X, -3.4028235e38))),
         1 / (X + 0),
     ]
     roots += [X - node("row_max", X) + node("column") * node("row_sum", X) * 3 / node("row_sum", 1)]

@@ -90,5 +90,7 @@ def _with_an_array(current: Node) -> Node | None:
 def _number(value: float, compute: str, module: str) -> str:
     """The shortest text that gives the number in the compute type."""
     with np.errstate(over="ignore"):
-        rounded = float(str(np.dtype(compute).type(value)))
+        held = np.dtype(compute).type(value)
+    # The largest float32's shortest text lies above it, and torch refuses that.
+    rounded = float(held) if abs(held) == np.finfo(compute).max else float(str(held))
     return repr(rounded).replace("inf", f"{module}.inf").replace("nan", f"{module}.nan")

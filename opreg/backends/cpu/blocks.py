@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from opreg.backends.cpu.schedule import Schedule, schedule
 from opreg.backends.cpu.tiles import (
+    FEW_ROWS,
     GROUP,
     MAX_BLOCK_ROWS,
     MAX_BLOCK_SUMS,
@@ -28,7 +29,7 @@ from opreg.ir.kernel import Access, Shape, dense_strides, reach
 _FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
 _ROWS, _COLUMNS = 144, 128  # the most in a block of a deep product
 # A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
-_SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 64, 4096, 256
+_SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 160, 6144, 256
 _ENOUGH_BLOCKS, _SMALL_BLOCK = 16, 1 << 19  # for threads to share; in multiplications
 
 
@@ -56,7 +57,7 @@ def blocks(work: Contraction, panel: int) -> Blocks:
     accesses = [Access(0, dense_strides(shape))]
     accesses += [Access(offset, (0, *strides)[-len(shape) :]) for offset, strides in work.finish.accesses[1:]]
     finish = schedule(replace(work.finish, shape=shape, accesses=tuple(accesses)))
-    prefetch_step, rows_ahead = _prefetching(work, panel, min(block_rows, rows), block_columns)
+    prefetch_step, rows_ahead = _prefetching(work, panel, block_rows, block_columns)
     header = Header(
         left=work.left.offset * _FLOAT,
         right=work.right.offset * _FLOAT,
@@ -96,7 +97,11 @@ def blocks(work: Contraction, panel: int) -> Blocks:
 
 def _prefetching(work: Contraction, panel: int, height: int, width: int) -> tuple[int, int]:
     """Bytes for each turn of a tile's loop, and `rows_ahead`. It is for the factor that is not in the cache."""
-    first, tiles, depth = len(work.batch) + len(work.rows), max(height // TILE_ROWS, 1), math.prod(work.depth)
+    first, tiles, depth = (
+        len(work.batch) + len(work.rows),
+        max(min(height, math.prod(work.rows)) // TILE_ROWS, 1),
+        math.prod(work.depth),
+    )
     row_step = work.left.strides[first - 1] * _FLOAT
     # From a window's start to that of its last line, which no earlier row has read.
     last_line = sum((size - 1) * step * _FLOAT for size, step in zip(work.depth[:-1], work.left.strides[first:]))
@@ -105,7 +110,8 @@ def _prefetching(work: Contraction, panel: int, height: int, width: int) -> tupl
     if work.columns <= width and depth * width * _FLOAT <= _CACHED_WEIGHTS and math.prod(work.rows) > height:
         turns = -(-work.columns // panel) * max(depth // UNROLL, 1)
         return min(-(-TILE_ROWS * row_step // turns), _LINE), last_line + row_step
-    return min(-(-UNROLL * panel * _FLOAT // tiles), _LINE) if work.panel else 0, 0
+    streams = UNROLL if height < FEW_ROWS else 1
+    return min(-(-UNROLL * panel * _FLOAT // (tiles * streams)), _LINE) if work.panel else 0, 0
 
 
 def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
@@ -126,7 +132,7 @@ def _evenly(size: int, longest: int, unit: int) -> int:
 
 def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
     rows, depth = math.prod(work.rows), math.prod(work.depth)
-    if depth <= _SHALLOW and work.panel:
+    if depth <= _SHALLOW and work.panel and depth * work.columns * _FLOAT <= _CACHED_WEIGHTS:
         width = _evenly(work.columns, _SHALLOW_COLUMNS, panel)
         return _evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
     # Weights that are not packed are copied once for each block of rows.

@@ -22,6 +22,7 @@ from opreg.ir.contraction import MAX_AXES
 TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
 MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_SLICE = 384, 1 << 14, 384
 UNROLL = 4
+FEW_ROWS = 30  # in a block
 GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
 _FLOAT = 4
@@ -179,7 +180,12 @@ class _Emitter:
             with f.loop(group.index, stop, count) as some:
                 # Past the group's end its last panel is done again, which saves code for each narrower tile.
                 numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
-                self._tile(part, self._lefts(whole_rows, rows), whole_rows, [(n, weights(n)) for n in numbers])
+                ahead = (
+                    self._ahead(right, part, some.index, panels) if count == 1 and not variant.is_depthwise else None
+                )
+                self._tile(
+                    part, self._lefts(whole_rows, rows), whole_rows, [(n, weights(n)) for n in numbers], ahead, True
+                )
 
         with f.loop(i64(0), panels, group_size) as group:
             stop = self._least(panels, f.op("add", group.index, group_size))
@@ -187,9 +193,9 @@ class _Emitter:
                 here = weights(each.index)
                 self._when(self.is_packed, list, partial(self._pack, right, each.index, depth, here))
                 if not variant.is_depthwise:
-                    with f.loop(i64(0), whole_rows, TILE_ROWS, [self._ahead(right, part, each.index, panels)]) as tile:
-                        lefts = self._lefts(tile.index, TILE_ROWS)
-                        tile.next = [self._tile(part, lefts, tile.index, [(each.index, here)], tile.values[0])]
+                    ahead = self._ahead(right, part, each.index, panels)
+                    down = partial(self._down_panel, part, whole_rows, (each.index, here), ahead)
+                    self._when(f.compare("icmp slt", h.block_rows, FEW_ROWS), partial(down, True), partial(down, False))
             if variant.is_depthwise:  # Here the image is the large factor, so it is read in the order in which it lies.
                 with f.loop(i64(0), whole_rows, TILE_ROWS) as tile, ExitStack() as inner:
                     lefts = self._lefts(tile.index, TILE_ROWS)
@@ -198,6 +204,11 @@ class _Emitter:
             for rows, count in _PANELS_FOR_ROWS.items():
                 is_left = f.compare("icmp eq", f.op("sub", self.rows, whole_rows), rows)
                 self._when(is_left, partial(last_rows, rows, count))
+
+    def _down_panel(self, part: Slice, rows: Value, panel: tuple[Value, Value], ahead: Value, is_hungry: bool) -> None:
+        with self.f.loop(i64(0), rows, TILE_ROWS, [ahead]) as tile:
+            lefts = self._lefts(tile.index, TILE_ROWS)
+            tile.next = [self._tile(part, lefts, tile.index, [panel], tile.values[0], is_hungry)]
 
     def _lefts(self, first: Value, count: int) -> list[Value]:
         return [self._load("ptr", self.f.offset(self.starts, first, "ptr"), 8 * number) for number in range(count)]
@@ -221,12 +232,18 @@ class _Emitter:
         row: Value,
         panels: Sequence[tuple[Value, Value]],
         ahead: Value | None = None,
+        is_hungry: bool = False,
     ) -> Any:
-        """The sums of some rows by some panels, each a number and its weights. Gives how far it has prefetched."""
+        """The sums of some rows by some panels, each a number and its weights. Gives how far it has prefetched.
+
+        With few rows it `is_hungry` for weights, and fetches them in several streams, which memory serves faster.
+        """
         f, h, variant, line = self.f, self.h, self.variant, self.panel * _FLOAT
         columns = [f.op("add", f.op("mul", n, self.panel), half) for n, _ in panels for half in (0, self.lanes)]
         masks = [self._mask(column) if variant.is_ragged else None for column in columns]
         inner_step, is_full = h.inner_step if variant.is_strided else i64(_FLOAT), len(lefts) == TILE_ROWS
+
+        part_of_slice = f.op("mul", f.op("mul", part.outer, part.inner), line // UNROLL)
 
         def multiply(sums: list[Value], run: Value, k: Value) -> list[Value]:
             at = f.op("add", part.left, f.op("add", f.op("mul", run, h.outer_step), f.op("mul", k, inner_step)))
@@ -253,7 +270,8 @@ class _Emitter:
             if ahead:
                 with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
-                    prefetch(f, fetched)
+                    for stream in range(UNROLL if is_hungry else 1):
+                        prefetch(f, self._step(fetched, part_of_slice, stream))
                     for k in range(UNROLL):
                         sums = multiply(sums, run, f.op("add", main.index, k))
                     main.next = [*sums, f.offset(fetched, h.prefetch_step)]
@@ -279,13 +297,15 @@ class _Emitter:
     def _prefetch_around(self, lefts: Sequence[Value], row: Value, column: Value) -> None:
         """While the tile multiplies, the lines that will finish it come into the cache."""
         f = self.f
+        if self.variant.is_depthwise:  # It is short of loads, not of multiplications, so it fetches only its image.
+            for start in lefts:
+                prefetch(f, f.offset(f.offset(start, self.h.rows_ahead), column, "float"))
+            return
         for start, step in self.streams:
             here = f.offset(self._step(start, row, step), column, "float")
             for _ in lefts:
                 prefetch(f, here)
                 here = f.offset(here, step)
-        for start in lefts if self.variant.is_depthwise else ():
-            prefetch(f, f.offset(f.offset(start, self.h.rows_ahead), column, "float"))
 
     def _add_to_block(self, sums: list[Value], row: Value, columns: Sequence[Value], is_first: Value) -> None:
         f, width = self.f, self.h.block_columns

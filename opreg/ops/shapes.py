@@ -41,8 +41,9 @@ def _completed(sizes: Sequence[int], x: Tensor, keeps_zeros: bool) -> Shape | No
         if 0 in sizes[x.ndim :]:
             return None
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
-    # Where both shapes have an empty axis, the other axes decide, so that an empty batch keeps its features.
-    total = math.prod(filter(None, x.shape)) if 0 in sizes else x.size
+    # An empty batch keeps its features. In any other empty tensor the -1 is 0, as in Caffe2.
+    is_empty_batch = x.ndim > 1 and x.shape[0] == 0 and 0 in sizes[:1]
+    total = math.prod(filter(None, x.shape)) if is_empty_batch else x.size
     known = math.prod(size for size in sizes if size > 0)
     shape = checked_shape([total // known if size == -1 else size for size in sizes])
     return shape if math.prod(shape) == x.size else None

@@ -34,6 +34,8 @@ def test_casts_round_once(values, to, expected):
     [
         ("Shape", X, {"axes": [-1, 0]}, np.array([4, 2])),
         ("Shape", np.float32(1), {}, np.zeros(0, np.int64)),
+        ("Reshape", X[0, 0, :0], {"shape": [0, -1]}, np.zeros((0, 0), np.float32)),
+        ("Reshape", X[:, 0, :0], {"shape": [-1, 0]}, np.zeros((0, 0), np.float32)),
         ("Reshape", X[:1, :1, :1], {"shape": []}, np.array(0, np.float32)),
         ("Reshape", X[:0], {"shape": [0, -1]}, np.zeros((0, 12), np.float32)),
         ("Reshape", X[:0], {"shape": [-1, 6]}, np.zeros((0, 6), np.float32)),

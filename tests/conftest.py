@@ -6,6 +6,7 @@ import pytest
 
 from opreg import workspace
 from opreg.planner import plan
+from tools.gpu_report import has_gpu_tests
 
 
 def _verified(planning_pass):
@@ -18,6 +19,13 @@ def _verified(planning_pass):
 
 
 plan.PASSES[:] = map(_verified, plan.PASSES)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` imports only the files that have such tests, and so needs none of the others' packages."""
+    if config.option.markexpr == "gpu" and collection_path.match("test_*.py"):
+        return not has_gpu_tests(collection_path)
+    return None
 
 
 @pytest.fixture(autouse=True)

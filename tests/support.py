@@ -6,10 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from opreg import core, workspace
-from opreg.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
@@ -35,6 +33,10 @@ def needs_program(name):
 
 def cli(*args):
     """Run the command in this process. The result has `exit_code`, `stdout`, `stderr` and `output`."""
+    from click.testing import CliRunner  # The GPU tests share this file, and start without click.
+
+    from opreg.cli import main
+
     return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
 
 

@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib import metadata
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from opreg.planner.tracing import trace
 from opreg.registry import registry
 from opreg.registry.signatures import signature_of
 
-BATCH, CHANNELS = 1024, 64
+BATCH, CHANNELS, LENGTH = 1024, 64, 4096
 MAX_FORWARD_INSTRUCTIONS = 300
 MAX_PRELU_REGISTERS, MIN_PRELU_LOADS = 48, 4  # two packs each of X and dY
 OTHER_FORMS = {"Gelu": [{"fast_gelu": True}]}
@@ -69,7 +70,11 @@ def activations() -> list[str]:
     return [each.name for each in registry.schemas() if each.family == "activation" and not each.gradient_of]
 
 
-def kernels_of(name: str, args: dict, dtype: str, length: int) -> list[Row]:
+def forms(names: Sequence[str] = ()) -> list[tuple[str, dict]]:
+    return [(name, args) for name in names or activations() for args in [{}, *OTHER_FORMS.get(name, ())]]
+
+
+def kernels_of(name: str, args: dict, dtype: str, length: int = LENGTH) -> list[Row]:
     """The main kernel of each launch of the operator and of its gradient, on large tensors."""
     schema, specs = registry.schema(name), {}
     full = (BATCH * CHANNELS, length) if schema.shape == "rows" else (BATCH, CHANNELS, length)
@@ -137,13 +142,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("operators", nargs="*", metavar="OPERATOR", help="by default, every activation")
     parser.add_argument("--dtypes", nargs="+", choices=FLOATS, default=["float16", "bfloat16", "float32"])
-    parser.add_argument("--length", type=int, default=4096, help="of the last axis")
+    parser.add_argument("--length", type=int, default=LENGTH, help="of the last axis")
     parser.add_argument("--listing", action="store_true", help="print each usual path too")
     options = parser.parse_args()
     if unknown := set(options.operators) - set(activations()):
         parser.error(f"not an activation: {', '.join(sorted(unknown))}")
-    forms = [(name, args) for name in options.operators or activations() for args in [{}, *OTHER_FORMS.get(name, ())]]
-    cases = [(name, args, dtype, options.length) for name, args in forms for dtype in options.dtypes]
+    cases = [(*form, dtype, options.length) for form in forms(options.operators) for dtype in options.dtypes]
     rows = measured([row for case in cases for row in kernels_of(*case)])
     print("| Operator | Pass | Type | Layout | Pack | Registers | Instructions | Loads ahead | Limits |")
     print("|---" * 9 + "|")

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from opreg import core, workspace
 from opreg.backends import CPU as HOST
@@ -61,7 +60,8 @@ def test_draws_are_uniform_and_unrelated_to_their_neighbours_and_to_other_keys(k
     others = [np.roll(found, lag) for lag in (1, 2, 8, 256, 1024, 65_536)]
     for other in (*others, draws((2**20,), first + 1, second), draws((2**20,), first, second + 1)):
         cells = np.bincount((found * 32).astype(int) * 32 + (other * 32).astype(int))
-        assert 1e-4 < stats.chisquare(cells).pvalue < 1 - 1e-4
+        chi_square = ((cells - 1024) ** 2).sum() / 1024
+        assert cells.size == 1024 and abs(chi_square - 1023) < 4 * (2 * 1023) ** 0.5
 
 
 def masks(device, runs=2, state=None):

@@ -1,6 +1,7 @@
 """Every registered operator on CUDA: against its schema's example, against recordings, and against the CPU."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from opreg import core, workspace
 from opreg.registry import registry
 from tests import test_recordings as recordings
 from tests.cuda.cases import compile_together
-from tests.cuda.operators import CPU, CUDA, build, has_kernels, jobs, registered_launches, results
+from tests.cuda.operators import CPU, CUDA, build, has_kernels, jobs, only_recording, registered_launches, results
 from tests.support import DATA
 
 TOLERANCE = {"float16": 2e-3, "bfloat16": 2e-2, "float32": 2e-6, "float64": 1e-13}
@@ -65,8 +66,17 @@ def replay_all():
     return replays
 
 
+def replay(test, case):
+    workspace.ResetWorkspace()
+    with core.DeviceScope(CUDA):
+        test(case)
+
+
 def test_activations_give_the_recorded_values(cupy):
-    for replay, case in replay_all():
-        workspace.ResetWorkspace()
-        with core.DeviceScope(CUDA):
-            replay(case)
+    with only_recording() as launches:
+        for each in replay_all():
+            with suppress(AssertionError):
+                replay(*each)
+    compile_together(launches)
+    for each in replay_all():
+        replay(*each)

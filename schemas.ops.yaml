@@ -759,7 +759,7 @@ Resize:
       doc: How a place between two elements is rounded.
   dtypes: any
   onnx: Resize
-  example: {inputs: {X: [0, 4], target: [4]}, args: {mode: linear}, outputs: {Y: [0, 1, 3, 4]}}
+  example: {inputs: {X: [1, 4], target: [4]}, outputs: {Y: [1, 1, 4, 4]}}
 
 ResizeGradient:
   doc: The gradient of Resize.

@@ -143,9 +143,14 @@ def only_recording():
         launches.extend(launch for launch, _ in placed)
         return lambda *_: lambda: None
 
+    def write_word(arrays, words):
+        """Fed numbers must arrive, for some decide a shape."""
+        return lambda: fake_cupy.memory_at(arrays[0].data.ptr, "int64", (), ()).fill(*words)
+
     idle = SimpleNamespace(add=lambda source: FUNCTION_NAME.findall(source)[-1], launch=lambda *_: None)
     with fake_cupy.installed(idle), pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(CudaBackend, "prepare", record)
+        patch.setattr(CudaBackend, "_word_writer", staticmethod(write_word))
         yield launches
 
 

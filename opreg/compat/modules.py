@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from opreg.errors import OpregError, UnknownNameError, suggest
+from opreg.registry.left_out import left_out
 
 _PACKAGES = ("caffe2.proto", "caffe2.python", "caffe2.python.modeling", "caffe2.python.predictor")
 _MODULES = {
@@ -60,7 +61,7 @@ class _StandIn(ModuleType):
                 return getattr(module, name)
             if name == "__all__":
                 return dir(self)
-        advice = "" if name.startswith("_") else suggest(name, dir(self))
+        advice = "" if name.startswith("_") else left_out(name) or suggest(name, dir(self))
         raise UnknownNameError(f"opreg does not provide {own}.{name}.{advice}")
 
     def __dir__(self) -> list[str]:

@@ -72,6 +72,10 @@ def declare(name: str, entry: Mapping[str, Any]) -> OpSchema:
     return _register([schema])[0]
 
 
+def calling_package() -> str:
+    return str(calling_frame().f_globals.get("__name__", "")).partition(".")[0]
+
+
 def fail_at_caller(message: str) -> NoReturn:
     file, line = caller()
     raise SchemaError(f"{file}:{line}: {message}")
@@ -116,7 +120,7 @@ def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
                 problem = f"{name} is generated from the formula of {root}; to change it, use that entry's 'gradient'"
         if problem:
             raise SchemaError(f"{schema.file}:{schema.line}: {problem}. Choose another name")
-    registry.register_schemas(new, str(calling_frame().f_globals.get("__name__", "")).partition(".")[0])
+    registry.register_schemas(new, calling_package())
     return [registry.schema(schema.name) for schema in new]
 
 

@@ -9,12 +9,13 @@ from typing import Any
 from opreg.backends import CPU
 from opreg.custom import arrays
 from opreg.custom.arrays import UserFunction
-from opreg.custom.declare import declare, fail_at_caller
+from opreg.custom.declare import calling_package, declare, fail_at_caller
 from opreg.errors import suggest
 from opreg.gradients.forward_op import ForwardOp
 from opreg.gradients.given import as_maker
 from opreg.nets import scopes
 from opreg.registry import INFERENCE, Decorated, Direct, registry
+from opreg.registry.plugins import foreign_package
 from opreg.schema.forms import SUFFIX
 from opreg.schema.model import OpSchema
 
@@ -44,6 +45,8 @@ def operator(
             inherited = registry.schema(entry["gradient_of"]).arguments
             for section in ("inputs", "args"):
                 entry[section] = {key: value for key, value in entry[section].items() if key not in inherited}
+        if registry.is_users(name) and (owner := foreign_package(registry.entry(name).module, calling_package())):
+            fail_at_caller(f"the operator {name} exists already, and one of the two belongs to the package {owner}")
         declare(name, entry)
         return implementation(name, device=device)(function)
 

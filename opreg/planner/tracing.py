@@ -78,7 +78,7 @@ def _trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: d
                 f"the random counter {names[-1]!r} must be one int64, found {counter.dtype}{counter.shape}"
             )
     b.random_state = op.seed, counter and b.moved(counter, CPU)
-    results = lower(b, op, *inputs)
+    results = lower(b, op, *_with_leading_ones(op, inputs))
     outputs = [results] if isinstance(results, Tensor) else list(results or ())[: op.output_count]
     if len(outputs) != op.output_count:
         raise OpregError(f"with these arguments it has {len(outputs)} output(s), found {op.output_count}")
@@ -86,6 +86,14 @@ def _trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: d
         outputs.append(advanced := b.new((1,), "int64", CPU))
         b.call(lambda old, new: new.__setitem__(0, old[0] + 1), [b.moved(counter, CPU)], [advanced])
     return b.finish(len(specs), outputs)
+
+
+def _with_leading_ones(op: Signature, inputs: list[Tensor]) -> list[Tensor]:
+    """Caffe2's activation gradients only count elements, so dY may lack axes of size 1 in front of Y's."""
+    if op.form is None or op.form.order != 1 or op.form.root.shape != "same" or len(op.form.ports) > 1:
+        return inputs
+    shape = max((x.shape for x in inputs), key=len)
+    return [x.reshape(*shape) if (1,) * (len(shape) - x.ndim) + x.shape == shape else x for x in inputs]
 
 
 def check_inputs(op: Signature, specs: Sequence[Spec], names: Sequence[str]) -> None:

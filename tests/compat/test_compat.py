@@ -55,6 +55,7 @@ def test_what_is_missing_is_named_and_the_script_runs_as_python_would_run_it(tmp
         "from caffe2.python import schema": "layers and schema are left out",
         "from caffe2.python.core import *; Net('n').RoIAlign": "leaves out Caffe2's detection operators",
         "from caffe2.python.model_helper import *; ModelHelper().While": "leaves out Caffe2's control flow",
+        "from caffe2.python import brew; brew.loop": "leaves out Caffe2's control flow",
         "import caffe2.python; caffe2.python.core.IR": "opreg does not provide caffe2.python.core.IR",
         "from caffe2.python.workspace import ApplyTransform": "'ApplyTransform'",
     }

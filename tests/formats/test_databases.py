@@ -1,4 +1,5 @@
 import mmap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from opreg.compat.utils import NumpyArrayToCaffe2Tensor
 from opreg.formats import minidb
 from opreg.predictor import predictor_exporter
 from opreg.proto.caffe2_pb2 import BlobProto, DBReaderProto, TensorProto, TensorProtos
-from tests.support import needs
+from tests.support import ROOT, needs
 
 
 @pytest.fixture(params=["minidb", "lmdb"])
@@ -88,6 +89,14 @@ def test_a_checkpoint_resumes_at_the_same_record(db_type, checkpoint, tmp_path):
     labels(model.net)
     workspace.RunOperatorOnce(core.CreateOperator("Load", [], [], load_all=1, **where))
     assert labels(model.net) == [2, 3]
+
+
+@pytest.mark.parametrize("checkpoint", ["caffe2.minidb", "opreg.minidb"])
+def test_a_stored_plan_resumes_from_a_stored_checkpoint_as_caffe2_did(checkpoint, monkeypatch):
+    monkeypatch.chdir(ROOT / "tests" / "data" / "resumed")
+    workspace.RunOperatorOnce(core.CreateOperator("Load", [], [], db=checkpoint, load_all=1))
+    workspace.RunPlan(Path("plan.pb").read_bytes())
+    assert workspace.FetchBlobs(["loss", "optimizer_iteration"]) == [pytest.approx(0.66134155), 6]
 
 
 def test_a_mutex_and_a_reader_are_saved_under_caffe2_s_types(tmp_path):

@@ -68,3 +68,9 @@ def test_a_gradient_of_the_wrong_shape_is_refused(case, reference_backend):
 def test_definitions_that_do_not_add_up(op_type, shapes, outputs, args, message):
     with pytest.raises(OpregError, match=message):
         run_op(op_type, *map(np.ones, shapes), outputs=outputs, **args)
+
+
+def test_an_activation_s_gradient_takes_a_dy_without_the_leading_ones():
+    workspace.blobs["y"], workspace.blobs["dy"] = np.array([[0.0, 2.0]]), np.array([3.0, 4.0])
+    workspace.RunOperatorOnce(core.CreateOperator("ReluGradient", ["y", "dy"], "dy"))
+    assert workspace.FetchBlob("dy").tolist() == [[0, 4]]

@@ -18,7 +18,7 @@ def python(tmp_path):
     )
     (tmp_path / "zoo_broken.py").write_text("import opreg\nopreg.define('Typo', 'sine(X)')\n")
     (tmp_path / "zoo_ops.py").write_text(
-        "import opreg\nopreg.define('Triple', '3 * X')\n"
+        "import opreg\nopreg.define('Triple', '3 * X')\nopreg.operator('Plus')(lambda X: X + 1)\n"
         "def add_engine():\n    opreg.implementation('Relu', engine='ZOO')(lambda X: X + 40)\n"
     )
 
@@ -48,10 +48,11 @@ def test_plugins_load_only_when_a_name_is_missing_and_a_broken_one_spares_the_re
 def test_a_plugin_s_operator_cannot_be_replaced(python):
     done = python(
         "import zoo_ops\ntry: opreg.define('Triple', '4 * X')\nexcept opreg.SchemaError as error: print(error)\n"
-        "print(functional.triple(np.ones(1)))"
+        "try: opreg.operator('Plus')(lambda X: X + 2)\nexcept opreg.SchemaError as error: print(error)\n"
+        "print(functional.triple(np.ones(1)), functional.plus(np.ones(1)))"
     )
-    assert "belongs to the package zoo_ops" in done.stdout
-    assert done.stdout.endswith("[3.]\n")
+    assert done.stdout.count("belongs to the package zoo_ops") == 2
+    assert done.stdout.endswith("[3.] [2.]\n")
 
 
 def test_a_plugin_s_engine_is_found_and_importing_it_first_is_harmless(python):

@@ -25,13 +25,11 @@ LeakyRelu:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 2
-  formula: |
-    below = -0.0 if alpha == 0 else alpha * X  # 0 * -inf would be NaN
-    below if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
+  formula: alpha * X if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
   gradient:
     # Reads Y, so X may be overwritten. The sign bit survives where alpha * X rounds to zero.
     reads: [Y, dY]
-    X: (0 if alpha == 0 else alpha * dY) if signbit(Y) else dY
+    X: alpha * dY if signbit(Y) else dY
     requires: alpha >= 0
   onnx: LeakyRelu
   example: {inputs: {X: [-2, 0, 3]}, args: {alpha: 0.1}, outputs: {Y: [-0.2, 0, 3]}}
@@ -48,13 +46,8 @@ PRelu:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 2
-  formula: |
-    lowest = -largest if Slope == 0 else -inf  # 0 * -inf would be NaN
-    Slope * (lowest if X < lowest else X) if X < 0 else X
-  gradient:
-    reads: [Y, dY, X, Slope]
-    X: Slope * dY if X < 0 else dY
-    Slope: X * dY if X < 0 else 0
+  formula: Slope * X if X < 0 else X
+  gradient: {reads: [Y, dY, X, Slope]}
   onnx: PRelu
   example:
     inputs: {X: [[-2, -2], [1, -4]], Slope: [0.5, 0.25]}
@@ -70,7 +63,7 @@ HardSigmoid:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 4
-  formula: min(max(beta if alpha == 0 else alpha * X + beta, 0), 1)
+  formula: clip(alpha * X + beta, 0, 1)
   gradient:
     X: alpha * dY if 0 < Y < 1 else 0
   onnx: HardSigmoid
@@ -85,7 +78,7 @@ ClippedRelu:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 2
-  formula: min(max(X, 0), z)
+  formula: clip(X, 0, z)
   gradient:
     X: dY if 0 < Y < stored(z) else 0
   onnx: Clip
@@ -160,18 +153,13 @@ HardSwish:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    held = max(X, -3)
-    held * min((held + 3) * (1 / 6), 1)  # X / 6 + 0.5 would cancel next to -3
+  formula: X * (clip(X + 3, 0, 6) / 6)
   gradient:
-    X: 0 if X <= -3 else dY if X >= 3 else dY * ((X + 1.5) * (1 / 3))
+    X: 0 if X <= -3 else dY if X >= 3 else dY * ((X + 1.5) / 3)
   onnx: HardSwish
   example: {inputs: {X: [-4, -1.5, 1.5, 4]}, outputs: {Y: [0, -0.375, 1.125, 4]}}
 
 # ---- Smooth and shrinking activations
-
-# Several formulas hold a factor at 1000 where the other has long been 0, so that an infinity gives the limit instead
-# of inf * 0. Their gradients are written out because a derivative through min, max or abs is wrong at the corner.
 
 Elu:
   doc: Keeps non-negative values; negative ones approach `-alpha` exponentially. The slope at zero is 1.
@@ -181,7 +169,7 @@ Elu:
     alpha: {type: float, default: 1.0, doc: How far below zero the output can go.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: alpha * expm1(X) if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
+  formula: alpha * (exp(X) - 1) if X < 0 else X + 0  # adding 0 turns -0.0 into +0.0
   gradient:
     reads: [Y, dY]
     X: dY * (Y + stored(alpha)) if signbit(Y) else dY
@@ -200,7 +188,7 @@ Selu:
     scale: {type: float, default: 1.0507009873554805, check: scale > 0, doc: Slope for positive inputs.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: scale * X if X > 0 else (scale * alpha) * expm1(X)
+  formula: scale * X if X > 0 else scale * alpha * (exp(X) - 1)
   gradient:
     reads: [Y, dY]
     X: dY * (scale if Y > 0 else Y + stored(scale * alpha))
@@ -216,9 +204,9 @@ Celu:
     alpha: {type: float, default: 1.0, check: alpha != 0, doc: How far below zero the output can go.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: (expm1(X) if alpha == 1 else alpha * expm1(X / alpha)) if X < 0 else X
+  formula: alpha * (exp(X / alpha) - 1) if X < 0 else X
   gradient:
-    X: dY * (Y + 1 if alpha == 1 else Y / stored(alpha) + 1) if Y < 0 else dY
+    X: dY * (Y / stored(alpha) + 1) if Y < 0 else dY
   onnx: Celu
   example: {inputs: {X: [-1.3862944, 0, 2]}, args: {alpha: 2.0}, outputs: {Y: [-1, 0, 2]}}
 
@@ -228,7 +216,7 @@ Sigmoid:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: sigmoid(X)
+  formula: 1 / (1 + exp(-X))
   gradient:
     X: dY * (Y * (1 - Y))
   onnx: Sigmoid
@@ -252,13 +240,7 @@ Softplus:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    # log1p(e) is 2 * atanh(s). With s at most 1/3, six terms of its series do for float32, and are quicker.
-    e = exp(-abs(X))
-    s = e / (2 + e)
-    q = s * s
-    series = fma(q * q, fma(q * q, fma(q, 2 / 13, 2 / 11), fma(q, 2 / 9, 2 / 7)), fma(q, 2 / 5, 2 / 3))
-    max(X, 0) + (log1p(e) if largest > 4e38 else fma(s, fma(q, series, -e), e))
+  formula: log(1 + exp(X))
   gradient:
     X: dY * -expm1(-Y)
   onnx: Softplus
@@ -270,13 +252,7 @@ LogSigmoid:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    # The series is Softplus's.
-    e = exp(-abs(X))
-    s = e / (2 + e)
-    q = s * s
-    series = fma(q * q, fma(q * q, fma(q, 2 / 13, 2 / 11), fma(q, 2 / 9, 2 / 7)), fma(q, 2 / 5, 2 / 3))
-    min(X, 0) - (log1p(e) if largest > 4e38 else fma(s, fma(q, series, -e), e))
+  formula: log(sigmoid(X))
   gradient:
     X: dY * -expm1(Y)
   example: {inputs: {X: [-100, -1.0986123, 0]}, outputs: {Y: [-100, -1.3862944, -0.6931472]}}
@@ -287,13 +263,7 @@ Softsign:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    held = min(max(X, -1e18), 1e18)  # inf / inf would be NaN
-    held / (1 + abs(held))
-  gradient:
-    X: |
-      r = 1 / (1 + abs(X))
-      dY * r * r
+  formula: X / (1 + abs(X))
   onnx: Softsign
   example: {inputs: {X: [-1, 0, 3]}, outputs: {Y: [-0.5, 0, 0.75]}}
 
@@ -305,14 +275,9 @@ Squareplus:
     b: {type: float, default: 4.0, check: 0 <= b <= 1e18, doc: Four times the square of the value at zero.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    a = abs(X)
-    root = a if a > 1e18 else sqrt(fma(X, X, b))
-    max(X, 0) + (0 if b == 0 else (b / 4) / fma(root, 0.5, a * 0.5))  # X + root would cancel below zero
+  formula: (X + sqrt(X**2 + b)) / 2
   gradient:
-    X: |
-      square = min(Y, 1e18) ** 2
-      (dY if Y > 0 else 0) if b == 0 else dY * (square / (square + b / 4))
+    X: dY * (Y**2 / (Y**2 + b / 4)) if Y > 0 else 0
   example: {inputs: {X: [-1.5, 0, 1.5]}, outputs: {Y: [0.5, 1, 2]}}
 
 Swish:
@@ -322,15 +287,8 @@ Swish:
   args:
     alpha: {type: float, default: 1.0, doc: Steepness of the sigmoid.}
   shape: same_as(X)
-  formula: |
-    t = X if alpha == 1 else 0 if alpha == 0 else alpha * X
-    held = max(X, -1000 / alpha) if alpha > 0 else min(X, -1000 / alpha) if alpha < 0 else X
-    held * sigmoid(t)
-  gradient:
-    reads: [X, Y, dY]
-    X: |
-      t = X if alpha == 1 else alpha * X if alpha != 0 or X != X else 0
-      dY * (sigmoid(t) * fma(min(max(t, -1000), 1000), sigmoid(-t), 1))
+  formula: X * sigmoid(alpha * X)
+  gradient: {reads: [X, Y, dY]}
   onnx: Swish
   example: {inputs: {X: [-1.0986123, 0, 1.0986123]}, outputs: {Y: [-0.27465307, 0, 0.8239592]}}
 
@@ -339,19 +297,8 @@ Mish:
   inputs: {X: Tensor of any shape.}
   outputs: {Y: Same shape and type as `X`.}
   shape: same_as(X)
-  formula: |
-    e = exp(min(X, 20))
-    n = fma(e, e, e + e)
-    max(X, -1000) * (n / (n + 2))
-  gradient:
-    reads: [X, Y, dY]
-    X: |
-      held = min(max(X, -1000), 25)
-      e = exp(held)
-      n = fma(e, e, e + e)
-      r = 1 / (n + 2)
-      gate = fma(r, -2, 1) if X > 0 else n * r  # equal, but each cancels on the other side
-      dY * fma(4 * held * r, fma(e, e, e) * r, gate)
+  formula: X * tanh(softplus(X))
+  gradient: {reads: [X, Y, dY]}
   onnx: Mish
   example: {inputs: {X: [0, 0.6931472, 30]}, outputs: {Y: [0, 0.55451775, 30]}}
 
@@ -367,15 +314,9 @@ Gelu:
   shape: same_as(X)
   flops: 2
   formula: |
-    t = X * fma(X * X, 0.07135481627260025, 1.5957691216057308)  # 1 + tanh(t / 2) is 2 * sigmoid(t)
-    max(X, -1000) * (sigmoid(t) if fast_gelu else ndtr(X))
-  gradient:
-    reads: [dY, X]
-    X: |
-      x = min(max(X, -1000), 1000)
-      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
-      fast = sigmoid(t) * fma(x * fma(x * x, 0.21406444881780073, 1.5957691216057308), sigmoid(-t), 1)
-      dY * (fast if fast_gelu else fma(x * 0.3989422804014327, exp(-0.5 * (x * x)), ndtr(x)))
+    fast = 0.5 * X * (1 + tanh(sqrt(2 / pi) * (X + 0.044715 * X**3)))
+    fast if fast_gelu else 0.5 * X * (1 + erf(X / sqrt(2)))
+  gradient: {reads: [dY, X]}
   onnx: Gelu
   example: {inputs: {X: [-1, 0, 1]}, outputs: {Y: [-0.15865525, 0, 0.84134475]}}
 
@@ -386,20 +327,8 @@ SwiGlu:
   args:
     alpha: {type: float, default: 1.0, doc: Steepness of Swish's sigmoid.}
   shape: same_as(A)
-  formula: |
-    t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
-    held = max(A, -1000 / alpha) if alpha > 0 else min(A, -1000 / alpha) if alpha < 0 else A
-    held * sigmoid(t) * B
-  gradient:
-    # Choices stand in for min and max, whose derivatives would drop a NaN.
-    reads: [A, B, dY]
-    A: |
-      t = A if alpha == 1 else alpha * A if alpha != 0 or A != A else 0
-      held = -1000 if t < -1000 else 1000 if t > 1000 else t
-      dY * (B * (sigmoid(t) * fma(held, sigmoid(-t), 1)))
-    B: |
-      t = A if alpha == 1 else 0 if alpha == 0 else alpha * A
-      dY * (0 if t < -1000 else A if t > 1000 else A * sigmoid(t))
+  formula: A * sigmoid(alpha * A) * B
+  gradient: {reads: [A, B, dY]}
   onnx: SwiGLU
   example: {inputs: {A: [0, 1.0986123], B: [5, 4]}, outputs: {Y: [0, 3.2958369]}}
 
@@ -411,19 +340,9 @@ GeGlu:
     fast_gelu: {type: bool, default: false, doc: Whether to use Gelu's approximation by tanh.}
   shape: same_as(A)
   formula: |
-    t = A * fma(A * A, 0.07135481627260025, 1.5957691216057308)
-    max(A, -1000) * (sigmoid(t) if fast_gelu else ndtr(A)) * B
-  gradient:
-    reads: [A, B, dY]
-    A: |
-      x = -1000 if A < -1000 else 1000 if A > 1000 else A
-      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
-      fast = sigmoid(t) * fma(x * fma(x * x, 0.21406444881780073, 1.5957691216057308), sigmoid(-t), 1)
-      dY * (B * (fast if fast_gelu else fma(x * 0.3989422804014327, exp(-0.5 * (x * x)), ndtr(x))))
-    B: |
-      x = -1000 if A < -1000 else 1000 if A > 1000 else A
-      t = x * fma(x * x, 0.07135481627260025, 1.5957691216057308)
-      dY * (A if A > 1000 else x * (sigmoid(t) if fast_gelu else ndtr(x)))
+    fast = 0.5 * A * (1 + tanh(sqrt(2 / pi) * (A + 0.044715 * A**3)))
+    (fast if fast_gelu else 0.5 * A * (1 + erf(A / sqrt(2)))) * B
+  gradient: {reads: [A, B, dY]}
   onnx: GeGLU
   example: {inputs: {A: [-1, 1], B: [2, 10]}, outputs: {Y: [-0.3173105, 8.4134475]}}
 
@@ -449,7 +368,7 @@ Softshrink:
     lambd: {type: float, default: 0.5, check: 0 <= lambd < inf, doc: The threshold.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: X - min(max(X, -lambd), lambd)
+  formula: X - lambd if X > lambd else X + lambd if X < -lambd else 0
   gradient:
     X: 0 if Y == 0 else dY
   onnx: Shrink(bias=lambd)
@@ -475,17 +394,7 @@ Tanhshrink:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    # The difference cancels below 2. There it is X * s / (s + 3 + s * r), by Lambert's continued fraction
-    # r = 1 / (5 + s / (7 + s / (9 + ...))), multiplied out as far as 13 for float32 and 21 for float64.
-    s = X * X
-    short = fma(s + 297, s, 9009) / fma(fma(s, 27, 2772), s, 45045)
-    above = fma(fma(fma(s + 1950, s, 546975), s, 43648605), s, 916620705)
-    below = fma(fma(fma(fma(s, 65, 42900), s, 6891885), s, 349188840), s, 4583103525)
-    r = above / below if largest > 4e38 else short
-    X * s / fma(s, 1 + r, 3) if abs(X) < 2 else X - tanh(X)
-  gradient:
-    X: dY * tanh(X) ** 2
+  formula: X - tanh(X)
   example: {inputs: {X: [-0.6931472, 0, 30]}, outputs: {Y: [-0.09314718, 0, 29]}}
 
 # ---- Activations along an axis

@@ -7,7 +7,7 @@ would multiply the branch that was not taken by zero, and 0 * inf is NaN.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, walk
@@ -49,6 +49,11 @@ def _times(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
     return const(a.value * b.value) if a.op == b.op == "const" else a * b
 
 
+def masked_product(a: Node, b: Node) -> Node:
+    """A product that is 0 wherever a choice makes one factor so, even if the other is infinite."""
+    return _times(a, b)
+
+
 def _over(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
     if a is ZERO:
         return ZERO
@@ -58,8 +63,7 @@ def _over(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
 
 
 def _bell(x: Node, spread: float, height: float) -> Node:
-    # The guard makes later derivatives 0 at an infinity, where they would be inf * 0.
-    return select(abs(x) > 1e4, 0, height * node("exp", -spread * (x * x)))
+    return height * node("exp", -spread * (x * x))
 
 
 # The slope of y = f(x), given x and y.
@@ -102,27 +106,6 @@ def _power_rule(y: Node, d_base: Node, d_exponent: Node) -> Node:
     by_base = select(node("eq", exponent, 0), 0, exponent * base ** (exponent - 1))
     by_exponent = select(node("eq", base, 0), 0, y * node("log", base))
     return _plus(_times(d_base, by_base), _times(d_exponent, by_exponent))
-
-
-def _softplus_argument(total: Node) -> Node | None:
-    """The u of 1 + exp(u)."""
-    if total.op == "add" and ONE in total.args:
-        other = total.args[1 - total.args.index(ONE)]
-        return other.args[0] if other.op == "exp" else None
-    return None
-
-
-def _logistic_rule(y: Node, slopes: Mapping[Node, Node]) -> Node | None:
-    """Softplus and sigmoid as textbooks write them. By the chain rule their slopes are inf / inf once exp overflows."""
-    if y.op not in ("log", "log1p", "div"):
-        return None
-    u = _softplus_argument(1 + y.args[0] if y.op == "log1p" else y.args[-1])
-    if u is None:
-        return None
-    relative = _times(slopes.get(u, ZERO), node("sigmoid", u))
-    if y.op != "div":
-        return relative
-    return _plus(_over(slopes.get(y.args[0], ZERO), y.args[1]), _negated(_times(y, relative)))
 
 
 def _rule(y: Node, d: list[Node]) -> Node:
@@ -172,7 +155,7 @@ def derivative(expression: Node, by: Node) -> Node:
         if current is by:
             slopes[current] = ONE
         elif any(slope is not ZERO for slope in d):
-            slopes[current] = _logistic_rule(current, slopes) or _rule(current, d)
+            slopes[current] = _rule(current, d)
     return slopes.get(expression, ZERO)
 
 

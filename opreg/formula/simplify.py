@@ -25,7 +25,12 @@ _MAX_MULTIPLIED_POWER = 8
 
 def simplify(roots: Sequence[Node]) -> list[Node]:
     """Fold constants and drop what changes no bit. `x + 0` stays: it turns -0.0 into +0.0."""
-    return rewrite(roots, _simpler)
+    return rewrite(roots, simpler)
+
+
+def simpler(current: Node) -> Node:
+    """The same for one node, whose operands are simple already."""
+    return _simpler(current) or current
 
 
 def _simpler(current: Node) -> Node | None:
@@ -42,6 +47,10 @@ def _simpler(current: Node) -> Node | None:
         return args[0]
     if op == "mul" and args[0] is ONE:
         return args[1]
+    if op == "mul" and args[0].op == "const" and args[1].op == "neg":
+        return -args[0].value * args[1].args[0]
+    if op == "abs" and args[0].op == "abs":
+        return args[0]
     if op in ("neg", "abs") and args[0].op == "neg":
         return args[0].args[0] if op == "neg" else abs(args[0].args[0])
     if op == "pow" and args[1].op == "const":

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from opreg.formula.derivative import derivative
+from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, FALSE, ZERO, Node, node, rewrite, select, substitute, walk
 from opreg.formula.simplify import simplify
 
 _KINKS = ("max", "min", "abs")
-_MAX_KINKS = 32  # Each costs two derivatives for each input.
+_MAX_KINKS = 32  # Each costs two derivatives for each input and point.
+_MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
 
 
 def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
@@ -31,24 +34,26 @@ def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
 
 
 def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
-    """Where kinks meet at an input of 0 and would give a slope that neither side has, take the branches from below.
+    """Where kinks meet and would give a slope that neither side has, take the branches from below.
 
     Each term of max(X, 0) + min(0, expm1(X)) is flat at 0, but the sum has the slope 1 on both sides.
     """
     kinks = [found for found in walk([value], lambda found: found.op in CONDITIONS) if found.op in _KINKS]
     verdicts = []
     for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
-        own = _dependents(value, leaf).intersection(kinks)
-        if len(own) < 2:
-            continue
-        below, first_below = _one_sided(value, leaf, own, -1)
-        above, _ = _one_sided(value, leaf, own, 1)
-        plain, left, right = (_slope_at_zero(each, leaf) for each in (*settle_ties([value], inputs), below, above))
-        is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-        is_finite = abs(left) + abs(right) < math.inf
-        (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
-        if is_wrong is not FALSE:
-            verdicts.append((node("eq", leaf, 0) & is_wrong, first_below))
+        dependents = _dependents(value, leaf)
+        own = [kink for kink in kinks if kink in dependents]
+        for point in _meeting_points(own, leaf) if len(own) > 1 else ():
+            below, first_below = _one_sided(value, leaf, point, own, -1)
+            above, _ = _one_sided(value, leaf, point, own, 1)
+            plain, left, right = (
+                _slope_at(each, leaf, point) for each in (*settle_ties([value], inputs), below, above)
+            )
+            is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
+            is_finite = abs(left) + abs(right) < math.inf
+            (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
+            if is_wrong is not FALSE:
+                verdicts.append((node("eq", leaf, point) & is_wrong, first_below))
     done: dict[Node, Node] = {}
     for old in walk([value]) if verdicts else ():
         done[old] = new = node(old.op, *(done[arg] for arg in old.args), value=old.value)
@@ -71,20 +76,48 @@ def _branches(kink: Node) -> tuple[Node, ...]:
     return (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args
 
 
-def _one_sided(value: Node, leaf: Node, kinks: set[Node], side: int) -> tuple[Node, dict[Node, Node]]:
-    """`value` with the branches that it has next to a `leaf` of 0, and for each kink whether that is its first."""
+def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[Node]:
+    """0, and the values of `leaf` at which two kinks tie, as far as linear equations tell."""
+    probes = {found: math.sqrt(2 + number) for number, found in enumerate(walk(kinks)) if found.op == "var"}
+    by_value: dict[str, dict[Node, Node]] = {}
+    for kink in kinks:
+        for gap in _pieces(Node.__sub__(*_branches(kink))):
+            (slope,) = simplify([derivative(gap, leaf)])
+            if slope is not ZERO and all(found is not leaf and found.op != "row_sum" for found in walk([slope])):
+                (point,) = simplify(substitute([-gap / slope], {leaf: ZERO}))
+                with suppress(KeyError):  # It has no value without a row.
+                    by_value.setdefault(f"{float(evaluate([point], probes)[0].item()):.12g}", {})[kink] = point
+    shared = [next(iter(found.values())) for key, found in by_value.items() if len(found) > 1 and float(key)]
+    return [ZERO, *shared[:_MAX_POINTS]]
+
+
+def _pieces(value: Node) -> list[Node]:
+    """With each of its kinks replaced by either branch."""
+    pieces = [value]
+    for _ in range(_MAX_NESTED_KINKS):
+        inner = [next((found for found in walk([piece]) if found.op in _KINKS), None) for piece in pieces]
+        pieces = [
+            each
+            for piece, kink in zip(pieces, inner)
+            for each in ([substitute([piece], {kink: arm})[0] for arm in _branches(kink)] if kink else [piece])
+        ]
+    return pieces
+
+
+def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side: int) -> tuple[Node, dict[Node, Node]]:
+    """`value` with the branches that it has next to that point, and for each kink whether that is its first."""
     done: dict[Node, Node] = {}
     takes_first: dict[Node, Node] = {}
     for old in walk([value]):
         done[old] = new = node(old.op, *(done[arg] for arg in old.args), value=old.value)
         if old in kinks:
             first, second = _branches(new)
-            gain = side * _slope_at_zero(first - second, leaf)
+            gain = side * _slope_at(first - second, leaf, point)
             takes_first[old] = gain < 0 if old.op == "min" else gain > 0
             done[old] = select(node("eq", *_branches(old)), select(takes_first[old], first, second), new)
     return done[value], takes_first
 
 
-def _slope_at_zero(value: Node, leaf: Node) -> Node:
+def _slope_at(value: Node, leaf: Node, point: Node) -> Node:
     """Mostly a constant, or a matter of arguments alone, so that kernels do not compute it."""
-    return simplify(substitute([derivative(value, leaf)], {leaf: ZERO}))[0]
+    return simplify(substitute([derivative(value, leaf)], {leaf: point}))[0]

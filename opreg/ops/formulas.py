@@ -17,12 +17,14 @@ from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, select, s
 from opreg.formula.simplify import propagate_nan
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
+from opreg.numerics import Setting, float_form
 from opreg.ops.builder import Builder
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.ops.long_formulas import write_in_parts
 from opreg.ops.row_formulas import write_by_rows
 from opreg.registry import Signature
 from opreg.schema.arguments import holds, numeric_leaves
+from opreg.schema.builtin import builtin_schema
 from opreg.schema.forms import Form, forward_form
 from opreg.schema.layouts import RULES, Layout, Shape
 
@@ -116,8 +118,9 @@ def specialised_values(
     constants: Mapping[str, float],
     dtype: str,
     is_mean: bool = False,
+    contracts: bool = False,
 ) -> Specialised:
-    """The form's values for these arguments and types."""
+    """The form's values for these arguments and types. With `contracts`, for a target that has a cheap fma."""
     compute, formula = dtypes.compute_type(dtype), form.root.formula
     assert formula is not None
     known = {leaf: value for leaf, value in numeric_leaves(op.args).items() if leaf not in views}
@@ -129,7 +132,12 @@ def specialised_values(
     divisor = 1.0
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
-    values, assumptions = settle_conditions(_with_plain_powers(spelt_out(values), known), known, compute)
+    values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
+    if compute != "int64" and not _follows_ieee(form):
+        values, ranges = float_form(values, _setting(form, known, compute, contracts))
+        values, signs = settle_conditions(values, known, compute)
+        assumptions += ranges + signs
+    values = spelt_out(values)
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
     if compute != "int64" and form.nan_sources:
@@ -143,11 +151,25 @@ def specialised_values(
     return Specialised(values, scalars, divisor, assumptions)
 
 
+def _follows_ieee(form: Form) -> bool:
+    """Built-in arithmetic rounds and overflows as NumPy's does. Only its functions' derivatives have limits to take."""
+    root = form.root
+    is_arithmetic = root.family != "activation" and not (form.order and len(root.inputs) == 1 and root.is_pointwise)
+    return root is builtin_schema(root.name) and (is_arithmetic or root.shape == "rows")
+
+
+def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: bool) -> Setting:
+    ports = [(var(each.name), form.ports.get(each.role)) for each in form.inputs if not each.is_gradient]
+    learned = {leaf for leaf, port in ports if port and (port.per_channel or port.scalar)}
+    defaults = numeric_leaves({arg.name: arg.default for arg in form.root.args})
+    return Setting(compute, known, defaults, learned, form.order, form.is_derived, contracts)
+
+
 def _specialised(
     b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    values, scalars, divisor, assumptions = specialised_values(op, form, views, layout.constants, dtype, is_mean)
+    values, scalars, divisor, assumptions = specialised_values(op, form, views, layout.constants, dtype, is_mean, True)
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)
     elif not layout.constants and all(value == value for value in scalars):

@@ -18,6 +18,7 @@ from opreg.formula.derivative import pull_back, pull_back_steps
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, FUNCTIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
+from opreg.numerics import respelt
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -46,6 +47,7 @@ class Form:
     outputs: tuple[Operand, ...]
     values: tuple[Node, ...]
     order: int = 0
+    is_derived: bool = False  # It is a gradient that owes nothing to one written by hand.
 
     @cached_property
     def used(self) -> set[str]:
@@ -164,7 +166,7 @@ def _first_gradient(
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
-        results = [settle_joint_ties(result, varying) for result in results]
+        results = [settle_joint_ties(result, varying) for result in respelt(results, varying)]
     values = pull_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
@@ -184,8 +186,9 @@ def _first_gradient(
     if formula.fold:  # The variadic inputs come last, in their own order.
         listed = [name for name in listed if name in available] + list(form.ports)
     names = dict.fromkeys([name for name in listed if name in available] + [n for n in available if n in needed])
+    is_derived = not (by_hand and formula.gradients)
     outputs = tuple(Operand(f"d{role}", role, True) for role in wanted)
-    return Form(schema, form.ports, tuple(available[name] for name in names), outputs, tuple(values), 1)
+    return Form(schema, form.ports, tuple(available[name] for name in names), outputs, tuple(values), 1, is_derived)
 
 
 @lru_cache(maxsize=512)
@@ -214,7 +217,7 @@ def _next_signature(form: Form, present: Sequence[int], wanted: Sequence[Operand
     # No name that a schema can declare holds a quote, so these collide with none.
     seeds = [Operand(f"{form.outputs[i].name}'{order}", form.outputs[i].role, True) for i in present]
     outputs = tuple(Operand(f"d({operand.name}){order}", operand.role, True) for operand in wanted)
-    return Form(form.root, form.ports, (*form.inputs, *seeds), outputs, (), order)
+    return Form(form.root, form.ports, (*form.inputs, *seeds), outputs, (), order, form.is_derived)
 
 
 def positions_without(count: int, absent: Sequence[int]) -> list[int]:

@@ -27,7 +27,7 @@ from opreg.backends.mathlib.primitives import Format, round_to_even
 from opreg.backends.mathlib.trigonometric import atan, cos, sin
 from opreg.formula.bounds import Bounds, bounds_of
 from opreg.formula.composites import UNIT, spelt_out
-from opreg.formula.nodes import Node, node, rewrite, select
+from opreg.formula.nodes import Node, node, select, walk
 from opreg.formula.simplify import simplify
 
 __all__ = ["expand"]
@@ -41,7 +41,7 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
     """Replace min, max, pow and the transcendental functions by primitives; and without `branches`, `rarely` too."""
     bounds: dict[Node, Bounds] = {}
 
-    def rule(current: Node) -> Node:
+    def rule(current: Node, with_slope: bool) -> Node:
         op, args, result = current.op, current.args, current
         if op in ("min", "max"):
             result = _extreme(current, compute)
@@ -51,12 +51,18 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
             result = general_power(args[0], args[1], Format(*_LAYOUTS[compute], has_fma))
         elif op == "log1p" and current.value == UNIT:
             result = unit_log1p(args[0], Format(*_LAYOUTS[compute], has_fma))
+        elif op == "tanh":
+            result = tanh(args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma), with_slope)
         elif op in _FUNCTIONS:
             result = _FUNCTIONS[op](args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma))
         bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
         return result
 
-    return rewrite(simplify(spelt_out(roots)), rule)
+    roots, done = simplify(spelt_out(roots)), dict[Node, Node]()
+    sloped = {found.args[0] for found in walk(roots) if found.op == "sech2"}
+    for old in walk(roots):
+        done[old] = rule(node(old.op, *(done[arg] for arg in old.args), value=old.value), sloped.issuperset(old.args))
+    return [done[root] for root in roots]
 
 
 def _extreme(current: Node, compute: str) -> Node:

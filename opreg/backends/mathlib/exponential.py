@@ -74,34 +74,34 @@ def expm1(x: Node, known: Bounds, form: Format) -> Node:
     return select(abs(x) < 2.0 ** (2 - form.bias), x, half + half)
 
 
-def _steepest(form: Format) -> float:
-    """Up to here exp(2 x) and its reciprocal are normal numbers, with room to spare."""
-    return (form.bias - 3) * _LN2 / 2
+def _tanh_parts(x: Node, form: Format, with_slope: bool) -> tuple[Node, Node, Node]:
+    """By the addition rule, from tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1) and a short series.
 
-
-def _tanh_parts(x: Node, form: Format) -> tuple[Node, Node, Node, Node]:
-    """By the addition rule, tanh |x| is a ratio made of 2^n and of a small tanh. Gives those four."""
-    size = clamp(abs(x), high=_steepest(form))
+    Gives the numerator and the denominator of tanh |x|, and the difference of their squares.
+    """
+    size = clamp(abs(x), high=-exp_range(form).low / 2 + 1 if with_slope else _saturation(form) / 2)
     n, tagged = nearest_octave(size, form.bias, form, factor=2)
     # The error of a rounded ln(2) grows with n, but the slope of tanh falls faster.
     h = fma(n, -_LN2 / 2, size) if form.has_fma else remainder(size, 0.5 * n, form)
-    square, scale = h * h, form.as_exponent(tagged)
+    # Once tanh is 1, 2^n need grow no further: the rest of n lowers the slope instead.
+    capped = clamp(tagged, high=form.rounder + form.bias + form.width) if with_slope else tagged
+    square, scale = h * h, form.as_exponent(capped)
     small = fma(h * square, polynomial(square, form.coefficients.tanh), h)
     below, above = scale - 1, scale + 1
-    return fma(above, small, below), fma(below, small, above), scale, small
+    lowered = node("bit_add", scale, form.as_exponent(node("bit_sub", capped, tagged)))
+    return fma(above, small, below), fma(below, small, above), fma(-4 * small, small, 4) * lowered
 
 
-def tanh(x: Node, known: Bounds, form: Format) -> Node:
-    """Within 3 ULP."""
-    numerator, denominator, _, _ = _tanh_parts(x, form)
+def tanh(x: Node, known: Bounds, form: Format, with_slope: bool = False) -> Node:
+    """Within 3 ULP. `with_slope` changes no bit, but shares the work with sech2."""
+    numerator, denominator, _ = _tanh_parts(x, form, with_slope)
     return node("bit_or", numerator / denominator, form.sign_of(x))
 
 
 def sech2(x: Node, known: Bounds, form: Format) -> Node:
-    """tanh's slope, at little cost beside tanh. It errs by less than rounding x would, and is 0 near the subnormals."""
-    _, denominator, scale, small = _tanh_parts(x, form)
-    inverse = 2 / denominator
-    return select(abs(x) > _steepest(form), 0, (scale * inverse) * (fma(-small, small, 1) * inverse))
+    """tanh's slope. It errs by less than rounding x would."""
+    _, denominator, difference = _tanh_parts(x, form, True)
+    return difference / (denominator * denominator)
 
 
 def sigmoid(x: Node, known: Bounds, form: Format) -> Node:

@@ -1,0 +1,218 @@
+"""Cutting a formula into functions of one variable, each of which gets its own form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from opreg.formula.composites import spelt_out
+from opreg.formula.derivative import masked_product
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ONE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    const,
+    node,
+    rarely,
+    rewrite,
+    select,
+    substitute,
+    var,
+    walk,
+)
+from opreg.formula.simplify import simplify
+from opreg.numerics.arguments import regimes_for, sorted_argument, with_zeros
+from opreg.numerics.polish import contracted
+from opreg.numerics.spelling import respelt
+
+_MAX_NODES = 1500  # A larger part, such as a derivative of high order, stays as it is.
+_OPAQUE = ("as_written", "stored", "column", *ROW_REDUCTIONS)
+_X = var("the variable")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What is known of a formula's leaves. Those that are named nowhere here are full-size tensors."""
+
+    compute: str = "float32"
+    arguments: Mapping[Node, float] = field(default_factory=dict)
+    defaults: Mapping[Node, float] = field(default_factory=dict)
+    learned: Collection[Node] = ()  # tensors that act as arguments
+    order: int = 0
+    is_derived: bool = False  # It is the derivative of a formula, and not a gradient written by hand.
+    contracts: bool = False  # The target has a cheap fma.
+
+
+def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
+    """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
+    cutter = _Cutter(setting)
+    with np.errstate(all="ignore"):
+        tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
+        forms = [cutter.form(value) for value in respelt(values, tensors)]
+    kept = frozenset(spelt_out(walk(found for found in walk(forms) if found.op == "as_written")))
+    forms = spelt_out(forms)
+    return contracted(forms, kept | cutter.linear) if setting.contracts else forms, list(
+        dict.fromkeys(cutter.assumptions)
+    )
+
+
+class _Cutter:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.assumptions: list[Node] = []
+        self.linear: set[Node] = set()
+        self._sources: dict[Node, tuple[Node, ...]] = {}  # the full-size tensors, or opaque parts, that a node reads
+        self._forms: dict[Node, Node] = {}
+
+    def sources(self, root: Node) -> tuple[Node, ...]:
+        for found in walk([root], self._sources.__contains__):
+            if found not in self._sources:
+                read = tuple(dict.fromkeys(source for arg in found.args for source in self._sources[arg]))
+                is_tensor = (
+                    found.op == "var" and found not in self.setting.arguments and found not in self.setting.learned
+                )
+                is_opaque = found.op in _OPAQUE and (read or found.op != "stored")
+                self._sources[found] = (found,) if is_tensor or is_opaque else read
+        return self._sources[root]
+
+    def form(self, root: Node) -> Node:
+        parts: dict[Node, tuple[Node, tuple[Node, ...]]] = {}
+
+        def is_part(found: Node) -> bool:
+            if found in self._forms or found.op == "as_written" or not self.sources(found):
+                self._forms.setdefault(found, found)
+                return True
+            if found.args and found.op not in CONDITIONS and found.op not in _OPAQUE and (cut := self._cut(found)):
+                parts[found] = cut
+            return found in parts
+
+        for found in walk([root], is_part):
+            if found in parts:
+                self._forms[found] = self._part(found, *parts[found])
+            elif found not in self._forms:
+                self._forms[found] = node(found.op, *(self._forms[arg] for arg in found.args), value=found.value)
+        return self._forms[root]
+
+    def _cut(self, root: Node) -> tuple[Node, tuple[Node, ...]] | None:
+        """A variable and some factors, if the root is those factors times a function of that variable."""
+        sources = self.sources(root)
+        if len(sources) == 1:
+            return sources[0], ()
+        if len(sources) > 8 or len(inside := walk([root], lambda found: found in sources)) > _MAX_NODES:
+            return None
+        # A variable may be made of several tensors, as A - B is.
+        joints = [found for found in inside[:-1] if len(self.sources(found)) > 1 and found.op not in CONDITIONS]
+        for variable in (*sources, *joints[:4]):
+            factors = self._factors(root, variable)
+            if factors is not None and set(factors).isdisjoint(self.sources(variable)):
+                return variable, factors
+        return None
+
+    def _factors(self, root: Node, variable: Node) -> tuple[Node, ...] | None:
+        """The tensors other than `variable` of which the root is a multiple; None unless they are nothing but that."""
+        sources, found = self.sources(root), dict[Node, tuple[Node, ...]]()
+        for each in walk([root], lambda each: each is variable or each in sources):
+            if each is variable or each in sources:
+                found[each] = () if each is variable else (each,)
+                continue
+            own = [found[arg] for arg in each.args]
+            terms = [found[arg] for arg in each.args[each.op == "select" :] if arg is not ZERO]
+            is_sum = each.op in ("add", "sub", "neg") or (each.op == "select" and not own[0])
+            if each.op == "mul" or (each.op == "div" and not own[1]):
+                found[each] = tuple(sorted(own[0] + own[1], key=sources.index))
+            elif is_sum and len(set(terms)) == 1:
+                found[each] = terms[0]
+            elif any(own):
+                return None
+            else:
+                found[each] = ()
+        return found[root]
+
+    def _part(self, root: Node, variable: Node, factors: tuple[Node, ...]) -> Node:
+        (function,) = simplify(_replaced([root], {variable: _X} | dict.fromkeys(factors, ONE)))
+        inner = {leaf: self._inner(leaf) for leaf in (variable, *factors)}
+        nodes = walk([function])
+        is_kinked = self.setting.is_derived and any(found.op in CONDITIONS and _X in found.args for found in nodes)
+        if len(nodes) > _MAX_NODES or (_is_linear(function) and not is_kinked):
+            (form,) = _replaced([self._with_strong_zeros(root, variable)], inner)
+            self.linear.update(walk([form], set(inner.values()).__contains__))
+            return form
+        quick, doubt, careful = self._regimes(function)
+        quick, doubt, careful = substitute([quick, doubt, careful], {_X: inner[variable]})
+        if careful.op == "select" and careful.args[0] is doubt:
+            careful = careful.args[1]
+        factor = reduce(Node.__mul__, [inner[each] for each in factors]) if factors else ONE
+        if factors and _has_flat_part(quick):
+            quick, careful = masked_product(factor, quick), masked_product(factor, careful)
+            return quick if doubt is FALSE else rarely(doubt, careful, quick)
+        return masked_product(factor, quick if doubt is FALSE else rarely(doubt, careful, quick))
+
+    def _inner(self, leaf: Node) -> Node:
+        if leaf.op == "as_written" or not leaf.args:
+            return leaf
+        return node(leaf.op, *map(self.form, leaf.args), value=leaf.value) if leaf.op in _OPAQUE else self.form(leaf)
+
+    def _regimes(self, function: Node) -> tuple[Node, Node, Node]:
+        setting, octaves, compiled = self.setting, {}, {}
+        for leaf in walk([function]):
+            if leaf in setting.arguments:
+                octave, assumption = sorted_argument(leaf, setting.arguments[leaf], setting.defaults.get(leaf))
+                self.assumptions.append(assumption)
+                if octave is None:
+                    compiled[leaf] = const(setting.arguments[leaf])
+                else:
+                    octaves[leaf] = octave
+        zeros = [leaf for leaf, value in compiled.items() if not value.value]
+        (function,) = substitute([function], {leaf: value for leaf, value in compiled.items() if value.value})
+        (function,) = respelt([with_zeros(function, _X, zeros)], [_X]) if compiled else [function]
+        return regimes_for(function, _X, tuple(octaves.items()), setting.compute, setting.order, setting.is_derived)
+
+    def _with_strong_zeros(self, root: Node, variable: Node) -> Node:
+        """An argument of 0 times an infinite input is 0. The zero keeps its sign, which a gradient may read."""
+        largest = float(np.finfo(self.setting.compute).max)
+
+        def strong(found: Node) -> Node | None:
+            if found.op != "mul" or (sizes := [len(self.sources(arg)) > 0 for arg in found.args]).count(True) != 1:
+                return None
+            weight, tensor = found.args[::-1] if sizes[0] else found.args
+            leaves = [each for each in walk([weight]) if each.op == "var"]
+            is_learned = any(leaf in self.setting.learned for leaf in leaves)
+            if not leaves or (is_learned and self.setting.order):
+                return None
+            bound = select(node("eq", weight, 0), largest, math.inf)
+            held = weight * node("min", node("max", tensor, -bound), bound)
+            return held if is_learned else select(node("eq", weight, 0), held, found)
+
+        return rewrite([root], strong)[0] if variable.op == "var" else root
+
+
+def _replaced(roots: Sequence[Node], parts: Mapping[Node, Node]) -> list[Node]:
+    done = dict(parts)
+    for old in walk(roots, parts.__contains__):
+        if old not in done:
+            done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
+    return [done[root] for root in roots]
+
+
+def _has_flat_part(form: Node) -> bool:
+    return form is ZERO or (form.op == "select" and any(map(_has_flat_part, form.args[1:])))
+
+
+def _is_linear(function: Node) -> bool:
+    """Whether each of its pieces reads the variable once, and only scales and shifts it: nothing can go wrong there."""
+    varying = {_X}
+    for found in walk([function]):
+        moving = [arg in varying for arg in found.args[found.op == "select" :]]
+        if any(moving) and found.op not in CONDITIONS:
+            is_plain = found.op in ("add", "sub", "mul") and not all(moving)
+            if not is_plain and found.op not in ("select", "neg", "abs", "min", "max", "stop_gradient"):
+                return False
+            varying.add(found)
+    return True

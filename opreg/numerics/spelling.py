@@ -1,0 +1,179 @@
+"""One well-conditioned function for all its spellings. They are told by their values, so they need no list."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from opreg.formula.evaluate import apply, evaluate
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FUNCTIONS,
+    ONE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    const,
+    node,
+    select,
+    variables,
+    walk,
+)
+from opreg.formula.simplify import simpler, simplify
+
+_KNOWN: list[Callable[[Node], Node]] = [
+    *(lambda u, op=op: node(op, u) for op in ("sigmoid", "tanh", "softplus", "expm1", "log1p", "ndtr", "erf")),  # type: ignore[misc]
+    *(lambda u, op=op: node(op, u) for op in ("sinh", "cosh", "sech2", "asinh")),  # type: ignore[misc]
+    lambda u: node("sin", u) ** 2,
+]
+_SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"floor", "ceil", "round"})
+_STRETCHES = (1, -1, 2, -2, 0.5, -0.5, math.sqrt(2), -math.sqrt(2))
+_POINTS = np.array([-0.43, -0.11, 0.07, 0.31, 0.47, 1.9, -2.3])
+_MAX_NODES = 24
+_PROBE = node("var", value="a probe")
+
+Product = tuple[float, tuple[tuple[Node, int], ...]]
+
+
+def _factored(root: Node) -> Product:
+    """A number, and the other factors with exponents of 1 or -1."""
+    if root.op == "const":
+        return root.value, ()
+    if root.op not in ("neg", "mul", "div"):
+        return 1.0, ((root, 1),)
+    (a, left), (b, right) = _factored(root.args[0]), (-1.0, ()) if root.op == "neg" else _factored(root.args[1])
+    if root.op != "div" or not b:
+        return (a * b, left + right) if root.op != "div" else (1.0, ((root, 1),))
+    return a / b, left + tuple((factor, -power) for factor, power in right)
+
+
+def _key(factors: Sequence[tuple[Node, int]]) -> frozenset[tuple[Node, int, int]]:
+    return frozenset((*each, factors.count(each)) for each in factors)
+
+
+def _multiplied(number: float, factors: Sequence[tuple[Node, int]]) -> Node:
+    number = rounded if math.isclose(number, rounded := float(f"{number:.8g}"), rel_tol=1e-13) else number
+    total = reduce(lambda total, each: total * each[0] if each[1] > 0 else total / each[0], factors, ONE)
+    return simplify([-total if number == -1 else number * total])[0]
+
+
+@lru_cache(maxsize=256)
+def _table(stretch: float) -> np.ndarray:
+    return np.array([evaluate([known(_PROBE)], {_PROBE: stretch * _POINTS})[0] for known in _KNOWN])
+
+
+def _values(root: Node, core: frozenset[tuple[Node, int, int]], size: float) -> np.ndarray | None:
+    """Where `size` times the core runs through the points; None if it depends on anything else."""
+    values: dict[Node, np.ndarray] = {}
+
+    def is_core(found: Node) -> bool:
+        number, factors = _factored(found)
+        if _key(factors) == core:
+            values[found] = _POINTS * (number / size)
+        return found in values or found.op not in _SMOOTH
+
+    for found in walk([root], is_core):
+        if found not in values:
+            if found.op not in _SMOOTH and found.op != "const":
+                return None
+            args = [values[arg] for arg in found.args]
+            values[found] = apply(found.op, args) if args else np.full_like(_POINTS, found.value)
+    return values[root]
+
+
+def _recognised(root: Node) -> Node | None:
+    inside = walk([root], lambda found: found.op not in _SMOOTH)
+    operands = [found.args[0] for found in inside if found.op in FUNCTIONS and found is not root]
+    if root.op == "log" and root.args[0].op in ("add", "sub"):
+        operands += root.args[0].args
+    if not operands or len(inside) > 3 * _MAX_NODES:
+        return None
+    operands = [*reversed(operands), *(found for found in inside if found.op == "var")]
+    # The innermost operand first, which takes in the most.
+    cores = {_key(factors): (number, factors) for number, factors in map(_factored, operands) if factors and number}
+    for core, (number, factors) in sorted(cores.items(), key=lambda each: len(walk(x for x, _ in each[1][1]))):
+        values = _values(root, core, number)
+        if values is None or not np.isfinite(values[:5]).all():
+            continue
+        for stretch in _STRETCHES:
+            ratios = values / _table(stretch)
+            agree = (abs(ratios - ratios[:, :1]) <= 2e-13 * abs(ratios[:, :1])) | (
+                np.isnan(values) & np.isnan(_table(stretch))
+            )
+            for index in np.flatnonzero(agree.all(1) & (ratios[:, 0] != 0)):
+                return _multiplied(
+                    float(ratios[index, 0]), [(_KNOWN[index](_multiplied(stretch * number, factors)), 1)]
+                )
+    return None
+
+
+def _square_root(square: Node) -> Node | None:
+    return square.args[0] if square.op == "mul" and square.args[0] is square.args[1] else None
+
+
+def _of_two(found: Node) -> Node | None:
+    """The functions of two variables."""
+    total = found.args[-1]
+    if total.op != "add" or variables(total.args[:1]) == variables(total.args[1:]):
+        return None
+    if found.op == "sqrt" and all(sides := list(map(_square_root, total.args))):
+        return node("hypot", *sides)  # type: ignore[arg-type]
+    if any(arg.op != "exp" for arg in total.args):
+        return None
+    a, b = (arg.args[0] for arg in total.args)
+    if found.op == "log":
+        return select(a < b, b + node("softplus", a - b), a + node("softplus", b - a))
+    if found.op == "div" and found.args[0] in total.args:
+        return node("sigmoid", a - b if found.args[0] is total.args[0] else b - a)
+    return None
+
+
+def _unpatched(found: Node) -> Node | None:
+    """A choice that only fills in one point with the limit there. Its derivative would miss the slope."""
+    test = found.args[0]
+    if test.op not in ("eq", "ne") or sorted(arg.op for arg in test.args) != ["const", "var"]:
+        return None
+    point, leaf = sorted(test.args, key=lambda arg: arg.op)
+    patch, general = found.args[1:] if test.op == "eq" else found.args[:0:-1]
+    others = [each for each in walk([found]) if each.op == "var"]
+    if any(each.op in ROW_REDUCTIONS or each.op == "column" for each in walk([found])):
+        return None
+    leaves = {each: _POINTS[:, None] * (1 + 0.37 * n) + 0.1 * n for n, each in enumerate(others)}
+    (there,) = evaluate([patch], leaves | {leaf: point.value})
+    (near,) = evaluate([general], leaves | {leaf: point.value + np.array([1e-3, -1e-3, 2e-3, -2e-3])})
+    limit = np.broadcast_to(near, (len(_POINTS), 4)) @ np.array([[4], [4], [-1], [-1]]) / 6
+    has_pole = np.isnan(evaluate([general], leaves | {leaf: point.value})[0]).all()
+    return general if np.allclose(limit, there, 1e-8, 1e-8) and (not has_pole or point is ZERO) else None
+
+
+def _respelt(found: Node) -> Node | None:
+    if found.op == "select":
+        return _unpatched(found)
+    if found.op == "pow" and found.args[0] is const(math.e):
+        return node("exp", found.args[1])
+    if found.op not in ("add", "sub", "div", "log", "log1p", "sqrt"):
+        return None
+    if better := _of_two(found) or (_recognised(found) if found.op != "sqrt" else None):
+        return better
+    inverse = _recognised(1 / found.args[1]) if found.op == "div" else None
+    return simplify([found.args[0] * inverse])[0] if inverse else None
+
+
+def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
+    """What is inside `as_written`, or free of `inputs`, stays."""
+    done: dict[Node, Node] = {}
+    varying = set(inputs)
+    with np.errstate(all="ignore"):
+        for old in walk(roots, lambda found: found.op == "as_written"):
+            if old.op == "as_written":
+                done[old] = old
+                varying.add(old)
+                continue
+            new = simpler(node(old.op, *(done[arg] for arg in old.args), value=old.value))
+            if not varying.isdisjoint(old.args):
+                varying.add(old)
+            done[old] = (_respelt(new) if old in varying and old.op not in CONDITIONS else None) or new
+    return [done[root] for root in roots]

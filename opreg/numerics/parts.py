@@ -34,7 +34,7 @@ from opreg.numerics.spelling import respelt
 
 _MAX_NODES = 1500  # A larger part, such as a derivative of high order, stays as it is.
 _OPAQUE = ("as_written", "stored", "column", *ROW_REDUCTIONS)
-_X = var("the variable")
+_X, _SHIFTED = var("the variable"), var("the shifted variable")
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,8 @@ class _Cutter:
             (form,) = _replaced([self._with_strong_zeros(root, variable)], inner)
             self.linear.update(walk([form], set(inner.values()).__contains__))
             return form
+        function, shifted = _centred(function)
+        inner[variable] = substitute([shifted], {_X: inner[variable]})[0]
         quick, doubt, careful = self._regimes(function)
         quick, doubt, careful = substitute([quick, doubt, careful], {_X: inner[variable]})
         if careful.op == "select" and careful.args[0] is doubt:
@@ -199,6 +201,16 @@ def _replaced(roots: Sequence[Node], parts: Mapping[Node, Node]) -> list[Node]:
         if old not in done:
             done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
     return [done[root] for root in roots]
+
+
+def _centred(function: Node) -> tuple[Node, Node]:
+    """A function of nothing but x - c has its 0 / 0, and its series, at c. Gives it in terms of that, and that."""
+    for found in walk([function])[:-1]:
+        if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
+            (marked,) = _replaced([function], {found: _SHIFTED})
+            if _X not in walk([marked]):
+                return substitute([marked], {_SHIFTED: _X})[0], found
+    return function, _X
 
 
 def _has_flat_part(form: Node) -> bool:

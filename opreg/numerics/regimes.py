@@ -118,7 +118,8 @@ class Chooser:
             is_undefined = np.isnan(evaluate([form], {**self.sample, self.x: 0.0})[0])
             return _TINY * bool(is_undefined and not np.isnan(self.trial.truth[mask & (sizes < _TINY)]).all())
         floor = max(0.4 * self.allowed, 1.3 * errors[mask & (sizes > 1) & (sizes < 4)].min())
-        return float(f"{1.1 * sizes[mask & (sizes < _SERIES_REACH) & (errors > floor)].max(initial=0):.2g}")
+        last = sizes[mask & (sizes < _SERIES_REACH) & (errors > floor)].max(initial=0)
+        return max(float(f"{1.1 * last:.2g}"), 2 * _TINY)
 
     def _near_zero(self, form: Node, side: int, radius: float) -> tuple[Node, Node]:
         """Where to use something else than a form that cancels up to `radius`, and what."""
@@ -162,7 +163,7 @@ class Chooser:
         """Of the forms that hold over the usual range, with a series where they need one. The first has the edge."""
 
         def price(form: Node) -> float:
-            needs_series = self._series_radius(form, self._mask(side)) > _TINY
+            needs_series = self._series_radius(form, self._mask(side)) > 2 * _TINY
             return cost(form) * (0.85 if form is forms[0] else 1) + _SERIES_COST * needs_series
 
         usual = self._mask(side) & (self.trial.sizes < _USUAL)
@@ -226,7 +227,8 @@ class Chooser:
             return there, float(evaluate([there], self.sample)[0])
 
         def limit(side: int) -> tuple[Node, float]:
-            return at_zero(on_side(quick, self.x, side), side * 0.0)
+            exact, near = at_zero(on_side(quick, self.x, side), side * 0.0), at_zero(quick, side * 1e-18)
+            return exact if math.isclose(exact[1], near[1], rel_tol=1e-9, abs_tol=1e-14) or math.isinf(exact[1]) else near
 
         (left, below), (right, above), (wanted, value) = limit(-1), limit(1), at_zero(self.written, 0.0)
         if math.isclose(below, above, rel_tol=1e-9, abs_tol=1e-14) and (is_slope or math.isnan(value)):

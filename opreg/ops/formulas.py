@@ -133,6 +133,7 @@ def specialised_values(
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
     values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
+    reads = [variables([value]) for value in values] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
         values, ranges = float_form(values, _setting(form, known, compute, contracts))
         values, signs = settle_conditions(values, known, compute)
@@ -141,8 +142,7 @@ def specialised_values(
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
     if compute != "int64" and form.nan_sources:
-        for index, value in enumerate(values):
-            names = variables([value])
+        for index, (value, names) in enumerate(zip(values, reads)):
             sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
             values[index] = propagate_nan(value, sources[0]) if sources else value
     values, scalars = hoist_scalars(values, known)

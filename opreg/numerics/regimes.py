@@ -228,7 +228,9 @@ class Chooser:
 
         def limit(side: int) -> tuple[Node, float]:
             exact, near = at_zero(on_side(quick, self.x, side), side * 0.0), at_zero(quick, side * 1e-18)
-            return exact if math.isclose(exact[1], near[1], rel_tol=1e-9, abs_tol=1e-14) or math.isinf(exact[1]) else near
+            return (
+                exact if math.isclose(exact[1], near[1], rel_tol=1e-9, abs_tol=1e-14) or math.isinf(exact[1]) else near
+            )
 
         (left, below), (right, above), (wanted, value) = limit(-1), limit(1), at_zero(self.written, 0.0)
         if math.isclose(below, above, rel_tol=1e-9, abs_tol=1e-14) and (is_slope or math.isnan(value)):

@@ -204,7 +204,7 @@ class Chooser:
         quick = self._at_zero(self._quick(), is_slope)
         sizes, failing = self.trial.sizes, self._fails(quick) & (self.trial.sizes >= _USUAL)
         far = {side: each.far for side, each in self.sides.items() if each.far and (failing & self._mask(side)).any()}
-        failing &= np.any([self._mask(side) for side in far] or [False], 0)
+        failing &= np.any([self._mask(side) for side in far], 0)
         if not failing.any():
             return Regimes(quick, FALSE, quick)
         is_nan = node("ne", quick, quick)

@@ -25,8 +25,8 @@ from opreg.formula.nodes import (
 from opreg.formula.simplify import simpler, simplify
 
 _KNOWN: list[Callable[[Node], Node]] = [
-    *(lambda u, op=op: node(op, u) for op in ("sigmoid", "tanh", "softplus", "expm1", "log1p", "ndtr", "erf")),  # type: ignore[misc]
-    *(lambda u, op=op: node(op, u) for op in ("sinh", "cosh", "sech2", "asinh")),  # type: ignore[misc]
+    *(lambda u, op=op: node(op, u) for op in ("sigmoid", "tanh", "softplus", "expm1", "log1p", "ndtr", "erf")),
+    *(lambda u, op=op: node(op, u) for op in ("sinh", "cosh", "sech2", "asinh")),
     lambda u: node("sin", u) ** 2,
 ]
 _SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"floor", "ceil", "round"})

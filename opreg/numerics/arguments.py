@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import product
@@ -33,6 +33,8 @@ def sorted_argument(leaf: Node, value: float, default: float | None) -> tuple[fl
     Defaults and small halves are compiled in, since terms often cancel at just those.
     """
     special = [each / 2 for each in range(-8, 9)] + ([] if default is None else [default])
+    if not value:
+        return None, node("eq", leaf, 0) & (1 / leaf * math.copysign(1, value) > 0)
     if value in special or not 1e-300 < abs(value) < 1e300:
         return None, node("eq", leaf, value)
     octave = math.copysign(math.ldexp(0.5, math.frexp(value)[1]), value)
@@ -41,10 +43,10 @@ def sorted_argument(leaf: Node, value: float, default: float | None) -> tuple[fl
     return octave, reduce(Node.__and__, others, (abs(octave) <= size) & (size < 2 * abs(octave)))
 
 
-def with_zeros(root: Node, x: Node, zeros: Collection[Node]) -> Node:
+def with_zeros(root: Node, x: Node, zeros: Mapping[Node, Node]) -> Node:
     """With these leaves at 0, as a limit where that gives 0 / 0."""
-    for leaf in zeros:
-        (plain,) = simplify(substitute([root], {leaf: ZERO}))
+    for leaf, zero in zeros.items():
+        (plain,) = simplify(substitute([root], {leaf: zero}))
         others = [found for found in walk([root]) if found.op == "var" and found is not leaf]
         sample = {found: _generic(position) for position, found in enumerate(others)}
         if np.isnan(evaluate([plain], sample | {x: _PROBES})[0]).any():
@@ -87,7 +89,7 @@ def regimes_for(
         applies = reduce(Node.__and__, [leaf < 0 if sign < 0 else ~(leaf < 0) for leaf, sign in zip(signed, signs)])
         cases.append((applies, chosen(sample | {leaf: sign * sample[leaf] for leaf, sign in zip(signed, signs)})))
     for leaf in signed:  # At 0 a divisor may have a limit, and a factor of an infinity is the stronger.
-        vanished = regimes_for(with_zeros(root, x, [leaf]), x, octaves, compute, order, is_slope)
+        vanished = regimes_for(with_zeros(root, x, {leaf: ZERO}), x, octaves, compute, order, is_slope)
         divides = np.isnan(evaluate([root], sample | {leaf: 0.0, x: _PROBES})[0]).any()
         if divides:
             cases.append((abs(leaf) < _NEGLIGIBLE, vanished))

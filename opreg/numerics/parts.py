@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import zip_longest
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Setting:
     defaults: Mapping[Node, float] = field(default_factory=dict)
     learned: Collection[Node] = ()  # tensors that act as arguments
     order: int = 0
-    is_derived: bool = False  # It is the derivative of a formula, and not a gradient written by hand.
+    slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
     contracts: bool = False  # The target has a cheap fma.
 
 
@@ -55,7 +56,7 @@ def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], li
     cutter = _Cutter(setting)
     with np.errstate(all="ignore"):
         tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
-        forms = [cutter.form(value) for value in respelt(values, tensors)]
+        forms = [cutter.whole(*each) for each in zip_longest(respelt(values, tensors), setting.slopes_by)]
     kept = frozenset(spelt_out(walk(found for found in walk(forms) if found.op == "as_written")))
     forms = spelt_out(forms)
     return contracted(forms, kept | cutter.linear) if setting.contracts else forms, list(
@@ -70,6 +71,12 @@ class _Cutter:
         self.linear: set[Node] = set()
         self._sources: dict[Node, tuple[Node, ...]] = {}  # the full-size tensors, or opaque parts, that a node reads
         self._forms: dict[Node, Node] = {}
+        self._by: Node | None = None
+
+    def whole(self, root: Node, by: Node | None) -> Node:
+        if by is not self._by:
+            self._by, self._forms = by, {}
+        return self.form(root)
 
     def sources(self, root: Node) -> tuple[Node, ...]:
         for found in walk([root], self._sources.__contains__):
@@ -139,14 +146,14 @@ class _Cutter:
         (function,) = simplify(_replaced([root], {variable: _X} | dict.fromkeys(factors, ONE)))
         inner = {leaf: self._inner(leaf) for leaf in (variable, *factors)}
         nodes = walk([function])
-        is_kinked = self.setting.is_derived and any(found.op in CONDITIONS and _X in found.args for found in nodes)
+        is_kinked = variable is self._by and any(found.op in CONDITIONS and _X in found.args for found in nodes)
         if len(nodes) > _MAX_NODES or (_is_linear(function) and not is_kinked):
             (form,) = _replaced([self._with_strong_zeros(root, variable)], inner)
             self.linear.update(walk([form], set(inner.values()).__contains__))
             return form
         function, shifted = _centred(function)
         inner[variable] = substitute([shifted], {_X: inner[variable]})[0]
-        quick, doubt, careful = self._regimes(function)
+        quick, doubt, careful = self._regimes(function, variable is self._by)
         quick, doubt, careful = substitute([quick, doubt, careful], {_X: inner[variable]})
         if careful.op == "select" and careful.args[0] is doubt:
             careful = careful.args[1]
@@ -161,7 +168,7 @@ class _Cutter:
             return leaf
         return node(leaf.op, *map(self.form, leaf.args), value=leaf.value) if leaf.op in _OPAQUE else self.form(leaf)
 
-    def _regimes(self, function: Node) -> tuple[Node, Node, Node]:
+    def _regimes(self, function: Node, is_slope: bool) -> tuple[Node, Node, Node]:
         setting, octaves, compiled = self.setting, {}, {}
         for leaf in walk([function]):
             if leaf in setting.arguments:
@@ -171,10 +178,10 @@ class _Cutter:
                     compiled[leaf] = const(setting.arguments[leaf])
                 else:
                     octaves[leaf] = octave
-        zeros = [leaf for leaf, value in compiled.items() if not value.value]
+        zeros = {leaf: value for leaf, value in compiled.items() if not value.value}
         (function,) = substitute([function], {leaf: value for leaf, value in compiled.items() if value.value})
         (function,) = respelt([with_zeros(function, _X, zeros)], [_X]) if compiled else [function]
-        return regimes_for(function, _X, tuple(octaves.items()), setting.compute, setting.order, setting.is_derived)
+        return regimes_for(function, _X, tuple(octaves.items()), setting.compute, setting.order, is_slope)
 
     def _with_strong_zeros(self, root: Node, variable: Node) -> Node:
         """An argument of 0 times an infinite input is 0. The zero keeps its sign, which a gradient may read."""

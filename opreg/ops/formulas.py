@@ -162,7 +162,9 @@ def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: b
     ports = [(var(each.name), form.ports.get(each.role)) for each in form.inputs if not each.is_gradient]
     learned = {leaf for leaf, port in ports if port and (port.per_channel or port.scalar)}
     defaults = numeric_leaves({arg.name: arg.default for arg in form.root.args})
-    return Setting(compute, known, defaults, learned, form.order, form.is_derived, contracts)
+    full = [role for role, port in form.ports.items() if not port.per_channel and not port.scalar]
+    roles = [each.role if each.role in form.ports or len(full) > 1 else full[0] for each in form.outputs]
+    return Setting(compute, known, defaults, learned, form.order, list(map(var, roles)) * form.is_derived, contracts)
 
 
 def _specialised(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,6 +35,7 @@ from opreg.ir.work import Work
 
 _MAX_KNOWN_ELEMENTS = 1024
 _MAX_DEPTH, _FEWEST_COLUMNS = 1 << 20, 4
+_SMALL_MATRIX, _FEWEST_LARGE_COLUMNS = 1 << 14, 10
 
 
 class Builder:
@@ -148,10 +150,11 @@ class Builder:
     def converted(self, tensor: Tensor, dtype: str) -> Tensor:
         return tensor if tensor.dtype == dtype else self.copy(tensor, dtype)
 
-    def matmul(self, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    def matmul(self, a: Tensor, b: Tensor, out: Tensor | None = None, *, by_weights: bool = False) -> Tensor:
         """`a @ b`; leading axes broadcast. For 16-bit data the result is float32, to be rounded once.
 
         `out`, if given, has the result's shape and type. For speed, one of a view's last two strides should be 1.
+        `by_weights` tells that `b` is likely to be constant. Large products of other kinds are quicker by the BLAS.
         """
         if a.shape[-1] != b.shape[-2]:
             raise OpregError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
@@ -165,7 +168,9 @@ class Builder:
             return result
         given = a.dtype if self.device != CPU and a.dtype == b.dtype else dtype  # Tensor cores take 16-bit factors.
         factors = [self.converted(x, given).broadcast_to((*batch, *x.shape[-2:])) for x in (a, b)]
-        if self.generates(dtype, a.shape[-1], shape[-1]) and len(batch) <= MAX_AXES:
+        is_small = max(math.prod(x.shape[-2:]) for x in factors) <= _SMALL_MATRIX
+        suits = is_small or (by_weights and factors[0].strides[-1] == 1 and shape[-1] >= _FEWEST_LARGE_COLUMNS)
+        if suits and len(batch) <= MAX_AXES and self.generates(dtype, a.shape[-1], shape[-1]):
             left = factors[0].reshape(*factors[0].shape, 1)
             self.contract(left, factors[1], result, len(batch), 1)
         else:

@@ -28,7 +28,7 @@ def fc(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     rows, weights, shape = _fc_matrices(op, x, w)
     if bias.size != shape[-1]:
         raise OpregError(f"b must have one element for each of W's {shape[-1]} rows, found shape {bias.shape}")
-    return b.map(b.load(b.matmul(rows, weights.T)) + b.load(bias.reshape(bias.size)), x.dtype).reshape(*shape)
+    return b.map(b.load(b.matmul(rows, weights.T, by_weights=True)) + b.load(bias.reshape(bias.size)), x.dtype).reshape(*shape)
 
 
 @lowering("FCGradient")

@@ -77,7 +77,7 @@ def multiply(b: Builder, op: Signature, first: Tensor, second: Tensor, like: Ten
     if like is not None and like.size != math.prod(product.shape):
         raise OpregError(f"Like {like.shape} must have as many elements as the product, {product.shape}")
     shape = product.shape if like is None else like.shape
-    return b.converted(b.matmul(product.left, product.right), first.dtype).reshape(*shape)
+    return b.converted(b.matmul(product.left, product.right, by_weights=True), first.dtype).reshape(*shape)
 
 
 @lowering("MatMulGradient", "BatchMatMulGradient")

@@ -27,7 +27,8 @@ from opreg.ir.contraction import MAX_AXES, Contraction
 from opreg.ir.kernel import Access, Shape, dense_strides, reach
 
 _FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
-_ROWS, _COLUMNS = 144, 128  # the most in a block of a deep product
+# The most in a block of a deep product. More rows than this, a page apart, would not fit the second cache's sets.
+_ROWS, _COLUMNS = 102, 128
 # A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
 _SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 160, 6144, 256
 _ENOUGH_BLOCKS, _SMALL_BLOCK = 16, 1 << 19  # for threads to share; in multiplications
@@ -135,8 +136,7 @@ def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
     if depth <= _SHALLOW and work.panel and depth * work.columns * _FLOAT <= _CACHED_WEIGHTS:
         width = _evenly(work.columns, _SHALLOW_COLUMNS, panel)
         return _evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
-    # Weights that are not packed are copied once for each block of rows.
-    height = _evenly(rows, _ROWS if work.panel else 2 * _ROWS, TILE_ROWS)
+    height = _evenly(rows, _ROWS, TILE_ROWS)
     width = min(_COLUMNS, MAX_BLOCK_SUMS // height)
     others = math.prod(work.batch) * -(-rows // height)
     while (

@@ -25,7 +25,7 @@ UNROLL = 4
 FEW_ROWS = 30  # in a block
 GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
-_FLOAT = 4
+_FLOAT, _ROWS_PREFETCHED = 4, 12
 _DEPTHWISE_GROUP = 16
 MAX_TAPS = GROUP * MAX_SLICE // _DEPTHWISE_GROUP
 
@@ -97,7 +97,7 @@ class _Emitter:
         self.slices = f.offset(Value("ptr", "%params"), i64(count + 5 * MAX_AXES), "i64")
         self.given = f.offset(self.slices, self.h.slices, f"[{len(Slice._fields)} x i64]")  # the finishing words
         self.sums = f.let("ptr", f"alloca float, i64 {MAX_BLOCK_SUMS}, align 64")
-        self.packed = f.let("ptr", f"alloca float, i64 {GROUP * MAX_SLICE * self.panel}, align 64")
+        self.packed = f.let("ptr", f"alloca float, i64 {GROUP * (MAX_SLICE + 1) * self.panel}, align 64")
         self.starts = f.let("ptr", f"alloca ptr, i64 {MAX_BLOCK_ROWS}")
         self.words = f.let("ptr", f"alloca i64, {self.h.finish_words}")
 
@@ -166,14 +166,16 @@ class _Emitter:
         f, h, variant = self.f, self.h, self.variant
         if variant.taps:
             part = Slice(i64(0), i64(0), *map(i64, variant.taps))
-        slot = math.prod(variant.taps) if variant.taps else MAX_SLICE
+        slot = (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * _FLOAT  # Odd, to spread in the cache.
         group_size = _DEPTHWISE_GROUP if variant.taps else GROUP
         panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
         whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
         right, depth = self._step(self.right, part.start, h.depth_step), f.op("mul", part.outer, part.inner)
+        is_transposed = f.compare("icmp ne", h.column_step, _FLOAT)
+        is_copied = f.compare("icmp eq", f.select(self.is_packed, i64(0), h.column_step), _FLOAT)
 
         def weights(panel: Value) -> Value:
-            copy = self._step(self.packed, f.op("urem", panel, group_size), slot * self.panel * _FLOAT)
+            copy = self._step(self.packed, f.op("urem", panel, group_size), slot)
             return f.select(self.is_packed, self._step(right, panel, h.panel_step), copy)
 
         def last_rows(rows: int, count: int) -> None:
@@ -189,9 +191,10 @@ class _Emitter:
 
         with f.loop(i64(0), panels, group_size) as group:
             stop = self._least(panels, f.op("add", group.index, group_size))
+            self._when(is_copied, partial(self._copy_panels, right, group.index, stop, depth, slot))
             with f.loop(group.index, stop, 1) as each:
                 here = weights(each.index)
-                self._when(self.is_packed, list, partial(self._pack, right, each.index, depth, here))
+                self._when(is_transposed, partial(self._transpose_panel, right, each.index, depth, here))
                 if not variant.is_depthwise:
                     ahead = self._ahead(right, part, each.index, panels)
                     down = partial(self._down_panel, part, whole_rows, (each.index, here), ahead)
@@ -332,21 +335,27 @@ class _Emitter:
         args = pointer, Value("i32", "1"), mask, Value(self.kind, "zeroinitializer")
         return self.f.intrinsic("masked.load", self.kind, *args, overloads=[self.kind, "ptr"])
 
-    def _pack(self, right: Value, panel: Value, depth: Value, target: Value) -> None:
-        """Copy a slice of one panel of a matrix that is not packed. Spare columns hold zeros or repeat the last."""
+    def _copy_panels(self, right: Value, first: Value, stop: Value, depth: Value, slot: int) -> None:
+        """Pack a slice of some panels of a matrix whose rows are contiguous. Spare columns get zeros."""
         f, h, line = self.f, self.h, self.panel * _FLOAT
+        whole = self._least(stop, f.op("udiv", self.columns, self.panel))
+        with f.loop(i64(0), depth, 1) as k:
+            row, into = self._step(right, k.index, h.depth_step), self._step(self.packed, k.index, line)
+            for start, end in (first, whole), (whole, stop):
+                with f.loop(start, end, 1) as each:
+                    source = self._step(row, each.index, line)
+                    target = self._step(into, f.op("sub", each.index, first), slot)
+                    prefetch(f, self._step(source, h.depth_step, _ROWS_PREFETCHED))
+                    for half in 0, self.lanes:
+                        mask = self._mask(f.op("add", f.op("mul", each.index, self.panel), half)) if end is stop else None
+                        self._store(self._vector(f.offset(source, i64(half), "float"), mask), target, half * _FLOAT)
 
-        def copy_rows(column: Value, into: Value) -> None:
-            source, mask = f.offset(right, column, "float"), self._mask(column)
-            with f.loop(i64(0), depth, 1) as k:
-                self._store(
-                    self._vector(self._step(source, k.index, h.depth_step), mask), self._step(into, k.index, line)
-                )
-
-        def transpose(column: Value, into: Value) -> None:
-            numbers = [
-                self._least(f.op("add", column, lane), f.op("sub", self.columns, 1)) for lane in range(self.lanes)
-            ]
+    def _transpose_panel(self, right: Value, panel: Value, depth: Value, target: Value) -> None:
+        """Pack a slice of one panel of any other matrix. Spare columns repeat the last."""
+        f, h, line, last = self.f, self.h, self.panel * _FLOAT, self.f.op("sub", self.columns, 1)
+        with f.loop(i64(0), i64(self.panel), self.lanes) as half:
+            column, into = f.op("add", f.op("mul", panel, self.panel), half.index), f.offset(target, half.index, "float")
+            numbers = [self._least(f.op("add", column, lane), last) for lane in range(self.lanes)]
             sources = [self._step(right, number, h.column_step) for number in numbers]
             stop = f.select(f.compare("icmp eq", h.depth_step, _FLOAT), f.op("and", depth, -4), i64(0))
             with f.loop(i64(0), stop, 4) as k:
@@ -357,12 +366,6 @@ class _Emitter:
                 for lane, source in enumerate(sources):
                     value = self._load("float", self._step(source, k.index, h.depth_step))
                     self._store(value, self._step(into, k.index, line), lane * _FLOAT)
-
-        with f.loop(i64(0), i64(self.panel), self.lanes) as half:
-            args = f.op("add", f.op("mul", panel, self.panel), half.index), f.offset(target, half.index, "float")
-            self._when(
-                f.compare("icmp eq", h.column_step, _FLOAT), partial(copy_rows, *args), partial(transpose, *args)
-            )
 
     def _finish(self, first_line: Value, first_column: Value) -> None:
         """Call the finishing kernel with a copy of its words, changed to cover this block."""

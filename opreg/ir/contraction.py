@@ -49,8 +49,12 @@ class Contraction(Work):
         return (*self.batch, math.prod(self.depth), self.columns)
 
     @property
+    def products(self) -> int:
+        return self.finish.size * math.prod(self.depth)
+
+    @property
     def flops(self) -> int:
-        return 2 * self.finish.size * math.prod(self.depth) + self.finish.flops
+        return 2 * self.products + self.finish.flops
 
     @property
     def reach(self) -> list[int]:

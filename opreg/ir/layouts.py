@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from opreg.ir.kernel import Access, Launch, Shape, dense_strides, inner_mode
+from opreg.ir.kernel import Access, Kernel, Launch, Shape, dense_strides, inner_mode
+
+shared_kernel = lru_cache(maxsize=2048)(Kernel)  # What a kernel has worked out about itself then serves every shape.
 
 
 class Layout(NamedTuple):
@@ -83,7 +86,7 @@ def moved(launch: Launch, shape: Shape, accesses: Sequence[Access]) -> Launch:
     if modes != [read.inner for read in kernel.reads] + [write.inner for write in kernel.writes]:
         reads = tuple(read._replace(inner=mode) for read, mode in zip(kernel.reads, modes))
         writes = tuple(write._replace(inner=mode) for write, mode in zip(kernel.writes, modes[len(reads) :]))
-        kernel = replace(kernel, reads=reads, writes=writes)
+        kernel = shared_kernel(kernel.compute, reads, writes, kernel.scalars)
     return replace(launch, kernel=kernel, shape=shape, accesses=tuple(accesses))
 
 

@@ -32,10 +32,10 @@ class Spec(NamedTuple):
 
 
 def checked_shape(sizes: Sequence[int]) -> Shape:
-    shape = tuple(int(size) for size in sizes)
-    if any(size < 0 for size in shape):
+    shape = tuple(map(int, sizes))
+    if min(shape, default=0) < 0:
         raise OpregError(f"the shape {shape} has a negative size")
-    if len(shape) > MAX_RANK or math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+    if len(shape) > MAX_RANK or math.prod(filter(None, shape)) > MAX_ELEMENTS:
         raise OpregError(f"the shape {shape[:40]} is too large; the limits are {MAX_RANK} axes and 2**48 elements")
     return shape
 
@@ -112,6 +112,8 @@ class Tensor:
         return self.strided(shape, strides, start * self.strides[axis])
 
     def broadcast_to(self, shape: Shape) -> Tensor:
+        if shape == self.shape:
+            return self
         padding = len(shape) - self.ndim
         own = list(zip((1,) * padding + self.shape, (0,) * padding + self.strides))
         if padding < 0 or any(size not in (1, full) for (size, _), full in zip(own, shape)):

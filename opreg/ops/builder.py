@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from opreg.ir.contraction import MAX_AXES, Contraction
 from opreg.ir.kernel import (
     CONTIGUOUS,
     Access,
-    Kernel,
     Launch,
     Read,
     Shape,
@@ -28,6 +28,7 @@ from opreg.ir.kernel import (
     inner_mode,
     uses_rows,
 )
+from opreg.ir.layouts import shared_kernel
 from opreg.ir.program import Fragment
 from opreg.ir.steps import HostCall, MatMul, Step
 from opreg.ir.tensor import Spec, Tensor, checked_shape
@@ -73,7 +74,9 @@ class Builder:
         return leaf
 
     def _loads(self, values: Sequence[Node]) -> list[Tensor]:
-        return [meaning for found in walk(values) if isinstance(meaning := self._leaves.get(found), Tensor)]
+        return [
+            meaning for found in _leaves_of(tuple(values))[0] if isinstance(meaning := self._leaves.get(found), Tensor)
+        ]
 
     def write(
         self,
@@ -89,14 +92,13 @@ class Builder:
         `compute` defaults to the widest type that the views need.
         """
         targets = [target for target, _ in results]
-        values = [value if isinstance(value, Node) else const(value) for _, value in results]
-        nodes = walk(values)
-        leaves = [found for found in nodes if found in self._leaves]
+        values = tuple([value if isinstance(value, Node) else const(value) for _, value in results])
+        leaves, by_rows = _leaves_of(values)
+        loads = tuple([leaf for leaf in leaves if isinstance(self._leaves.get(leaf), Tensor)])
+        others = tuple([leaf for leaf in leaves if leaf in self._leaves and leaf not in loads])
         sources = self._loads(values)
-        scalars = [meaning for leaf in leaves if not isinstance(meaning := self._leaves[leaf], Tensor)]
-        shape = _broadcast([space, *(tensor.shape for tensor in (*sources, *targets))])
+        shape = _broadcast([space, *[tensor.shape for tensor in (*sources, *targets)]])
         compute = compute or _compute_type([*sources, *targets])
-        by_rows = uses_rows(nodes)
         if by_rows and {source.buffer for source in sources} & {target.buffer for target in targets}:
             raise OpregError("a row kernel cannot write to a tensor that it reads")
         views = [tensor.broadcast_to(shape) for tensor in (*sources, *targets)]
@@ -104,24 +106,19 @@ class Builder:
         if any(is_reduced and not (reduce and target.is_dense) for is_reduced, target in zip(reduced, targets)):
             raise OpregError(f"a result is smaller than {shape}, so it must be dense and name its reduction")
         sizes, accesses = collapse(shape, [view.access for view in views], by_rows)
-        counts = {"load": 0, "scalar": 0}
-        numbered = {}
-        for leaf in leaves:
-            kind = "load" if isinstance(self._leaves[leaf], Tensor) else "scalar"
-            numbered[leaf] = node(kind, value=counts[kind])
-            counts[kind] += 1
         writes = tuple(
             Write(target.dtype, inner_mode(access), value, reduce if is_reduced else "")
             for target, access, value, is_reduced in zip(
-                targets, accesses[len(sources) :], substitute(values, numbered), reduced
+                targets, accesses[len(sources) :], _numbered(values, loads, others), reduced
             )
         )
         reads = tuple(Read(source.dtype, inner_mode(access)) for source, access in zip(sources, accesses))
+        scalars: list[Any] = [self._leaves[leaf] for leaf in others]
         numbers = tuple(
             int(value) if compute == "int64" else value if isinstance(value, float) else float(value)
             for value in scalars
         )
-        launch = Launch(Kernel(compute, reads, writes, len(scalars)), sizes, accesses, numbers, divisor)
+        launch = Launch(shared_kernel(compute, reads, writes, len(scalars)), sizes, accesses, numbers, divisor)
         self._add(launch, sources, targets)
 
     def map(self, value: Term, dtype: str = "", compute: str = "") -> Tensor:
@@ -202,7 +199,7 @@ class Builder:
             depth,
             Access(left.offset, (*left_batch, *along_rows, *along_depth, left.strides[-1])),
             Access(right.offset, (*right_batch, *right.strides[-2:])),
-            Launch(Kernel("float32", (Read("float32", CONTIGUOUS),), (store,), 0), shape, accesses, ()),
+            Launch(shared_kernel("float32", (Read("float32", CONTIGUOUS),), (store,), 0), shape, accesses, ()),
         )
         self._add(work, [left, right], [out])
 
@@ -280,7 +277,22 @@ class Builder:
         )
 
 
+@lru_cache(maxsize=1024)
+def _leaves_of(values: tuple[Node, ...]) -> tuple[list[Node], bool]:
+    """And whether they need whole rows. New shapes bring the same formulas again, so this and the next are cached."""
+    nodes = walk(values)
+    return [found for found in nodes if found.op == "var"], uses_rows(nodes)
+
+
+@lru_cache(maxsize=1024)
+def _numbered(values: tuple[Node, ...], loads: tuple[Node, ...], scalars: tuple[Node, ...]) -> list[Node]:
+    numbers = {leaf: node("load", value=index) for index, leaf in enumerate(loads)}
+    return substitute(values, numbers | {leaf: node("scalar", value=index) for index, leaf in enumerate(scalars)})
+
+
 def _broadcast(shapes: Sequence[Shape]) -> Shape:
+    if len(distinct := set(shapes) - {()}) == 1:
+        return distinct.pop()
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:

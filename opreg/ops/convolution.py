@@ -19,6 +19,7 @@ from opreg.ir.contraction import MAX_AXES
 from opreg.ir.tensor import Tensor
 from opreg.ops import winograd
 from opreg.ops.builder import Builder
+from opreg.ops.products import prefers_blas
 from opreg.ops.unfolding import Unfolding, without_border
 from opreg.ops.window_arguments import spatial_shape, window_of
 from opreg.ops.windows import Cut, Window, check_output_shape, cut, in_memory_order, pieces
@@ -33,6 +34,7 @@ _MAX_PARTS, _MAX_STEPS = 128, 2048
 _SCRATCH_PER_WEIGHT = 4
 # From this many places on, an image's own product is as quick as its share of a larger one.
 _LARGE_IMAGE = 128
+_SMALL_LAYER = 1 << 18  # in multiplications
 
 
 class _Convolution:
@@ -165,7 +167,7 @@ def conv(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor | None = 
     inner = b.new(layer.inner_shape, layer.compute) if layer.border.is_padded else y
     if not (x.size and y.size):
         total = b.scalar(0)
-    elif layer.is_generated:
+    elif layer.is_generated and (not prefers_blas(op) or y.size * layer.features <= _SMALL_LAYER):
         total = b.load(_contracted(b, layer, x, w))
     elif layer.is_depthwise:
         total = layer.window.fold(b, "sum", operator.mul, layer.patches(x), layer.per_tap(w))

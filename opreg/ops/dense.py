@@ -6,6 +6,7 @@ from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.products import prefers_blas
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -28,7 +29,8 @@ def fc(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
     rows, weights, shape = _fc_matrices(op, x, w)
     if bias.size != shape[-1]:
         raise OpregError(f"b must have one element for each of W's {shape[-1]} rows, found shape {bias.shape}")
-    return b.map(b.load(b.matmul(rows, weights.T, by_weights=True)) + b.load(bias.reshape(bias.size)), x.dtype).reshape(*shape)
+    product = b.matmul(rows, weights.T, by_weights=not prefers_blas(op))
+    return b.map(b.load(product) + b.load(bias.reshape(bias.size)), x.dtype).reshape(*shape)
 
 
 @lowering("FCGradient")

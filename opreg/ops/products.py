@@ -17,6 +17,13 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import as_matrix
 
+BLAS = "BLAS"  # the engine
+
+
+def prefers_blas(op: Signature) -> bool:
+    """For its large products."""
+    return BLAS in op.engine.split(",")
+
 
 class _Product(NamedTuple):
     """`left @ right`, where each is a dense stack of matrices or, if it is `flipped`, the transpose of one."""
@@ -77,7 +84,8 @@ def multiply(b: Builder, op: Signature, first: Tensor, second: Tensor, like: Ten
     if like is not None and like.size != math.prod(product.shape):
         raise OpregError(f"Like {like.shape} must have as many elements as the product, {product.shape}")
     shape = product.shape if like is None else like.shape
-    return b.converted(b.matmul(product.left, product.right, by_weights=True), first.dtype).reshape(*shape)
+    result = b.matmul(product.left, product.right, by_weights=not prefers_blas(op))
+    return b.converted(result, first.dtype).reshape(*shape)
 
 
 @lowering("MatMulGradient", "BatchMatMulGradient")

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from opreg.errors import OpregError
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
+from opreg.ops.products import BLAS
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import MAX_SHAPE_INPUT_ELEMENTS, implementation_of, shape_inputs, trace
-from opreg.registry import Direct, Signature
+from opreg.registry import INFERENCE, Direct, Signature
+
+# Their gradients' large products go to the BLAS. Beside those, theirs do too: the weights change on every run, and two
+# pools of threads would fight for the cores.
+_PRODUCTS = ("FC", "MatMul", "BatchMatMul", "Conv")
 
 
 def build_program(
@@ -22,8 +28,11 @@ def build_program(
     buffers, current = program.buffers, dict[str, int]()
     known: dict[int, Any] = {}
     needs: dict[Signature, list[int] | None] = {}
+    is_training = any(op.signature.schema.gradient_of in _PRODUCTS for op in ops)
     for index in range(start, len(ops)):
         signature, inputs, outputs = ops[index]
+        if is_training and signature.schema.name in _PRODUCTS and signature.engine != INFERENCE:
+            signature = replace(signature, engine=f"{signature.engine},{BLAS}")
         try:
             if signature not in needs:
                 needs[signature] = None if isinstance(implementation_of(signature), Direct) else shape_inputs(signature)

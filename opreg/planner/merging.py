@@ -69,43 +69,72 @@ def merged_step(steps: Sequence[Step], wiring: Wiring, buffers: Sequence[int]) -
 
 @lru_cache(maxsize=512)
 def _merge(wiring: Wiring) -> tuple[Launch, list[int], list[int]]:
-    sources: dict[tuple[int, Access, str], Node] = {}
-    scalars: dict[tuple[Launch, int], Node] = {}
-    produced: dict[int, Node] = {}
-    results: list[tuple[int, Access, Write]] = []
-    divisor = 1.0
+    assert math.prod(wiring.shape) == wiring.launches[0].size
+    # Accesses and launches are numbered, so that what is left is the same for tensors of any size.
+    places: dict[Access, int] = {}
+    launches = {launch: number for number, launch in enumerate(dict.fromkeys(wiring.launches))}
+    parts = []
     for launch, operands in zip(wiring.launches, wiring.operands):
-        kernel, count = launch.kernel, len(launch.kernel.reads)
         accesses = [refine(access, launch.shape, wiring.shape) for access in launch.accesses]
+        own = [
+            _Operand(n, places.setdefault(each, len(places)), inner_mode(each)) for n, each in zip(operands, accesses)
+        ]
+        parts.append((launch.kernel, launches[launch], tuple(own)))
+    kernel, reads, writes, scalars, reducer = _merged_kernel(tuple(parts), wiring.stored)
+    accesses, distinct = list(places), list(launches)
+    merged = Launch(
+        kernel,
+        wiring.shape,
+        tuple([accesses[operand.place] for operand in (*reads, *writes)]),
+        tuple([distinct[launch].scalars[index] for launch, index in scalars]),
+        1.0 if reducer is None else distinct[reducer].divisor,
+    )
+    return merged, [operand.buffer for operand in reads], [operand.buffer for operand in writes]
+
+
+class _Operand(NamedTuple):
+    buffer: int
+    place: int
+    inner: int
+
+
+@lru_cache(maxsize=512)
+def _merged_kernel(
+    parts: tuple[tuple[Kernel, int, tuple[_Operand, ...]], ...], stored: frozenset[int]
+) -> tuple[Kernel, list[_Operand], list[_Operand], list[tuple[int, int]], int | None]:
+    """With its reads and writes, the launch and position of each scalar, and the launch that reduces."""
+    sources: dict[tuple[_Operand, str], Node] = {}
+    scalars: dict[tuple[int, int], Node] = {}
+    produced: dict[int, Node] = {}
+    results: list[tuple[_Operand, Write]] = []
+    reducer = None
+    for kernel, launch, operands in parts:
         leaves = {}
-        for index, (read, number, access) in enumerate(zip(kernel.reads, operands, accesses)):
-            outside = (number, access, read.dtype)
-            leaf = produced.get(number) or sources.setdefault(outside, node("load", value=len(sources)))
+        for index, (read, operand) in enumerate(zip(kernel.reads, operands)):
+            outside = (operand, read.dtype)
+            leaf = produced.get(operand.buffer) or sources.setdefault(outside, node("load", value=len(sources)))
             leaves[node("load", value=index)] = leaf
         for index in range(kernel.scalars):
             leaves[node("scalar", value=index)] = scalars.setdefault(
                 (launch, index), node("scalar", value=len(scalars))
             )
         values = substitute([write.value for write in kernel.writes], leaves)
-        for write, value, number, access in zip(kernel.writes, values, operands[count:], accesses[count:]):
+        for write, value, operand in zip(kernel.writes, values, operands[len(kernel.reads) :]):
             # Even where it rounds nothing, this keeps rewrites from reaching across operators and changing bits.
-            produced[number] = node("stored", value, value=write.dtype)
-            if number in wiring.stored:
-                results.append((number, access, write._replace(value=value, inner=inner_mode(access))))
-                divisor = launch.divisor if write.reduce else divisor
-    used = set(walk(write.value for _, _, write in results))
+            produced[operand.buffer] = node("stored", value, value=write.dtype)
+            if operand.buffer in stored:
+                results.append((operand, write._replace(value=value, inner=operand.inner)))
+                reducer = launch if write.reduce else reducer
+    used = set(walk(write.value for _, write in results))
     reads = [source for source, leaf in sources.items() if leaf in used]
     numbers = [scalar for scalar, leaf in scalars.items() if leaf in used]
     leaves = {sources[source]: node("load", value=index) for index, source in enumerate(reads)}
     leaves |= {scalars[scalar]: node("scalar", value=index) for index, scalar in enumerate(numbers)}
-    values = substitute([write.value for _, _, write in results], leaves)
+    values = substitute([write.value for _, write in results], leaves)
     kernel = Kernel(
-        wiring.launches[0].kernel.compute,
-        tuple(Read(dtype, inner_mode(access)) for _, access, dtype in reads),
-        tuple(write._replace(value=value) for (_, _, write), value in zip(results, values)),
+        parts[0][0].compute,
+        tuple(Read(dtype, operand.inner) for operand, dtype in reads),
+        tuple(write._replace(value=value) for (_, write), value in zip(results, values)),
         len(numbers),
     )
-    accesses = [access for _, access, _ in reads] + [access for _, access, _ in results]
-    assert math.prod(wiring.shape) == wiring.launches[0].size
-    merged = Launch(kernel, wiring.shape, tuple(accesses), tuple(each.scalars[i] for each, i in numbers), divisor)
-    return merged, [number for number, _, _ in reads], [number for number, _, _ in results]
+    return kernel, [operand for operand, _ in reads], [operand for operand, _ in results], numbers, reducer

@@ -8,6 +8,7 @@ from itertools import groupby
 from opreg.backends import backend_for
 from opreg.base.lru import cached_property
 from opreg.ir.backend import Binder
+from opreg.ir.contraction import Contraction
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.planner.draft import Draft
@@ -84,7 +85,9 @@ class Plan:
 
     @cached_property
     def _beside_blas(self) -> bool:
-        return any(step.work.blas_flops >= _THREADED_BLAS_FLOPS for step in self.steps)
+        """Whether the BLAS's threads do most of its multiplications."""
+        theirs = sum(step.work.blas_flops for step in self.steps if step.work.blas_flops >= _THREADED_BLAS_FLOPS)
+        return theirs > sum(2 * step.work.products for step in self.steps if isinstance(step.work, Contraction))
 
     def binder(self, steps: Sequence[Step]) -> Binder:
         """For one step, or for several native ones."""

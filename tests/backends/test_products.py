@@ -281,3 +281,14 @@ def test_winograds_method_stays_close_and_counts_as_the_direct_one(shape, filter
     assert workspace.GetOperatorCost(net.Proto().op[0]).flops == direct
     assert_close(workspace.FetchBlob("y"), expected, 5e-6)
     assert_array_equal(workspace.FetchBlob("y"), run_op("Conv", x, w, kernel=3, pad=pad))
+
+
+def test_large_products_go_to_the_blas_in_training_or_on_request(rng):
+    feeds = {"x": normal(rng, 40, 500), "w": normal(rng, 50, 500), "b": normal(rng, 50)}
+    asking, training = core.Net("asking"), fc_net()
+    asking.FC(list(feeds), "h", engine="BLAS")
+    training.AddGradientOperators([training.AveragedLoss("y")])
+    for net in asking, training:
+        kinds = {step.work.kind for step in run(net, feeds).steps if 0 in step.ops}
+        assert kinds == {"matmul", "kernel"}
+        assert_close(workspace.FetchBlob("h"), feeds["x"].astype("d") @ feeds["w"].T + feeds["b"])

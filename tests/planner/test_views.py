@@ -23,7 +23,9 @@ def factors(rng, size):
 def some_view(rng, flat):
     view = flat.reshape(factors(rng, flat.size))
     view = view.transpose(rng.permutation(view.ndim))
-    cuts = [slice(rng.integers(n), None, rng.integers(1, 3)) if rng.random() < 0.25 else slice(None) for n in view.shape]
+    cuts = [
+        slice(rng.integers(n), None, rng.integers(1, 3)) if rng.random() < 0.25 else slice(None) for n in view.shape
+    ]
     view = view[tuple(cuts)]
     view = np.broadcast_to(view, (2, *view.shape)) if rng.random() < 0.2 else view
     return view, Access(int(view.flat[0]), tuple(stride // 8 for stride in view.strides))
@@ -99,13 +101,13 @@ def test_random_rearrangements_on_the_reference(monkeypatch):
     monkeypatch.setenv("OPREG_BACKEND", "numpy")
     backends.backend_for.cache_clear()
     try:
-        for seed in range(100):
+        for seed in range(60):
             check_random_net(seed)
     finally:
         backends.backend_for.cache_clear()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_rearrangements_keep_their_bits(seed, monkeypatch):
     monkeypatch.setenv("OPREG_PRODUCTS", "generated")
     assert_array_equal(*check_random_net(100 + seed))

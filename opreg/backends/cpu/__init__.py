@@ -28,7 +28,7 @@ _THREADED_WORK = 1 << 20
 _THREADED_WORK_BESIDE_BLAS = 1 << 27
 # So little work is over before another thread could take the GIL, and letting go of it has a cost.
 _BRIEF_ELEMENTS = 1 << 12
-_FLOPS_PER_ELEMENT, _WORK_PER_WEIGHT = 16, 4
+_PRODUCTS_PER_ELEMENT, _WORK_PER_WEIGHT = 8, 4
 
 
 @lru_cache(maxsize=1024)
@@ -77,8 +77,8 @@ class _Tape:
         elements, is_model = 0, any(isinstance(work, Contraction) and work.panel for work, _ in launches)
         for work, buffers in launches:
             if isinstance(work, Contraction):
-                self._add_contraction(work, buffers)
-                elements += work.flops // _FLOPS_PER_ELEMENT
+                self._add_contraction(work, buffers, threaded_work)
+                elements += work.products // _PRODUCTS_PER_ELEMENT
             else:
                 self._add(work, buffers, threaded_work)
                 elements += work.size
@@ -118,11 +118,11 @@ class _Tape:
             else:
                 self._patches.append((first + word, buffer, plan.words[word]))
 
-    def _add_contraction(self, work: Contraction, buffers: Sequence[int]) -> None:
+    def _add_contraction(self, work: Contraction, buffers: Sequence[int], threaded_work: int) -> None:
         plan = _blocks(work, panel_width(host_target()))
         finish = _kernel_code(work.finish.kernel, plan.finish.grid_rank, False, False)
         # With few rows, the time goes to reading the weights.
-        threaded = plan.chunks > 1 and work.flops // 2 + _WORK_PER_WEIGHT * work.extent(1) >= _THREADED_WORK
+        threaded = plan.chunks > 1 and work.products + _WORK_PER_WEIGHT * work.extent(1) >= threaded_work
         first = self._entry(_contraction_code(plan.variant), plan.chunks, threaded, plan.words)
         self._codes.append(finish)
         self._words[first + FINISH_WORD] = finish.address("kernel")

@@ -166,7 +166,9 @@ class _Emitter:
         f, h, variant = self.f, self.h, self.variant
         if variant.taps:
             part = Slice(i64(0), i64(0), *map(i64, variant.taps))
-        slot = (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * _FLOAT  # Odd, to spread in the cache.
+        slot = (
+            (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * _FLOAT
+        )  # Odd, to spread in the cache.
         group_size = _DEPTHWISE_GROUP if variant.taps else GROUP
         panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
         whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
@@ -347,14 +349,19 @@ class _Emitter:
                     target = self._step(into, f.op("sub", each.index, first), slot)
                     prefetch(f, self._step(source, h.depth_step, _ROWS_PREFETCHED))
                     for half in 0, self.lanes:
-                        mask = self._mask(f.op("add", f.op("mul", each.index, self.panel), half)) if end is stop else None
+                        mask = (
+                            self._mask(f.op("add", f.op("mul", each.index, self.panel), half)) if end is stop else None
+                        )
                         self._store(self._vector(f.offset(source, i64(half), "float"), mask), target, half * _FLOAT)
 
     def _transpose_panel(self, right: Value, panel: Value, depth: Value, target: Value) -> None:
         """Pack a slice of one panel of any other matrix. Spare columns repeat the last."""
         f, h, line, last = self.f, self.h, self.panel * _FLOAT, self.f.op("sub", self.columns, 1)
         with f.loop(i64(0), i64(self.panel), self.lanes) as half:
-            column, into = f.op("add", f.op("mul", panel, self.panel), half.index), f.offset(target, half.index, "float")
+            column, into = (
+                f.op("add", f.op("mul", panel, self.panel), half.index),
+                f.offset(target, half.index, "float"),
+            )
             numbers = [self._least(f.op("add", column, lane), last) for lane in range(self.lanes)]
             sources = [self._step(right, number, h.column_step) for number in numbers]
             stop = f.select(f.compare("icmp eq", h.depth_step, _FLOAT), f.op("and", depth, -4), i64(0))

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
+from opreg.formula.simplify import count_flops
+from opreg.formula.uniform import settle_conditions
 from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import implementation_of, input_ports, shape_inputs, trace
 from opreg.registry import Direct, Signature
+from opreg.schema.arguments import numeric_leaves
 
 
 class Cost(NamedTuple):
@@ -31,7 +34,10 @@ class Inferred(NamedTuple):
 
 def _cost(signature: Signature, fragment: Fragment) -> Cost:
     written = [fragment.buffers[buffer] for buffer in fragment.outputs if buffer is not None]
-    per_element = signature.schema.flops
+    schema, per_element = signature.schema, signature.schema.flops
+    if per_element is None and signature.form and schema.is_pointwise and schema.family == "activation":
+        # Its definition counts, not the floating-point form that was picked for it.
+        per_element = count_flops(settle_conditions(signature.form.values, numeric_leaves(signature.args))[0])
     counted = sum(step.work.flops for step in fragment.steps) + fragment.saved_flops
     flops = counted if per_element is None else round(per_element * written[0].size)
     read = fragment.buffers[: signature.input_count]

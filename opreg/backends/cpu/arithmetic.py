@@ -123,6 +123,22 @@ def combine(f: Function, reduce: str, total: Value, value: Value) -> Value:
     return f.select(f.compare("fcmp uno", value, value), value, better)
 
 
+def pairwise(f: Function, reduce: str, values: Sequence[Value]) -> Value:
+    """Of 1, 2 or 4 vectors, in their own type. One test finds a NaN in either of two."""
+    if len(values) == 1:
+        return values[0]
+    pairs = list(zip(values[::2], values[1::2]))
+    if reduce == "sum" or element_of(values[0]) == "i64":
+        return pairwise(f, reduce, [combine(f, reduce, *pair) for pair in pairs])
+    best, integer = values[0], "i32" if element_of(values[0]) == "float" else "i64"
+    for value in values[1:]:
+        best = f.select(f.compare("fcmp ogt" if reduce == "max" else "fcmp olt", value, best), value, best)
+    bits = f.cast("bitcast", best, integer)
+    for pair in pairs:
+        bits = f.op("or", bits, f.cast("sext", f.compare("fcmp uno", *pair), integer))
+    return f.cast("bitcast", bits, element_of(best))
+
+
 def across_lanes(f: Function, reduce: str, total: Value) -> Value:
     """Reduce to a vector of one lane."""
     while (half := lanes_of(total) // 2) > 0:

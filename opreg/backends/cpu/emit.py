@@ -15,11 +15,12 @@ from dataclasses import replace
 from functools import reduce
 
 from opreg.backends import mathlib
-from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal
+from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal, pairwise
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.random import uniform
+from opreg.backends.cpu.short_rows import Rows, ShortRows
 from opreg.backends.cpu.target import Target
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
@@ -38,7 +39,6 @@ def memory_types(kernel: Kernel) -> list[str]:
 def kernel_source(
     kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
 ) -> str:
-    """With `short_rows` nothing is unrolled or saved between passes, which would cost such rows more than it gains."""
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma, branches=True)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
     return _Emitter(replace(kernel, writes=writes), target, short_rows, streaming).source(grid_rank)
@@ -63,7 +63,7 @@ def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> 
 
 class _Emitter:
     def __init__(self, kernel: Kernel, target: Target, short_rows: bool, streaming: bool) -> None:
-        self.kernel, self.target, self.short_rows, self.streaming = kernel, target, short_rows, streaming
+        self.kernel, self.target, self.streaming = kernel, target, streaming
         self.f = Function("kernel")
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
@@ -73,6 +73,8 @@ class _Emitter:
         self.varying: set[Node] = set()
         self.position = i64(0)  # of the line's first element, if the kernel draws
         self._note_varying(kernel.nodes)
+        self.short_rows = ShortRows(self.f, target, kernel, self.varying) if short_rows else None
+        self.coming: list[Line] = []  # the next row, which a row kernel prefetches
 
     def _note_varying(self, nodes: Sequence[Node]) -> None:
         reads = self.kernel.reads
@@ -103,18 +105,23 @@ class _Emitter:
             position.insert(0, rest)
             starts = [self._plane_start(word, [chunk, *position[:-1]]) for word in words[:-1]]
             stop = f.intrinsic("smin", "i64", f.op("add", position[-1], f.op("sub", last, plane.index)), sizes[-1])
-            with f.loop(position[-1], stop, 1) as line:
-                for start, word, operand, dtype in zip(starts, words, operands, memory_types(kernel)):
-                    begin = f.offset(start, f.op("mul", line.index, f.param(word + 1 + grid_rank)))
-                    step = f.param(word + 2 + grid_rank) if operand.inner == STRIDED else None
-                    self.lines.append(Line(f, self.target, begin, dtype, step))
+            with f.loop(position[-1], stop, self.lanes if self.short_rows else 1) as line:
+                steps = [(f.param(word + 1 + grid_rank), f.param(word + 2 + grid_rank)) for word in words[:-1]]
+                rows = [Rows(f.offset(at, f.op("mul", line.index, step[0])), *step) for at, step in zip(starts, steps)]
+                for (begin, down, across), operand, dtype in zip(rows, operands, memory_types(kernel)):
+                    self.lines.append(Line(f, self.target, begin, dtype, across if operand.inner == STRIDED else None))
+                    if kernel.by_rows and operand.inner == CONTIGUOUS:
+                        self.coming.append(replace(self.lines[-1], start=f.offset(begin, down)))
                 is_last = f.compare("icmp eq", f.op("add", line.index, 1), sizes[-1])
                 self.sources = {found: self.lines[found.value] for found in kernel.nodes if found.op == "load"}
                 if kernel.draws:
                     plane_size = f.op("add", f.op("mul", f.op("sub", sizes[-1], 1), length), last_length)
                     before = f.op("mul", f.op("udiv", plane.index, sizes[-1]), plane_size)
                     self.position = f.op("add", before, f.op("mul", line.index, length))
-                self._line(f.select(is_last, last_length, length))
+                if self.short_rows:
+                    self.short_rows.emit(rows, f.op("sub", stop, line.index), length, self.fixed)
+                else:
+                    self._line(f.select(is_last, last_length, length))
             plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
         if self.streaming:
             self._fence()
@@ -144,7 +151,9 @@ class _Emitter:
         stages, saved = row_stages(kernel), self._worth_saving()
         for stage in stages:
             stores = [(kernel.writes[0]._replace(value=saved), self.lines[-1])] if saved and stage is stages[-1] else []
-            totals = self._pass(length, stores, [(found.op.removeprefix("row_"), found.args[0]) for found in stage])
+            reductions = [(found.op.removeprefix("row_"), found.args[0]) for found in stage]
+            coming = self.coming[: len(self.coming) - len(stores)] if stage is stages[-1] else []
+            totals = self._pass(length, stores, reductions, coming)
             for found, total in zip(stage, totals):
                 value = total if element_of(total) == "i64" else resize_float(f, total, self.arithmetic.element)
                 self.fixed[found] = f.shuffle(value, [0] * self.lanes)
@@ -165,7 +174,7 @@ class _Emitter:
     def _worth_saving(self) -> Node | None:
         """A costly value, such as Softmax's exponential, that the last reduction can leave in the output row."""
         kernel, stages = self.kernel, row_stages(self.kernel)
-        if self.short_rows or not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
+        if not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
             return None
 
         def cost(roots: Sequence[Node], saved: Node | None = None) -> set[Node]:
@@ -195,9 +204,13 @@ class _Emitter:
         return widen(self.f, self.target, raw, self.sources[load].dtype, self.arithmetic.element)
 
     def _pass(
-        self, length: Value, stores: Sequence[tuple[Write, Line]], reductions: Sequence[tuple[str, Node]]
+        self,
+        length: Value,
+        stores: Sequence[tuple[Write, Line]],
+        reductions: Sequence[tuple[str, Node]],
+        coming: Sequence[Line] = (),
     ) -> list[Value]:
-        """One sweep along the line. Gives each reduction as a vector of one lane."""
+        """One sweep along the line. Gives each reduction as a vector of one lane. It prefetches `coming`."""
         if not stores and not reductions:
             return []
         f, lanes = self.f, self.lanes
@@ -205,23 +218,24 @@ class _Emitter:
         usual, doubts = (roots, []) if self.kernel.by_rows else split_rare(roots)
         self._note_varying(walk([*usual, *doubts]))
         body, whole = self._fix([*usual, *doubts]), self._fix(roots)
-        unroll = 1 if self.short_rows else 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
-        # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
-        copies = unroll if self.kernel.by_rows else 1
+        unroll = 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
         wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
 
         def finish(
             places: list[Value], results: list[list[Value]], totals: list[Value], part: Part | None
         ) -> list[Value]:
-            totals = list(totals)
-            for copy, (place, result) in enumerate(zip(places, results)):
-                values = dict(zip(roots, result))
+            computed, totals = [dict(zip(roots, result)) for result in results], list(totals)
+            for place, values in zip(places, computed):
                 self._store(stores, place, values, part)
-                for number, ((kind, value), start) in enumerate(zip(reductions, starts)):
-                    term = values[value] if wide == "i64" else resize_float(f, values[value], element_of(start))
-                    slot = copy % copies * len(starts) + number
-                    totals[slot] = combine(f, kind, totals[slot], f.select(part.mask, term, start) if part else term)
+            for number, ((kind, value), start) in enumerate(zip(reductions, starts)):
+                terms = [values[value] for values in computed]
+                # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
+                for term in [pairwise(f, kind, terms)] if self.kernel.by_rows else terms:
+                    term = term if wide == "i64" else resize_float(f, term, element_of(start))
+                    totals[number] = combine(
+                        f, kind, totals[number], f.select(part.mask, term, start) if part else term
+                    )
             return totals
 
         def unrolled(index: Value, totals: list[Value]) -> tuple[Value, list[Value]]:
@@ -230,6 +244,8 @@ class _Emitter:
                 return index, totals
             with f.loop(index, f.op("and", length, -unroll * lanes), unroll * lanes, totals) as main:
                 places = [f.op("add", main.index, copy * lanes) for copy in range(unroll)]
+                for line in coming:
+                    line.prefetch(main.index, unroll * lanes)
                 computed = self._compute(body, places, None)
                 if doubts:
                     f.leave(main, self._any([values[doubt] for values in computed for doubt in doubts]))
@@ -259,15 +275,9 @@ class _Emitter:
                 stretch.next = [*singly(index, stop, totals), stop]
             totals = stretch.values
         else:
-            index, totals = unrolled(i64(0), starts * copies)
+            index, totals = unrolled(i64(0), starts)
             totals = singly(index, length, totals)
-        results = []
-        for number, (kind, _) in enumerate(reductions):
-            total, *others = totals[number :: len(starts)]
-            for other in others:
-                total = combine(f, kind, total, other)
-            results.append(across_lanes(f, kind, total))
-        return results
+        return [across_lanes(f, kind, total) for (kind, _), total in zip(reductions, totals)]
 
     def _any(self, conditions: Sequence[Value]) -> Value:
         joined = reduce(lambda a, b: self.f.op("or", a, b), conditions)

@@ -107,21 +107,7 @@ def conv(
     return model.net.Conv(inputs, out, **args, group=None if group == 1 else group)
 
 
-@_layer("Conv")
-def group_conv(
-    model: ModelHelper,
-    blob_in: Name,
-    blob_out: Output,
-    dim_in: int,
-    dim_out: int,
-    kernel: int | Sequence[int],
-    weight_init: Init = None,
-    bias_init: Init = None,
-    group: int = 1,
-    **kwargs: Any,
-) -> BlobReference:
-    """The same as `conv`, with an `arg_scope` of its own."""
-    return conv(model, blob_in, blob_out, dim_in, dim_out, kernel, weight_init, bias_init, group, **kwargs)
+LAYERS["group_conv"] = LAYERS["conv"]
 
 
 @_layer("TensorProtosDBInput")

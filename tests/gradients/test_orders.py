@@ -49,8 +49,8 @@ def check_orders(rng, op_type, inputs, args, outputs=1, seeded=(0,), orders=3):
 @pytest.mark.parametrize("schema", POINTWISE, ids=lambda schema: schema.name)
 def test_every_pointwise_operator(schema, rng):
     count = len(schema.inputs) * (2 if schema.formula.fold else 1)
-    shapes = [(1,) if port.scalar else (2, 3) for port in ports_for(schema.inputs, count)]
-    switches = {name: True for name in schema.arguments if name.startswith("grad_on")}
+    shapes = [(1,) if port.scalar else (3,) if port.per_channel else (2, 3) for port in ports_for(schema.inputs, count)]
+    switches = {name: True for name in schema.arguments if name.startswith(("grad_on", "is_learnable"))}
     check_orders(rng, schema.name, shapes, {**schema.example.args, **switches})
 
 
@@ -93,6 +93,17 @@ CASES = [
     ("BatchMatMul", [(3,), (2, 3, 4)], {"broadcast": 1}),
     ("BatchMatMul", [(2, 3, 4), (3,)], {"trans_a": 1, "broadcast": 1}),
     ("BatchMatMul", [(3,), (3,)], {"broadcast": 1}),
+    *[(op, [(2, 3), np.array([[1, -1], [0, 1]])], {}) for op in ("Gather", "GatherElements", "GatherND")],
+    ("Slice", [(2, 5)], {"starts": [-1], "ends": [0], "steps": [-2], "axes": [1], "as_numpy": 1}),
+    ("Expand", [(2, 1), np.array([2, 1, 3])], {}),
+    ("Tile", [(2, 3)], {"tiles": 2}),
+    ("Trilu", [(3, 3)], {}),
+    ("CumSum", [(2, 3)], {"axis": 1, "exclusive": 1}),
+    ("Where", [np.array([True, False, True]), (2, 1), (3,)], {}),
+    *[(f"Reduce{kind}", [(2, 3)], {"axes": [1]}) for kind in ("Max", "Min", "L1", "L2")],
+    *[(f"Reduce{side}{kind}", [(2, 3)], {}) for side in ("Front", "Back") for kind in ("Sum", "Mean", "Max")],
+    ("DotProduct", [(2, 3), (2, 3)], {}),
+    ("SigmoidCrossEntropyWithLogits", [(2, 2), np.array([[0.3, 0.7], [1, 0]])], {}),
     ("PickLabel", [(2, 3), LABELS], {}),
     ("LabelCrossEntropy", [(2, 3), LABELS], {}),
     ("LabelCrossEntropy", [(3,), LABELS[:1]], {}),

@@ -21,12 +21,12 @@ from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import ELEMENT_TYPE, Array
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, NetDef
 from opreg.registry.signatures import device_number
-from opreg.runtime.arrays import as_array, spec_of, to_host
+from opreg.runtime.arrays import as_array, is_dense, spec_of, to_host
 from opreg.runtime.space import Workspace
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
-_KEPT_CONVERSIONS = 4  # Each holds its own copy of the weights.
+_KEPT_CONVERSIONS = 4  # Each holds its own packed copy of the weights.
 
 
 def prepare(model: Model | bytes | str | os.PathLike[str], device: str = "CPU", **unused: Any) -> PreparedModel:
@@ -85,15 +85,17 @@ def _by_name(inputs: Any, names: Sequence[str]) -> dict[str, Array]:
 
 
 class _Loaded:
-    """One conversion, in a workspace of its own. The source gives up its copy of each weight for the one there."""
+    """One conversion, in a workspace of its own."""
 
-    def __init__(self, source: Source, converted: Converted, device: DeviceOption) -> None:
+    def __init__(self, converted: Converted, device: DeviceOption) -> None:
         weights, init, net = converted
         self._space, self._device = Workspace(), device_number(device)
         for name, array in weights.items():
-            self._space.feed(name, array, self._device)
-            if self._device == CPU and source.initializers.get(name) is array:
-                source.initializers[name] = self._space.read(name)
+            # Nothing writes to a weight, so all conversions share the model's one array.
+            if self._device == CPU and is_dense(array) and name not in net.external_output:
+                self._space.create(name).set(array, spec_of(array))
+            else:
+                self._space.feed(name, array, self._device)
         if init:
             self._space.run_once(NetDef(name=f"{net.name}_init", op=init, device_option=device))
         net.device_option.CopyFrom(device)
@@ -117,7 +119,7 @@ class PreparedModel(BackendRep):
         self._general: _Loaded | None = None
         self._deciding: list[str] = []  # The inputs whose values the conversion needs.
         try:
-            self._general = _Loaded(source, source.convert({}), device)
+            self._general = _Loaded(source.convert({}), device)
         except NeedsInputs as needed:
             self._deciding = sorted(needed.names)
 
@@ -153,7 +155,7 @@ class PreparedModel(BackendRep):
             if loaded := self._special.get(key):
                 return loaded
             try:
-                self._special.put(key, _Loaded(self._source, self._source.convert(shapes, values), self._device))
+                self._special.put(key, _Loaded(self._source.convert(shapes, values), self._device))
             except NeedsInputs as needed:
                 if set(needed.names) <= set(self._deciding):
                     raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from opreg.base.files import atomic_write, read_bytes, refuse_lfs_pointer
+from opreg.base.files import atomic_write, read_bytes, reading, refuse_lfs_pointer
 from opreg.errors import OpregError
 from opreg.proto.netfile import MAX_NET_BYTES
 
 Model = Any  # onnx.ModelProto
+_LARGE_BYTES = 1 << 20
 
 
 def as_model(model: Model | bytes | str | os.PathLike[str]) -> Model:
@@ -29,7 +31,7 @@ def as_model(model: Model | bytes | str | os.PathLike[str]) -> Model:
 
 def read_model(path: str | os.PathLike[str]) -> Model:
     """The model, with the tensors that it keeps in files beside it."""
-    model = _parse(read_bytes(path, MAX_NET_BYTES), os.fspath(path))
+    model = _parse(_contents(path), os.fspath(path))
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             try:
@@ -41,13 +43,21 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     return model
 
 
+def _contents(path: str | os.PathLike[str]) -> bytes | memoryview:
+    """A large file is mapped, since reading it would take as long as parsing it."""
+    if not (os.path.isfile(path) and _LARGE_BYTES < os.path.getsize(path) <= MAX_NET_BYTES):
+        return read_bytes(path, MAX_NET_BYTES)
+    with reading(path) as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     with atomic_write(path) as file:
         file.write(model.SerializeToString())
 
 
-def _parse(data: bytes, where: str) -> Model:
-    refuse_lfs_pointer(data, where)
+def _parse(data: bytes | memoryview, where: str) -> Model:
+    refuse_lfs_pointer(bytes(data[:_LARGE_BYTES]), where)
     try:
         model = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):

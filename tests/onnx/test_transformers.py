@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from opreg import OpregError, workspace
+from opreg import OpregError, core, workspace
 from tests.onnx.models import assert_same, in_onnxruntime, in_opreg, model_of, node, one_op_net, onnx
 from tests.scratch import load, scratch_registry  # noqa: F401
 from tests.support import DATA, ROOT, needs
@@ -39,6 +39,19 @@ def test_a_decoder_is_converted_once_for_all_sizes(name, recognised, rng, monkey
         assert_same(in_onnxruntime(again, feeds), expected, 1e-4, 1e-5)
     with pytest.raises(OpregError, match=r"index 1000 .* out of range"):
         prepared.run(feeds | {"input_ids": np.array([[1000]])})
+
+
+def test_an_imported_decoder_has_gradients(rng, reference_backend):
+    init, definition = from_onnx(DATA / "llama_dynamo.onnx")
+    net, table = core.Net(definition), next(op.input[0] for op in definition.op if op.type == "Gather")
+    workspace.RunNetOnce(init)
+    loss = net.SumElements(net.Sin(definition.external_output[0]))
+    gradient = net.AddGradientOperators([loss])[table]
+    feeds, start = tokens(rng, 2, 5), workspace.FetchBlob(table)
+    step = rng.normal(0, 1e-3, start.shape).astype("f")
+    ahead, behind = (in_opreg(net, feeds | {table: start + sign * step}, [loss])[0] for sign in (1, -1))
+    slopes = in_opreg(net, feeds | {table: start}, [gradient])[0]
+    assert (slopes * step).sum() == pytest.approx((ahead - behind) / 2, rel=0.01)
 
 
 def test_bounds_steps_and_pads_may_follow_from_free_sizes(rng):

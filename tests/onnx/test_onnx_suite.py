@@ -76,7 +76,9 @@ def test_every_activation_has_node_tests():
 
 
 @pytest.mark.parametrize("op_type", sorted(SUPPORTED))
-def test_node_tests(op_type):
+def test_node_tests(op_type, request):
+    if op_type in _TABLE.splitlines()[-1].replace(",", "").split():  # Their parts have node tests of their own.
+        request.getfixturevalue("reference_backend")
     allowed = () if op_type in ACTIVATIONS else (*ANY_TYPE, *LIMITS.get(op_type, ()))
     assert cases_of(op_type)
     for case in cases_of(op_type):

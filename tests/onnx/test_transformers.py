@@ -113,7 +113,7 @@ def spelt_gelu(other="X"):
         ([node("Mul", "two,X", "t"), node("Sigmoid", "t", "s"), node("Mul", "s,X")], {}, ["Swish"]),
     ],
 )
-def test_only_exact_spellings_are_recognised(nodes, changes, fused, rng):
+def test_only_exact_spellings_are_recognised(nodes, changes, fused, rng, reference_backend):
     feeds = {"X": rng.normal(size=(2, 5)).astype("f")}
     weights = {name: np.float32(n) for name, n in (("two", 2), ("one", 1), ("half", 0.5), ("root", 2**0.5))}
     model = model_of(nodes, feeds, opset=13, weights=weights | {"G": rng.normal(size=5).astype("f")} | changes)
@@ -186,7 +186,7 @@ INDICES = np.int32([[1, -1], [0, 1]])
         ("ResizeNearest", [], {"height_scale": 1.5, "width_scale": 2.0}),
     ],
 )
-def test_operators_are_exported_and_come_back(op_type, others, args, rng):
+def test_operators_are_exported_and_come_back(op_type, others, args, rng, reference_backend):
     arrays = [rng.normal(size=x).astype("f") if isinstance(x, tuple) else x for x in ((2, 3, 4, 5), *others)]
     given = {f"in{i}": array for i, array in enumerate(arrays)}
     net, feeds = one_op_net(op_type, given, **args), {"in0": given["in0"]}

@@ -1,0 +1,1 @@
+from tests.gradients.conftest import reference_backend  # noqa: F401

@@ -2,48 +2,27 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from opreg.catalogue import svg_plot
-from opreg.catalogue.curves import Curve, Span, fitting_span, is_plottable, typical_function
 from opreg.catalogue.examples import example_cost, flops_per_element, transcript
-from opreg.catalogue.markup import block, code, paragraph, plain, prose, section, table
-from opreg.catalogue.mathml import typeset
-from opreg.errors import OpregError
+from opreg.catalogue.markup import block, code, facts, paragraph, plain, prose, section, table
+from opreg.catalogue.mathematics import Plotted, equations, formula_section, with_plot
 from opreg.inspection.help import gradient_note, written_gradients
-from opreg.inspection.samples import gradient_definitions
+from opreg.inspection.samples import forward_only_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema
 
 
-class Plotted(NamedTuple):
-    label: str
-    span: Span
-    curves: list[Curve]
-
-
-def plotted(schema: OpSchema) -> Plotted | None:
-    if not is_plottable(schema):
-        return None
-    try:
-        function = typical_function(schema)
-        span = fitting_span([function])
-        return Plotted(function.label, span, function.curves(span))
-    except OpregError:  # No typical arguments suit it. The rest of its page still stands.
-        return None
-
-
-def article(schema: OpSchema, drawing: Plotted | None) -> str:
-    formula, figure = _formula(schema), _figure(drawing) if drawing else ""
+def article(schema: OpSchema, drawing: Plotted | str) -> str:
+    """`drawing` may be the reason that there is none."""
     return "".join(
         [
             f'<article class="opreg"><h1>{plain(schema.name)}</h1>\n',
-            f'<div class="lead">{"".join(map(paragraph, schema.doc.splitlines()))}</div>\n',
+            f'<div class="lead">{"".join(map(paragraph, text.paragraphs(schema.doc)))}</div>\n',
             f'<pre class="signature">{plain(text.signature_text(schema))}</pre>\n',
-            f'<div class="pair">{formula}{figure}</div>\n' if figure else formula,
+            with_plot(formula_section(schema), drawing),
             _ports(schema),
             _arguments(schema),
+            _other_names(schema),
             _properties(schema),
             _gradient(schema),
             _example(schema),
@@ -52,23 +31,9 @@ def article(schema: OpSchema, drawing: Plotted | None) -> str:
     )
 
 
-def _equations(*html: str) -> str:
-    return f'<div class="equations">{"".join(html)}</div>' if html else ""
-
-
-def _formula(schema: OpSchema) -> str:
-    if schema.formula is None:
-        return ""
-    source, result = schema.formula.text, schema.outputs[0].name
-    written = f"<details><summary>As written</summary>{block(text.formula_lines(source, result))}</details>"
-    return section("Formula", _equations(typeset(source, result)), paragraph(text.fold_text(schema)), written)
-
-
-def _figure(drawing: Plotted) -> str:
-    keys = f'<span class="key function">{plain(drawing.label)}</span>'
-    keys += '<span class="key derivative">its derivative</span>' if len(drawing.curves) > 1 else ""
-    picture = svg_plot.plot(drawing.curves, drawing.span, drawing.label)
-    return section("Plot", f"<figure>{picture}<figcaption>{keys}</figcaption></figure>")
+def _other_names(schema: OpSchema) -> str:
+    rows = [[code(names), prose(note)] for names, note in text.alias_groups(schema)]
+    return section("In other frameworks", table(["Name", "What differs"], rows))
 
 
 def _ports(schema: OpSchema) -> str:
@@ -99,22 +64,21 @@ def _cost_text(schema: OpSchema) -> str:
 
 
 def _properties(schema: OpSchema) -> str:
-    facts = {
+    known = {
         "Types": ", ".join(schema.dtypes),
         "Devices": ", ".join(registry.devices(schema.name)) or "none: it has no implementation",
-        "In place": text.inplace_text(schema),
+        "In place": text.inplace_text(schema, forward_only_pairs(schema)),
         "Cost": _cost_text(schema),
         "ONNX": schema.onnx,
     }
-    items = "".join(f"<dt>{name}</dt><dd>{plain(fact)}</dd>" for name, fact in facts.items() if fact)
-    return section("Properties", f"<dl>{items}</dl>")
+    return section("Properties", facts({name: plain(fact) for name, fact in known.items()}))
 
 
 def _gradient(schema: OpSchema) -> str:
     definitions = gradient_definitions(schema)
     emitted = f"<p>For {code(definitions[0])}, the gradient maker gives:</p>" if definitions else ""
-    equations = _equations(*(typeset(source, name) for name, source in written_gradients(schema).items()))
-    return section("Gradient", emitted, block(definitions[1:]), equations, paragraph(gradient_note(schema)))
+    written = equations(written_gradients(schema))
+    return section("Gradient", emitted, block(definitions[1:]), written, paragraph(gradient_note(schema)))
 
 
 def _example(schema: OpSchema) -> str:

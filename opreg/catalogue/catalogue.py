@@ -8,7 +8,8 @@ from typing import Any
 
 from opreg.catalogue.examples import example_cost, flops_per_element
 from opreg.inspection.help import gradient_note, written_gradients
-from opreg.inspection.samples import gradient_definitions
+from opreg.inspection.names import name_key, operators_called
+from opreg.inspection.samples import forward_only_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.model import Arg, OpSchema, Port
@@ -39,18 +40,24 @@ def by_family(schemas: Iterable[OpSchema]) -> dict[str, list[OpSchema]]:
 
 
 def searched_text(schema: OpSchema) -> str:
-    return " ".join([schema.name, schema.family, schema.onnx, *schema.arguments, *schema.doc.split()]).lower()
+    aliases = [] if schema.gradient_of else schema.aliases
+    return " ".join([schema.name, schema.family, schema.onnx, *aliases, *schema.arguments, *schema.doc.split()]).lower()
 
 
 def select(words: Sequence[str] = (), families: Sequence[str] = ()) -> list[OpSchema]:
-    """The operators of these families, or of any, that mention all the words. `leaky_relu` finds LeakyRelu."""
-    wanted = [word.lower() for word in words]
+    """The operators of these families, or of any, that mention all the words, or that another framework calls so."""
+    schemas = [each for members in by_family(registry.schemas()).values() for each in members]
+    schemas = [schema for schema in schemas if not families or schema.family in families]
+    called = [each.schema for each in operators_called(" ".join(words)) if each.schema in schemas]
+    if called and name_key(called[0].name) != name_key(" ".join(words)):
+        return called
     return [
         schema
-        for family, members in by_family(registry.schemas()).items()
-        if not families or family in families
-        for schema in members
-        if all(word in searched_text(schema) or word.replace("_", "") in schema.name.lower() for word in wanted)
+        for schema in schemas
+        if schema in called
+        or all(
+            word.lower() in searched_text(schema) or (name_key(word) or " ") in schema.name.lower() for word in words
+        )
     ]
 
 
@@ -71,6 +78,7 @@ def brief_entry(schema: OpSchema) -> dict[str, Any]:
         "dtypes": list(schema.dtypes),
         "inplace": [{"output": output, "input": name} for output, name in sorted(schema.inplace)],
         "differentiable": registry.has_gradient(schema.name),
+        "aliases": {} if schema.gradient_of else dict(schema.aliases),
         "gradient_of": schema.gradient_of or None,
     }
 
@@ -89,6 +97,7 @@ def full_entry(schema: OpSchema) -> dict[str, Any]:
             "definitions": definitions[1:],
             "formulas": written_gradients(schema),
             "note": gradient_note(schema),
+            "not_in_place": [{"output": output, "input": name} for output, name in sorted(forward_only_pairs(schema))],
         },
         "cost": {"flops_per_element": flops_per_element(schema), "example": cost and cost._asdict()},
         "onnx": schema.onnx or None,
@@ -96,7 +105,7 @@ def full_entry(schema: OpSchema) -> dict[str, Any]:
         "file": schema.file,
         "line": schema.line,
     }
-    return brief_entry(schema) | _plain(details)
+    return brief_entry(schema) | json_safe(details)
 
 
 def _port(port: Port) -> dict[str, Any]:
@@ -108,12 +117,12 @@ def _argument(arg: Arg) -> dict[str, Any]:
     return facts | {"check": arg.check and arg.check.text, "doc": arg.description}
 
 
-def _plain(value: Any) -> Any:
+def json_safe(value: Any) -> Any:
     """JSON has no infinity and no NaN, so they become the strings that `float` reads."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: json_safe(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [json_safe(each) for each in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from opreg.base import dtypes
 from opreg.conformance.cases import SEED, Case, Skipped, example_case
 from opreg.errors import OpregError
 from opreg.inspection.samples import in_order, required_arguments
@@ -24,10 +25,11 @@ def _has_fixed_cost(schema: OpSchema) -> bool:
 
 def _example(schema: OpSchema) -> Example | None:
     """Any numbers will do for a pointwise formula, so users' operators get an example without writing one."""
-    if schema.example or not _has_fixed_cost(schema) or "float32" not in schema.dtypes:
+    if schema.example or not _has_fixed_cost(schema):
         return schema.example
+    sample = [1, 2, 3] if set(schema.dtypes).isdisjoint(dtypes.FLOATS) else _SAMPLE
     inputs = {
-        port.name: [1 if port.initial is None else port.initial] if port.per_channel or port.scalar else _SAMPLE
+        port.name: [1 if port.initial is None else port.initial] if port.per_channel or port.scalar else sample
         for port in schema.inputs
         if not port.optional
     }

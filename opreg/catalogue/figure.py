@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from opreg.catalogue.curves import Curve, Function, Span, value_span
+from opreg.catalogue.curves import Curve, Span, curves, value_span
 from opreg.errors import import_extra
+from opreg.study.function import Function
 
 _COLOURS = ("#3459c7", "#e2680f", "#17996b", "#c73479", "#7a4fd1", "#0f9bb5", "#a8860b", "#475467")
 _DASHES = ("-", "--", ":", "-.")
@@ -19,15 +21,16 @@ def draw_figure(functions: Sequence[Function], span: Span) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
-    traced = [function.curves(span) for function in functions]
-    for order, (axes, title) in enumerate(zip(figure.subplots(1, 2), ("f(x)", "df/dx"))):
+    traced = [curves(function, span) for function in functions]
+    labels = [textwrap.shorten(function.label, 100, placeholder=" ...") for function in functions]
+    for axes, title, shown in zip(figure.subplots(1, 2), ("f(x)", "df/dx"), zip(*traced)):
         _frame(axes, title)
-        shown = [(index, curves[order]) for index, curves in enumerate(traced) if order < len(curves)]
-        for index, curve in shown:
-            _draw(axes, curve, functions[index].label, index)
-        axes.set(xlim=span, ylim=value_span([curve.y for _, curve in shown]))
+        for index, curve in enumerate(shown):
+            _draw(axes, curve, labels[index], index)
+        axes.set(xlim=span, ylim=value_span(shown))
     handles = [line for line in figure.axes[0].lines if not line.get_label().startswith("_")]
-    legend = figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False, labelcolor=_INK)
+    columns = min(4, 115 // (8 + max(map(len, labels))))
+    legend = figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, labelcolor=_INK)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure

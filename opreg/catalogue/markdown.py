@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from opreg.catalogue.catalogue import by_family, family_title
 from opreg.inspection.help import gradient_note
-from opreg.inspection.samples import gradient_definitions
+from opreg.inspection.samples import forward_only_pairs, gradient_definitions
 from opreg.schema import text
 from opreg.schema.model import OpSchema
 
@@ -64,8 +64,12 @@ def _entry(schema: OpSchema, gradient_operators: Sequence[OpSchema]) -> list[str
     ]
     rows += [[f"`{arg.name}`", _prose(text.arg_summary(arg)), _prose(arg.description)] for arg in schema.args]
     gradient = "; ".join(f"`{line}`" for line in gradient_definitions(schema)[1:]) or _prose(gradient_note(schema))
-    facts = [f"Types: {text.dtypes_text(schema.dtypes)}", f"In place: {text.inplace_text(schema)}"]
+    facts = [
+        f"Types: {text.dtypes_text(schema.dtypes)}",
+        f"In place: {text.inplace_text(schema, forward_only_pairs(schema))}",
+    ]
     facts += [f"ONNX: {schema.onnx}"] if schema.onnx else []
+    facts += [f"Elsewhere `{names}`" + (note and f": {_prose(note)}") for names, note in text.alias_groups(schema)]
     facts += [f"Gradient: {gradient}"] if gradient else []
     facts += [f"`{text.signature_text(each)}`: {_prose(each.doc)}" for each in gradient_operators]
     return [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
@@ -37,11 +37,24 @@ def block(lines: Iterable[str]) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>\n" for cells in rows)
+    """Cells carry their heading, for narrow screens, which show no head."""
+    marked = (
+        "".join(f'<td data-label="{label}">{cell}</td>' for label, cell in zip(headings, cells)) for cells in rows
+    )
+    body = "".join(f"<tr>{cells}</tr>\n" for cells in marked)
     head = "".join(f"<th>{heading}</th>" for heading in headings)
     return (
         f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>' if body else ""
     )
+
+
+def facts(html: Mapping[str, str], kind: str = "") -> str:
+    items = "".join(f"<div><dt>{plain(name)}</dt><dd>{fact}</dd></div>" for name, fact in html.items() if fact)
+    return f'<dl class="{kind}">{items}</dl>' if items else ""
+
+
+def fold(title: str, html: str) -> str:
+    return f"<details><summary>{title}</summary>{html}</details>" if html else ""
 
 
 def section(title: str, *html: str) -> str:

@@ -1,25 +1,31 @@
-"""How schemas and nets show in a notebook."""
+"""How schemas, nets and activations show in a notebook."""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Sequence
 
-from opreg.catalogue.article import article, plotted
-from opreg.catalogue.markup import asset, code, plain, table
+from opreg.catalogue.article import article
+from opreg.catalogue.markup import asset, code, plain, section, table
+from opreg.catalogue.mathematics import equations, plotted, typical_plot, with_plot
 from opreg.errors import OpregError
 from opreg.inspection.graph import is_gradient, net_graph, render
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.schema.model import OpSchema
 from opreg.schema.text import value_text
+from opreg.study import Activation
 
 _MOST_DRAWN, _MOST_LISTED, _MOST_NAMES, _LONGEST_VALUE = 40, 300, 12, 40
 _SECONDS_FOR_GRAPHVIZ = 5
 
 
-def to_html(subject: OpSchema | NetDef) -> str:
-    body = article(subject, plotted(subject)) if isinstance(subject, OpSchema) else _net(subject)
+def to_html(subject: OpSchema | NetDef | Activation) -> str:
+    if isinstance(subject, Activation):
+        formula = section("Formula", equations({"f": str(subject)}))
+        body = f'<article class="opreg">{with_plot(formula, plotted(subject))}</article>'
+    else:
+        body = article(subject, typical_plot(subject)) if isinstance(subject, OpSchema) else _net(subject)
     return f"<style>{asset('article.css')}</style>{body}"
 
 

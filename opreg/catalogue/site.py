@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import opreg
 from opreg.base.files import atomic_write, read_bytes
 from opreg.catalogue import svg_plot
-from opreg.catalogue.article import Plotted, article, plotted
+from opreg.catalogue.article import article
 from opreg.catalogue.catalogue import by_family, family_title, searched_text
 from opreg.catalogue.markup import asset, plain, prose
+from opreg.catalogue.mathematics import Plotted, typical_plot
 from opreg.errors import OpregError
 from opreg.registry import registry
 from opreg.schema.model import OpSchema
@@ -41,8 +43,10 @@ def write_site(folder: Path) -> int:
 
 def _files(schemas: Sequence[OpSchema]) -> dict[str, str]:
     families = by_family(schemas)
-    drawings = {schema.name: plotted(schema) for schema in schemas}
+    drawings = {schema.name: typical_plot(schema) for schema in schemas}
     files = {f"opreg-assets/{name}": asset(name) for name in _ASSETS}
+    aliases = {schema.name: {} if schema.gradient_of else dict(schema.aliases) for schema in schemas}
+    files["opreg-assets/operators.js"] = f"const operators = {json.dumps(aliases, indent=0)};\n"
     for schema in schemas:
         body = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, schema)}"
         files[f"operators/{schema.name}.html"] = _page(schema.name, f'<div class="columns">{body}</div>', "../")
@@ -61,6 +65,7 @@ def _page(title: str, body: str, root: str) -> str:
 <link rel="icon" href="data:,">
 <link rel="stylesheet" href="{root}opreg-assets/article.css">
 <link rel="stylesheet" href="{root}opreg-assets/site.css">
+<script defer src="{root}opreg-assets/operators.js"></script>
 <script defer src="{root}opreg-assets/search.js"></script>
 </head>
 <body>
@@ -87,28 +92,35 @@ def _navigation(families: Families, current: OpSchema) -> str:
     return '<nav aria-label="Operators">' + "\n".join(parts) + "</nav>"
 
 
-def _card(schema: OpSchema, drawing: Plotted | None) -> str:
-    picture = svg_plot.thumbnail(drawing.curves, drawing.span) if drawing else ""
+def _card(schema: OpSchema, drawing: Plotted | str) -> str:
+    picture = svg_plot.thumbnail(drawing.curves, drawing.span) if isinstance(drawing, Plotted) else ""
     badge = ' <span class="badge">yours</span>' if registry.is_users(schema.name) else ""
     summary = "" if schema.gradient_of else f"<p>{prose(first_sentence(schema))}</p>"
     return (
-        f'<a class="card" href="operators/{schema.name}.html" data-name="{plain(schema.name.lower())}" '
+        f'<a class="card" href="operators/{schema.name}.html" data-name="{plain(schema.name)}" '
         f'data-text="{plain(searched_text(schema))}">{picture}<h3>{plain(schema.name)}{badge}</h3>{summary}</a>\n'
     )
 
 
-def _index(families: Families, drawings: Mapping[str, Plotted | None]) -> str:
+def _index(families: Families, drawings: Mapping[str, Plotted | str]) -> str:
     sections = []
     for family, members in families.items():
         # Cards of one height go together: those with a plot, those without, and the gradient operators.
         kinds = {"plotted": "", "plain": "", "gradients": ""}
         for schema in members:
-            kind = "gradients" if schema.gradient_of else "plotted" if drawings[schema.name] else "plain"
+            kind = (
+                "gradients"
+                if schema.gradient_of
+                else "plotted"
+                if isinstance(drawings[schema.name], Plotted)
+                else "plain"
+            )
             kinds[kind] += _card(schema, drawings[schema.name])
         grids = "".join(f'<div class="cards {kind}">\n{cards}</div>' for kind, cards in kinds.items() if cards)
         sections.append(f'<section id="{family}"><h2>{family_title(family)}</h2>{grids}</section>\n')
     shortcuts = "".join(f'<a href="#{family}">{family_title(family)}</a>' for family in families)
     return (
         f'<main class="opreg index"><h1>Operators</h1><p id="count" role="status">{len(drawings)} operators</p>'
+        '<p id="advice"></p>'
         f'<div class="shortcuts">{shortcuts}</div>\n{"".join(sections)}</main>'
     )

@@ -9,9 +9,11 @@ from html import escape
 
 import numpy as np
 
-from opreg.catalogue.curves import Array, Curve, Span, value_span
+from opreg.catalogue.curves import Curve, Span, value_span
+from opreg.study.scanning import Array
 
 _KINDS = ("function", "derivative")
+_DIGIT_WIDTH = 9  # in pixels, with room for wide fonts
 _TOLERANCE = 0.15  # How far, in pixels, a line may stray from the samples that it skips.
 
 
@@ -77,21 +79,22 @@ def _body(axes: _Axes, curves: Sequence[Curve], with_dots: bool) -> str:
 
 
 def _tick_text(value: float) -> str:
-    return f"{value:g}".replace("-", "&minus;")
+    return f"{value:g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "\N{MINUS SIGN}")
 
 
 def thumbnail(curves: Sequence[Curve], span: Span) -> str:
-    axes = _Axes(200, 84, span, value_span([curve.y for curve in curves]))
+    axes = _Axes(200, 84, span, value_span(curves))
     return f'<svg class="plot" viewBox="0 0 200 84" aria-hidden="true">{_body(axes, curves, False)}</svg>'
 
 
 def plot(curves: Sequence[Curve], span: Span, label: str) -> str:
-    axes = _Axes(400, 250, span, value_span([curve.y for curve in curves]))
+    axes = _Axes(400, 250, span, value_span(curves))
     xs, ys = _ticks(axes.xs, 8), _ticks(axes.ys, 7)
     labels = [f'<text x="{axes.x(x):.1f}" y="268" text-anchor="middle">{_tick_text(x)}</text>' for x in xs]
     labels += [f'<text x="-8" y="{axes.y(y) + 4:.1f}" text-anchor="end">{_tick_text(y)}</text>' for y in ys]
+    left = 12 + _DIGIT_WIDTH * max(len(_tick_text(y)) for y in ys)
     return (
-        f'<svg class="plot" viewBox="-42 -8 454 282" role="img" aria-label="A plot of {escape(label)}">'
+        f'<svg class="plot" viewBox="-{left} -8 {left + 414} 282" role="img" aria-label="A plot of {escape(label)}">'
         f'<svg width="400" height="250">{_rules(axes, "grid", xs, ys)}{_body(axes, curves, True)}</svg>'
         f"{''.join(labels)}</svg>"
     )

@@ -16,6 +16,7 @@ from opreg.errors import OpregError
 
 # Each is a module here with a click command called `command`, imported only when it is needed.
 _COMMANDS = {
+    "analyse": "analyse",
     "check": "check",
     "convert": "convert",
     "demo": "demo",

@@ -8,19 +8,25 @@ import click
 
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.help import help_text
+from opreg.inspection.names import exact_schema, operators_called
 from opreg.registry import registry
+from opreg.schema.text import printable
 
 
 @click.command("doc")
 @click.argument("operator")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
 def command(operator: str, as_json: bool) -> None:
-    """Show an operator's formula, arguments, gradient and example.
+    """Show an operator's formula, arguments, gradient and example. Other frameworks' names work too.
 
     \b
     Example:
       opreg doc LeakyRelu
-      opreg doc Conv --json
+      opreg doc nn.Conv2d --json
     """
-    schema = registry.schema(operator)
+    if not (schema := registry.find(operator)):
+        called = operators_called(operator)
+        schema = called[0].schema if called else exact_schema(operator)
+        for each in filter(lambda each: each.alias, called):
+            click.echo(printable(each.remark), err=True)
     click.echo(json.dumps(full_entry(schema), indent=2) if as_json else help_text(schema))

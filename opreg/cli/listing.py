@@ -10,10 +10,11 @@ import click
 
 from opreg.catalogue.catalogue import brief_entry, gradient_support, select
 from opreg.cli.table import print_table
-from opreg.errors import OpregError, suggest
+from opreg.errors import OpregError
+from opreg.inspection.names import near_names, operators_called
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
-from opreg.schema.text import dtypes_text, first_sentence
+from opreg.schema.text import dtypes_text, first_sentence, printable
 
 _NARROWEST = 100  # Only the summary may be cut.
 
@@ -42,10 +43,13 @@ def command(words: tuple[str, ...], families: tuple[str, ...], as_json: bool) ->
         return
     if not schemas:
         text, among = " ".join(words), f" of the family {' or '.join(families)}" if families else ""
-        raise OpregError(f"no operator{among} mentions {text!r}.{suggest(text, registry.names())}")
+        raise OpregError(f"no operator{among} mentions {text!r}.{near_names(text)}")
     rows = [("Operator", "Family", "Devices", "Types", "In place", "Gradient", "Summary")]
     for schema in schemas:
         devices, inplace = ", ".join(registry.devices(schema.name)) or "none", "yes" if schema.inplace else "no"
         facts = devices, dtypes_text(schema.dtypes), inplace, gradient_support(schema)
         rows.append((schema.name, schema.family, *facts, first_sentence(schema)))
     print_table(rows, width=max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None)
+    for each in operators_called(" ".join(words)):
+        if each.alias and each.schema in schemas:
+            click.echo(printable(each.remark), err=True)

@@ -1,7 +1,8 @@
-"""What several commands take: a net file, arrays to feed, shapes."""
+"""What several commands take: a net file, arrays to feed, shapes, arguments."""
 
 from __future__ import annotations
 
+import ast
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -108,6 +109,20 @@ def _read_feeds(context: click.Context, option: click.Parameter, texts: Sequence
     return feeds
 
 
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def _read_arguments(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
+    return {name: _literal(value) for name, value in _pairs(texts, "alpha=0.2")}
+
+
+argument_option = click.option(
+    "--arg", "args", multiple=True, metavar="NAME=VALUE", callback=_read_arguments, help="An argument. May be repeated."
+)
 init_option = click.option("--init", metavar="NET", help="A net to run first, which makes the weights.")
 shape_option = click.option(
     "--shape",

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from opreg.base.files import atomic_write
-from opreg.catalogue.curves import Span, fitting_span, parse_function
+from opreg.catalogue.curves import Span, fitting_span
 from opreg.catalogue.figure import draw_figure
+from opreg.cli.functions import activations
+from opreg.cli.options import argument_option
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _FARTHEST, _NARROWEST = 1e30, 1e-6
@@ -33,17 +36,18 @@ def _read_span(context: click.Context, option: click.Parameter, text: str | None
     "--range", "span", metavar="LOW,HIGH", callback=_read_span, help="The x axis. By default it fits the kinks."
 )
 @click.option("--dpi", type=click.IntRange(30, 600), default=150, show_default=True, help="The resolution of a PNG.")
-def command(operators: tuple[str, ...], out: str, span: Span | None, dpi: int) -> None:
-    """Draw functions and their derivatives. At a jump, a closed dot marks the value taken.
+@argument_option
+def command(operators: tuple[str, ...], out: str, span: Span | None, dpi: int, args: dict[str, Any]) -> None:
+    """Draw operators or formulas of X, and their derivatives. At a jump, a closed dot marks the value taken.
 
     \b
     Example:
-      opreg plot Gelu Mish "LeakyRelu(alpha=0.2)" -o out.png
+      opreg plot Gelu "X * tanh(exp(X))" "LeakyRelu(alpha=0.2)" -o out.png
     """
     suffix = Path(out).suffix.lower()
     if suffix not in _SUFFIXES:
         raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
-    functions = [parse_function(text) for text in operators]
+    functions = activations(operators, args)
     figure = draw_figure(functions, span or fitting_span(functions))
     with atomic_write(out) as file:
         figure.savefig(file, format=suffix[1:], dpi=dpi)

@@ -1,39 +1,47 @@
 from __future__ import annotations
 
-import ast
 from typing import Any
 
 import click
 
 from opreg.backends import CPU
 from opreg.base import dtypes
-from opreg.cli.options import read_sizes
+from opreg.cli.functions import as_operator
+from opreg.cli.options import argument_option, read_sizes
 from opreg.errors import OpregError
 from opreg.ir.kernel import Launch
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.planner.tracing import implementation_of, input_ports, trace
 from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
+from opreg.study import activation
+from opreg.study.export import TARGETS
 
 _SAMPLE_SHAPE = (8, 16, 1024)
 
 
 @click.command("source")
 @click.argument("operator")
-@click.option("--target", type=click.Choice(["cuda", "llvm", "asm"]), default="llvm", show_default=True)
-@click.option("--dtype", type=click.Choice(dtypes.ALL), default="float32", show_default=True)
-@click.option("--arg", "args", multiple=True, metavar="NAME=VALUE", help="An argument. May be repeated.")
+@click.option("--target", type=click.Choice(["cuda", "llvm", "asm", *TARGETS]), default="llvm", show_default=True)
+@click.option("--dtype", type=click.Choice(dtypes.ALL), default="float32", show_default=True, help="Of a kernel.")
+@argument_option
 @click.option("--shape", "shapes", multiple=True, metavar="1,3,...", help="The shape of each input, in order.")
-def command(operator: str, target: str, dtype: str, args: tuple[str, ...], shapes: tuple[str, ...]) -> None:
-    """Print the complete source of an operator's kernels. This needs no GPU.
+def command(operator: str, target: str, dtype: str, args: dict[str, Any], shapes: tuple[str, ...]) -> None:
+    """Print the complete source of an operator's kernels, which needs no GPU, or a module for torch, JAX or NumPy.
+
+    OPERATOR may be a formula of X. A module serves every float type, and does not import opreg.
 
     \b
     Example:
+      opreg source "X * tanh(exp(X))" --target torch
       opreg source LeakyRelu --target cuda --dtype float16
       opreg source FC --shape 32,64 --shape 10,64 --shape 10 --target asm
     """
+    if target in TARGETS:
+        click.echo(activation(operator, **args).source(target), nl=False)
+        return
+    operator, given = as_operator(operator, args)
     schema = registry.schema(operator)
-    given = {name: _literal(value) for name, _, value in (text.partition("=") for text in args)}
     try:
         signature = make_signature(operator, given, len(shapes) or schema.min_input, None)
         if isinstance(implementation_of(signature), Direct):
@@ -47,13 +55,6 @@ def command(operator: str, target: str, dtype: str, args: tuple[str, ...], shape
     if not launches:
         raise OpregError(f"{operator} has no generated kernel; it calls the BLAS or Python")
     click.echo("\n".join(_source(launch, target) for launch in launches.values()))
-
-
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval(text.capitalize() if text in ("true", "false") else text)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return text
 
 
 def _input_specs(signature: Signature, dtype: str, shapes: tuple[str, ...]) -> list[Spec]:

@@ -14,7 +14,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, walk
 from opreg.gradients.backward import backward_pass
-from opreg.inspection.samples import blob_names, in_order
+from opreg.inspection.samples import blob_names, in_order, required_arguments
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import shape_inputs, trace
 from opreg.proto.arguments import make_op
@@ -83,7 +83,7 @@ def differentiated(
     ops: Sequence[OperatorDef], seeds: Mapping[str, str | None], feeds: Iterable[str], exact: bool = False
 ) -> tuple[list[OperatorDef], dict[str, str]]:
     """The operators with their backward pass, and each blob's gradient."""
-    backward = backward_pass(ops, seeds, feeds, lambda index: ops[index].type)
+    backward = backward_pass(ops, seeds, feeds, lambda index: ops[index].type, exact=exact)
     forward = [each for index, op in enumerate(ops) for each in (*backward.copies.get(index, ()), op)]
     return forward + backward.ops, backward.grads
 
@@ -156,7 +156,7 @@ def drawn_case(schema: OpSchema, dtype: str, shape: tuple[int, int], special: bo
         for name, port in zip(blob_names(schema.inputs, count), ports_for(schema.inputs, count))
     }
     stated = schema.example.args if schema.example else {}
-    args = {arg.name: stated.get(arg.name, (*arg.choices, 1)[0]) for arg in schema.args if arg.required}
+    args = required_arguments(schema)
     args |= {name: value for name, value in stated.items() if schema.arguments[name].default is None}
     return Case(schema, inputs, args, schema.min_output)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,12 +19,12 @@ from opreg.conformance.cases import (
     is_float,
     run,
     typical_cases,
-    uses,
     with_other_arguments,
 )
 from opreg.errors import GradientError, prefixed
 from opreg.formula.derivative import derivative
-from opreg.formula.nodes import ZERO, var, walk
+from opreg.formula.nodes import ZERO, Node, rewrite, var, walk
+from opreg.formula.spellings import reduction_of
 from opreg.gradients.single import gradient_for_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
@@ -55,9 +55,9 @@ def check_gradients(schema: OpSchema) -> str:
     dtype = next((name for name in _STEP if name in schema.dtypes), None)
     if dtype is None:
         raise Skipped("finite differences need float32 or float64")
-    if schema.formula and any(found.op == "stop_gradient" for found in walk(schema.formula.values)):
+    if schema.formula and _hides_slopes(schema.formula.values):
         raise Skipped("finite differences would see what stop_gradient hides")
-    orders = 1 if uses(schema, "stop_gradient") else ORDERS
+    orders = 1 if schema.formula and _hides_slopes(schema.formula.gradients.values()) else ORDERS
     cases = [_with_needed_outputs(case) for case in typical_cases(schema, dtype, _POINTS)]
     reached = [_check_case(case, orders) for case in cases]
     for case in with_other_arguments(cases[-1] if not schema.is_pointwise else cases[0]):
@@ -68,6 +68,12 @@ def check_gradients(schema: OpSchema) -> str:
             raise Skipped(f"the gradient written for {', '.join(chosen)} is not meant to be the derivative")
         raise Skipped("it is not differentiable at any input that was tried")
     return f"orders 1 to {max(reached)}" if max(reached) > 1 else "order 1"
+
+
+def _hides_slopes(roots: Iterable[Node]) -> bool:
+    """`amax` is spelt with a stop_gradient, but has its true slope."""
+    plain = rewrite(list(roots), lambda n: found[1] if (found := reduction_of(n)) and found[0] == "amax" else None)
+    return any(found.op == "stop_gradient" for found in walk(plain))
 
 
 def chosen_gradients(schema: OpSchema, args: Mapping[str, Any]) -> list[str]:

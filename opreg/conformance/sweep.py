@@ -173,7 +173,8 @@ def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterat
                     truth = oracle.reviewed(point, precision.rounding).get(key)
                     units = _units(found, truth, precision)
                 if truth is not None:
-                    rows.append((units, -_remoteness(point), point, key, found, float(truth.value)))
+                    expected = float(truth.value) + 0.0 if abs(truth.value) > truth.doubt else 0.0
+                    rows.append((units, -_remoteness(point), point, key, found, expected))
         if rows:
             units, _, point, key, found, expected = max(rows, key=lambda row: row[:2])
             misses = sorted({row[2] for row in rows if row[0] > ALLOWED[order]})

@@ -84,9 +84,8 @@ class Expansion:
     def _apply(self, current: Node, args: list[Any]) -> Any:
         op, mp = current.op, self.mp
         if op == "const":
-            return {
-                0: +mp.pi * (1 if current.value > 0 else -1) if abs(current.value) == math.pi else mp.mpf(current.value)
-            }
+            named = {math.pi: mp.pi, math.e: mp.e}.get(abs(current.value))
+            return {0: mp.mpf(current.value) if named is None else mp.sign(current.value) * named}
         if op == "truth":
             return current.value
         if op == "select":

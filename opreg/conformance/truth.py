@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, pairwise, product
 from random import Random
 from typing import Any, NamedTuple
 
@@ -99,9 +99,10 @@ class Oracle:
         mp = self._expansion.mp
         mp.prec = bits
         if any(map(math.isinf, point)):
-            sizes = [mp.ldexp(1 + k / 7, self._far_bits + 5 * k) for k in range(_PHASES if self._is_periodic else 2)]
+            more = range(0, 5 * _PHASES, 5) if self._is_periodic else (0, self._far_bits, 3 * self._far_bits)
+            sizes = [mp.ldexp(1 + index / 7, self._far_bits + each) for index, each in enumerate(more)]
             far = [[mp.sign(x) * size if math.isinf(x) else x for x in point] for size in sizes]
-            return self._limits([self._direct(each, bits, noise) for each in far])
+            return self._limits([self._direct(each, bits, noise) for each in far], not self._is_periodic)
         direct = self._direct(point, bits, noise)
         if len(direct) == len(self._wanted) and not self._expansion.is_tied:
             return direct
@@ -121,16 +122,20 @@ class Oracle:
         found = self._expansion.at(leaves, noise)
         return {key: _truth(series, key.by, leaves) for key in self._wanted if (series := found[key.output])}
 
-    def _limits(self, approaches: Sequence[Truths]) -> Truths:
+    def _limits(self, approaches: Sequence[Truths], are_squares: bool = False) -> Truths:
+        """If each of three points is the square of the one before, even a logarithm's growth shows."""
         mp, limits = self._expansion.mp, {}
         doubt = mp.ldexp(1, -_LIMIT_BITS)
         for key in set.intersection(*map(set, approaches)):
-            first, *others = [each[key].value for each in approaches]
-            if all(abs(first - other) < doubt * max(1, abs(first)) for other in others):
-                size = abs(first) if abs(first) > doubt else mp.zero
-                limits[key] = Truth(first if size else size, size, doubt)
-            elif all(abs(each) > 2**128 and (each > 0) == (first > 0) for each in (first, *others)):
-                limits[key] = Truth(mp.sign(first) * mp.inf, 0)
+            *earlier, last = values = [each[key].value for each in approaches]
+            steps = [after - before for before, after in pairwise(values)]
+            if all(abs(last - each) < doubt * max(1, abs(last)) for each in earlier[are_squares:]):
+                size = abs(last) if abs(last) > doubt else mp.zero
+                limits[key] = Truth(last if size else size, size, doubt)
+            elif all(abs(each) > 2**128 and (each > 0) == (last > 0) for each in values):
+                limits[key] = Truth(mp.sign(last) * mp.inf, 0)
+            elif are_squares and steps[0] and steps[1] / steps[0] > 0.99:
+                limits[key] = Truth(mp.sign(steps[1]) * mp.inf, 0)
         return limits
 
 

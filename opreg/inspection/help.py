@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
-from opreg.inspection.samples import gradient_definitions
+from opreg.inspection.samples import forward_only_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema.model import OpSchema
 from opreg.schema.text import derivation_text, describe, formula_lines
@@ -51,4 +51,4 @@ def _help_text(schema: OpSchema, maker: Callable[..., Any] | None) -> str:
         lines += [f"{definitions[0]} gives", *(f"  {line}" for line in definitions[1:])]
     lines += [line for name, text in written_gradients(schema).items() for line in formula_lines(text, name)]
     lines += textwrap.wrap(gradient_note(schema), 100)
-    return describe(schema, lines or ["Its gradient maker decides, from the definition."])
+    return describe(schema, lines or ["Its gradient maker decides, from the definition."], forward_only_pairs(schema))

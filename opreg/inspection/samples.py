@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from itertools import islice, product
 from typing import Any
 
+from opreg.errors import OpregError
 from opreg.gradients.single import gradient_for_op
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
+from opreg.schema.arguments import resolve_arguments
 from opreg.schema.model import OpSchema, Port, ports_for
 from opreg.schema.text import call_text
+
+_GUESSES = (1, 2, -1, 0.5, -0.5)
 
 
 def blob_names(ports: Sequence[Port], count: int) -> list[str]:
@@ -35,9 +42,21 @@ def definition_text(op: OperatorDef) -> str:
 
 
 def required_arguments(schema: OpSchema) -> dict[str, Any]:
-    """The example's values, or else a guess."""
+    """The example's values, or else a guess that meets their checks, if one is found."""
     stated = schema.example.args if schema.example else {}
-    return {arg.name: stated.get(arg.name, (*arg.choices, 1)[0]) for arg in schema.args if arg.required}
+    options = {
+        arg.name: [stated[arg.name]]
+        if arg.name in stated
+        else arg.choices or _GUESSES[: 5 if arg.type == "float" else 3]
+        for arg in schema.args
+        if arg.required
+    }
+    guesses = [dict(zip(options, values)) for values in islice(product(*options.values()), 125)]
+    for guess in guesses:
+        with suppress(OpregError):
+            resolve_arguments(schema, guess)
+            return guess
+    return guesses[0]
 
 
 def _typical_count(ports: Sequence[Port]) -> int:
@@ -78,3 +97,28 @@ def gradient_definitions(schema: OpSchema) -> list[str]:
             if made or passed_on:
                 return [*map(definition_text, [op, *made]), *passed_on]
     return []
+
+
+def forward_only_pairs(schema: OpSchema) -> set[tuple[str, str]]:
+    """The outputs and inputs that may share a blob, but then have no backward pass."""
+    if not schema.inplace or not gradient_definitions(schema):
+        return set()
+    found = set()
+    for op in filter(_has_gradient, _candidates(schema)[:1]):
+        outputs, inputs = (
+            [port.name for port in ports_for(ports, len(blobs))]
+            for ports, blobs in ((schema.outputs, op.output), (schema.inputs, op.input))
+        )
+        for output, name in (pair for pair in schema.inplace if pair[0] in outputs and pair[1] in inputs):
+            shared = deepcopy(op)
+            shared.output[outputs.index(output)] = op.input[inputs.index(name)]
+            found |= set() if _has_gradient(shared) else {(output, name)}
+    return found
+
+
+def _has_gradient(op: OperatorDef) -> bool:
+    try:
+        gradient_for_op(op, [f"{op.output[0]}_grad", *[None] * (len(op.output) - 1)])
+    except Exception:  # A user's maker may fail in any way.
+        return False
+    return True

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from opreg.base import dtypes
 from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port
 
 _WIDTH = 100
+_ABBREVIATION = re.compile(r"\(?(e\.g|i\.e|a\.k\.a|w\.r\.t|al|vs|cf|approx|resp|eqs?|fig|sec)\.", re.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -34,8 +35,16 @@ def signature_text(schema: OpSchema) -> str:
     return f"{schema.name}({', '.join(parts)}) -> {', '.join(map(port_label, schema.outputs)) or 'nothing'}"
 
 
+def paragraphs(doc: str) -> list[str]:
+    """A blank line parts them. So does the one line break that YAML's `>` leaves of it, after a long line."""
+    parts = re.split(r"\n\s*\n|\n(?=\s*[-*] )", re.sub(r"(?m)^(.{120,}[.:!?])$", r"\1\n", doc))
+    return [" ".join(part.split()) for part in parts if part.strip()]
+
+
 def first_sentence(schema: OpSchema) -> str:
-    return re.split(r"(?<=[^.]\.)\s", " ".join(schema.doc.split()), maxsplit=1)[0]
+    text = next(iter(paragraphs(schema.doc)), "")
+    ends = (end for end in re.finditer(r"(\S*[^.]\.) (?![a-z])", text) if not _ABBREVIATION.fullmatch(end[1]))
+    return next((text[: end.end(1)] for end in ends), text)
 
 
 def port_label(port: Port) -> str:
@@ -56,8 +65,24 @@ def dtypes_text(names: Sequence[str]) -> str:
     return ", ".join(words + left)
 
 
-def inplace_text(schema: OpSchema) -> str:
-    return ", ".join(f"{output} may overwrite {name}" for output, name in sorted(schema.inplace)) or "no"
+def inplace_text(schema: OpSchema, forward_only: Container[tuple[str, str]] = ()) -> str:
+    """`forward_only` holds the pairs whose input the gradient reads."""
+    note = " in the forward pass only, since the gradient reads {}"
+    return (
+        "; ".join(
+            f"{output} may overwrite {name}" + (note.format(name) if (output, name) in forward_only else "")
+            for output, name in sorted(schema.inplace)
+        )
+        or "no"
+    )
+
+
+def alias_groups(schema: OpSchema) -> list[tuple[str, str]]:
+    """Other frameworks' names, joined where they share a note on how their meaning differs."""
+    groups: dict[str, list[str]] = {}
+    for alias, note in () if schema.gradient_of else schema.aliases.items():
+        groups.setdefault(note, []).append(alias)
+    return [(", ".join(names), note) for note, names in groups.items()]
 
 
 def fold_text(schema: OpSchema) -> str:
@@ -118,10 +143,10 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
     return ["", title, *body] if body else []
 
 
-def describe(schema: OpSchema, gradient: Sequence[str] = ()) -> str:
-    """`gradient` holds the lines of that section, which only a gradient maker can tell."""
+def describe(schema: OpSchema, gradient: Sequence[str] = (), forward_only: Container[tuple[str, str]] = ()) -> str:
+    """`gradient` holds the lines of that section. Only a gradient maker can tell those, and `forward_only`."""
     lines = textwrap.wrap(signature_text(schema), _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
-    lines += ["", *(line for part in schema.doc.splitlines() for line in textwrap.wrap(part, _WIDTH) or [""])]
+    lines += [line for part in paragraphs(schema.doc) for line in ["", *textwrap.wrap(part, _WIDTH)]]
     if formula := schema.formula:
         written = formula_lines(formula.text, schema.outputs[0].name)
         lines += _section("Formula", written + textwrap.wrap(fold_text(schema), _WIDTH))
@@ -129,8 +154,9 @@ def describe(schema: OpSchema, gradient: Sequence[str] = ()) -> str:
         lines += _section(title, (line for port in ports for line in _entry(port_label(port), port_text(port))))
     entries = [_entry(f"{arg.name} ({arg_summary(arg)})", arg.description) for arg in schema.args]
     lines += _section("Arguments", (line for entry in entries for line in entry))
-    lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema)}"]
+    lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema, forward_only)}"]
     lines += [f"ONNX: {schema.onnx}"] if schema.onnx else []
+    lines += _section("Other names", (line for pair in alias_groups(schema) for line in _entry(*pair)))
     lines += _section("Gradient", gradient)
     lines += _section("Example", example_lines(schema, schema.example) if schema.example else [])
     return "\n".join(map(printable, lines))

@@ -2,10 +2,11 @@ import json
 import pydoc
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
-from opreg import core, functional
+from opreg import GradientError, core, functional
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.samples import gradient_definitions
 from opreg.registry import registry
@@ -40,13 +41,43 @@ def test_list_filters_by_family_and_by_all_words():
     ("args", "code", "words"),
     [
         (["list", "LeakyRelo"], 1, "Did you mean 'LeakyRelu'"),
+        (["list", "hardtahn"], 1, "Did you mean 'hardtanh'"),
         (["list", "--family", "nope"], 2, "activation"),
-        (["doc", "leakyrelu"], 1, "Did you mean 'LeakyRelu'"),
+        (["doc", "leakyrelo"], 1, "Did you mean 'LeakyRelu'"),
     ],
 )
 def test_mistakes_get_advice(args, code, words):
     result = cli(*args)
     assert (result.exit_code, result.stdout) == (code, "") and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "remark"),
+    [
+        ("hardtanh", "Clip", "hardtanh is Clip here. Its bounds default to -1 and 1"),
+        ("linear", "FC", "linear is FC here"),
+        ("nn.BatchNorm2d", "SpatialBN", "PyTorch's 0.1 is 0.9"),
+        ("nn.LeakyReLU", "LeakyRelu", "negative_slope"),
+        ("F.silu", "Swish", "silu is Swish here"),
+    ],
+)
+def test_list_and_doc_know_other_frameworks_names(words, name, remark):
+    doc = cli("doc", words)
+    assert listed(words) == [name] and remark in cli("list", words).stderr
+    assert doc.stdout == cli("doc", name).stdout and remark in doc.stderr
+
+
+def test_a_generated_gradient_operator_lists_its_forward_operator():
+    assert listed("ReluGradient") == listed("ReluGradientGradient") == ["Relu"]
+
+
+def test_forward_only_overwriting_is_noted_exactly_where_the_backward_pass_fails():
+    for schema in (each for each in registry.pointwise() if ("Y", "X") in each.inplace and each.family == "activation"):
+        net = core.Net("n")
+        getattr(net, schema.name)(["x", "w"][: schema.min_input], "x")
+        is_noted = "forward pass only" in cli("doc", schema.name).stdout
+        with pytest.raises(GradientError, match="overwrites") if is_noted else nullcontext():
+            net.AddGradientOperators(["x"])
 
 
 def test_doc_is_what_help_shows():

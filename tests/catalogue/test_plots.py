@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 from scipy import special
 
-from opreg.catalogue.curves import fitting_span, parse_function, value_span
+from opreg import activation
+from opreg.catalogue import curves as tracing
+from opreg.catalogue.curves import fitting_span, value_span
 from opreg.catalogue.figure import draw_figure
 from tests.support import cli, needs
 
 
 def curves(text, span=(-4, 4)):
-    return parse_function(text).curves(span)
+    return tracing.curves(activation(text), span)
 
 
 def test_a_smooth_function_and_its_derivative_are_unbroken():
     function, slope = curves("Gelu")
     x = function.x
     np.testing.assert_allclose(function.y, x * special.ndtr(x), rtol=1e-12)
+    x = slope.x
     np.testing.assert_allclose(slope.y, special.ndtr(x) + x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi), atol=1e-12)
     assert function.jumps == slope.jumps == []
 
@@ -49,15 +52,24 @@ def test_a_kink_on_a_sample_is_one_jump():
 
 
 def test_the_axes_fit_kinks_and_ignore_poles():
-    assert fitting_span([parse_function("Tanh")]) == (-4, 4)
-    assert fitting_span([parse_function("Tanh"), parse_function("ClippedRelu")])[1] > 20
+    assert fitting_span([activation("Tanh")]) == (-4, 4)
+    assert fitting_span([activation("Tanh"), activation("ClippedRelu")])[1] > 20
     slope = curves("Log")[1]
-    assert np.isnan(slope.y[slope.x < 0]).all() and value_span([slope.y])[1] < 20
+    assert np.isnan(slope.y[slope.x < 0]).all() and value_span([slope])[1] < 20
+
+
+@pytest.mark.parametrize(
+    ("text", "order", "top"),
+    [("sigmoid(10 * X)", 1, 2.5), ("exp(-50 * X * X)", 0, 1), ("sigmoid(900 * (X - 0.31))", 1, 225)],
+)
+def test_a_peak_is_no_pole(text, order, top):
+    curve = curves(text)[order]
+    assert curve.y.max() == pytest.approx(top) and top < value_span([curve])[1] < 1.2 * top
 
 
 def test_the_figure_breaks_its_line_and_marks_the_value():
     needs("matplotlib")
-    slopes = draw_figure([parse_function("LeakyRelu(alpha=0.2)")], (-4, 4)).axes[1]
+    slopes = draw_figure([activation("LeakyRelu(alpha=0.2)")], (-4, 4)).axes[1]
     (line,) = [line for line in slopes.lines if line.get_label() == "LeakyRelu(alpha=0.2)"]
     assert np.isnan(line.get_ydata()).sum() == 1
     dots = {dot.get_ydata()[0]: dot.get_markerfacecolor() for dot in slopes.lines if dot.get_marker() == "o"}
@@ -67,7 +79,18 @@ def test_the_figure_breaks_its_line_and_marks_the_value():
 @pytest.mark.parametrize(("name", "start"), [("out.png", b"\x89PNG"), ("out.SVG", b"<?xml")])
 def test_plot_writes_the_format_that_is_named(tmp_path, name, start):
     needs("matplotlib")
-    result = cli("plot", "Gelu", "Mish", "LeakyRelu(alpha=0.2)", "--range", "-3,3", "-o", tmp_path / name)
+    result = cli(
+        "plot",
+        "Gelu",
+        "X * tanh(a * X)",
+        "LeakyRelu(alpha=0.2)",
+        "--arg",
+        "a=2",
+        "--range",
+        "-3,3",
+        "-o",
+        tmp_path / name,
+    )
     assert result.exit_code == 0 and (tmp_path / name).read_bytes().startswith(start)
 
 
@@ -82,6 +105,8 @@ def test_plot_writes_the_format_that_is_named(tmp_path, name, start):
         (["ClippedRelu(z=-1)"], 1, "z > 0"),
         (["PRelu(Slope='a')"], 1, "a number for Slope"),
         (["Clip(Max=1)"], 1, "a number for Min"),
+        (["X * sine(X)"], 1, "Did you mean 'sin'"),
+        (["Relu", "--arg", "a=1"], 2, "argument 'a'"),
         (["Softmax"], 1, "not a pointwise"),
         (["Relu", "--range", "2,1"], 2, "below HIGH"),
         (["Relu", "--range", "nan,1"], 2, "below HIGH"),

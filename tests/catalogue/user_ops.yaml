@@ -6,6 +6,7 @@ Snake:
   args:
     a: {type: float, default: 1.0, doc: "<iframe src='x'>"}
   formula: X + sin(a * X)**2 / a  # </pre><script>window.injected = 1</script>
+  aliases: {hostile_alias: "</script><img src=x onerror='window.injected = 1'>"}
   onnx: "\"><script>window.injected = 1</script>"
 
 Pole:
@@ -21,3 +22,29 @@ Unimplemented:
   inputs: {X: In.}
   outputs: {Y: Out.}
   example: {inputs: {X: [1]}, outputs: {Y: [1]}}
+
+Steep: {doc: Steep., inputs: {X: In.}, outputs: {Y: Out.}, formula: sigmoid(10 * X)}
+Big: {doc: Big., inputs: {X: In.}, outputs: {Y: Out.}, formula: 100000 * X}
+Fussy: {doc: No guess suits it., inputs: {X: In.}, outputs: {Y: Out.}, args: {k: {check: k > 100}}, formula: k * X}
+
+Bump:
+  doc: |
+    A bump, e.g. Gauss's. It goes on
+    over two lines.
+
+    And then ends.
+  inputs: {X: In.}
+  outputs: {Y: Out.}
+  args:
+    beta_1: {check: 0 < beta_1 < 1}
+  dtypes: float64
+  formula: exp(-100 * beta_1 * X * X)
+
+Wide:
+  doc: Too wide for a phone.
+  inputs: {A: In., B: In.}
+  outputs: {Y: Out.}
+  gradient: none
+  formula: |
+    t = (A + 1) * (A + 2) * (A + 3) * (A + 4) * (A + 5) * (A + 6) * (A + 7)
+    t + 1000 * A + 2000 * B + 3000 * A * B + 4000 * A * A + 5000 * B * B + 6000

@@ -1,4 +1,5 @@
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -64,6 +65,31 @@ def test_kinks_poles_and_cancellation_raise_no_false_alarm(formula):
     assert failures("Rough") == {}
 
 
+@pytest.mark.parametrize(
+    ("formula", "gradient", "note"),
+    [
+        ("X + stop_gradient(round(X) - X)", "", "stop_gradient"),
+        ("X > 0", "X: dY / (1 + abs(X))**2", "not meant to be the derivative"),
+        ("a * X", "X: 0", "not meant to be the derivative"),
+        ("X**3", "X: 3 * dY * stop_gradient(X * X)", "order 1"),
+    ],
+)
+def test_gradients_that_differ_on_purpose_pass(load, formula, gradient, note):
+    load(entry(formula, gradient))
+    verdict = opreg.check("Mine")
+    assert verdict, verdict
+    assert note in next(each.note for each in verdict if each.check == "gradients")
+
+
+def test_a_gradient_may_read_an_optional_output(load):
+    load("Halved: {doc: A, inputs: {X: In}, outputs: {Y: Out, Mask: {doc: B, optional: true, differentiable: false}}}")
+    opreg.implementation("Halved")(lambda X: (X * (X > 0), (X > 0).astype(X.dtype)))
+    opreg.gradient_maker("Halved")(
+        lambda op: core.CreateOperator("Mul", [op.output_grad("Y"), op.output("Mask")], op.input_grad("X"))
+    )
+    assert slopes.check_gradients(registry.schema("Halved")).startswith("order")
+
+
 def test_a_miscompiled_kernel_is_caught(monkeypatch):
     opreg.define("Tail", "X + 1")
     prepare = CpuBackend.prepare
@@ -114,3 +140,13 @@ def test_the_command_reports_and_exits_with_1_on_a_failure(tmp_path):
     done = cli("check", "Rleu")
     assert (done.exit_code, done.stdout) == (1, "")
     assert "Did you mean 'Relu'" in done.stderr
+
+
+def test_the_command_imports_operators_written_in_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    (tmp_path / "doubling_ops.py").write_text("import opreg\nopreg.operator('Doubled')(lambda X: 2 * X)\n")
+    done = cli("check", "--import", "doubling_ops")
+    assert (done.exit_code, done.stdout.split()[:2]) == (0, ["Doubled", "ok"])
+    done = cli("check", "--import", "no_such_ops.py")
+    assert done.exit_code == 1 and "cannot import no_such_ops.py: ModuleNotFoundError" in done.stderr

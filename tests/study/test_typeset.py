@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opreg.catalogue.mathml import typeset
 from opreg.formula.parser import MAX_DEPTH, parse
 from opreg.registry import registry
+from opreg.study.typeset import latex, mathml
 
 
 def read_out(text):
@@ -17,7 +17,7 @@ def read_out(text):
         sign = {"mfrac": "/", "msup": "^", "msub": "_"}.get(element.tag)
         return f"[{sign.join(parts)}]" if sign else (element.text or "") + "".join(parts)
 
-    markup = re.sub(r"&(?!lt|gt)\w+;", lambda entity: html.unescape(entity[0]), typeset(text, "Y"))
+    markup = re.sub(r"&(?!lt|gt)\w+;", lambda entity: html.unescape(entity[0]), mathml(text, "Y"))
     return flat(ElementTree.fromstring(f"<all>{markup}</all>")).replace("\N{MINUS SIGN}", "-").replace("⋅", "*")
 
 
@@ -35,6 +35,11 @@ def read_out(text):
         ("(a > 0) * a", "Y=(a>0)*a"),
         ("a if 0 < a < 1 or not (b and c) else 2", "Y={aif0<a<1ornot(bandc)2otherwise"),
         ("t1 = abs(pi)  # <b>\nmax(t1, 2.5e-7)", "[t_1]=|π|Y=max([t_1],2.5\N{MULTIPLICATION SIGN}[10^-7])"),
+        (
+            "beta_1 + alpha_p + weight_decay + Elu(X, alpha=2)",
+            "Y=[β_1]+[\N{GREEK SMALL LETTER ALPHA}_p]+weight_decay+Elu(X,\N{GREEK SMALL LETTER ALPHA}=2)",
+        ),
+        ("a * (-b * c * d)", "Y=a*(-b*c*d)"),
         ("0.7978845608028654 * 1000", "Y=0.797884…*1000"),
     ],
 )
@@ -51,4 +56,20 @@ def test_every_formula_is_well_formed():
 def test_the_deepest_formula_allowed_is_typeset():
     text = "abs(" * (MAX_DEPTH - 1) + "X" + ")" * (MAX_DEPTH - 1)
     parse(text, ["X"])
-    assert typeset(text, "Y").count("|") == 2 * (MAX_DEPTH - 1)
+    assert mathml(text, "Y").count("|") == 2 * (MAX_DEPTH - 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("X * tanh(softplus(X))", r"X \cdot \tanh(\operatorname{softplus}(X))"),
+        ("(1 + X / 2)**-beta_1", r"\left(1 + \frac{X}{2}\right)^{-\beta_{1}}"),
+        (
+            "floor(X) if X <= 1e-9 else 0",
+            r"\begin{cases} \lfloor X\rfloor & \text{ if } X \le 10^{-9} \\ 0 & \text{ otherwise } \\ \end{cases}",
+        ),
+        ("t1 = sqrt(my_gain); t1 * t1", r"t_{1} \cdot t_{1} \quad \text{where} \quad t_{1} = \sqrt{\mathit{my\_gain}}"),
+    ],
+)
+def test_latex(text, shown):
+    assert latex(text) == shown

@@ -1,0 +1,37 @@
+"""Operators and bare formulas as they are typed on the command line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from opreg.custom.declare import define
+from opreg.inspection.names import exact_schema
+from opreg.study import Activation, activation
+from opreg.study.reading import operator_call
+
+
+def activations(texts: Sequence[str], args: Mapping[str, Any]) -> list[Activation]:
+    """Each takes those of the arguments that it has."""
+    names = [_names_in(text) for text in texts]
+    for name in args.keys() - set().union(*names):
+        raise click.BadParameter(f"no function here has an argument {name!r}", param_hint="--arg")
+    return [activation(text, **{key: args[key] for key in args if key in own}) for text, own in zip(texts, names)]
+
+
+def _names_in(text: str) -> set[str]:
+    if call := operator_call(text):
+        schema = exact_schema(call[0])
+        return {*schema.arguments, *(port.name for port in schema.inputs)}
+    return set(re.findall(r"\w+", text))
+
+
+def as_operator(text: str, args: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """An operator's name and its arguments. A bare formula is registered, for this command's sake."""
+    if call := operator_call(text):
+        return exact_schema(call[0]).name, {**call[1], **args}
+    activation(text, **args)  # Its errors name no line of ours.
+    return define("TypedFormula", text, **args).name, {}

@@ -1,0 +1,55 @@
+"""An activation as one object to call, differentiate, print, measure and export."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from opreg.base import display
+from opreg.base.lru import cached_property
+from opreg.study.export import module_source
+from opreg.study.function import Function
+from opreg.study.reading import read_function
+from opreg.study.report import report
+from opreg.study.tidy import formula_text
+from opreg.study.typeset import latex
+
+__all__ = ["Activation", "activation"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Activation(Function):
+    """Call it on an array. `str` gives its formula, as text that `define` takes."""
+
+    def latex(self) -> str:
+        """The formula for LaTeX's math mode, with amsmath."""
+        return latex(str(self))
+
+    def report(self) -> dict[str, Any]:
+        """Its gain, mean, extremes, Lipschitz constant, kinks, limits, errors and speed."""
+        return {"formula": str(self), **report(self)}
+
+    def source(self, target: str) -> str:
+        """A module for "torch", "jax" or "numpy" that computes it without opreg."""
+        return module_source(self, target, str(self))
+
+    @cached_property
+    def _text(self) -> str:
+        return formula_text(self.definition, is_derived=self.order > 0)
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"activation({self._text!r})"
+
+    def _repr_html_(self) -> str | None:
+        return display.to_html(self)
+
+
+def activation(name_or_formula: str, /, **args: Any) -> Activation:
+    """A pointwise operator, or a formula of `X`, which is not registered. Keywords give the arguments' values.
+
+    `activation("LeakyRelu", alpha=0.2)` and `activation("X + sin(a * X)**2 / a", a=0.5)` are two.
+    """
+    return read_function(Activation, name_or_formula, args)

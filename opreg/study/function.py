@@ -1,0 +1,140 @@
+"""A function of one variable, as definition nodes, that runs on compiled kernels and stands in no registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from opreg.backends import backend_for, device_of
+from opreg.base import dtypes
+from opreg.base.lru import cached_property
+from opreg.errors import GradientError, OpregError, prefixed
+from opreg.formula.derivative import derivative
+from opreg.formula.evaluate import evaluate
+from opreg.formula.nodes import ONE, Node, const, node, rewrite, substitute, var, walk
+from opreg.ir.backend import Array
+from opreg.ops.formulas import specialised_values
+from opreg.planner.tracing import trace
+from opreg.registry import Signature
+from opreg.runtime.arrays import as_dense, spec_of
+from opreg.schema.arguments import numeric_leaves
+from opreg.schema.forms import EXACT_ARG, MAX_NODES, MAX_ORDER, Form, first_gradient_form, forward_form
+from opreg.schema.model import Formula, OpSchema, Port
+
+X = var("X")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """`value` depends on X and on `args`. `slope` is its derivative, if that is not to be derived."""
+
+    label: str
+    value: Node
+    args: Mapping[str, Any]
+    slope: Node | None = None
+    order: int = 0
+    operator: str = ""
+    dtypes: tuple[str, ...] = dtypes.FLOATS
+
+    def __call__(self, x: Any) -> Array:
+        """On a NumPy or CuPy array or any DLPack tensor, in its own float type."""
+        try:
+            return self.bound(x)()
+        except OpregError as error:
+            raise prefixed(self.label, error) from None
+
+    def bound(self, x: Any) -> Callable[[], Array]:
+        """A call that computes the function of `x`, into the same array each time."""
+        arrays = [as_dense(x)]
+        device = device_of(arrays[0])
+        fragment = trace(self._signature(device), [spec_of(arrays[0])], [""])
+        arrays += [backend_for(device).empty(spec.shape, spec.dtype) for spec in fragment.buffers[1:]]
+        (result,) = filter(None, fragment.outputs)
+        calls = [
+            step.work.bind(backend_for, device, [arrays[number] for number in (*step.reads, *step.writes)])
+            for step in fragment.steps
+        ]
+
+        def run() -> Array:
+            for call in calls:
+                call()
+            return arrays[result]  # The calls hold only addresses, so this keeps all the arrays alive.
+
+        return run
+
+    def derivative(self, n: int = 1) -> Self:
+        """The derivative of order `n`, as backpropagation takes it."""
+        if not isinstance(n, Integral) or not 0 <= n <= MAX_ORDER - self.order:
+            raise GradientError(f"the order must be a whole number from 0 to {MAX_ORDER - self.order}, found {n!r}")
+        return self._next.derivative(n - 1) if n else self
+
+    @cached_property
+    def _next(self) -> Self:
+        if len(walk([self.value])) > MAX_NODES:
+            raise GradientError(f"{self.label} is too large to differentiate; the limit is {MAX_NODES:,} terms")
+        slope = self.slope or (derivative(self.value, X) if self.order else first_derivatives(self._form, {})["X"])
+        base = self.label if self.order or self.operator else f"({self.label})"
+        return replace(self, label=base + "'", value=slope, slope=None, order=self.order + 1)
+
+    @cached_property
+    def plain(self) -> Self:
+        """The same values, with the derivatives of calculus: no surrogate, and nothing hidden by stop_gradient."""
+        (value,) = rewrite([self.value], lambda found: found.args[0] if found.op == "stop_gradient" else None)
+        return self if value is self.value and not self.slope else replace(self, value=value, slope=None)
+
+    @cached_property
+    def definition(self) -> Node:
+        """With numbers for the arguments."""
+        return substitute([self.value], {leaf: const(x) for leaf, x in numeric_leaves(self.args).items()})[0]
+
+    def float_form(self, dtype: str) -> Node:
+        return float_forms(self._signature(0), dtype)[0]
+
+    @cached_property
+    def _form(self) -> Form:
+        # No operator, input or argument can have these names.
+        formula = Formula("", (self.value,))
+        return forward_form(OpSchema("(study)", "", (Port("X"),), (Port("f(X)"),), shape="same", formula=formula), 1)
+
+    @cached_property
+    def _signatures(self) -> dict[int, Signature]:
+        return {}
+
+    def _signature(self, device: int) -> Signature:
+        """The same object each time, since traces are cached by it."""
+        made = Signature(self._form.root, self.args, 1, 1, device, form=self._form)
+        return self._signatures.setdefault(device, made)
+
+
+def float_forms(op: Signature, dtype: str) -> list[Node]:
+    """What a pointwise operator's kernel computes, with numbers for its scalars."""
+    assert op.form is not None
+    made = specialised_values(op, op.form, [var(operand.name) for operand in op.form.inputs], {}, dtype)
+    return substitute(made.values, {node("scalar", value=index): const(x) for index, x in enumerate(made.scalars)})
+
+
+def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
+    """Of a form's one output by each input, in terms of the inputs.
+
+    A written gradient is taken only where it says something else than the formula: at a kink, or as a surrogate.
+    """
+    formula, (output,) = form.root.formula, form.outputs
+    assert formula is not None
+    leaves = {var(f"d{output.name}"): ONE, var(output.name): form.values[0]}
+    bare = replace(form, root=replace(form.root, formula=replace(formula, gradients={})))
+    derived, written = (first_gradient_form(each, {**args, EXACT_ARG: True}, ()) for each in (bare, form))
+    numbers = numeric_leaves(args)
+    grid = np.array([*np.arange(-8, 8.1, 0.25), *numbers.values(), *(-x for x in numbers.values())])
+    probes = {
+        var(name): np.roll(grid, index) for index, name in enumerate(sorted(derived.used | written.used | form.used))
+    }
+    slopes = {}
+    for operand, *pair in zip(derived.outputs, derived.values, written.values):
+        pair = substitute(pair, leaves)
+        own, stated = evaluate(pair, probes | numbers)
+        slopes[operand.role] = pair[not np.allclose(own, stated, equal_nan=True)]
+    return slopes

@@ -49,14 +49,13 @@ class Call:
     def leaves(self) -> list[Node]:
         return [var(operand.name) for operand in self.form.inputs]
 
-    def values(self, number: Callable[[float], Node]) -> list[Node]:
+    def values(self, number: Callable[[float], Node], contracts: bool = False) -> list[Node]:
         """The floating-point form of each result. `number` gives the node for a value of the arguments."""
         values, numbers = [], dict[str, Node]()
         for form in filter(None, (self.form, self.slope)):
             leaves = [var(operand.name) for operand in form.inputs]
-            found, scalars, *_ = specialised_values(
-                formula_signature(form, self.arguments), form, leaves, {}, self.dtype
-            )
+            op = formula_signature(form, self.arguments)
+            found, scalars, *_ = specialised_values(op, form, leaves, {}, self.dtype, contracts=contracts)
             meanings = {node("scalar", value=i): numbers.setdefault(repr(x), number(x)) for i, x in enumerate(scalars)}
             values += substitute(found, meanings | ({leaves[-1]: ONE} if form is self.slope else {}))
         return simplify(values)

@@ -62,7 +62,8 @@ def in_kernels(*operands: Any, call: Call) -> list[Any]:
 def _planned(call: Call, operands: tuple[Any, ...], space: tuple[int, ...]) -> Fragment:
     b = Builder(CPU)
     inputs, outputs = [b.new(x.shape, x.dtype.name) for x in operands], [b.new(*result) for result in call.results]
-    values = call.values(lambda x: b.scalar(x) if x == x else const(x))  # Kernels assume that a scalar is not NaN.
+    # Kernels may assume that a scalar is not NaN.
+    values = call.values(lambda x: b.scalar(x) if x == x else const(x), contracts=True)
     values = substitute(values, dict(zip(call.leaves, map(b.load, inputs))))
     results, compute = list(zip(outputs, values)), dtypes.compute_type(call.dtype)
     if call.form.root.is_pointwise:

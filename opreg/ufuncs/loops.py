@@ -66,7 +66,8 @@ def loop_data(operator: Operator, dtype: str) -> int:
 def _entries(operator: Operator, dtype: str, patterns: Sequence[Sequence[int]]) -> list[Entry]:
     schema, leaves = operator.schema, list(map(var, operator.operands))
     form = forward_form(schema, schema.min_input)
-    values, scalars, *_ = specialised_values(formula_signature(form, operator.args), form, leaves, {}, dtype)
+    op = formula_signature(form, operator.args)
+    values, scalars, *_ = specialised_values(op, form, leaves, {}, dtype, contracts=True)
     # A loop cannot raise. Outside its domain it gives NaN, as NumPy's own do.
     numbers = {leaf: const(value) for leaf, value in numeric_leaves(operator.args).items()}
     (is_valid,) = simplify(substitute([reduce(Node.__and__, operator.checks, TRUE)], numbers))

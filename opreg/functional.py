@@ -39,6 +39,7 @@ class _Function:
         self.op_type = op_type
         self.shortcuts: tuple[Callable[..., Any], ...] = ()
         self._by_call: dict[Hashable, Callable[..., Any]] = {}
+        edition = registry.edition_in_use if registry.is_users(op_type) else None
 
         def quick(*positional: Any, **keywords: Any) -> Any:
             given = (*positional, *keywords.values(), *keywords) if keywords else positional
@@ -46,7 +47,10 @@ class _Function:
                 result = shortcut(*given)
                 if result is not None:
                     return result
-            return self.general(positional, keywords)
+            if edition is None or edition.following is None:
+                return self.general(positional, keywords)
+            with registry.as_of(edition):
+                return self.general(positional, keywords)
 
         self.quick = quick
         _functions.add(self)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from opreg.errors import OpregError, suggest
-from opreg.formula.nodes import substitute, var, variables
+from opreg.formula.nodes import CONDITIONS, rewrite, substitute, var, variables, walk
 from opreg.registry import registry
 from opreg.runtime.strided import BROADCASTING
 from opreg.schema.builtin import builtin_schema
 from opreg.schema.loader import ORDER
 from opreg.schema.model import ALWAYS, Formula, OpSchema, Port
+
+_LEARNING = "_learning_"
+_registered: dict[str, tuple[OpSchema, tuple[str, ...]]] = {}  # what each was derived from
 
 
 @lru_cache(maxsize=512)
@@ -28,8 +32,7 @@ def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
             raise OpregError(f"{schema.name} has no float argument {name!r} to learn.{advice}")
     learned = [schema.arguments[name] for name in floats if name in names]
     # Training may take an argument to where a written gradient fails.
-    if formula.requires is not ALWAYS or reads_its_output(schema):
-        formula = differentiated(formula)
+    formula = reading_inputs(schema) if formula.requires is ALWAYS else _differentiated(formula)
     arguments = {
         arg.name: replace(arg, check=None) if arg.check and variables([arg.check.test]) & {*names} else arg
         for arg in schema.args
@@ -39,7 +42,7 @@ def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
     ports = [Port(arg.name, arg.description, per_channel=True, initial=arg.default) for arg in learned]
     return replace(
         schema,
-        name=f"{schema.name}_learning_{'_'.join(arg.name for arg in learned)}",
+        name=schema.name + _LEARNING + "_".join(arg.name for arg in learned),
         inputs=(*schema.inputs[: schema.min_input], *ports),
         arguments=arguments | {"order": arguments.get("order", order)},
         formula=_without(formula, schema.inputs[schema.min_input :]),
@@ -48,13 +51,24 @@ def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
     )
 
 
-def reads_its_output(schema: OpSchema) -> bool:
-    """Whether a built-in's gradient is written in terms of the output. It is then only the formula's, put otherwise."""
-    written = schema.formula.gradients.values() if schema.formula and schema is builtin_schema(schema.name) else ()
-    return not variables(written).isdisjoint(port.name for port in schema.outputs)
+def reading_inputs(schema: OpSchema) -> Formula:
+    """A built-in's gradient is the formula's own, put in terms of the output. This one does without the output."""
+    formula = schema.formula
+    assert formula is not None
+    outputs, written = dict(zip((var(port.name) for port in schema.outputs), formula.values)), formula.gradients
+    if schema is not builtin_schema(schema.name) or outputs.keys().isdisjoint(walk(written.values())):
+        return formula
+    numbers = walk(written.values(), lambda found: found.op in CONDITIONS)
+    if formula.requires is not ALWAYS or not outputs.keys().isdisjoint(numbers):
+        return _differentiated(formula)
+    # It only compares the output, which settles the kinks. Nothing is stored, so no bound is rounded.
+    values = rewrite(
+        list(written.values()), lambda found: found.args[0] if found.op == "stored" else outputs.get(found)
+    )
+    return replace(formula, gradients=dict(zip(written, values)), reads=())
 
 
-def differentiated(formula: Formula) -> Formula:
+def _differentiated(formula: Formula) -> Formula:
     return replace(formula, gradients={}, gradient_texts={}, reads=(), requires=ALWAYS)
 
 
@@ -69,8 +83,29 @@ def _without(formula: Formula, optional: Sequence[Port]) -> Formula:
 
 
 def with_learned_arguments(schema: OpSchema, names: Sequence[str]) -> OpSchema:
-    """Registers it, as `Snake_learning_a`."""
+    """Registers it, as `Snake_learning_a`. That follows when `Snake` is replaced."""
     derived = learning(schema, tuple(names))
-    if not registry.is_users(derived.name):
-        registry.register_schemas([derived])
+    _registered[derived.name] = schema, tuple(names)
+    registry.register_schemas([derived])
     return derived
+
+
+def split_learned(name: str) -> tuple[str, tuple[str, ...]]:
+    """The operator and the arguments that a name such as `Snake_learning_a` stands for. Other names are their own."""
+    base, _, rest = name.rpartition(_LEARNING)
+    schema = registry.find(base) if base and (name in _registered or not registry.find(name)) else None
+    floats = [arg.name for arg in schema.args if arg.type == "float"] if schema else []
+    match = re.fullmatch("".join(f"(?:({re.escape(each)})_)?" for each in floats), f"{rest}_")
+    return (base, tuple(filter(None, match.groups()))) if match else (name, ())
+
+
+@registry.on_change.append
+def _follow_replacements() -> None:
+    for name, (old, names) in list(_registered.items()):
+        current = registry.entries.get(old.name)
+        if name in registry.entries and current and current.schema and current.schema is not old:
+            try:
+                with_learned_arguments(current.schema, names)
+            except OpregError:  # It has no such argument any more.
+                registry.retire([name])
+                del registry.entries[name]

@@ -43,7 +43,7 @@ _MAX_VARIANTS = 16
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    scalars: Callable[..., list[Any]]  # of the float arguments: the kernel's scalars, then whether this plan holds
+    scalars: Callable[..., list[Any]]  # see `scalars_function`
     binders: Sequence[Binder]
     slots: list[Spec]  # those after the inputs
     results: list[int]
@@ -89,7 +89,7 @@ def run_operator(
     """
     try:
         arrays: list[Array] = []
-        parts: list[object] = [op_type, output_count]
+        parts: list[object] = [op_type, output_count, registry.edition_in_use]
         floats: list[float] = []
         for value in inputs:
             is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
@@ -164,7 +164,7 @@ def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]
     plan = Plan(program, None, budget=1)
     slots, results = plan.storage.slots[len(arrays) :], list(plan.storage.outputs.values())
     floats = {name: float(value) for name, value in args.items() if is_float(signature.schema.name, name, value)}
-    scalars = _scalars_function(signature, fragment, floats)
+    scalars = scalars_function(signature, fragment, floats)
     if values or not runs_natively(plan.steps):
         return Prepared(scalars, plan.binders, slots, results)
     from opreg.backends.cpu.entry import Entry
@@ -185,7 +185,8 @@ def _is_line(op: Signature, steps: Sequence[Step]) -> bool:
     return is_plain and len(steps) == 1 and len(steps[0].work.launch.shape) == 1
 
 
-def _scalars_function(op: Signature, fragment: Fragment, floats: Mapping[str, float]) -> Callable[..., list[Any]]:
+def scalars_function(op: Signature, fragment: Fragment, floats: Mapping[str, float]) -> Callable[..., list[Any]]:
+    """From new values of `floats`: the scalars of the fragment's kernel, then whether the fragment holds for them."""
     launch = fragment.steps[0].launch if len(fragment.steps) == 1 else None
     if fragment.assumptions is None or launch is None or not floats:
         same = repr(tuple(floats.values()))

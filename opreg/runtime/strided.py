@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +11,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Placed
 from opreg.ir.kernel import Access, Shape, dense_strides, reach
+from opreg.ir.program import Fragment
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.ops.builder import Builder
@@ -45,16 +45,16 @@ def dense(shape: Shape, dtype: str) -> Strided:
 @dataclass(frozen=True)
 class FormulaPlan:
     buffers: list[Strided]  # the inputs, then what the caller must allocate
-    steps: Sequence[Step]
+    fragment: Fragment
     results: list[int]
 
     @property
     def placed(self) -> list[Placed]:
-        return [(step.work.launch, (*step.reads, *step.writes)) for step in self.steps]
+        return [(step.work.launch, (*step.reads, *step.writes)) for step in self.fragment.steps]
 
     @property
     def is_native(self) -> bool:
-        return runs_natively(self.steps)
+        return runs_natively(self.fragment.steps)
 
     def entry(self, aligned: bool = False, parallel_for: int = 0) -> Entry:
         from opreg.backends.cpu.entry import Entry
@@ -63,7 +63,7 @@ class FormulaPlan:
 
     def run(self, arrays: Sequence[Array]) -> None:
         """On any back end. Each array starts at its buffer's first element."""
-        for step in self.steps:
+        for step in self.fragment.steps:
             step.work.bind(backend_for, step.device, [arrays[number] for number in (*step.reads, *step.writes)])()
 
 
@@ -98,7 +98,7 @@ def plan_formula(op: Signature, inputs: Sequence[Strided]) -> FormulaPlan:
         space = _space(op, inputs)
         rank, space = len(space), space or (1,)
         views = [Strided(_padded(x.shape, space, 1), _padded(x.strides, space, 0), x.dtype) for x in inputs]
-        order = _memory_order(space, views) if form.root.is_pointwise else list(range(len(space)))
+        order = memory_order(space, [x[:2] for x in inputs if form.root.is_pointwise])
         views = [Strided(_picked(x.shape, order), _picked(x.strides, order), x.dtype) for x in views]
         space, shapes = _picked(space, order), {each.role: x.shape for each, x in zip(form.inputs, views)}
         layout = Layout(space, [shapes.get(role, space) for role in form.ports], space, space)
@@ -114,7 +114,7 @@ def plan_formula(op: Signature, inputs: Sequence[Strided]) -> FormulaPlan:
         for each, number in zip(form.outputs, results):
             axes, made = back[len(back) - ranks.get(each.role, rank) :], buffers[number]
             buffers[number] = Strided(_picked(made.shape, axes), _picked(made.strides, axes), made.dtype)
-    return FormulaPlan(buffers, fragment.steps, results)
+    return FormulaPlan(buffers, fragment, results)
 
 
 def common_type(op: Signature, types: Sequence[str]) -> str:
@@ -140,12 +140,12 @@ def _space(op: Signature, inputs: Sequence[Strided]) -> Shape:
     return checked_shape([min(column, default=1) for column in sizes])
 
 
-def _memory_order(space: Shape, views: Sequence[Strided]) -> list[int]:
-    """The axes from the slowest to the fastest, in the first input that steps along them all."""
-    long = [axis for axis, size in enumerate(space) if size > 1]
-    whole = (x for x in views if x.shape == space and all(x.strides[axis] for axis in long))
-    strides = next(whole, dense(space, "")).strides if math.prod(space) else dense_strides(space)
-    ordered = iter(sorted(long, key=lambda axis: -strides[axis]))
+def memory_order(space: Shape, inputs: Sequence[tuple[Shape, Shape]]) -> list[int]:
+    """The axes from the slowest to the fastest, in the first pair of shape and strides that steps along them all."""
+    long = [axis for axis, size in enumerate(space) if size != 1]
+    whole = (steps for shape, steps in inputs if shape == space and all(steps[axis] != 0 for axis in long))
+    strides = None if 0 in space else next(whole, None)
+    ordered = iter(long if strides is None else sorted(long, key=lambda axis: -strides[axis]))
     return [next(ordered) if axis in long else axis for axis in range(len(space))]
 
 

@@ -1,38 +1,42 @@
-"""One use of an operator as a string, which a compiled graph can hold; and the uses that give its gradient."""
+"""One use of an operator, or of one of its derivatives. Its text is what a graph holds."""
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import torch
+
 import opreg
+from opreg.base.lru import cached_property
+from opreg.custom.learned import reading_inputs
 from opreg.errors import OpregError, prefixed
 from opreg.gradients.makers import make_gradient
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.registry import Signature, registry
 from opreg.registry.signatures import make_signature
-from opreg.schema.arguments import holds
-from opreg.schema.model import ports_for
+from opreg.runtime.strided import BROADCASTING, formula_signature, is_parameter
+from opreg.schema import forms
+from opreg.schema.arguments import holds, resolve_arguments
+from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
+from opreg.torch.kernels import FormulaKernels, run_registered
+from opreg.torch.meanings import Meaning, damaged, meaning_by_name, meaning_of, parsed
 
-_THIS_PROCESS = os.urandom(6).hex()
+FORMAT = 2
+_MAX_INPUTS = 100_000
+# Their results tell the slope exactly, and PyTorch's own save them. All other built-in gradients read the input.
+_SAVING_THE_RESULT = ("Relu",)
+
+Flags = tuple[bool, ...]
 
 
-class Use(NamedTuple):
-    op_type: str
-    args: dict[str, Any]
-    input_count: int
-    output_count: int
-
-    def signature(self) -> Signature:
-        return make_signature(*self)
-
-
-class GradientUse(NamedTuple):
-    call: str
+class Step(NamedTuple):
+    call: Call
     inputs: list[str]
     outputs: list[str]
 
@@ -40,46 +44,157 @@ class GradientUse(NamedTuple):
 class Backward(NamedTuple):
     """The steps read the blobs `x0`, `y0` and `dy0` and so on. `results` has a blob or None for each input."""
 
-    steps: list[GradientUse]
+    steps: list[Step]
     results: list[str | None]
-    reads: frozenset[str]
+    reads: frozenset[str]  # Of the steps' other inputs, only the shapes and types matter.
 
 
-def encode(op_type: str, args: Mapping[str, Any], input_count: int, output_count: int | None = None) -> str:
-    try:
-        signature = make_signature(op_type, args, input_count, output_count)
-    except OpregError as error:
-        raise prefixed(op_type, error) from None
-    given = {name: signature.args[name] for name in args if name in signature.args}
-    call = [op_type, given, input_count, signature.output_count, _fingerprint(op_type)]
-    return json.dumps(call, default=lambda array: array.tolist())
+class Call(ABC):
+    """`args` are those that were given, and `signature` has them all."""
+
+    signature: Signature
+    flows: Flags  # the outputs that a gradient can reach
+    broadcasts: bool  # as in NumPy, so that further axes in front change nothing
+    compute: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
+
+    @property
+    def maker(self) -> object:
+        """The gradient maker written by hand, which may be registered after the first call."""
+        return None
+
+    def __init__(self, meaning: Meaning, args: Mapping[str, Any]) -> None:
+        self.meaning, self.args, self.op_type = meaning, args, meaning.schema.name
+        self._backwards: dict[tuple[Flags, Flags, object], Backward] = {}
+
+    @cached_property
+    def text(self) -> str:
+        facts = {"format": FORMAT, "version": opreg.__version__, "meaning": json.loads(self.meaning.text)}
+        args = {name: self.signature.args[name] for name in self.args if name in self.signature.args}
+        return json.dumps(facts | {"args": args} | self._counts(), default=lambda array: array.tolist())
+
+    def backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
+        """`has_gradient` tells which outputs a gradient reaches, and `wanted` which inputs need one."""
+        key = has_gradient, wanted, self.maker
+        return self._backwards.get(key) or self._backwards.setdefault(key, self._backward(has_gradient, wanted))
+
+    @abstractmethod
+    def _backward(self, has_gradient: Flags, wanted: Flags) -> Backward: ...
+
+    @abstractmethod
+    def _counts(self) -> dict[str, Any]: ...
 
 
-@lru_cache(maxsize=4096)
-def decode(text: str) -> Use:
-    op_type, args, input_count, output_count, _ = json.loads(text)
-    hashable = {name: tuple(value) if isinstance(value, list) else value for name, value in args.items()}
-    return Use(op_type, hashable, input_count, output_count)
+class FormulaCall(Call):
+    """`derivatives` has, for each order, the positions of the outputs and of the inputs that get no gradient."""
+
+    def __init__(self, meaning: Meaning, args: Mapping[str, Any], count: int, derivatives: tuple[Any, ...]) -> None:
+        super().__init__(meaning, args)
+        schema, self._count, self._derivatives = meaning.schema, count, derivatives
+        every = resolve_arguments(schema, args)
+        if not count_allowed(schema.inputs, count):
+            raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {count}")
+        form = forms.forward_form(_with_exact_gradient(schema), count)
+        for absent_outputs, absent_inputs in derivatives:
+            if form.order:
+                form = forms.higher_gradient_form(form, absent_outputs, absent_inputs)
+            else:
+                first = forms.first_gradient_form(form, every | {forms.EXACT_ARG: True}, absent_outputs)
+                form = _without_gradients_of(first, absent_inputs)
+        self.form, self.signature = form, formula_signature(form, every)
+        self.flows = (not schema.stops_gradient,) * len(form.outputs)
+        self.broadcasts = schema.shape in BROADCASTING
+        self.compute = FormulaKernels(self.signature).compute
+
+    def _counts(self) -> dict[str, Any]:
+        return {"inputs": self._count, "outputs": len(self.form.root.outputs), "derivatives": self._derivatives}
+
+    def _backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
+        form, args = self.form, self.signature.args
+        fixed = {role for role, port in form.ports.items() if not holds(port.differentiable, args)}
+        wanted = tuple(flag and operand.role not in fixed for flag, operand in zip(wanted, form.inputs))
+        results: list[str | None] = [f"dx{index}" if flag else None for index, flag in enumerate(wanted)]
+        if not any(wanted):
+            return Backward([], results, frozenset())
+        absent = tuple(tuple(i for i, flag in enumerate(flags) if not flag) for flags in (has_gradient, wanted))
+        call = FormulaCall(self.meaning, self.args, self._count, (*self._derivatives, absent))
+        blobs = {operand.name: f"x{index}" for index, operand in enumerate(form.inputs)}
+        blobs |= {operand.name: f"y{index}" for index, operand in enumerate(form.outputs)}
+        present = [index for index, flag in enumerate(has_gradient) if flag]
+        for operand in call.form.inputs:
+            if operand.name not in blobs:
+                present.remove(index := next(i for i in present if form.outputs[i].role == operand.role))
+                blobs[operand.name] = f"dy{index}"
+        step = Step(call, [blobs[operand.name] for operand in call.form.inputs], list(filter(None, results)))
+        return Backward([step], results, frozenset(blobs[name] for name in call.form.used if name in blobs))
 
 
-def _fingerprint(op_type: str) -> str:
-    """PyTorch caches compiled graphs on disk, and must not reuse one after a user has changed the operator."""
-    root = registry.formula_root(op_type)[0] or registry.schema(op_type)
-    if not registry.is_users(root.name):
-        return opreg.__version__
-    if root.formula is None or registry.maker(op_type):
-        return _THIS_PROCESS
-    formula = root.formula
-    ports = [(port.name, port.per_channel, port.scalar, port.differentiable) for port in root.inputs]
-    facts = [formula.text, formula.gradient_texts, formula.requires, formula.reads, formula.fold, root.shape]
-    facts += [ports, [port.name for port in root.outputs], root.arguments, root.stops_gradient, opreg.__version__]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+@lru_cache(maxsize=512)
+def _with_exact_gradient(schema: OpSchema) -> OpSchema:
+    if not schema.is_pointwise or schema.name in _SAVING_THE_RESULT:
+        return schema
+    return replace(schema, formula=reading_inputs(schema))
 
 
-def is_elementwise(op_type: str) -> bool:
-    """Whether all its tensors have one shape, and no element affects another."""
-    root = registry.formula_root(op_type)[0]
-    return root is not None and root.shape == "same" and not any(x.per_channel or x.scalar for x in root.inputs)
+@lru_cache(maxsize=512)
+def _without_gradients_of(first: forms.Form, absent: tuple[int, ...]) -> forms.Form:
+    """The others come in the order of the forward inputs."""
+    by_role = {operand.role: (operand, value) for operand, value in zip(first.outputs, first.values)}
+    kept = [by_role[role] for index, role in enumerate(first.ports) if index not in absent and role in by_role]
+    return replace(first, outputs=tuple(pair[0] for pair in kept), values=tuple(pair[1] for pair in kept))
+
+
+class RegisteredCall(Call):
+    """It runs, and is differentiated, as in a net."""
+
+    def __init__(self, meaning: Meaning, args: Mapping[str, Any], input_count: int, output_count: int | None) -> None:
+        super().__init__(meaning, args)
+        with self.as_made():
+            self.signature = op = make_signature(self.op_type, args, input_count, output_count)
+        if op.schema.stops_gradient or op.form:
+            self.flows = (not op.schema.stops_gradient,) * op.output_count
+        else:
+            ports = ports_for(op.schema.outputs, op.output_count)
+            self.flows = tuple(holds(port.differentiable, op.args) for port in ports)
+        is_plain = op.form and not op.args.get("broadcast") and not any(map(is_parameter, op.form.ports.values()))
+        self.broadcasts = bool(is_plain and op.form and op.form.root.is_pointwise)
+        self.compute = self._compute
+
+    def as_made(self) -> AbstractContextManager[None]:
+        return registry.as_of(self.meaning.edition)
+
+    def _compute(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        with self.as_made():
+            return run_registered(self.op_type, inputs, self.args, self.signature.output_count)
+
+    def _counts(self) -> dict[str, Any]:
+        return {"inputs": self.signature.input_count, "outputs": self.signature.output_count, "derivatives": None}
+
+    @property
+    def maker(self) -> object:
+        with self.as_made():
+            return registry.maker(self.op_type)
+
+    def _backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
+        with self.as_made():
+            return self._from_maker(has_gradient)
+
+    def _from_maker(self, has_gradient: Flags) -> Backward:
+        op = self.signature
+        inputs, outputs = [f"x{i}" for i in range(op.input_count)], [f"y{i}" for i in range(op.output_count)]
+        seeds = [f"d{name}" if given else None for name, given in zip(outputs, has_gradient)]
+        definition = make_op(self.op_type, inputs, outputs, **self.args)
+        gradient = make_gradient(definition, op, seeds, _Names(), exact=True)
+        rounded, steps = arguments_of(definition), []
+        for each in gradient.ops:
+            # A definition holds float32. What came from the forward operator unchanged gets its precision back.
+            args = {
+                name: self.args[name] if isinstance(value, float) and value == rounded.get(name) else value
+                for name, value in arguments_of(each).items()
+            }
+            call = RegisteredCall(meaning_by_name(each.type), args, len(each.input), len(each.output))
+            steps.append(Step(call, each.input[:], each.output[:]))
+        results = [(gradient.written | gradient.passed_on).get(position) for position in range(op.input_count)]
+        return Backward(steps, results, frozenset(name for step in steps for name in step.inputs))
 
 
 class _Names:
@@ -97,34 +212,39 @@ class _Names:
         return f"temporary{self._temporaries}"
 
 
-@lru_cache(maxsize=4096)
-def differentiable_outputs(text: str) -> tuple[bool, ...]:
-    signature = decode(text).signature()
-    schema, count = signature.schema, signature.output_count
-    if schema.stops_gradient or signature.form:
-        return (not schema.stops_gradient,) * count
-    return tuple(holds(port.differentiable, signature.args) for port in ports_for(schema.outputs, count))
-
-
-def backward_of(text: str, has_gradient: tuple[bool, ...]) -> Backward:
-    """`has_gradient` tells which outputs a gradient reaches."""
-    return _backward_of(text, has_gradient, registry.maker(decode(text).op_type))
+def make_call(meaning: Meaning, args: Mapping[str, Any], input_count: int, output_count: int | None = None) -> Call:
+    is_legacy = meaning.schema.shape == "broadcast" and "axis_str" in meaning.schema.arguments and bool(args)
+    try:
+        if not meaning.is_formula or is_legacy:
+            return RegisteredCall(meaning, args, input_count, output_count)
+        if output_count not in (None, len(outputs := meaning.schema.outputs)):
+            raise OpregError(f"the number of outputs must be {describe_count(outputs)}, found {output_count}")
+        return FormulaCall(meaning, args, input_count, ())
+    except OpregError as error:
+        raise prefixed(meaning.schema.name, error) from None
 
 
 @lru_cache(maxsize=4096)
-def _backward_of(text: str, has_gradient: tuple[bool, ...], maker: object) -> Backward:
-    call = decode(text)
-    inputs, outputs = [f"x{i}" for i in range(call.input_count)], [f"y{i}" for i in range(call.output_count)]
-    seeds = [f"d{name}" if given else None for name, given in zip(outputs, has_gradient)]
-    definition = make_op(call.op_type, inputs, outputs, **call.args)
-    gradient = make_gradient(definition, call.signature(), seeds, _Names())
-    rounded, steps = arguments_of(definition), []
-    for op in gradient.ops:
-        # A definition holds float32. What came from the forward operator unchanged gets its precision back.
-        args = {
-            name: call.args[name] if isinstance(value, float) and value == rounded.get(name) else value
-            for name, value in arguments_of(op).items()
-        }
-        steps.append(GradientUse(encode(op.type, args, len(op.input), len(op.output)), op.input[:], op.output[:]))
-    results = [(gradient.written | gradient.passed_on).get(position) for position in range(call.input_count)]
-    return Backward(steps, results, frozenset(name for step in steps for name in step.inputs))
+def decode(text: str) -> Call:
+    try:
+        if text.startswith("["):  # Format 1 names the operator, and leaves its inputs to be aligned as in a net.
+            op_type, args, input_count, output_count, _ = parsed(f'{{"call": {text}}}')["call"]
+            return RegisteredCall(meaning_by_name(op_type), args, input_count, output_count)
+        facts = parsed(text, format=int, meaning=dict, args=dict, inputs=int, outputs=int)
+        if facts["format"] != FORMAT or not 0 <= facts["inputs"] <= _MAX_INPUTS:
+            raise damaged(text)
+        meaning = meaning_of(json.dumps(facts["meaning"]))
+        if facts["derivatives"] is None:
+            return RegisteredCall(meaning, facts["args"], facts["inputs"], facts["outputs"])
+        if meaning.schema.formula is None:
+            raise OpregError(f"{meaning.schema.name} had a formula when this graph was saved, and now has none")
+        derivatives = tuple((tuple(outputs), tuple(inputs)) for outputs, inputs in facts["derivatives"])
+        call = FormulaCall(meaning, facts["args"], facts["inputs"], derivatives)
+        if not call.form.inputs or not call.form.outputs:
+            raise damaged(text)
+        return call
+    except (TypeError, ValueError, LookupError):
+        raise damaged(text) from None
+
+
+registry.on_change.append(decode.cache_clear)

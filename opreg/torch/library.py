@@ -1,152 +1,148 @@
-"""How PyTorch calls, traces and differentiates every operator: one custom operator, `opreg::run`."""
+"""How PyTorch calls, traces and transforms every operator. Graphs hold one custom operator, `opreg::run`."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from opreg.base import dtypes
-from opreg.errors import GradientError, OpregError, prefixed
-from opreg.registry import registry
-from opreg.runtime.eager import run_operator
-from opreg.torch.calls import backward_of, decode, differentiable_outputs, is_elementwise
-from opreg.torch.shapes import dtype_name, output_specs
+from opreg.errors import OpregError
+from opreg.torch.calls import Call, decode
+from opreg.torch.derivatives import push_forward, saving
+from opreg.torch.exporting import in_torch_operators
+from opreg.torch.shapes import empty_results
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+# PyTorch has no public way to ask these, and probing with a tensor would cost more than a small kernel.
+_is_transformed = torch._C._are_functorch_transforms_active
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_function_mode = torch._C._is_torch_function_mode_enabled
+_is_jit_traced = torch._C._is_tracing
 
 
-def _as_array(tensor: torch.Tensor) -> Any:
-    """Shares the memory of a contiguous tensor."""
-    name, dense = dtype_name(tensor), tensor.detach().resolve_neg().contiguous()
-    if name == "bfloat16":  # Neither NumPy nor CuPy takes it through DLPack, so it travels as its bits.
-        return _as_array(dense.view(torch.int16)).view(dtypes.numpy_dtype(name))
-    if dense.is_cpu:
-        return dense.numpy()
-    from opreg.backends.cuda import from_foreign
-
-    return from_foreign(dense)
+def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    if _is_transformed() or forward_ad._current_level >= 0:
+        return _Transformable.apply(call, *inputs)
+    return _run_untransformed(call, inputs)
 
 
-def _as_tensor(array: Any) -> torch.Tensor:
-    if dtypes.name_of(array.dtype) == "bfloat16":
-        return _as_tensor(array.view(np.int16)).view(torch.bfloat16)
-    if not array.size:  # NumPy gives an empty array strides of 0.
-        device = "cpu" if isinstance(array, np.ndarray) else f"cuda:{array.device.id}"
-        return torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device=device)
-    return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
+def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    is_recorded = False
+    for x in inputs:
+        if type(x) not in _PLAIN or x.is_meta:
+            return _run_observed(call, inputs)
+        is_recorded = is_recorded or x.requires_grad
+    if _dispatch_modes() or _has_function_mode() or _is_jit_traced():
+        return _run_observed(call, inputs)
+    if is_recorded and torch.is_grad_enabled():
+        return _record(call, *inputs)
+    return call.compute(inputs)
 
 
-def _compute(call: str, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    op_type, args, _, output_count = decode(call)
-    for tensor in inputs:
-        if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided:
-            raise OpregError(f"{op_type}: expected dense CPU or CUDA tensors, found {tensor.layout} on {tensor.device}")
-    return [_as_tensor(array) for array in run_operator(op_type, list(map(_as_array, inputs)), args, output_count)]
+def run_text(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """This much is what `torch.compile` follows."""
+    if not torch.compiler.is_dynamo_compiling():
+        return run(decode(text), inputs)
+    if any(forward_ad.unpack_dual(x).tangent is not None for x in inputs):
+        raise OpregError("forward mode cannot be compiled into a graph with opreg's operators")
+    return _custom_op(text, list(inputs))
 
 
-def _describe(call: str, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    try:
-        specs = output_specs(decode(call).signature(), inputs)
-    except OpregError as error:
-        raise prefixed(decode(call).op_type, error) from None
-    return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in specs]
+def _run_observed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    if torch.onnx.is_in_onnx_export():
+        return in_torch_operators(call, inputs)
+    return _custom_op(call.text, list(inputs))
 
 
-def _save(ctx: Any, call: str, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]) -> None:
-    """Keeps only the tensors that the gradient reads."""
-    ctx.call = call
-    ctx.flows = tuple([flows and y.is_floating_point() for flows, y in zip(differentiable_outputs(call), outputs)])
-    ctx.mark_non_differentiable(*[y for y, flows in zip(outputs, ctx.flows) if not flows])
-    # A formula's gradient can leave out an unused output. Zeros in its place would give NaN from 0 * inf.
-    ctx.set_materialize_grads(len(outputs) > 1 and registry.formula_root(decode(call).op_type)[0] is None)
-    try:
-        read = backward_of(call, ctx.flows).reads if any(ctx.flows) else frozenset()
-    except GradientError:  # An error only if a gradient is asked for.
-        read = frozenset()
-    blobs = {f"x{i}": x for i, x in enumerate(inputs)} | {f"y{i}": y for i, y in enumerate(outputs)}
-    ctx.names = [name for name in blobs if name in read]
-    ctx.save_for_backward(*[blobs[name] for name in ctx.names])
-
-
-def _input_grads(ctx: Any, grads: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
-    has_gradient = tuple([flows and grad is not None for flows, grad in zip(ctx.flows, grads)])
-    if not any(has_gradient):
-        return [None] * decode(ctx.call).input_count
-    backward = backward_of(ctx.call, has_gradient)
-    blobs = dict(zip(ctx.names, ctx.saved_tensors)) | {f"dy{i}": grad for i, grad in enumerate(grads)}
-    for step in backward.steps:  # Each is differentiable in turn, which gives every higher order.
-        blobs.update(zip(step.outputs, run(step.call, [blobs[name] for name in step.inputs])))
-    return [blobs[name] if name else None for name in backward.results]
-
-
-_custom_op = torch.library.custom_op(
-    "opreg::run", _compute, mutates_args=(), schema="(str call, Tensor[] inputs) -> Tensor[]"
-)
-_custom_op.register_fake(_describe)
-_custom_op.register_autograd(
-    lambda ctx, grads: (None, _input_grads(ctx, grads)),
-    setup_context=lambda ctx, inputs, output: _save(ctx, inputs[0], inputs[1], output),
-)
-
-
-class _Eager(torch.autograd.Function):
-    """The same without the dispatcher: quicker on small tensors, and `torch.func` can transform it."""
+class _Recorded(torch.autograd.Function):
+    """The quickest form: a separate `setup_context` would double the cost of a call."""
 
     @staticmethod
-    def forward(*given: Any) -> tuple[torch.Tensor, ...]:
-        return tuple(_compute(given[0], given[1:]))
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
-        _save(ctx, inputs[0], inputs[1:], output)
+    def forward(ctx: Any, call: Call, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs = call.compute(inputs)
+        saving(call, ctx.needs_input_grad[1:]).save(ctx, inputs, outputs)
+        return tuple(outputs)
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        return None, *_input_grads(ctx, grads)
+        return None, *ctx.saving.input_grads(ctx, grads, run)
+
+
+_record = super(torch.autograd.Function, _Recorded).apply  # without the wrapper that looks for transforms
+
+
+def _run_transformable(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """Tensors saved under a transform that has ended are still wrapped, and only `apply` unwraps them."""
+    return _Transformable.apply(call, *inputs)
+
+
+class _Transformable(torch.autograd.Function):
+    """For `torch.func` and forward mode."""
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int | None, ...], call: str, *inputs: torch.Tensor) -> tuple[Any, Any]:
-        size = info.batch_size
-        batches = [
-            x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0) for x, dim in zip(inputs, in_dims[1:])
-        ]
-        if is_elementwise(decode(call).op_type):
-            results = tuple(run(call, batches))
-        else:
-            results = tuple(map(torch.stack, zip(*(run(call, items) for items in zip(*batches)))))
+    def forward(*given: Any) -> tuple[torch.Tensor, ...]:
+        call, *inputs = given
+        return tuple(_run_untransformed(call, inputs))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
+        call, *tensors = inputs
+        saving(call, ctx.needs_input_grad[1:]).save(ctx, tensors, output)
+        ctx.set_materialize_grads(len(output) > 1 and call.signature.form is None)  # also for tangents
+        ctx.save_for_forward(*tensors, *output)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        return None, *ctx.saving.input_grads(ctx, grads, _run_transformable)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> tuple[torch.Tensor | None, ...]:
+        count = len(tangents) - 1
+        # PyTorch turns forward mode off here, which would make an outer `jvp` see zeros.
+        with forward_ad._set_fwd_grad_enabled(True):
+            primals = [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            return tuple(push_forward(ctx.saving.call, primals[:count], primals[count:], tangents[1:], run))
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], call: Call, *inputs: torch.Tensor) -> tuple[Any, Any]:
+        results = tuple(_run_batched(call, inputs, in_dims[1:], info.batch_size))
         return results, (0,) * len(results)
 
 
-def run(call: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    """Whatever traces a program sees the custom operator."""
-    if any(forward_ad.unpack_dual(x).tangent is not None for x in inputs):
-        raise OpregError(f"{decode(call).op_type}: forward-mode differentiation is not supported; use reverse mode")
-    if _is_traced() or any(type(x) not in _PLAIN or x.is_meta for x in inputs):
-        return _custom_op(call, list(inputs))
-    probes = [x.detach() for x in inputs]  # What an operation gives tells which modes and transforms are active.
-    if any(type(x) is not torch.Tensor for x in probes):
-        return _custom_op(call, list(inputs))
-    is_recorded = torch.is_grad_enabled() and any(x.requires_grad for x in inputs)
-    if is_recorded or not all(map(_has_memory, probes)):
-        return _Eager.apply(call, *inputs)
-    return _compute(call, inputs)
+def _run_batched(call: Call, inputs: Sequence[Any], axes: Sequence[int | None], size: int) -> list[torch.Tensor]:
+    """An input that all samples share is repeated, so that each sample has a gradient of its own."""
+    batches = [x.expand(size, *x.shape) if axis is None else x.movedim(axis, 0) for x, axis in zip(inputs, axes)]
+    form = call.signature.form
+    if form is None or not call.broadcasts:
+        return list(map(torch.stack, zip(*(run(call, items) for items in zip(*batches)))))
+    shapes = {operand.role: x.shape for operand, x in zip(form.inputs, batches)}
+    rank = max(x.dim() for x in batches)
+    padded = max(rank, 2)  # The samples must not become a last axis.
+    results = run(call, [x[(slice(None), *[None] * (padded - x.dim()))] for x in batches])
+    return [y.reshape(shapes.get(operand.role, y.shape[:rank])) for operand, y in zip(form.outputs, results)]
 
 
-def _is_traced() -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return True
-    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")  # It is slow to import, and `make_fx` has done so.
-    return proxies is not None and proxies.get_proxy_mode() is not None
+def _save_in_graph(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: list[torch.Tensor]) -> None:
+    text, tensors = inputs
+    saving(decode(text), tuple(x.requires_grad for x in tensors)).save(ctx, tensors, output)
 
 
-def _has_memory(tensor: torch.Tensor) -> bool:
-    """The wrappers of `torch.func`'s transforms have none of their own."""
-    try:
-        return bool(tensor.data_ptr())
-    except RuntimeError:
-        return False
+def _batched_in_graph(info: Any, axes: Any, text: str, inputs: list[torch.Tensor]) -> tuple[Any, Any]:
+    results = _run_batched(decode(text), inputs, axes[1], info.batch_size)
+    return results, [0] * len(results)
+
+
+_custom_op = torch.library.custom_op(
+    "opreg::run",
+    lambda call, inputs: decode(call).compute(inputs),
+    mutates_args=(),
+    schema="(str call, Tensor[] inputs) -> Tensor[]",
+    tags=(torch.Tag.cudagraph_unsafe,),  # Partial sums, and the results of other than formulas, are in CuPy's pool.
+)
+_custom_op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
+_custom_op.register_autograd(
+    lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=_save_in_graph
+)
+_custom_op.register_vmap(_batched_in_graph)

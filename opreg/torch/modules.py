@@ -11,28 +11,31 @@ import torch
 from opreg.custom.learned import with_learned_arguments
 from opreg.errors import OpregError
 from opreg.registry import registry
-from opreg.schema.model import OpSchema, Port
-from opreg.torch.functions import bind
+from opreg.schema.model import Port
+from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, checked_name, takes_channel_axis, with_arguments
+from opreg.torch.meanings import meaning_now, meaning_of
+
+_ANY_MODULE = torch.nn.Module()
 
 
 def _is_learned(port: Port) -> bool:
     return (port.per_channel or port.scalar) and not port.variadic and (port.initial is not None or not port.optional)
 
 
-def _schema(op_type: str, learn: Sequence[str]) -> OpSchema:
-    return with_learned_arguments(registry.schema(op_type), learn) if learn else registry.schema(op_type)
-
-
 class Operator(torch.nn.Module):
-    """Parameters have their inputs' names. `forward` takes the other inputs, in order."""
+    """Parameters have their inputs' names, and arguments are attributes. `forward` takes the other inputs, in order."""
+
+    _bound: Bound
 
     def __init__(self, op_type: str, channels: tuple[int, ...], learn: tuple[str, ...], given: dict[str, Any]) -> None:
         super().__init__()
-        schema = _schema(op_type, learn)
-        self._op_type, self._learn = op_type, learn
+        meaning = meaning_now(checked_name(op_type), learn)
+        if learn:
+            with_learned_arguments(registry.schema(op_type), learn)
+        schema = meaning.schema
+        self._op_type = op_type
         self._learned = [(index, port.name) for index, port in enumerate(schema.inputs) if _is_learned(port)]
         self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
-        self._bound = bind(schema.name, given)
         for index, name in self._learned:
             if self._initial[name] is None:
                 raise OpregError(f"{op_type}: its schema has no `initial` for {name}; pass one, as in {name}=1.0")
@@ -40,7 +43,24 @@ class Operator(torch.nn.Module):
                 raise OpregError(f"{op_type}: a parameter cannot be called {name!r}, which every nn.Module has")
             shape = (1,) if schema.inputs[index].scalar else channels
             self.register_parameter(name, torch.nn.Parameter(torch.empty(shape)))
+        self._bind(Bound(meaning.text, given, None))
         self.reset_parameters()
+
+    def _bind(self, bound: Bound) -> None:
+        """Arguments whose names every module has, such as `training`, stay that module's."""
+        schema = meaning_of(bound.meaning).schema
+        values = {arg.name: arg.default for arg in schema.args} | bound.args
+        if takes_channel_axis(schema):
+            axis = values.setdefault(CHANNEL_AXIS, AXIS_OF_ORDER[values["order"]])
+            values["order"] = "NHWC" if axis is not None and axis < 0 else "NCHW"
+        values = {name: value for name, value in values.items() if not hasattr(_ANY_MODULE, name)}
+        self.__dict__.update(values, _bound=bound, _arguments=tuple(values))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_arguments", ()):
+            self._bind(Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None))
+        else:
+            super().__setattr__(name, value)
 
     def reset_parameters(self) -> None:
         for name, value in self._initial.items():
@@ -56,15 +76,12 @@ class Operator(torch.nn.Module):
     def forward(self, x: torch.Tensor, *others: Any, **args: Any) -> Any:
         inputs = [x, *others]
         for index, name in self._learned:
-            parameter = getattr(self, name)
-            # Under autocast the data are 16-bit and the parameters are not.
-            is_castable = isinstance(x, torch.Tensor) and x.is_floating_point()
-            inputs.insert(index, parameter.to(x.dtype) if is_castable else parameter)
+            inputs.insert(index, getattr(self, name))
         return self._bound(*inputs, **args)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        _schema(self._op_type, self._learn)  # Another process has yet to derive the operator.
+        self._bind(self._bound)  # The first format has no attributes for the arguments.
 
     def extra_repr(self) -> str:
         parts = [self._op_type, *(f"{name}={value!r}" for name, value in self._bound.args.items())]
@@ -75,7 +92,7 @@ def module(op_type: str, /, channels: int | Sequence[int] = 1, learn: str | Sequ
     """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
 
     `learn` names float arguments of a pointwise formula to learn in the same way. A keyword gives an argument's
-    value, or a parameter's first one.
+    value, a parameter's first one, or the `channel_axis`.
     """
     sizes = tuple(channels) if isinstance(channels, Sequence) else (channels,)
     if not all(isinstance(size, Integral) and size > 0 for size in sizes):

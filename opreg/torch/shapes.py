@@ -9,30 +9,51 @@ from typing import Any
 import torch
 
 from opreg.backends import CPU
-from opreg.base import dtypes
-from opreg.errors import OpregError
+from opreg.errors import OpregError, prefixed
 from opreg.ir.tensor import Spec
 from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature, registry
+from opreg.runtime.strided import BROADCASTING, common_type, memory_order
+from opreg.torch.calls import Call, FormulaCall
+from opreg.torch.kernels import dtype_name
 
 Described = tuple[Sequence[Any], str]  # sizes, and a dtype
 
 
-def dtype_name(tensor: torch.Tensor) -> str:
-    name = str(tensor.dtype).removeprefix("torch.")
-    if name not in dtypes.ALL:
-        raise OpregError(f"the dtype {name} is not supported; use one of {', '.join(dtypes.ALL)}")
-    return name
+def empty_results(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """With the strides that a run gives them."""
+    try:
+        if isinstance(call, FormulaCall):
+            return _of_formula(call, inputs)
+        with registry.as_of(call.meaning.edition):
+            specs = _output_specs(call.signature, inputs)
+    except OpregError as error:
+        raise prefixed(call.op_type, error) from None
+    return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in specs]
 
 
-def output_specs(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:
+def _of_formula(call: FormulaCall, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    form, dtype = call.form, getattr(torch, common_type(call.signature, list(map(dtype_name, inputs))))
+    space = tuple(torch.broadcast_shapes(*(x.shape for x in inputs)))
+    is_permuted = form.root.is_pointwise and not all(x.is_contiguous() for x in inputs)
+    order = memory_order(space, [(tuple(x.shape), x.stride()) for x in inputs]) if is_permuted else range(len(space))
+    likes = {operand.role: (x.shape, x.dtype) for operand, x in zip(form.inputs, inputs)}
+    results = []
+    for shape, own in (likes.get(operand.role, (space, dtype)) for operand in form.outputs):
+        missing = len(space) - len(shape)
+        axes = [axis - missing for axis in order if axis >= missing]
+        results.append(torch.empty_permuted(shape, axes, dtype=own, device=inputs[0].device))
+    return results
+
+
+def _output_specs(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:
     if isinstance(implementation_of(op), Direct) or shape_inputs(op):
         raise OpregError(
             "torch.compile needs its results' shapes beforehand, from its inputs' shapes alone. "
             "Register a shape rule with opreg.shape_rule, or call it outside the compiled function"
         )
-    if op.form and op.form.root.shape in ("same", "rows", "broadcast"):
+    if op.form and op.form.root.shape in (*BROADCASTING, "rows"):
         return _by_role(op, inputs)
     if not registry.is_users(op.schema.name) and (found := _with_free_batch(op, inputs)):
         return found
@@ -54,7 +75,9 @@ def _by_role(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:
     common = [x for x, port in zip(by_role.values(), ports) if port is None or port.dtypes is None]
     full = [x.shape for x, port in zip(by_role.values(), ports) if not (port and (port.per_channel or port.scalar))]
     is_legacy = op.args.get("broadcast") and "axis_str" in op.args
-    space = torch.broadcast_shapes(*full) if form.root.shape == "broadcast" and not is_legacy else full[0]
+    space = (
+        torch.broadcast_shapes(*full) if form.root.shape in ("broadcast", "last_axis") and not is_legacy else full[0]
+    )
     likes = [by_role.get(operand.role) if operand.role in form.ports else None for operand in form.outputs]
     return [(space, dtype_name(common[0])) if x is None else (x.shape, dtype_name(x)) for x in likes]
 

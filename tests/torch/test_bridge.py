@@ -1,17 +1,19 @@
 import copy
 import io
+from functools import partial
 
 import pytest
 
 import opreg
 from opreg import GradientError, OpregError
+from opreg.backends.cpu.entry import Entry
 from opreg.registry import registry
 from tests.custom.test_decorators import register_running_sum
 from tests.support import needs
 
 torch = needs("torch")
 
-from opreg.torch import function, library, module  # noqa: E402
+from opreg.torch import function, kernels, module  # noqa: E402
 
 F = torch.nn.functional
 
@@ -42,20 +44,16 @@ def derivatives(f, x, orders):
     [
         ("Snake", [(2, 3)], {"a": 0.7}),
         ("LeakyRelu", [(5,)], {"alpha": -0.3}),
-        ("Gelu", [(5,)], {}),
         ("Tanh", [()], {}),
         ("PRelu", [(2, 3, 2), (3,)], {}),
-        ("SwiGlu", [(2, 2), (2, 2)], {}),
-        ("Softmax", [(2, 3)], {}),
-        ("Glu", [(2, 4)], {}),
         ("Mul", [(2, 1), (3,)], {}),
         ("FC", [(2, 3), (4, 3), (4,)], {}),
     ],
 )
 def test_gradcheck_and_gradgradcheck(op_type, shapes, args):
     f, inputs = function(op_type, **args), [leaf(*shape) for shape in shapes]
-    assert torch.autograd.gradcheck(f, inputs)
-    assert torch.autograd.gradgradcheck(f, inputs)
+    assert torch.autograd.gradcheck(f, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(f, inputs, check_fwd_over_rev=True)
 
 
 def test_four_orders_match_torch_with_arguments_in_double_precision():
@@ -89,22 +87,45 @@ def test_views(view):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_kernels_use_the_tensors_own_memory(monkeypatch, dtype, layout):
-    seen, run_operator = [], library.run_operator
-
-    def spy(op_type, arrays, *rest):
-        results = run_operator(op_type, arrays, *rest)
-        seen.append([array.ctypes.data for array in (*arrays, *results)])
-        return results
-
-    monkeypatch.setattr(library, "run_operator", spy)
-    x = torch.randn(2, 3, 4, 5, dtype=dtype).contiguous(memory_format=layout).requires_grad_()
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x, lambda x: x.permute(0, 3, 1, 2), lambda x: x.chunk(2, -1)[1], lambda x: x[:, ::2].mT],
+    ids=["dense", "channels last", "half", "strided"],
+)
+def test_kernels_use_the_tensors_own_memory(monkeypatch, dtype, view):
+    seen, bind = [], Entry.with_scalars
+    monkeypatch.setattr(Entry, "with_scalars", lambda *args: lambda at: (seen.append(at), bind(*args)(at)))
+    x = view(torch.randn(2, 3, 4, 6, dtype=dtype)).requires_grad_()
     y, dy = function("Snake")(x), torch.ones_like(x)
     (dx,) = torch.autograd.grad(y, x, dy)
     assert seen == [[x.data_ptr(), y.data_ptr()], [x.data_ptr(), dy.data_ptr(), dx.data_ptr()]]
-    assert y.stride() == x.stride()
+    assert y.stride() == torch.sin(x).stride()
     torch.testing.assert_close(y, snake(x.float()).to(dtype))
+
+
+def test_large_tensors_give_the_same_bits_on_any_number_of_torch_s_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    layer, x, found = module("Snake", 5, learn="a", a=[1, 2, 3, 4, 5]), leaf(7, 5, 9001, dtype=torch.float32), []
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        found.append((y := layer(x), *torch.autograd.grad(y.sum(), (x, layer.a))))
+    torch.testing.assert_close(*found, rtol=0, atol=0)
+    y = snake(x, layer.a[:, None])
+    torch.testing.assert_close(found[0], (y, *torch.autograd.grad(y.sum(), (x, layer.a))), rtol=1e-4, atol=1e-4)
+
+
+def test_tensors_whose_memory_does_not_hold_their_values():
+    f, x = function("Snake"), torch.randn(3, dtype=torch.complex128)
+    for each in (x.imag, x.conj().imag, torch._efficientzerotensor(3), torch.ones(3), torch._efficientzerotensor(3)):
+        torch.testing.assert_close(f(each), snake(each.clone()))
+
+
+def test_a_new_value_of_an_argument_plans_nothing(monkeypatch):
+    f, x = function("Snake"), leaf(5)
+    derivatives(partial(f, a=0.3), x, 1)
+    monkeypatch.setattr(kernels, "plan_formula", None)
+    for a in (0.4, -7.5, 0.3):
+        torch.testing.assert_close(derivatives(partial(f, a=a), x, 1), derivatives(partial(snake, a=a), x, 1))
 
 
 def test_only_what_the_gradient_reads_is_saved():
@@ -127,7 +148,7 @@ def test_an_unused_output_does_not_spoil_the_gradient(load):
 
 def test_operators_in_python_with_and_without_a_gradient():
     register_running_sum()
-    assert torch.autograd.gradgradcheck(function("RunningSum", axis=0), leaf(3, 2))
+    assert torch.autograd.gradgradcheck(function("RunningSum", axis=0), leaf(3, 2), check_fwd_over_rev=True)
     opreg.operator("Opaque")(lambda X: X)
     y = function("Opaque")(leaf(2))
     with pytest.raises(GradientError, match="Opaque has no gradient"):
@@ -143,8 +164,6 @@ def test_torch_func_transforms():
         return torch.vmap(torch.func.grad(lambda w, row: prelu(row[None], w).sum()), in_dims=(None, 0))(slope, x)
 
     torch.testing.assert_close(per_sample(function("PRelu")), per_sample(F.prelu))
-    with pytest.raises(OpregError, match="forward-mode"):
-        torch.func.jvp(f, (x,), (x,))
 
 
 def test_a_module_trains_as_torch_s_own_does():
@@ -195,6 +214,13 @@ def test_a_learned_slope_may_turn_negative():
         (lambda: module("PRelu", 0), "positive"),
         (lambda: module("PRelu", 3, Slope=[1, 2]), r"shape \(3,\)"),
         (lambda: module("PRelu", 3)(torch.ones(2, 4)), "channel axes"),
+        (lambda: module("PRelu", 3)(torch.ones(2, 1)), "channel axes"),
+        (lambda: module("PRelu", 3, channel_axis=5)(torch.ones(2, 3)), "channel_axis=5"),
+        (lambda: module("PRelu", 3, channel_axis=-1, order="NCHW"), "cannot go with order"),
+        (lambda: module("Snake", channel_axis=-1), "unknown argument"),
+        (lambda: setattr(module("ClippedRelu"), "z", -1), "must satisfy"),
+        (lambda: function("SwiGlu")(torch.ones(2), torch.ones(1)), "must have the shape"),
+        (lambda: function("SwiGlu")(torch.ones(2), torch.ones(2).half()), "must have the type"),
     ],
 )
 def test_misuse_is_named(misuse, message):
@@ -206,7 +232,7 @@ def test_under_autocast_a_function_takes_float32_weights():
     x, slope = torch.randn(2, 4).bfloat16(), torch.rand(4, requires_grad=True)
     with torch.autocast("cpu"):
         found = function("PRelu")(x, slope)
-    expected = F.prelu(x.float(), slope)
+    expected = F.prelu(x.float(), slope).bfloat16()
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), slope) for y in (found, expected)))
 

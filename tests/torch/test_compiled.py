@@ -1,7 +1,6 @@
 import pytest
 
 import opreg
-from opreg.registry import registry
 from tests.custom.test_decorators import register_running_sum
 from tests.support import needs
 
@@ -10,6 +9,7 @@ torch = needs("torch")
 from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
 
 from opreg.torch import calls, function, module  # noqa: E402
+from opreg.torch.meanings import meaning_now  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +58,11 @@ def test_an_operator_in_python_needs_a_shape_rule():
 
 @pytest.mark.parametrize(("op_type", "shapes"), [("Snake", [(2, 3)]), ("Snake", [(0, 3)]), ("Mul", [(2, 1), (3,)])])
 def test_the_registration_passes_torch_s_own_checks(op_type, shapes):
-    arguments = calls.encode(op_type, {}, len(shapes)), [torch.randn(shape, requires_grad=True) for shape in shapes]
+    arguments = (
+        calls.make_call(meaning_now(op_type), {}, len(shapes)).text,
+        [torch.randn(shape, requires_grad=True) for shape in shapes],
+    )
+    arguments[1][0] = arguments[1][0].detach().mT.contiguous().mT.requires_grad_()
     assert set(torch.library.opcheck(torch.ops.opreg.run, arguments).values()) == {"SUCCESS"}
 
 
@@ -66,6 +70,5 @@ def test_a_graph_cached_on_disk_is_not_reused_for_another_formula():
     texts = []
     for formula in ("X * X", "X * X", "exp(X)"):
         opreg.define("Edited", formula)
-        texts.append(calls.encode("Edited", {}, 1))
-        del registry.entries["Edited"]
+        texts.append(calls.make_call(meaning_now("Edited"), {}, 1).text)
     assert texts[0] == texts[1] != texts[2]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,7 @@ _ENTRY = {"ROOM": 0, "TAPE_BYTES": 1, "SCALARS_AT": 2, "SCALAR_BYTES": 3, "THREA
 _LINE = {"CHUNKS": 1, "POOL": 2, "LINES": 5, "LAST_LENGTH": 7, "GRID": 4 + HEADER_WORDS}
 _OWN_MEMORY = -1
 _EMPTY_TAPE = bytes(8)
+_NO_MEMORY = "not enough memory for a kernel's partial sums"
 
 
 def load(file: Path, fields: Mapping[str, int], exports: tuple[str, ...], imports: Mapping[str, Any]) -> Code:
@@ -130,4 +131,15 @@ class Entry(_Tape):
             self._pointer,
             self._pack_scalars(*scalars) if scalars else None,
         ):
-            raise OpregError("not enough memory for a kernel's partial sums")
+            raise OpregError(_NO_MEMORY)
+
+    def with_scalars(self, scalars: Sequence[float], buffers: int) -> Callable[[Sequence[int]], None]:
+        """A quicker call, of the addresses alone. It is for a fixed size, and leaves opreg's pool as it is."""
+        enter, pack = _enter(self._size < _BRIEF_ELEMENTS), struct.Struct(f"{buffers}P").pack
+        packed = self._pack_scalars(*scalars) if scalars else None
+
+        def call(addresses: Sequence[int]) -> None:
+            if not enter(pack(*addresses), None, None, self._pointer, packed):
+                raise OpregError(_NO_MEMORY)
+
+        return call

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+from numpy._core import _multiarray_umath
 
 from opreg.backends.cpu.entry import Entry, enter_address, load
 from opreg.backends.cpu.jit import keep_forever

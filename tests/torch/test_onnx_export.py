@@ -1,0 +1,71 @@
+"""`torch.onnx.export` gives standard operators, whose values onnxruntime confirms."""
+
+import io
+import runpy
+from pathlib import Path
+
+import pytest
+
+import opreg
+from opreg.registry import registry
+from tests.support import needs
+
+torch, onnx, onnxruntime = needs("torch"), needs("onnx"), needs("onnxruntime")
+needs("onnxscript")
+
+from opreg.torch import function, module  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Several(torch.nn.Module):
+    def __init__(self, layers):
+        super().__init__()
+        self.layers = torch.nn.ModuleList(layers)
+
+    def forward(self, x):
+        return [each(x) for each in self.layers]
+
+
+class Gated(torch.nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        self.gate = function(name)
+
+    def forward(self, x):
+        return self.gate(*x.chunk(2, -1))
+
+
+def exported(model, x, dynamo):
+    """With a free batch size."""
+    free = {"dynamic_shapes": [{0: "batch"}]} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
+    file = io.BytesIO()
+    program = torch.onnx.export(model.eval(), (x,), None if dynamo else file, input_names=["x"], dynamo=dynamo, **free)
+    proto = program.model_proto if dynamo else onnx.load_from_string(file.getvalue())
+    assert {node.domain for node in proto.graph.node} == {""}
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    return lambda x: list(map(torch.from_numpy, session.run(None, {"x": x.numpy()})))
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_both_exporters(dynamo):
+    opreg.define("Snake", "X + sin(a * X)**2 / a", a=1.0)
+    opreg.define("RmsNorm", "g * X / sqrt(mean(X**2) + 0.1)", g=1.0)
+    layers = [module("Snake", 4, "a", a=[0.5, 1, 2, 3]), module("RmsNorm", 2, "g", g=[2, 3]), module("PRelu")]
+    # The newer exporter is slow, and sees the same calls of PyTorch's.
+    built_in = [x for x in registry.schemas() if x.family == "activation" and not x.gradient_of and x.min_input == 1]
+    names = ["Sigmoid", "Softmax", "Maxout"] if dynamo else [x.name for x in built_in if x.name != "Clip"]
+    model = Several([*layers, Gated("SwiGlu"), *map(module, names)])
+    x = torch.linspace(-30, 30, 40).view(5, 4, 2)
+    torch.testing.assert_close(exported(model, x[:3], dynamo)(x), model(x), rtol=2e-5, atol=1e-30)
+
+
+def test_another_operator_is_refused():
+    with pytest.raises(opreg.OpregError, match="Flatten cannot go through"):
+        exported(module("Flatten"), torch.ones(2, 3), False)
+
+
+def test_the_transformer_example():
+    accuracy, difference = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "transformer.py"))["main"]()
+    assert accuracy > 0.95
+    assert difference < 1e-4

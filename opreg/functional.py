@@ -60,9 +60,8 @@ class _Function:
 
     def general(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         schema = registry.schema(self.op_type)
-        inputs, args, out = _bind(schema, positional, keywords)
-        used: list[Prepared] = []
-        inputs = typed_inputs(inputs, schema)
+        given, args, out = _bind(schema, positional, keywords)
+        inputs, used = typed_inputs(given, schema), list[Prepared]()
         if has_array_arguments(schema, args):
             results = run_with_array_arguments(schema, inputs, args)
         else:
@@ -72,24 +71,17 @@ class _Function:
                 return write_to(out, results)
             except OpregError as error:
                 raise prefixed(self.op_type, error) from None
-        if used and (used[0], len(positional), *keywords) not in self._by_call:
-            self._remember(used[0], positional, keywords, inputs, args, results[0])
+        # A shortcut takes the inputs, then the arguments, then the names of those that were keywords.
+        is_in_order = len(inputs) + len(args) == len(positional) + len(keywords) and keywords.keys() <= args.keys()
+        if used and is_in_order and (call := (used[0], len(positional), *keywords)) not in self._by_call:
+            self._remember(used[0], call, given, args, keywords, results[0])
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _remember(
-        self, plan: Prepared, positional: tuple[Any, ...], keywords: dict[str, Any], inputs: Any, args: Any, result: Any
-    ) -> None:
-        given = (*positional, *keywords.values(), *keywords)
-        if not all(x is own and type(x) is np.ndarray for x, own in zip(inputs, given)) or len(inputs) > len(
-            positional
-        ):
-            return
-        floats = [is_float(self.op_type, name, value) for name, value in args.items()]
-        if not all(isinstance(x, float if flag else int | str) for x, flag in zip(args.values(), floats)):
-            return
-        if shortcut := plan.shortcut(given, result):
-            recent = list(self._by_call.items())[: _MAX_SHORTCUTS - 1]
-            self._by_call = dict([((plan, len(positional), *keywords), shortcut), *recent])
+    def _remember(self, plan: Prepared, call: Hashable, inputs: Any, args: Any, names: Any, result: Any) -> None:
+        values = [float(x) if is_float(self.op_type, name, x) else x for name, x in args.items()]
+        is_plain = all(type(x) is np.ndarray for x in inputs) and all(isinstance(x, float | int | str) for x in values)
+        if is_plain and (shortcut := plan.shortcut((*inputs, *values, *names), result)):
+            self._by_call = dict([(call, shortcut), *list(self._by_call.items())[: _MAX_SHORTCUTS - 1]])
             self.shortcuts = tuple(self._by_call.values())
 
 

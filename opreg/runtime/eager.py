@@ -64,11 +64,11 @@ class Prepared:
 
     def shortcut(self, given: Sequence[Any], result: Array) -> Shortcut | None:
         """See `make_shortcut`."""
-        if self.entry is None or len(self.slots) != 1 or result.nbytes >= _ALIGNED_FROM_BYTES:
+        if self.entry is None or len(self.slots) != 1:
             return None
         from opreg.backends.cpu.shortcut import make_shortcut
 
-        return make_shortcut(self.entry, given, result, self.scalars, _ALIGNED_FROM_BYTES // result.itemsize)
+        return make_shortcut(self.entry, given, result, self.scalars)
 
 
 _plans: LruCache[list[Prepared]] = LruCache(256)

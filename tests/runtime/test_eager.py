@@ -67,6 +67,7 @@ def test_a_repeated_small_call_skips_python_and_leaks_nothing(monkeypatch):
         lambda a: functional.leaky_relu(X, a),
         lambda a: functional.hard_sigmoid(X, beta=a, alpha=2 * a),
         lambda a: functional.swiglu(X, X, alpha=np.float64(a)),
+        lambda a: functional.elu(X, round(10 * a)),
         lambda a: functional.softmax(X.reshape(8, 8), axis=1),
         lambda a: functional.prelu(X.reshape(8, 8), X[:8]),
     ]
@@ -94,3 +95,9 @@ def test_a_call_that_is_only_alike_is_not_repeated():
         functional.swiglu(grid, grid[:4])
     with pytest.raises(opreg.OpregError, match="masked"):
         functional.swiglu(grid, np.ma.array(grid))
+
+
+def test_whole_numbers_beyond_a_float_s_stay_exact():
+    x = np.array([2**62, -(2**62)])
+    for bound in (5, 2**53 + 1, 5, 6, 2**60 + 1, 10**30):
+        assert functional.clip(x, -1, bound).tolist() == [min(bound, 2**62), -1]

@@ -50,8 +50,8 @@ def exported(model, x, dynamo):
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_both_exporters(dynamo):
     opreg.define("Snake", "X + sin(a * X)**2 / a", a=1.0)
-    opreg.define("RmsNorm", "g * X / sqrt(mean(X**2) + 0.1)", g=1.0)
-    layers = [module("Snake", 4, "a", a=[0.5, 1, 2, 3]), module("RmsNorm", 2, "g", g=[2, 3]), module("PRelu")]
+    opreg.define("Normed", "g * X / sqrt(mean(X**2) + 0.1)", g=1.0)
+    layers = [module("Snake", 4, "a", a=[0.5, 1, 2, 3]), module("Normed", 2, "g", g=[2, 3]), module("PRelu")]
     # The newer exporter is slow, and sees the same calls of PyTorch's.
     built_in = [x for x in registry.schemas() if x.family == "activation" and not x.gradient_of and x.min_input == 1]
     names = ["Sigmoid", "Softmax", "Maxout"] if dynamo else [x.name for x in built_in if x.name != "Clip"]

@@ -24,7 +24,7 @@ def rms_norm(x, g):
 def with_formulas(scratch_registry):
     torch.manual_seed(7)
     opreg.define("Snake", "X + sin(a * X)**2 / a", a=1.0)
-    opreg.define("RmsNorm", "g * X / sqrt(mean(X**2) + 0.1)", g=1.0)
+    opreg.define("Normed", "g * X / sqrt(mean(X**2) + 0.1)", g=1.0)
 
 
 def summed(f):
@@ -45,7 +45,7 @@ TRANSFORMS = {
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
-@pytest.mark.parametrize(("name", "learn", "formula"), [("Snake", "a", snake), ("RmsNorm", "g", rms_norm)])
+@pytest.mark.parametrize(("name", "learn", "formula"), [("Snake", "a", snake), ("Normed", "g", rms_norm)])
 def test_torch_func(transform, name, learn, formula):
     layer, x, a = module(name, 3, learn), torch.randn(2, 3).double(), torch.rand(3).double() + 0.5
     found = TRANSFORMS[transform](lambda x, a: functional_call(layer, {learn: a}, x), x, a)

@@ -94,7 +94,7 @@ class Entry(_Tape):
         self._native = np.array([room, 8 * len(words), self._scalars_at, 8 * scalars, 0, *words, *patches, 0], np.int64)
         self.address = address(self._native)
         self._pointer = ctypes.c_void_p(self.address)
-        self._size = sum(launch.size for launch, _ in launches)
+        self.size = sum(launch.size for launch, _ in launches)
         self._pack_scalars = struct.Struct(f"={scalars}d").pack
         if self._is_threaded:
             start_threads()
@@ -121,7 +121,7 @@ class Entry(_Tape):
 
     def __call__(self, addresses: Sequence[int], count: int = 0, scalars: Sequence[float] = ()) -> None:
         """`count` is a line's size."""
-        size = count if self.is_line else self._size
+        size = count if self.is_line else self.size
         if self._is_threaded or (self.is_line and size > CHUNK_ELEMENTS):
             start_threads()
         if not _enter(size < _BRIEF_ELEMENTS)(
@@ -135,7 +135,7 @@ class Entry(_Tape):
 
     def with_scalars(self, scalars: Sequence[float], buffers: int) -> Callable[[Sequence[int]], None]:
         """A quicker call, of the addresses alone. It is for a fixed size, and leaves opreg's pool as it is."""
-        enter, pack = _enter(self._size < _BRIEF_ELEMENTS), struct.Struct(f"{buffers}P").pack
+        enter, pack = _enter(self.size < _BRIEF_ELEMENTS), struct.Struct(f"{buffers}P").pack
         packed = self._pack_scalars(*scalars) if scalars else None
 
         def call(addresses: Sequence[int]) -> None:

@@ -1,6 +1,8 @@
 ; A builtin function of Python's around an entry. shortcut.py fills in the names that start with a dollar.
 @None = external global i8
+@True = external global i8
 @Float = external global i8
+@Int = external global i8
 @Array = external global i8
 declare i32 @enter(ptr, ptr, ptr, ptr, ptr)
 declare ptr @new_array(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
@@ -8,6 +10,7 @@ declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare i32 @PyType_IsSubtype(ptr, ptr)
 declare ptr @PyLong_AsVoidPtr(ptr)
+declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyFloat_FromDouble(double)
 declare double @PyFloat_AsDouble(ptr)
 declare ptr @PyTuple_New(i64)
@@ -26,6 +29,12 @@ define internal i32 @small_field(ptr %object, i64 %offset) nounwind {
   %at = getelementptr i8, ptr %object, i64 %offset
   %value = load i32, ptr %at
   ret i32 %value
+}
+
+define internal i1 @flag(ptr %object, i64 %offset) nounwind {
+  %value = call ptr @field(ptr %object, i64 %offset)
+  %is_set = icmp eq ptr %value, @True
+  ret i1 %is_set
 }
 
 define internal i64 @length(ptr %sequence) nounwind {
@@ -129,6 +138,7 @@ start:
   %addresses = alloca [$MOST x ptr]
   %numbers = alloca [$MOST x double]
   %count = alloca i64
+  %overflow.at = alloca i32
   %models = call ptr @field(ptr %self, i64 $MODELS)
   %expected = call i64 @length(ptr %models)
   %as_many = icmp eq i64 %given, %expected
@@ -136,11 +146,7 @@ start:
 begin:
   %items = getelementptr i8, ptr %models, i64 $ITEMS
   %first = load ptr, ptr %args
-  %limit.object = call ptr @field(ptr %self, i64 $LINE_LIMIT)
-  %limit.word = call ptr @PyLong_AsVoidPtr(ptr %limit.object)
-  %limit = ptrtoint ptr %limit.word to i64
-  %is_line = icmp ne i64 %limit, 0
-  %bound = select i1 %is_line, i64 %limit, i64 -1
+  %is_line = call i1 @flag(ptr %self, i64 $IS_LINE)
   br label %look
 look:
   %index = phi i64 [0, %begin], [%next, %array.fits], [%next, %float.fits], [%next, %constant]
@@ -160,7 +166,7 @@ one:
 array:
   %like = select i1 %is_line, ptr %first, ptr %model
   %size = call i64 @size_if_fitting(ptr %arg, ptr %model, ptr %like)
-  %fits = icmp ult i64 %size, %bound
+  %fits = icmp ult i64 %size, $LIMIT
   br i1 %fits, label %array.fits, label %decline
 array.fits:
   store i64 %size, ptr %count
@@ -175,7 +181,18 @@ float:
   %type = call ptr @field(ptr %arg, i64 $TYPE)
   %subtype = call i32 @PyType_IsSubtype(ptr %type, ptr @Float)
   %is_float = icmp ne i32 %subtype, 0
-  br i1 %is_float, label %float.fits, label %decline
+  br i1 %is_float, label %float.fits, label %whole
+whole:
+  %is_whole = icmp eq ptr %type, @Int
+  br i1 %is_whole, label %range, label %decline
+range:
+  %integer = call i64 @PyLong_AsLongLongAndOverflow(ptr %arg, ptr %overflow.at)
+  %overflow = load i32, ptr %overflow.at
+  %in_range = icmp eq i32 %overflow, 0
+  %shifted = add i64 %integer, 9007199254740992
+  %is_short = icmp ule i64 %shifted, 18014398509481984 ; Up to 2**53, a float holds it exactly.
+  %is_exact = and i1 %in_range, %is_short
+  br i1 %is_exact, label %float.fits, label %decline
 float.fits:
   %number = call double @PyFloat_AsDouble(ptr %arg)
   %number.at = getelementptr double, ptr %numbers, i64 %floats
@@ -210,10 +227,8 @@ run:
   %entry.object = call ptr @field(ptr %self, i64 $ENTRY)
   %entry = call ptr @PyLong_AsVoidPtr(ptr %entry.object)
   %resized = select i1 %is_line, ptr %count, ptr null
-  %replaced = call ptr @field(ptr %self, i64 $REPLACES_SCALARS)
-  %replaces = call i32 @PyObject_IsTrue(ptr %replaced)
-  %keeps = icmp eq i32 %replaces, 0
-  %scalars = select i1 %keeps, ptr null, ptr %numbers
+  %replaces = call i1 @flag(ptr %self, i64 $REPLACES_SCALARS)
+  %scalars = select i1 %replaces, ptr %numbers, ptr null
   %ran = call i32 @enter(ptr %addresses, ptr %resized, ptr null, ptr %entry, ptr %scalars)
   %done = icmp ne i32 %ran, 0
   br i1 %done, label %give, label %exhausted

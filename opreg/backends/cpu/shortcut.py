@@ -13,34 +13,36 @@ from numpy._core import _multiarray_umath
 
 from opreg.backends.cpu.entry import Entry, enter_address, load
 from opreg.backends.cpu.jit import keep_forever
+from opreg.backends.cpu.schedule import CHUNK_ELEMENTS
 
 Shortcut = Callable[..., Any]
 
+_LIMIT = CHUNK_ELEMENTS  # It keeps the GIL, and does not align its result.
 _MOST = 64  # arguments, or scalars
 _WORD, _HEAD, _ITEMS = 8, object.__basicsize__, tuple.__basicsize__
 _OBJECTS = {"TYPE": _HEAD - _WORD, "LENGTH": _HEAD, "ITEMS": _ITEMS}
 # NumPy's C ABI fixes an array's fields, its flags and the numbers of its functions.
 _ARRAY = {name: _HEAD + _WORD * n for name, n in {"DATA": 0, "RANK": 1, "SHAPE": 2, "DTYPE": 5, "FLAGS": 6}.items()}
 _CONTIGUOUS_AND_ALIGNED, _NEW_FROM_DESCR = 0x101, 94
-_STATE = ("MODELS", "RESULT", "ENTRY", "LINE_LIMIT", "SCALARS", "REPLACES_SCALARS")
+_STATE = ("MODELS", "RESULT", "ENTRY", "IS_LINE", "SCALARS", "REPLACES_SCALARS")
 _METH_FASTCALL = 0x80
 
 
-def make_shortcut(
-    entry: Entry, given: Sequence[Any], result: Any, scalars: Callable[..., list[Any]], line_limit: int
-) -> Shortcut | None:
+def make_shortcut(entry: Entry, given: Sequence[Any], result: Any, scalars: Callable[..., list[Any]]) -> Shortcut | None:
     """A function that gives a new result for arguments like `given`, and None for any others.
 
-    Arrays come first. They must be dense and have the same types and shapes; for a line, any one shape with fewer than
-    `line_limit` elements. Floats may vary: `scalars(*floats)` lists the kernel's scalars, then whether it applies.
-    Anything else must be the same object.
+    Arrays come first. They must be small and dense, and have the same types and shapes; for a line, any one shape.
+    Floats may vary, and become ints: `scalars(*floats)` lists the kernel's scalars, then whether it applies. Anything
+    else must be the same object.
     """
-    models = tuple(float(x) if isinstance(x, float) else _model(x) if type(x) is np.ndarray else x for x in given)
+    if max(entry.size * (not entry.is_line), result.size) >= _LIMIT:
+        return None
+    models = tuple(_model(x) if type(x) is np.ndarray else x for x in given)
     count = len(scalars(*(x for x in models if type(x) is float))) - 1
-    replaces = bool(count) and float in map(type, models)
     if max(len(models) + 1, count) > _MOST:
         return None
-    state = models, _model(result), entry.address, line_limit * entry.is_line, scalars, replaces, entry
+    replaces = bool(count) and float in map(type, models)
+    state = models, _model(result), entry.address, entry.is_line, scalars, replaces, entry
     new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
     return new(("PyCFunction_NewEx", ctypes.pythonapi))(_method(), state, None)
 
@@ -55,8 +57,8 @@ def _method() -> int:
     unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     numpy_api = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(_multiarray_umath._ARRAY_API, None)
     fields = _OBJECTS | _ARRAY | {name: _ITEMS + _WORD * number for number, name in enumerate(_STATE)}
-    fields |= {"DENSE": _CONTIGUOUS_AND_ALIGNED, "MOST": _MOST}
-    imports = {"None": id(None), "Float": id(float), "Array": id(np.ndarray)}
+    fields |= {"DENSE": _CONTIGUOUS_AND_ALIGNED, "MOST": _MOST, "LIMIT": _LIMIT}
+    imports = {"None": id(None), "True": id(True), "Float": id(float), "Int": id(int), "Array": id(np.ndarray)}
     imports |= {"enter": enter_address(), "new_array": numpy_api[_NEW_FROM_DESCR]}
     code = load(Path(__file__).with_suffix(".ll"), fields, ("shortcut",), imports)
     name = ctypes.create_string_buffer(b"shortcut")

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 import numpy as np
 
+from opreg.base.lru import cached_property
 from opreg.custom.array_arguments import has_array_arguments, run_with_array_arguments
 from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
 from opreg.inspection.help import help_text
@@ -58,48 +59,65 @@ class _Function:
     def forget(self) -> None:
         self.shortcuts, self._by_call = (), {}
 
-    def general(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    @cached_property
+    def _shape(self) -> tuple[OpSchema, int, list[str]]:
+        """The schema, the number of inputs, and the arguments that may follow them by position."""
         schema = registry.schema(self.op_type)
-        given, args, out = _bind(schema, positional, keywords)
-        inputs, used = typed_inputs(given, schema), list[Prepared]()
+        later = list(_signature(schema).parameters.values())[schema.min_input :]
+        return schema, schema.min_input, [each.name for each in later if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    def general(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        schema, count, names = self._shape
+        call = len(positional), *keywords
+        out = keywords.pop("out") if "out" in keywords and _takes_out(schema) else None
+        given, args = positional[:count], dict(zip(names, positional[count:]), **keywords)
+        # The usual call, which a shortcut can repeat, has the required inputs and then arguments.
+        is_usual = count + len(args) == len(positional) + len(keywords) and keywords.keys() <= schema.arguments.keys()
+        if not (is_usual := is_usual and len(given) == count):
+            given, args = _bind(schema, positional, keywords)
+        inputs = typed_inputs(given, schema)
+        used: list[Prepared] = []
         if has_array_arguments(schema, args):
             results = run_with_array_arguments(schema, inputs, args)
         else:
             results = run_operator(self.op_type, inputs, args, None, out, used)
-        if out is not None:
+        if out is not None and out is not results[0]:
             try:
                 return write_to(out, results)
             except OpregError as error:
                 raise prefixed(self.op_type, error) from None
-        # A shortcut takes the inputs, then the arguments, then the names of those that were keywords.
-        is_in_order = len(inputs) + len(args) == len(positional) + len(keywords) and keywords.keys() <= args.keys()
-        if used and is_in_order and (call := (used[0], len(positional), *keywords)) not in self._by_call:
-            self._remember(used[0], call, given, args, keywords, results[0])
+        is_usual = is_usual and set(map(type, given)) == {np.ndarray}
+        if is_usual and used and used[0].has_shortcut(results) and (used[0], call) not in self._by_call:
+            self._remember(used[0], call, given, args, results[0], out)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _remember(self, plan: Prepared, call: Hashable, inputs: Any, args: Any, names: Any, result: Any) -> None:
+    def _remember(
+        self, plan: Prepared, call: tuple[Any, ...], inputs: Sequence[Any], args: dict[str, Any], result: Any, out: Any
+    ) -> None:
+        """`call` has the number of positional values, then the keywords."""
         values = [float(x) if is_float(self.op_type, name, x) else x for name, x in args.items()]
-        is_plain = all(type(x) is np.ndarray for x in inputs) and all(isinstance(x, float | int | str) for x in values)
-        if is_plain and (shortcut := plan.shortcut((*inputs, *values, *names), result)):
-            self._by_call = dict([(call, shortcut), *list(self._by_call.items())[: _MAX_SHORTCUTS - 1]])
+        if not all(isinstance(x, float | int | str) for x in values):
+            return
+        given, position = [*inputs, *values, *call[1:]], -1
+        if len(inputs) + len(args) < call[0] + len(call[1:]):
+            given.insert(place := call[0] + call[1:].index("out"), out)
+            position = -1 if out is None else place
+        if shortcut := plan.shortcut(given, result, position):
+            self._by_call = dict([((plan, call), shortcut), *list(self._by_call.items())[: _MAX_SHORTCUTS - 1]])
             self.shortcuts = tuple(self._by_call.values())
 
 
-def _bind(schema: OpSchema, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any], Any]:
-    """The inputs; the arguments, in the order of the call; and `out`."""
-    signature, arguments = _signature(schema), schema.arguments
-    if len(positional) == schema.min_input and keywords.keys() <= arguments.keys():
-        return positional, keywords, None
+def _bind(schema: OpSchema, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The inputs and the arguments."""
+    signature = _signature(schema)
     for name in keywords.keys() - signature.parameters.keys():
         raise OpregError(f"{schema.name}: unknown argument {name!r}.{suggest(name, signature.parameters)}")
     given = dict(signature.bind(*positional, **keywords).arguments)
-    args = {name: given.pop(name) for name in (*given,) if name in arguments and name not in keywords}
-    args |= {name: given.pop(name) for name in keywords if name in arguments}
-    out = given.pop("out", None) if _takes_out(schema) else None
+    args = {name: given.pop(name) for name in schema.arguments if name in given}
     optional = [port.name for port in schema.inputs if port.optional and given.get(port.name) is not None]
     if optional != [port.name for port in schema.inputs if port.optional][: len(optional)]:
         raise OpregError(f"{schema.name}: {optional[-1]} can be given only with the optional inputs before it")
-    return given["inputs"] if "inputs" in given else [x for x in given.values() if x is not None], args, out
+    return given["inputs"] if "inputs" in given else [x for x in given.values() if x is not None], args
 
 
 _functions: WeakSet[_Function] = WeakSet()
@@ -132,6 +150,7 @@ def is_offered(schema: OpSchema) -> bool:
     return (schema.family == "activation" or registry.is_users(schema.name)) and not schema.gradient_of
 
 
+@lru_cache(maxsize=1024)
 def _takes_out(schema: OpSchema) -> bool:
     return "out" not in (*schema.arguments, *(port.name.lower() for port in schema.inputs))
 

@@ -29,7 +29,10 @@ def _is_array(schema: OpSchema, name: str, value: Any) -> bool:
 
 
 def has_array_arguments(schema: OpSchema, args: Mapping[str, Any]) -> bool:
-    return schema.is_pointwise and any(_is_array(schema, name, value) for name, value in args.items())
+    for name, value in args.items():
+        if type(value) is not float and _is_array(schema, name, value):
+            return schema.is_pointwise
+    return False
 
 
 def run_with_array_arguments(schema: OpSchema, inputs: Sequence[Any], args: Mapping[str, Any]) -> list[Array]:

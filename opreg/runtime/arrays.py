@@ -16,7 +16,7 @@ from opreg.ir.backend import Array
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.schema.model import OpSchema
 
-_UNTYPED = (float, int, list, tuple)
+_UNTYPED = {float, int, list, tuple}
 _DLPACK_HOST_DEVICES = (1, 3)  # CPU, and pinned memory
 _DLPACK_TYPE_OFFSET, _DLPACK_UINT, _DLPACK_BFLOAT = 20, 1, 4
 
@@ -69,7 +69,7 @@ class _Bfloat16AsBits:
 
 def typed_inputs(inputs: Sequence[Any], schema: OpSchema) -> Sequence[Any]:
     """Plain numbers and lists have no type of their own. The first input gets one that fits, and the others its."""
-    if not any(type(value) in _UNTYPED for value in inputs):
+    if _UNTYPED.isdisjoint(map(type, inputs)):
         return inputs
     first = as_array(inputs[0])
     allowed = schema.inputs[0].dtypes or schema.dtypes

@@ -49,26 +49,29 @@ class Prepared:
     results: list[int]
     entry: Entry | None = None  # If it is a line, the plan serves every shape that the inputs share.
 
-    def run(self, inputs: list[Array], scalars: Sequence[float], out: Array | None) -> list[Array]:
+    def run(self, arrays: list[Array], scalars: Sequence[float], out: Array | None) -> list[Array]:
+        """Appends the other slots to the inputs."""
         entry = self.entry
-        is_line = entry is not None and entry.is_line
-        if out is not None and is_line and len(self.slots) == 1 and _can_take(out, self.slots[0].dtype, inputs):
-            arrays = [*inputs, out]
+        line = arrays[0] if entry and entry.is_line else None
+        if out is not None and line is not None and len(self.slots) == 1 and _can_take(out, self.slots[0], arrays):
+            arrays.append(out)
         else:
-            arrays = inputs + [_empty(inputs[0].shape if is_line else x.shape, x.dtype, x.device) for x in self.slots]
+            for shape, dtype, device in self.slots:
+                arrays.append(_empty(shape if line is None else line.shape, dtype, device))
         if entry:
-            entry(list(map(address, arrays)), inputs[0].size if is_line else 0, scalars)
+            entry(list(map(address, arrays)), 0 if line is None else line.size, scalars)
         for binder in self.binders:
             binder(arrays, scalars)()
-        return [arrays[slot] for slot in self.results]
+        return list(map(arrays.__getitem__, self.results))
 
-    def shortcut(self, given: Sequence[Any], result: Array) -> Shortcut | None:
-        """See `make_shortcut`."""
-        if self.entry is None or len(self.slots) != 1:
-            return None
+    def has_shortcut(self, results: Sequence[Array]) -> bool:
+        entry = self.entry
+        return entry is not None and len(self.slots) == len(results) == 1 and results[0].size < entry.serial_limit
+
+    def shortcut(self, given: Sequence[Any], result: Array, out: int) -> Shortcut | None:
         from opreg.backends.cpu.shortcut import make_shortcut
 
-        return make_shortcut(self.entry, given, result, self.scalars)
+        return self.entry and make_shortcut(self.entry, given, result, self.scalars, out)
 
 
 _plans: LruCache[list[Prepared]] = LruCache(256)
@@ -88,13 +91,16 @@ def run_operator(
     The result is `out` itself, if a kernel can write there. The plan is appended to `used`.
     """
     try:
+        # Plain loops, since this is much of a small call's time.
         arrays: list[Array] = []
         parts: list[object] = [op_type, output_count, registry.edition_in_use]
         floats: list[float] = []
+        shapes: list[Shape] = []
         for value in inputs:
             is_ready = type(value) is np.ndarray and value.flags.carray and value.dtype.isnative
             array = value if is_ready else as_dense(value)
             arrays.append(array)
+            shapes.append(array.shape)
             parts += array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
             if type(value) is float or is_float(op_type, name, value):
@@ -102,7 +108,6 @@ def run_operator(
                 parts.append(name)
             else:
                 parts += name, _exactly(value)
-        shapes = [array.shape for array in arrays]
         any_size, this_size = tuple(parts), (*parts, *shapes)
         may_be_line = len(set(shapes)) == 1 and arrays[0].size < _LINE_ELEMENTS
         for found in (*((may_be_line and _plans.get(any_size)) or ()), *(_plans.get(this_size) or ())):
@@ -147,11 +152,11 @@ def _empty(shape: Shape, dtype: str, device: int) -> Array:
     return backend_for(device).empty(shape, dtype)
 
 
-def _can_take(out: Array, dtype: str, inputs: Sequence[Array]) -> bool:
+def _can_take(out: Array, result: Spec, inputs: Sequence[Array]) -> bool:
     """A line may write over an input, element for element."""
     if type(out) is not np.ndarray or not out.flags.carray:
         return False
-    is_alike = (out.shape, out.dtype) == (inputs[0].shape, dtypes.numpy_dtype(dtype))
+    is_alike = (out.shape, out.dtype) == (inputs[0].shape, dtypes.numpy_dtype(result.dtype))
     return is_alike and all(x is out or not np.may_share_memory(x, out) for x in inputs)
 
 

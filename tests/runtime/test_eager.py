@@ -68,6 +68,8 @@ def test_a_repeated_small_call_skips_python_and_leaks_nothing(monkeypatch):
         lambda a: functional.hard_sigmoid(X, beta=a, alpha=2 * a),
         lambda a: functional.swiglu(X, X, alpha=np.float64(a)),
         lambda a: functional.elu(X, round(10 * a)),
+        lambda a: functional.selu(X, out=X * 0, scale=a),
+        lambda a: functional.selu(np.tile(X, 300), a, out=None),
         lambda a: functional.softmax(X.reshape(8, 8), axis=1),
         lambda a: functional.prelu(X.reshape(8, 8), X[:8]),
     ]

@@ -13,14 +13,17 @@ X = np.linspace(-3, 3, 12, dtype=np.float32).reshape(4, 3)
 def test_out_may_be_the_input_overlap_it_or_be_strided():
     expected = np.where(X < 0, X / 2, X)
     own, memory, strided = X.copy(), np.append(X, np.float32(0)), np.empty((3, 4), "f").T
-    for x, out in [(own, own), (memory[:-1].reshape(4, 3), memory[1:].reshape(4, 3)), (X, strided)]:
+    for x, out in [(X, X * 0), (own, own), (memory[:-1].reshape(4, 3), memory[1:].reshape(4, 3)), (X, strided)]:
         assert functional.leaky_relu(x, 0.5, out=out) is out
         np.testing.assert_array_equal(out, expected)
     np.testing.assert_array_equal(functional.softmax(own, out=own), functional.softmax(expected))
 
 
-@pytest.mark.parametrize("out", [np.zeros(12, "f"), np.zeros((4, 3)), np.broadcast_to(X, (4, 3)), [0.0], (X, X)])
+@pytest.mark.parametrize(
+    "out", [np.zeros(12, "f"), np.zeros((4, 3)), np.frombuffer(X.tobytes(), "f").reshape(4, 3), [0.0], (X, X)]
+)
 def test_an_out_that_does_not_fit_is_refused(out):
+    functional.relu(X, out=X * 0)
     with pytest.raises(OpregError, match="Relu: out must"):
         functional.relu(X, out=out)
 

@@ -94,8 +94,9 @@ class Entry(_Tape):
         self._native = np.array([room, 8 * len(words), self._scalars_at, 8 * scalars, 0, *words, *patches, 0], np.int64)
         self.address = address(self._native)
         self._pointer = ctypes.c_void_p(self.address)
-        self.size = sum(launch.size for launch, _ in launches)
+        self._size = sum(launch.size for launch, _ in launches)
         self._pack_scalars = struct.Struct(f"={scalars}d").pack
+        self.serial_limit = 0 if self._is_threaded or self._streams else _THREADED_WORK  # of a shortcut's arrays
         if self._is_threaded:
             start_threads()
 
@@ -107,7 +108,7 @@ class Entry(_Tape):
         threaded_from = max(_THREADED_WORK // (launch.kernel.weight + len(buffers)), CHUNK_ELEMENTS + 1)
         entry._native[_ENTRY["THREADED_FROM"]] = threaded_from
         entry._native[_ENTRY["TAPE"] + _LINE["POOL"]] = runner().pool_address
-        entry.is_line = True
+        entry.is_line, entry.serial_limit = True, threaded_from
         return entry
 
     def _entry(self, code: Code | None, chunks: int, threaded: bool, params: Sequence[int]) -> int:
@@ -121,8 +122,8 @@ class Entry(_Tape):
 
     def __call__(self, addresses: Sequence[int], count: int = 0, scalars: Sequence[float] = ()) -> None:
         """`count` is a line's size."""
-        size = count if self.is_line else self.size
-        if self._is_threaded or (self.is_line and size > CHUNK_ELEMENTS):
+        size = count if self.is_line else self._size
+        if self._is_threaded or (self.is_line and size >= self.serial_limit):
             start_threads()
         if not _enter(size < _BRIEF_ELEMENTS)(
             struct.pack(f"{len(addresses)}P", *addresses),
@@ -135,7 +136,7 @@ class Entry(_Tape):
 
     def with_scalars(self, scalars: Sequence[float], buffers: int) -> Callable[[Sequence[int]], None]:
         """A quicker call, of the addresses alone. It is for a fixed size, and leaves opreg's pool as it is."""
-        enter, pack = _enter(self.size < _BRIEF_ELEMENTS), struct.Struct(f"{buffers}P").pack
+        enter, pack = _enter(self._size < _BRIEF_ELEMENTS), struct.Struct(f"{buffers}P").pack
         packed = self._pack_scalars(*scalars) if scalars else None
 
         def call(addresses: Sequence[int]) -> None:

@@ -1,6 +1,5 @@
 ; A builtin function of Python's around an entry. shortcut.py fills in the names that start with a dollar.
 @None = external global i8
-@True = external global i8
 @Float = external global i8
 @Int = external global i8
 @Array = external global i8
@@ -9,7 +8,8 @@ declare ptr @new_array(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 declare i32 @PyType_IsSubtype(ptr, ptr)
-declare ptr @PyLong_AsVoidPtr(ptr)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 declare i64 @PyLong_AsLongLongAndOverflow(ptr, ptr)
 declare ptr @PyFloat_FromDouble(double)
 declare double @PyFloat_AsDouble(ptr)
@@ -18,6 +18,7 @@ declare ptr @PyObject_CallObject(ptr, ptr)
 declare i32 @PyObject_IsTrue(ptr)
 declare ptr @PyList_GetItem(ptr, i64)
 declare ptr @PyErr_NoMemory()
+declare i64 @llvm.abs.i64(i64, i1)
 
 define internal ptr @field(ptr %object, i64 %offset) nounwind {
   %at = getelementptr i8, ptr %object, i64 %offset
@@ -31,10 +32,12 @@ define internal i32 @small_field(ptr %object, i64 %offset) nounwind {
   ret i32 %value
 }
 
-define internal i1 @flag(ptr %object, i64 %offset) nounwind {
-  %value = call ptr @field(ptr %object, i64 %offset)
-  %is_set = icmp eq ptr %value, @True
-  ret i1 %is_set
+define internal i64 @setting(ptr %self, i64 %index) nounwind {
+  %bytes = call ptr @field(ptr %self, i64 $SETTINGS)
+  %words = getelementptr i8, ptr %bytes, i64 $BYTES
+  %at = getelementptr i64, ptr %words, i64 %index
+  %value = load i64, ptr %at
+  ret i64 %value
 }
 
 define internal i64 @length(ptr %sequence) nounwind {
@@ -133,6 +136,35 @@ fail:
   ret i32 -1
 }
 
+; Whether an array is writable, and each input is either the same memory or none of it.
+define internal i1 @can_take(ptr %array, i64 %bytes, ptr %inputs, i64 %count) nounwind {
+start:
+  %flags = call i32 @small_field(ptr %array, i64 $FLAGS)
+  %flag = and i32 %flags, $WRITABLE
+  %is_writable = icmp ne i32 %flag, 0
+  %data = call ptr @field(ptr %array, i64 $DATA)
+  %own = ptrtoint ptr %data to i64
+  br label %look
+look:
+  %index = phi i64 [0, %start], [%next, %one]
+  %so_far = phi i1 [%is_writable, %start], [%still, %one]
+  %again = icmp slt i64 %index, %count
+  br i1 %again, label %one, label %done
+one:
+  %other.at = getelementptr i64, ptr %inputs, i64 %index
+  %other = load i64, ptr %other.at
+  %offset = sub i64 %other, %own
+  %distance = call i64 @llvm.abs.i64(i64 %offset, i1 false)
+  %is_same = icmp eq i64 %distance, 0
+  %is_apart = icmp uge i64 %distance, %bytes
+  %is_safe = or i1 %is_same, %is_apart
+  %still = and i1 %so_far, %is_safe
+  %next = add i64 %index, 1
+  br label %look
+done:
+  ret i1 %so_far
+}
+
 define ptr @shortcut(ptr %self, ptr %args, i64 %given) nounwind {
 start:
   %addresses = alloca [$MOST x ptr]
@@ -146,12 +178,15 @@ start:
 begin:
   %items = getelementptr i8, ptr %models, i64 $ITEMS
   %first = load ptr, ptr %args
-  %is_line = call i1 @flag(ptr %self, i64 $IS_LINE)
+  %line = call i64 @setting(ptr %self, i64 $IS_LINE)
+  %is_line = icmp ne i64 %line, 0
+  %limit = call i64 @setting(ptr %self, i64 $LIMIT)
+  %out = call i64 @setting(ptr %self, i64 $OUT)
   br label %look
 look:
   %index = phi i64 [0, %begin], [%next, %array.fits], [%next, %float.fits], [%next, %constant]
   %floats = phi i64 [0, %begin], [%floats, %array.fits], [%more, %float.fits], [%floats, %constant]
-  %arrays = phi i64 [0, %begin], [%next, %array.fits], [%arrays, %float.fits], [%arrays, %constant]
+  %arrays = phi i64 [0, %begin], [%inputs, %array.fits], [%arrays, %float.fits], [%arrays, %constant]
   %next = add i64 %index, 1
   %again = icmp slt i64 %index, %given
   br i1 %again, label %one, label %matched
@@ -166,13 +201,16 @@ one:
 array:
   %like = select i1 %is_line, ptr %first, ptr %model
   %size = call i64 @size_if_fitting(ptr %arg, ptr %model, ptr %like)
-  %fits = icmp ult i64 %size, $LIMIT
+  %fits = icmp ult i64 %size, %limit
   br i1 %fits, label %array.fits, label %decline
 array.fits:
   store i64 %size, ptr %count
   %data = call ptr @field(ptr %arg, i64 $DATA)
-  %data.at = getelementptr ptr, ptr %addresses, i64 %index
+  %data.at = getelementptr ptr, ptr %addresses, i64 %arrays
   store ptr %data, ptr %data.at
+  %is_input = icmp ne i64 %index, %out
+  %step = zext i1 %is_input to i64
+  %inputs = add i64 %arrays, %step
   br label %look
 other:
   %wants_float = icmp eq ptr %kind, @Float
@@ -204,12 +242,26 @@ constant:
   br i1 %is_same, label %look, label %decline
 matched:
   %has_floats = icmp ne i64 %floats, 0
-  br i1 %has_floats, label %derive, label %allocate
+  br i1 %has_floats, label %derive, label %place
 derive:
   %function = call ptr @field(ptr %self, i64 $SCALARS)
   %holds = call i32 @to_scalars(ptr %function, ptr %numbers, i64 %floats)
   switch i32 %holds, label %fail [i32 0, label %decline
-                                  i32 1, label %allocate]
+                                  i32 1, label %place]
+place:
+  %elements = load i64, ptr %count
+  %has_out = icmp sge i64 %out, 0
+  br i1 %has_out, label %inspect, label %allocate
+inspect:
+  %target.at = getelementptr ptr, ptr %args, i64 %out
+  %target = load ptr, ptr %target.at
+  %width = call i64 @setting(ptr %self, i64 $WIDTH)
+  %bytes = mul i64 %elements, %width
+  %takes = call i1 @can_take(ptr %target, i64 %bytes, ptr %addresses, i64 %arrays)
+  br i1 %takes, label %take, label %decline
+take:
+  call void @Py_IncRef(ptr %target)
+  br label %run
 allocate:
   %result.model = call ptr @field(ptr %self, i64 $RESULT)
   %result.like = select i1 %is_line, ptr %first, ptr %result.model
@@ -217,19 +269,32 @@ allocate:
   %rank = call i32 @small_field(ptr %result.like, i64 $RANK)
   %shape = call ptr @field(ptr %result.like, i64 $SHAPE)
   call void @Py_IncRef(ptr %dtype)
-  %result = call ptr @new_array(ptr @Array, ptr %dtype, i32 %rank, ptr %shape, ptr null, ptr null, i32 0, ptr null)
-  %no_result = icmp eq ptr %result, null
+  %new = call ptr @new_array(ptr @Array, ptr %dtype, i32 %rank, ptr %shape, ptr null, ptr null, i32 0, ptr null)
+  %no_result = icmp eq ptr %new, null
   br i1 %no_result, label %fail, label %run
 run:
+  %result = phi ptr [%target, %take], [%new, %allocate]
   %result.data = call ptr @field(ptr %result, i64 $DATA)
   %result.at = getelementptr ptr, ptr %addresses, i64 %arrays
   store ptr %result.data, ptr %result.at
-  %entry.object = call ptr @field(ptr %self, i64 $ENTRY)
-  %entry = call ptr @PyLong_AsVoidPtr(ptr %entry.object)
+  %entry.word = call i64 @setting(ptr %self, i64 $ENTRY)
+  %entry = inttoptr i64 %entry.word to ptr
   %resized = select i1 %is_line, ptr %count, ptr null
-  %replaces = call i1 @flag(ptr %self, i64 $REPLACES_SCALARS)
+  %replaced = call i64 @setting(ptr %self, i64 $REPLACES_SCALARS)
+  %replaces = icmp ne i64 %replaced, 0
   %scalars = select i1 %replaces, ptr %numbers, ptr null
-  %ran = call i32 @enter(ptr %addresses, ptr %resized, ptr null, ptr %entry, ptr %scalars)
+  %is_brief = icmp ult i64 %elements, $BRIEF
+  br i1 %is_brief, label %briefly, label %freely
+briefly:
+  %ran.briefly = call i32 @enter(ptr %addresses, ptr %resized, ptr null, ptr %entry, ptr %scalars)
+  br label %check
+freely:
+  %thread = call ptr @PyEval_SaveThread()
+  %ran.freely = call i32 @enter(ptr %addresses, ptr %resized, ptr null, ptr %entry, ptr %scalars)
+  call void @PyEval_RestoreThread(ptr %thread)
+  br label %check
+check:
+  %ran = phi i32 [%ran.briefly, %briefly], [%ran.freely, %freely]
   %done = icmp ne i32 %ran, 0
   br i1 %done, label %give, label %exhausted
 give:

@@ -66,6 +66,8 @@ def test_a_saturated_slope_keeps_its_digits(name, slope):
 @pytest.mark.parametrize(
     ("name", "learn", "formula"),
     [
+        ("Swish", "alpha", lambda x, a: x * torch.sigmoid(a * x)),
+        ("Celu", "alpha", lambda x, a: torch.where(x > 0, x, a * torch.expm1(x / a))),
         ("Elu", "alpha", lambda x, a: torch.where(x > 0, x, a * torch.expm1(x))),
         ("Clip", "max", lambda x, a: torch.minimum(x, a)),
     ],

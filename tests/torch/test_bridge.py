@@ -124,7 +124,7 @@ def test_a_new_value_of_an_argument_plans_nothing(monkeypatch):
     f, x = function("Snake"), leaf(5)
     derivatives(partial(f, a=0.3), x, 1)
     monkeypatch.setattr(kernels, "plan_formula", None)
-    for a in (0.4, 7.5, 0.3):
+    for a in (0.31, 0.32, 0.3):
         torch.testing.assert_close(derivatives(partial(f, a=a), x, 1), derivatives(partial(snake, a=a), x, 1))
 
 

@@ -63,9 +63,9 @@ class Sweep(NamedTuple):
         return Sweep(pick(self.shape), accesses, pick(self.origins))
 
     def memory_order(self, operand: int) -> list[int]:
-        """The axes, from that along which the operand moves furthest."""
+        """The axes, from those along which the operand stays, and then moves furthest."""
         strides = self.accesses[operand].strides
-        return sorted(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1, -strides[axis]))
+        return sorted(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1 and strides[axis] > 0, -strides[axis]))
 
 
 def is_dense(shape: Shape, access: Access) -> bool:

@@ -35,8 +35,8 @@ from opreg.ir.tensor import Spec, Tensor, checked_shape
 from opreg.ir.work import Work
 
 _MAX_KNOWN_ELEMENTS = 1024
-_MAX_DEPTH, _FEWEST_COLUMNS = 1 << 20, 4
-_SMALL_MATRIX, _FEWEST_LARGE_COLUMNS = 1 << 14, 10
+_MAX_DEPTH = 1 << 20
+_SMALL_MATRIX, _FEWEST_COLUMNS = 1 << 14, 10
 
 
 class Builder:
@@ -166,7 +166,7 @@ class Builder:
         given = a.dtype if self.device != CPU and a.dtype == b.dtype else dtype  # Tensor cores take 16-bit factors.
         factors = [self.converted(x, given).broadcast_to((*batch, *x.shape[-2:])) for x in (a, b)]
         is_small = max(math.prod(x.shape[-2:]) for x in factors) <= _SMALL_MATRIX
-        suits = is_small or (by_weights and factors[0].strides[-1] == 1 and shape[-1] >= _FEWEST_LARGE_COLUMNS)
+        suits = is_small or (by_weights and factors[0].strides[-1] == 1 and shape[-1] >= _FEWEST_COLUMNS)
         if suits and len(batch) <= MAX_AXES and self.generates(dtype, a.shape[-1], shape[-1]):
             left = factors[0].reshape(*factors[0].shape, 1)
             self.contract(left, factors[1], result, len(batch), 1)
@@ -175,8 +175,8 @@ class Builder:
         return result
 
     def generates(self, dtype: str, depth: int, columns: int) -> bool:
-        """Whether `contract` is to be had, and quicker than the BLAS. Only shapes decide, so that bits repeat."""
-        suits = dtype == "float32" and depth <= _MAX_DEPTH and columns >= _FEWEST_COLUMNS
+        """Whether `contract` is to be had."""
+        suits = dtype == "float32" and depth <= _MAX_DEPTH and columns > 1
         return suits and self.device == CPU and backend_for(CPU).panel > 0
 
     def contract(self, left: Tensor, right: Tensor, out: Tensor, batch_axes: int, depth_axes: int) -> None:

@@ -34,6 +34,7 @@ _MAX_PARTS, _MAX_STEPS = 128, 2048
 _SCRATCH_PER_WEIGHT = 4
 # From this many places on, an image's own product is as quick as its share of a larger one.
 _LARGE_IMAGE = 128
+_FEWEST_COLUMNS = 4
 _SMALL_LAYER = 1 << 18  # in multiplications
 
 
@@ -70,7 +71,11 @@ class _Convolution:
     @property
     def is_generated(self) -> bool:
         columns = self.filters if self.is_depthwise else self.filters // self.groups
-        return self.rank < MAX_AXES and self.b.generates(self.compute, self.features, columns)
+        return (
+            self.rank < MAX_AXES
+            and columns >= _FEWEST_COLUMNS
+            and self.b.generates(self.compute, self.features, columns)
+        )
 
     def _with_channels(self, images: int, channels: int) -> tuple[int, ...]:
         return tuple(channels if axis == self.channel_axis else 1 if axis else images for axis in range(self.rank + 2))

@@ -34,7 +34,7 @@ class Group:
         self.shape: Shape = ()
         self._kept = kept
         self._written: dict[int, tuple[Shape, Access] | None] = {}  # None: not readable within the kernel
-        self._read: set[int] = set()
+        self._read: dict[int, tuple[Shape, Access]] = {}
         self._weight = self._streams = 0
         self.reducer: Step | None = None  # A group has at most one.
         work = step.launch
@@ -51,7 +51,7 @@ class Group:
         self._weight += launch.kernel.weight
         if launch.kernel.reduces:
             self.reducer = step
-        self._read.update(step.reads)
+        self._read |= {buffer: (launch.shape, access) for buffer, access in zip(step.reads, launch.accesses)}
         for buffer, write, access in zip(step.writes, launch.kernel.writes, launch.accesses[len(step.reads) :]):
             self._written[buffer] = None if write.reduce or buffer in self._written else (launch.shape, access)
 
@@ -75,12 +75,16 @@ class Group:
         shape = self._shape_with(launch)
         if shape is None:
             return False
-        related = not step.reads or not self._read.isdisjoint(step.reads)
+        related = not step.reads
         for buffer, access in zip(step.reads, launch.accesses):
             if buffer in self._written:
                 source, related = self._written[buffer], True
                 if source is None or refine(source[1], source[0], shape) != refine(access, launch.shape, shape):
                     return False
+            elif (earlier := self._read.get(buffer)) and not related:
+                # Unlike shapes are cut into one only to read the same elements once; else sizes would decide the code.
+                is_same = refine(earlier[1], earlier[0], shape) == refine(access, launch.shape, shape)
+                related = launch.shape == self.shape or (is_same and any(access.strides))
         if related:
             self._add(step, launch, shape)
         return related

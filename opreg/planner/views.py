@@ -174,7 +174,7 @@ def _reordered(
 ) -> _Seen | None:
     """The launch in the order in which one of its reads lies, unless that makes another one slow."""
     kernel, reads, order = launch.kernel, len(launch.kernel.reads), sweep.memory_order(leader)
-    if kernel.by_rows or kernel.draws or 0 in sweep.accesses[leader].strides or sweep.shape[order[-1]] < _SHORTEST_LINE:
+    if kernel.by_rows or kernel.draws or sweep.shape[order[-1]] < _SHORTEST_LINE:
         return None
     if any(access.strides[order[-1]] > 1 for access in sweep.accesses[:reads]):
         return None

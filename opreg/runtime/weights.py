@@ -24,7 +24,7 @@ class _Packed:
 
     def release(self) -> None:
         if self.made is not None:
-            self.made, self.was_brief = None, monotonic() - self.made < _SHORT_LIFE_SECONDS
+            self.was_brief, self.made = monotonic() - self.made < _SHORT_LIFE_SECONDS, None
         if notify := self._on_release():
             notify()
 

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from opreg.backends.cpu.blocks import FINISH_WORD, blocks
+from opreg.backends.cpu.blocks import FINISH_WORD, Variant, blocks
 from opreg.backends.cpu.emit import finish_source, kernel_source
 from opreg.backends.cpu.jit import Code
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, as_word, schedule
 from opreg.backends.cpu.target import host_target
-from opreg.backends.cpu.tiles import Variant, contraction_source, panel_width
+from opreg.backends.cpu.tiles import contraction_source, panel_width
 from opreg.backends.host import ALIGNMENT, HostBackend, address
 from opreg.base import dtypes
 from opreg.errors import OpregError

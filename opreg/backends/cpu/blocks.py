@@ -1,5 +1,6 @@
 """A contraction cut into blocks, and packed into the words that its kernel reads (see `tiles.py`).
 
+The words are a `Header`, the `Slice`s, and the finishing kernel's own. Their strides are in bytes.
 Only the slices of the depth bear on the result's bits, and they follow from the depth alone.
 """
 
@@ -8,30 +9,70 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from opreg.backends.cpu.schedule import Schedule, schedule
-from opreg.backends.cpu.tiles import (
-    FEW_ROWS,
-    GROUP,
-    MAX_BLOCK_ROWS,
-    MAX_BLOCK_SUMS,
-    MAX_SLICE,
-    MAX_TAPS,
-    TILE_ROWS,
-    UNROLL,
-    Header,
-    Slice,
-    Variant,
-)
 from opreg.ir.contraction import MAX_AXES, Contraction
 from opreg.ir.kernel import Access, Shape, dense_strides, reach
 
-_FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
+TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
+GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
+UNROLL, FEW_ROWS = 4, 30
+MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_SLICE, MAX_TAPS = 384, 1 << 14, 384, 96  # what a kernel's stack has room for
+FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
 # The most in a block of a deep product. More rows than this, a page apart, would not fit the second cache's sets.
 _ROWS, _COLUMNS = 102, 128
 # A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
 _SHALLOW, _SHALLOW_SUMS, _SHALLOW_COLUMNS = 160, 6144, 256
 _ENOUGH_BLOCKS, _SMALL_BLOCK = 16, 1 << 19  # for threads to share; in multiplications
+
+
+class Header(NamedTuple):
+    """Then, for each of `MAX_AXES` axes: the batch's size and two strides, and the rows' size and stride."""
+
+    left: Any
+    right: Any
+    finish: Any
+    rows: Any
+    columns: Any
+    block_rows: Any
+    block_columns: Any  # whole panels
+    row_blocks: Any
+    column_blocks: Any
+    outer_step: Any  # of left, along the last two axes of the depth
+    inner_step: Any
+    panel_step: Any  # of right; 0 unless it is packed
+    depth_step: Any
+    column_step: Any
+    prefetch_step: Any
+    rows_ahead: Any  # If it is not 0, left is prefetched rather than right, from this far past a row's start.
+    slices: Any
+    finish_rank: Any
+    finish_operands: Any
+    finish_words: Any
+    stream_0: Any  # For two large operands of the finish: which word has its address, and its mean step, times 256.
+    step_0: Any
+    stream_1: Any
+    step_1: Any
+
+
+class Slice(NamedTuple):
+    """A part of the depth whose panel stays in the first cache. Its sum starts from zero, which limits the error."""
+
+    left: Any
+    start: Any
+    outer: Any
+    inner: Any
+
+
+class Variant(NamedTuple):
+    """All that the code depends on."""
+
+    is_strided: bool = False  # Along the last axis of the depth, left is not contiguous.
+    is_flat: bool = False  # Each slice is one run, a multiple of UNROLL long. Fewer loops make a tile quicker to start.
+    taps: tuple[int, int] | None = None  # A depthwise window that is small enough to be unrolled.
+    is_depthwise: bool = False
+    is_ragged: bool = False  # It is depthwise, and its last panel is not full.
 
 
 @dataclass(frozen=True)
@@ -50,7 +91,7 @@ def blocks(work: Contraction, panel: int) -> Blocks:
     rows, columns, depth = math.prod(work.rows), work.columns, math.prod(work.depth)
     block_rows, block_columns = _block_shape(work, panel)
     row_blocks, column_blocks = -(-rows // block_rows), -(-columns // block_columns)
-    left, right = ([stride * _FLOAT for stride in access.strides] for access in (work.left, work.right))
+    left, right = ([stride * FLOAT for stride in access.strides] for access in (work.left, work.right))
     first_row, first_depth = len(work.batch), len(work.batch) + len(work.rows)
     depth_steps = [0, *left[first_depth:-1]]
     slices = _slices((1, *work.depth), depth_steps)
@@ -60,8 +101,8 @@ def blocks(work: Contraction, panel: int) -> Blocks:
     finish = schedule(replace(work.finish, shape=shape, accesses=tuple(accesses)))
     prefetch_step, rows_ahead = _prefetching(work, panel, block_rows, block_columns)
     header = Header(
-        left=work.left.offset * _FLOAT,
-        right=work.right.offset * _FLOAT,
+        left=work.left.offset * FLOAT,
+        right=work.right.offset * FLOAT,
         finish=0,
         rows=rows,
         columns=columns,
@@ -71,7 +112,7 @@ def blocks(work: Contraction, panel: int) -> Blocks:
         column_blocks=column_blocks,
         outer_step=depth_steps[-2],
         inner_step=depth_steps[-1],
-        panel_step=depth * work.panel * _FLOAT,
+        panel_step=depth * work.panel * FLOAT,
         depth_step=right[-2],
         column_step=right[-1],
         prefetch_step=prefetch_step,
@@ -92,27 +133,23 @@ def blocks(work: Contraction, panel: int) -> Blocks:
         variant = Variant(is_strided=True, taps=taps, is_depthwise=True, is_ragged=columns % panel > 0)
     else:  # A depth that is not packed may be a sequence's length, which should decide no code.
         is_flat = bool(work.panel) and len(work.depth) == 1 and depth % UNROLL == 0
-        variant = Variant(is_strided=depth_steps[-1] != _FLOAT, is_flat=is_flat)
+        variant = Variant(is_strided=depth_steps[-1] != FLOAT, is_flat=is_flat)
     return Blocks(words + finish.words, addresses, math.prod(work.batch) * row_blocks * column_blocks, variant, finish)
 
 
 def _prefetching(work: Contraction, panel: int, height: int, width: int) -> tuple[int, int]:
     """Bytes for each turn of a tile's loop, and `rows_ahead`. It is for the factor that is not in the cache."""
-    first, tiles, depth = (
-        len(work.batch) + len(work.rows),
-        max(min(height, math.prod(work.rows)) // TILE_ROWS, 1),
-        math.prod(work.depth),
-    )
-    row_step = work.left.strides[first - 1] * _FLOAT
+    first, rows, depth = len(work.batch) + len(work.rows), math.prod(work.rows), math.prod(work.depth)
+    row_step = work.left.strides[first - 1] * FLOAT
     # From a window's start to that of its last line, which no earlier row has read.
-    last_line = sum((size - 1) * step * _FLOAT for size, step in zip(work.depth[:-1], work.left.strides[first:]))
+    last_line = sum((size - 1) * step * FLOAT for size, step in zip(work.depth[:-1], work.left.strides[first:]))
     if work.left.strides[-1]:
         return 0, last_line + 3 * TILE_ROWS * row_step
-    if work.columns <= width and depth * width * _FLOAT <= _CACHED_WEIGHTS and math.prod(work.rows) > height:
+    if work.columns <= width and depth * width * FLOAT <= _CACHED_WEIGHTS and rows > height:
         turns = -(-work.columns // panel) * max(depth // UNROLL, 1)
         return min(-(-TILE_ROWS * row_step // turns), _LINE), last_line + row_step
-    streams = UNROLL if height < FEW_ROWS else 1
-    return min(-(-UNROLL * panel * _FLOAT // (tiles * streams)), _LINE) if work.panel else 0, 0
+    tiles, streams = max(min(height, rows) // TILE_ROWS, 1), UNROLL if height < FEW_ROWS else 1
+    return min(-(-UNROLL * panel * FLOAT // (tiles * streams)), _LINE) if work.panel else 0, 0
 
 
 def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
@@ -121,7 +158,7 @@ def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
     for index, access in enumerate(launch.accesses[1:], 1):
         if launch.extent(index) == launch.size and access.strides[-1] == 1 and lines > 1:
             span = reach(launch.shape, access) - access.offset - work.columns
-            found.append((finish.address_words[index], span * _FLOAT * 256 // (lines - 1)))
+            found.append((finish.address_words[index], span * FLOAT * 256 // (lines - 1)))
     return dict(zip(("stream_0", "step_0", "stream_1", "step_1"), itertools.chain(*found[-2:])))
 
 
@@ -133,15 +170,13 @@ def _evenly(size: int, longest: int, unit: int) -> int:
 
 def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
     rows, depth = math.prod(work.rows), math.prod(work.depth)
-    if depth <= _SHALLOW and work.panel and depth * work.columns * _FLOAT <= _CACHED_WEIGHTS:
+    if depth <= _SHALLOW and work.panel and depth * work.columns * FLOAT <= _CACHED_WEIGHTS:
         width = _evenly(work.columns, _SHALLOW_COLUMNS, panel)
         return _evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
     height = _evenly(rows, _ROWS, TILE_ROWS)
     width = min(_COLUMNS, MAX_BLOCK_SUMS // height)
-    others = math.prod(work.batch) * -(-rows // height)
-    while (
-        width > 2 * panel and others * work.columns < _ENOUGH_BLOCKS * width and height * depth * width > _SMALL_BLOCK
-    ):
+    too_wide = math.prod(work.batch) * -(-rows // height) * work.columns // _ENOUGH_BLOCKS
+    while width > max(2 * panel, too_wide, _SMALL_BLOCK // (height * depth)):
         width //= 2
     return height, _evenly(work.columns, width, panel) if rows >= TILE_ROWS else max(width, GROUP * panel)
 

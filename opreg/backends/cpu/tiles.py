@@ -2,84 +2,42 @@
 
 A chunk is a block of rows and columns. Its sums are made in registers, a tile at a time, and gather on the stack. Then
 the finishing launch's ordinary kernel runs on them, so any formula can follow a product, and gives its usual bits.
-The words that `blocks.py` writes are a `Header`, the `Slice`s, and that kernel's own words. Strides are in bytes.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+from opreg.backends.cpu.blocks import (
+    FEW_ROWS,
+    FLOAT,
+    GROUP,
+    MAX_BLOCK_ROWS,
+    MAX_BLOCK_SUMS,
+    MAX_SLICE,
+    MAX_TAPS,
+    TILE_ROWS,
+    UNROLL,
+    Header,
+    Slice,
+    Variant,
+)
 from opreg.backends.cpu.emit import HEADER_WORDS
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, lanes_of, vector
 from opreg.backends.cpu.memory import prefetch
 from opreg.backends.cpu.target import Target
 from opreg.ir.contraction import MAX_AXES
 
-TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
-MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_SLICE = 384, 1 << 14, 384
-UNROLL = 4
-FEW_ROWS = 30  # in a block
-GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
-_FLOAT, _ROWS_PREFETCHED = 4, 12
-_DEPTHWISE_GROUP = 16
-MAX_TAPS = GROUP * MAX_SLICE // _DEPTHWISE_GROUP
-
-
-class Header(NamedTuple):
-    """Then, for each of `MAX_AXES` axes: the batch's size and two strides, and the rows' size and stride."""
-
-    left: Any
-    right: Any
-    finish: Any
-    rows: Any
-    columns: Any
-    block_rows: Any
-    block_columns: Any  # whole panels
-    row_blocks: Any
-    column_blocks: Any
-    outer_step: Any  # of left, along the last two axes of the depth
-    inner_step: Any
-    panel_step: Any  # of right; 0 unless it is packed
-    depth_step: Any
-    column_step: Any
-    prefetch_step: Any
-    rows_ahead: Any  # If it is not 0, left is prefetched rather than right, from this far past a row's start.
-    slices: Any
-    finish_rank: Any
-    finish_operands: Any
-    finish_words: Any
-    stream_0: Any  # For two large operands of the finish: which word has its address, and its mean step, times 256.
-    step_0: Any
-    stream_1: Any
-    step_1: Any
-
-
-class Slice(NamedTuple):
-    """A part of the depth whose panel stays in the first cache. Its sum starts from zero, which limits the error."""
-
-    left: Any
-    start: Any
-    outer: Any
-    inner: Any
-
-
-class Variant(NamedTuple):
-    """All that the code depends on."""
-
-    is_strided: bool = False  # Along the last axis of the depth, left is not contiguous.
-    is_flat: bool = False  # Each slice is one run, a multiple of UNROLL long. Fewer loops make a tile quicker to start.
-    taps: tuple[int, int] | None = None  # A depthwise window that is small enough to be unrolled.
-    is_depthwise: bool = False
-    is_ragged: bool = False  # It is depthwise, and its last panel is not full.
+_DEPTHWISE_GROUP = GROUP * MAX_SLICE // MAX_TAPS
+_ROWS_PREFETCHED, _UNROLLED_TAPS = 12, 9
 
 
 def panel_width(target: Target) -> int:
-    return 2 * target.vector_bytes // _FLOAT
+    return 2 * target.vector_bytes // FLOAT
 
 
 def contraction_source(variant: Variant, target: Target) -> str:
@@ -133,14 +91,13 @@ class _Emitter:
         self.is_packed = f.compare("icmp ne", h.panel_step, 0)
         in_panels = self._step(right, f.op("udiv", first_column, self.panel), h.panel_step)
         self.right = f.select(self.is_packed, in_panels, self._step(right, first_column, h.column_step))
-        self._find_rows(self._step(left, first_column, _FLOAT) if self.variant.is_depthwise else left, first_row)
+        self._find_rows(self._step(left, first_column, FLOAT) if self.variant.is_depthwise else left, first_row)
         first_line = f.op("add", f.op("mul", matrix, h.rows), first_row)
         self.streams = []
         for word, step in (h.stream_0, h.step_0), (h.stream_1, h.step_1):
             start = f.offset(self._load("ptr", f.offset(self.given, word, "i64")), first_column, "float")
-            self.streams.append(
-                (f.offset(start, f.op("lshr", f.op("mul", first_line, step), 8)), f.op("lshr", step, 8))
-            )
+            start = f.offset(start, f.op("lshr", f.op("mul", first_line, step), 8))
+            self.streams.append((start, f.op("lshr", step, 8)))
         with f.loop(i64(0), h.slices, 1) as each:
             at = f.offset(self.slices, each.index, f"[{len(Slice._fields)} x i64]")
             self._slice(Slice(*(self._load("i64", at, 8 * word) for word in range(len(Slice._fields)))))
@@ -166,15 +123,13 @@ class _Emitter:
         f, h, variant = self.f, self.h, self.variant
         if variant.taps:
             part = Slice(i64(0), i64(0), *map(i64, variant.taps))
-        slot = (
-            (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * _FLOAT
-        )  # Odd, to spread in the cache.
+        slot = (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * FLOAT
         group_size = _DEPTHWISE_GROUP if variant.taps else GROUP
         panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
         whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
         right, depth = self._step(self.right, part.start, h.depth_step), f.op("mul", part.outer, part.inner)
-        is_transposed = f.compare("icmp ne", h.column_step, _FLOAT)
-        is_copied = f.compare("icmp eq", f.select(self.is_packed, i64(0), h.column_step), _FLOAT)
+        is_transposed = f.compare("icmp ne", h.column_step, FLOAT)
+        is_copied = f.compare("icmp eq", f.select(self.is_packed, i64(0), h.column_step), FLOAT)
 
         def weights(panel: Value) -> Value:
             copy = self._step(self.packed, f.op("urem", panel, group_size), slot)
@@ -184,12 +139,10 @@ class _Emitter:
             with f.loop(group.index, stop, count) as some:
                 # Past the group's end its last panel is done again, which saves code for each narrower tile.
                 numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
-                ahead = (
-                    self._ahead(right, part, some.index, panels) if count == 1 and not variant.is_depthwise else None
-                )
-                self._tile(
-                    part, self._lefts(whole_rows, rows), whole_rows, [(n, weights(n)) for n in numbers], ahead, True
-                )
+                tiles, lefts = [(n, weights(n)) for n in numbers], self._lefts(whole_rows, rows)
+                is_alone = count == 1 and not variant.is_depthwise  # Several panels are several streams already.
+                ahead = self._ahead(right, part, some.index, panels) if is_alone else None
+                self._tile(part, lefts, whole_rows, tiles, ahead, is_hungry=True)
 
         with f.loop(i64(0), panels, group_size) as group:
             stop = self._least(panels, f.op("add", group.index, group_size))
@@ -202,10 +155,10 @@ class _Emitter:
                     down = partial(self._down_panel, part, whole_rows, (each.index, here), ahead)
                     self._when(f.compare("icmp slt", h.block_rows, FEW_ROWS), partial(down, True), partial(down, False))
             if variant.is_depthwise:  # Here the image is the large factor, so it is read in the order in which it lies.
-                with f.loop(i64(0), whole_rows, TILE_ROWS) as tile, ExitStack() as inner:
+                with f.loop(i64(0), whole_rows, TILE_ROWS) as tile:
                     lefts = self._lefts(tile.index, TILE_ROWS)
-                    each = inner.enter_context(f.loop(group.index, stop, 1))
-                    self._tile(part, lefts, tile.index, [(each.index, weights(each.index))])
+                    with f.loop(group.index, stop, 1) as each:
+                        self._tile(part, lefts, tile.index, [(each.index, weights(each.index))])
             for rows, count in _PANELS_FOR_ROWS.items():
                 is_left = f.compare("icmp eq", f.op("sub", self.rows, whole_rows), rows)
                 self._when(is_left, partial(last_rows, rows, count))
@@ -243,11 +196,10 @@ class _Emitter:
 
         With few rows it `is_hungry` for weights, and fetches them in several streams, which memory serves faster.
         """
-        f, h, variant, line = self.f, self.h, self.variant, self.panel * _FLOAT
+        f, h, variant, line = self.f, self.h, self.variant, self.panel * FLOAT
         columns = [f.op("add", f.op("mul", n, self.panel), half) for n, _ in panels for half in (0, self.lanes)]
         masks = [self._mask(column) if variant.is_ragged else None for column in columns]
-        inner_step, is_full = h.inner_step if variant.is_strided else i64(_FLOAT), len(lefts) == TILE_ROWS
-
+        inner_step, is_full = h.inner_step if variant.is_strided else i64(FLOAT), len(lefts) == TILE_ROWS
         part_of_slice = f.op("mul", f.op("mul", part.outer, part.inner), line // UNROLL)
 
         def multiply(sums: list[Value], run: Value, k: Value) -> list[Value]:
@@ -268,10 +220,10 @@ class _Emitter:
         def along(run: Value, carried: list[Value]) -> list[Value]:
             done = i64(0)
             if variant.taps and is_full:
-                return [
-                    *reduce(lambda sums, k: multiply(sums, run, i64(k)), range(variant.taps[1]), carried[:-1]),
-                    carried[-1],
-                ]
+                sums = carried[:-1]
+                for k in range(variant.taps[1]):
+                    sums = multiply(sums, run, i64(k))
+                return [*sums, carried[-1]]
             if ahead:
                 with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
@@ -290,8 +242,9 @@ class _Emitter:
         if is_full:
             self._prefetch_around(lefts, row, columns[0])
         carried = [*[Value(self.kind, "zeroinitializer")] * (len(lefts) * len(columns)), ahead or self.right]
-        if variant.is_flat:
-            carried = along(i64(0), carried)
+        if variant.is_flat or (variant.taps and is_full and math.prod(variant.taps) <= _UNROLLED_TAPS):
+            for run in range(variant.taps[0] if variant.taps else 1):
+                carried = along(i64(run), carried)
         else:
             with f.loop(i64(0), part.outer, 1, carried) as outer:
                 outer.next = along(outer.index, outer.values)
@@ -314,7 +267,7 @@ class _Emitter:
 
     def _add_to_block(self, sums: list[Value], row: Value, columns: Sequence[Value], is_first: Value) -> None:
         f, width = self.f, self.h.block_columns
-        starts = [self._step(self.sums, f.op("mul", row, width), _FLOAT)]
+        starts = [self._step(self.sums, f.op("mul", row, width), FLOAT)]
         while len(starts) * len(columns) < len(sums):
             starts.append(f.offset(starts[-1], width, "float"))
         places = [f.offset(start, column, "float") for start in starts for column in columns]
@@ -339,7 +292,7 @@ class _Emitter:
 
     def _copy_panels(self, right: Value, first: Value, stop: Value, depth: Value, slot: int) -> None:
         """Pack a slice of some panels of a matrix whose rows are contiguous. Spare columns get zeros."""
-        f, h, line = self.f, self.h, self.panel * _FLOAT
+        f, h, line = self.f, self.h, self.panel * FLOAT
         whole = self._least(stop, f.op("udiv", self.columns, self.panel))
         with f.loop(i64(0), depth, 1) as k:
             row, into = self._step(right, k.index, h.depth_step), self._step(self.packed, k.index, line)
@@ -352,11 +305,11 @@ class _Emitter:
                         mask = (
                             self._mask(f.op("add", f.op("mul", each.index, self.panel), half)) if end is stop else None
                         )
-                        self._store(self._vector(f.offset(source, i64(half), "float"), mask), target, half * _FLOAT)
+                        self._store(self._vector(f.offset(source, i64(half), "float"), mask), target, half * FLOAT)
 
     def _transpose_panel(self, right: Value, panel: Value, depth: Value, target: Value) -> None:
         """Pack a slice of one panel of any other matrix. Spare columns repeat the last."""
-        f, h, line, last = self.f, self.h, self.panel * _FLOAT, self.f.op("sub", self.columns, 1)
+        f, h, line, last = self.f, self.h, self.panel * FLOAT, self.f.op("sub", self.columns, 1)
         with f.loop(i64(0), i64(self.panel), self.lanes) as half:
             column, into = (
                 f.op("add", f.op("mul", panel, self.panel), half.index),
@@ -364,7 +317,7 @@ class _Emitter:
             )
             numbers = [self._least(f.op("add", column, lane), last) for lane in range(self.lanes)]
             sources = [self._step(right, number, h.column_step) for number in numbers]
-            stop = f.select(f.compare("icmp eq", h.depth_step, _FLOAT), f.op("and", depth, -4), i64(0))
+            stop = f.select(f.compare("icmp eq", h.depth_step, FLOAT), f.op("and", depth, -4), i64(0))
             with f.loop(i64(0), stop, 4) as k:
                 fours = [self._load(vector("float", 4), f.offset(source, k.index, "float")) for source in sources]
                 for number, value in enumerate(_transposed(f, fours)):
@@ -372,7 +325,7 @@ class _Emitter:
             with f.loop(stop, depth, 1) as k:
                 for lane, source in enumerate(sources):
                     value = self._load("float", self._step(source, k.index, h.depth_step))
-                    self._store(value, self._step(into, k.index, line), lane * _FLOAT)
+                    self._store(value, self._step(into, k.index, line), lane * FLOAT)
 
     def _finish(self, first_line: Value, first_column: Value) -> None:
         """Call the finishing kernel with a copy of its words, changed to cover this block."""
@@ -387,7 +340,7 @@ class _Emitter:
         for word, value in enumerate([per_chunk, stop, self.columns, self.columns]):
             self._store(value, self.words, 8 * word)
         operands = f.offset(self.words, f.op("add", h.finish_rank, HEADER_WORDS), "i64")
-        self._store(self._step(self.sums, first_line, f.op("mul", h.block_columns, -_FLOAT)), operands)
+        self._store(self._step(self.sums, first_line, f.op("mul", h.block_columns, -FLOAT)), operands)
         with f.loop(i64(1), h.finish_operands, 1) as each:
             at = f.offset(operands, f.op("mul", each.index, f.op("add", h.finish_rank, 3)), "i64")
             step = self._load("i64", f.offset(at, h.finish_rank, "i64"), 16)

@@ -746,7 +746,9 @@ Resize:
   outputs: {Y: The resampled tensor.}
   args:
     axes: {type: ints, default: [], doc: The axes that `target` is for; all if none are given.}
-    mode: {type: string, default: nearest, choices: [nearest, linear], doc: Whether to take the nearest element or to interpolate.}
+    mode: {type: string, default: nearest, choices: [nearest, linear, cubic], doc: "Whether to take the nearest element, or to interpolate among two or four."}
+    cubic_coeff_a: {type: float, default: -0.75, check: -2 <= cubic_coeff_a <= 0, doc: The slope of the cubic's weights one element away.}
+    exclude_outside: {type: bool, default: false, doc: Whether what lies beyond the edge gets no weight instead.}
     coordinate_transformation_mode:
       type: string
       default: half_pixel

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,27 +42,34 @@ class _Taps(NamedTuple):
     weights: Array | None
 
 
-def _coordinates(mode: str, size: int, length: int, scale: float) -> Array:
-    """Where each output element lies in the input."""
-    places = np.arange(length, dtype=np.float64)
-    if mode == "asymmetric":
-        return places / scale
-    if mode == "align_corners":
+def _coordinates(args: Mapping[str, Any], size: int, length: int, scale: Any) -> Array:
+    """Where each output element lies in the input. `scale` is `None` if the length was given."""
+    mode, places = args["coordinate_transformation_mode"], np.arange(length, dtype=np.float64)
+    if mode == "align_corners" or (mode == "pytorch_half_pixel" and length == 1):
         return places * (size - 1) / max(length - 1, 1)
-    if mode == "pytorch_half_pixel" and length == 1:
-        return places
-    shift = size / 2 - length / scale / 2 if mode == "half_pixel_symmetric" else 0
-    return shift + (places + 0.5) / scale - 0.5
+    half = 0 if mode == "asymmetric" else 0.5
+    if scale is None:
+        return (places + half) * size / max(length, 1) - half
+    at = (places + half) / float(scale)
+    if args["mode"] == "nearest":  # In float32, 11 / 1.1 is 10, as it was meant to be.
+        at = at.astype(scale.dtype).astype(np.float64)
+    return at - half + ((size - length / float(scale)) / 2 if mode == "half_pixel_symmetric" else 0)
 
 
-def _taps(args: Mapping[str, Any], axis: int, size: int, length: int, scale: float) -> _Taps:
+def _taps(args: Mapping[str, Any], axis: int, size: int, length: int, scale: Any) -> _Taps:
     if length > MAX_LENGTH or (length and not size):
         raise OpregError(f"cannot resize axis {axis} from {size:,} to {length:,}; the limit is {MAX_LENGTH:,}")
-    at = _coordinates(args["coordinate_transformation_mode"], size, length, scale or 1).clip(0, max(size - 1, 0))
+    at, last = _coordinates(args, size, length, scale), max(size - 1, 0)
     if args["mode"] == "nearest":
-        return _Taps(axis, _ROUNDINGS[args["nearest_mode"]](at)[None].astype(np.int64), None)
-    below = np.floor(at)
-    return _Taps(axis, np.stack([below, np.ceil(at)]).astype(np.int64), np.stack([1 - (at - below), at - below]))
+        return _Taps(axis, _ROUNDINGS[args["nearest_mode"]](at).clip(0, last)[None].astype(np.int64), None)
+    places = np.floor(at) + np.array([0, 1] if args["mode"] == "linear" else [-1, 0, 1, 2])[:, None]
+    d, a = abs(places - at), args["cubic_coeff_a"]
+    cubic = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2)
+    weights = 1 - d if args["mode"] == "linear" else cubic
+    if args["exclude_outside"]:
+        weights[(places < 0) | (places > last)] = 0
+        weights /= weights.sum(0)
+    return _Taps(axis, places.clip(0, last).astype(np.int64), weights)
 
 
 def _passes(op: Signature, x: Tensor, given: Tensor | None) -> list[_Taps]:
@@ -71,6 +80,8 @@ def _passes(op: Signature, x: Tensor, given: Tensor | None) -> list[_Taps]:
         args = _CAFFE2 | {"axes": (2, 3) if args["order"] == "NCHW" else (1, 2)}
         target = np.array([op.args["height_scale"], op.args["width_scale"]], "f") if target is None else target
     assert target is not None
+    if given and given.dtype in ("float16", "bfloat16"):  # They cannot count an axis.
+        target = target.astype(np.float32)
     axes, are_sizes = normalize_axes(args["axes"] or range(x.ndim), x.ndim), target.dtype.kind in "iu"
     if len(target) != len(axes) or not ((target >= 0) if are_sizes else (target > 0) & (target < 2**31)).all():
         raise OpregError(f"expected a positive scale, or a size, for each of the axes {axes}; found {target.tolist()}")
@@ -78,9 +89,8 @@ def _passes(op: Signature, x: Tensor, given: Tensor | None) -> list[_Taps]:
     for axis, number in sorted(zip(axes, target), reverse=True):  # The last axis is the slowest, so it goes first.
         size = x.shape[axis]
         # A scale multiplies in its own precision, as in Caffe2 and onnxruntime.
-        length = int(number) if are_sizes else math.floor(number * size)
-        scale = length / max(size, 1) if are_sizes else float(number)
-        if (length, scale) != (size, 1) and (size or length):
+        length, scale = (int(number), None) if are_sizes else (math.floor(number * size), number)
+        if length != size or (size and scale not in (None, 1)):
             passes.append(_taps(args, axis, size, length, scale))
     return passes
 
@@ -98,14 +108,14 @@ def _weighted(b: Builder, x: Tensor, weights: Array) -> Tensor:
 
 @lowering("Resize", "ResizeNearest")
 def resize(b: Builder, op: Signature, x: Tensor, target: Tensor | None = None) -> Tensor:
-    if op.args.get("mode") == "linear" and x.dtype not in dtypes.FLOATS:
-        raise OpregError(f"the mode linear needs floating-point data, found {x.dtype}")
+    if op.args.get("mode", "nearest") != "nearest" and x.dtype not in dtypes.FLOATS:
+        raise OpregError(f"the mode {op.args['mode']} needs floating-point data, found {x.dtype}")
     y = x
     for taps in _passes(op, x, target):
         picked = take(b, around(y, taps.axis), 1, b.constant(taps.indices))
         if taps.weights is not None:
             terms = _weighted(b, picked, taps.weights)
-            picked = b.map(b.load(terms.narrow(1, 0, 1)) + b.load(terms.narrow(1, 1, 1)))
+            picked = b.map(reduce(operator.add, (b.load(terms.narrow(1, tap, 1)) for tap in range(terms.shape[1]))))
         y = picked.reshape(*_resized(y.shape, taps))
     return b.converted(y, x.dtype)
 

@@ -33,7 +33,7 @@ LIMITS = {
     "Mod": ("float16 data", "float32 data", "float64 data"),
     "Pad": ("the mode",),
     "Pow": ("a base of int",),
-    "Resize": ("found 'cubic'", "found 'tf_crop_and_resize'", "antialias", "keep_aspect_ratio_policy"),
+    "Resize": ("found 'tf_crop_and_resize'", "antialias", "keep_aspect_ratio_policy"),
 }
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 LIGHT_MODELS = (

@@ -74,9 +74,9 @@ def sizes(g: Writer, op: Op, *inputs: Value) -> str:
 
 @exports("Resize")
 def resize(g: Writer, op: Op, x: Value, target: Value) -> str:
-    attributes = {name: op[name] for name in ("mode", "coordinate_transformation_mode", "nearest_mode")}
+    attributes = dict(op.signature.args) | {"axes": op["axes"] or None}
     operands = [g.cast(target, "float32")] if "float" in target.dtype else ["", g.cast(target, "int64")]
-    return g.add("Resize", x, "", *operands, axes=op["axes"] or None, **attributes)
+    return g.add("Resize", x, "", *operands, **attributes)
 
 
 @exports("ResizeNearest")

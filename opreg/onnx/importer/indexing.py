@@ -12,7 +12,7 @@ from opreg.onnx.importer.symbols import combined, is_never_negative
 from opreg.ops.slices import numpy_range
 
 _TO_THE_END = 2**63 - 1
-_RESIZE_ATTRIBUTES = ("mode", "coordinate_transformation_mode", "nearest_mode", "axes")
+_RESIZE_ATTRIBUTES = ("mode", "coordinate_transformation_mode", "nearest_mode", "cubic_coeff_a", "exclude_outside", "axes")
 
 
 @imports("Gather")
@@ -107,8 +107,7 @@ def cumulative_sum(n: Nets, node: Node, x: Value, axis: Value) -> Value:
 @imports("Resize", "Upsample")
 def resize(n: Nets, node: Node, x: Value, *others: Value | None) -> Value:
     """Until operator set 11 the scales came second, or were an attribute. Now scales or sizes follow a region."""
-    node.ignore("cubic_coeff_a", "extrapolation_value")  # They concern modes that are refused.
-    node.ignore("exclude_outside")  # Of two taps, the one inside gets all the weight either way.
+    node.ignore("extrapolation_value")  # It concerns a mode that is refused.
     args = {name: node[name] for name in _RESIZE_ATTRIBUTES}
     if node.version < 11:
         args |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}

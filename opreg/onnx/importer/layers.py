@@ -69,6 +69,7 @@ def conv_transpose(n: Nets, node: Node, x: Value, w: Value, bias: Value | None =
         if wanted or mode.startswith("SAME"):
             gain = wanted[axis - rank] - x.size(2 + axis) * stride if wanted else 0
             total = window.span(axis) + extras[axis] - stride - gain
+            total = total if wanted else max(total, 0)  # SAME never grows the output, as in ONNX's inference.
             before = max(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
             window.pads[axis], window.pads[axis + rank] = before, total - before
         overhang = extras[axis] - window.pads[axis + rank]

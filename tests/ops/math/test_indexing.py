@@ -45,6 +45,7 @@ CASES = [
         {"axes": [1, 2], "mode": "linear"},
         lambda x: interpolate(x[None], (7, 3), mode="bilinear")[0],
     ),
+    ("Resize", [np.array([3, 9, 4])], {"mode": "cubic"}, lambda x: interpolate(x[None], (9, 4), mode="bicubic")[0]),
     ("Resize", [np.float32([1, 1, 2])], {}, lambda x: x.repeat_interleave(2, 2)),
     ("ReduceMax", [], {"axes": [0, 2]}, lambda x: x.amax((0, 2), True)),
     ("ReduceMin", [], {"axes": [1], "keepdims": 0}, lambda x: x.amin(1)),

@@ -54,6 +54,14 @@ def test_a_tap_of_no_weight_passes_on_no_nan():
     np.testing.assert_array_equal(found, [1, np.inf, np.inf, np.inf, 3])
 
 
+def test_rounding_picks_no_wrong_neighbour():
+    floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for size, length in (7, 77), (49, 21), (21, 69):
+        found = run_op("Resize", np.arange(size), np.array([length]), **floor)
+        np.testing.assert_array_equal(found, np.arange(length) * size // length)
+    assert run_op("Resize", np.arange(20), np.float32([1.1]), **floor)[11] == 10
+
+
 def test_names_with_a_rank(rng):
     inputs = {"X": normal(rng, (2, 2, 5), "float64"), "W": normal(rng, (3, 2, 2), "float64")}
     compare("Conv1D", inputs, lambda x, w: functional.conv1d(x, w, stride=2), rng, stride=2)

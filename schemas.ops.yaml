@@ -115,6 +115,37 @@ GatherNDGradient:
   outputs: {dX: Gradient of the input.}
   dtypes: float
 
+ScatterND:
+  doc: >
+    X with the slices that GatherND would take replaced by `updates`, or added to. Of several that replace one slice the
+    last stands, though each gets its gradient.
+  family: shape
+  inputs:
+    X: Tensor of any shape.
+    indices: {doc: "Its last axis holds a place on each of X's first axes.", dtypes: [int32, int64]}
+    updates: A slice for each tuple of indices.
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    reduction: {type: string, default: none, choices: [none, add], doc: Whether the updates replace or add.}
+  dtypes: any
+  onnx: ScatterND
+  example: {inputs: {X: [[1, 2], [3, 4]], indices: [[1, 0], [0, 1]], updates: [7, 8]}, outputs: {Y: [[1, 8], [7, 4]]}}
+
+ScatterElements:
+  doc: As ScatterND, for the elements that GatherElements would take.
+  family: shape
+  inputs:
+    X: Tensor of any shape.
+    indices: {doc: "Places along the axis. It has X's rank, and is no longer than X on the other axes.", dtypes: [int32, int64]}
+    updates: Same shape as `indices`.
+  outputs: {Y: Same shape and type as `X`.}
+  args:
+    axis: {type: int, default: 0, doc: The axis that the indices run along.}
+  args_of: ScatterND
+  dtypes: any
+  onnx: ScatterElements
+  example: {inputs: {X: [[1, 2], [3, 4]], indices: [[1, 0]], updates: [[7, 8]]}, outputs: {Y: [[1, 8], [7, 4]]}}
+
 Slice:
   doc: >
     The elements from `starts` up to, but not including, `ends`. As in Caffe2, a bound of -1 lies after the last element,

@@ -27,6 +27,12 @@ def add_at(data: Array, indices: Array, out: Array) -> None:
         np.add.at(out.reshape(-1), (rows[..., None] * inner + np.arange(inner)).reshape(-1), data.reshape(-1))
 
 
+def put(data: Array, indices: Array, out: Array) -> None:
+    """As `add_at`, but of several terms the last stands."""
+    out[...] = 0
+    out[:, indices] = data
+
+
 def running_sum(data: Array, out: Array, exclusive: bool, reverse: bool) -> None:
     if reverse:
         data, out = data[:, ::-1], out[:, ::-1]

@@ -1,4 +1,4 @@
-"""Gathering by indices that are known only at run time, and adding gradients back to where they came from."""
+"""Gathering and scattering by indices that are known only at run time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import NamedTuple
 from opreg.backends import indexing
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import Node, select
+from opreg.formula.nodes import Node, node, select
+from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape, dense_strides
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
@@ -16,7 +17,9 @@ from opreg.ops.indexes import check_indexes
 from opreg.ops.linear import linear_gradients
 from opreg.ops.ranges import around, positions
 from opreg.ops.windows import check_output_shape
-from opreg.registry import Signature, lowering
+from opreg.proto.arguments import make_op
+from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import as_matrix, normalize_axis
 
 
@@ -31,12 +34,13 @@ def take(b: Builder, x: Tensor, axis: int, indices: Tensor) -> Tensor:
     return out.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
 
 
-def add_at(b: Builder, dy: Tensor, shape: Shape, axis: int, indices: Tensor) -> Tensor:
-    """The transpose of `take` from a tensor of `shape`, not yet rounded."""
+def add_at(b: Builder, dy: Tensor, shape: Shape, axis: int, indices: Tensor, replaces: bool = False) -> Tensor:
+    """The transpose of `take` from a tensor of `shape`, not yet rounded. With `replaces`, only last terms count."""
     total = around(b.new(shape, dtypes.compute_type(dy.dtype)), axis)
     terms = b.converted(dy, total.dtype).reshape(total.shape[0], indices.size, total.shape[2])
     if total.size and terms.size:
-        b.call(indexing.on_device(indexing.add_at, b.device), [terms, indices.reshape(indices.size)], [total])
+        function = indexing.put if replaces else indexing.add_at
+        b.call(indexing.on_device(function, b.device), [terms, indices.reshape(indices.size)], [total])
     else:
         b.write((total, 0))
     return total.reshape(*shape)
@@ -93,7 +97,7 @@ def _elements(b: Builder, op: Signature, x: Tensor, indices: Tensor) -> _Picks:
 
 
 def _by_tuples(b: Builder, op: Signature, x: Tensor, indices: Tensor) -> _Picks:
-    shared = op.args["batch_dims"]
+    shared = op.args.get("batch_dims", 0)
     if shared >= indices.ndim or not 1 <= indices.shape[-1] <= x.ndim - shared:
         raise OpregError(
             f"with batch_dims={shared}, the last axis of indices {indices.shape} must name some axes of X {x.shape}"
@@ -124,3 +128,30 @@ def gather_gradient(b: Builder, op: Signature, x: Tensor, indices: Tensor, dy: T
     picks = _PICKERS[op.schema.gradient_of](b, op, x, indices)
     check_output_shape("dY", dy, picks.output)
     return b.converted(add_at(b, dy, *picks), x.dtype).reshape(*x.shape)
+
+
+@lowering("ScatterND", "ScatterElements")
+def scatter(b: Builder, op: Signature, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    picks = _PICKERS[op.schema.name.replace("Scatter", "Gather")](b, op, x, indices)
+    replaces = op.args["reduction"] == "none"
+    if updates.shape != picks.output:
+        raise OpregError(f"updates must have the shape that the indices pick, {picks.output}, found {updates.shape}")
+    old, new = b.load(x.reshape(*picks.shape)), b.load(add_at(b, updates, *picks, replaces))
+    if not replaces:
+        return b.map(old + new, x.dtype).reshape(*x.shape)
+    ones = b.new(picks.indices.shape, dtypes.compute_type(x.dtype))
+    b.write((ones, 1))
+    is_named = add_at(b, ones, (picks.shape[0], *[1] * (len(picks.shape) - 1)), 0, picks.indices, replaces)
+    return b.map(select(node("ne", b.load(is_named), 0), new, old), x.dtype).reshape(*x.shape)
+
+
+@gradient_maker("ScatterND", "ScatterElements")
+def make_scatter_gradient(op: ForwardOp) -> list[OperatorDef]:
+    dy, indices, zeros = op.output_grad("Y"), op.input("indices"), op.temporary("zeros")
+    name, axis = op.definition.type, op.signature.args.get("axis")
+    made = [make_op(name.replace("Scatter", "Gather"), [dy, indices], [op.input_grad("updates")], axis=axis)]
+    if op.arg("reduction") == "add":
+        op.pass_gradient("X")
+        return made
+    made.append(make_op("ZerosLike", [op.input_like("updates")], [zeros]))
+    return [*made, make_op(name, [dy, indices, zeros], [op.input_grad("X")], axis=axis)]

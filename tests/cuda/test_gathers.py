@@ -26,6 +26,7 @@ def test_a_gpu_gives_the_bits_of_the_cpu(cupy, outer, size, inner, rng):
     for function, inputs, like, flags in [
         (indexing.take, [table, indices], rows, {}),
         (indexing.add_at, [rows, indices], table, {}),
+        (indexing.put, [rows, indices], table, {}),
         (indexing.running_sum, [table], table, {"exclusive": True, "reverse": True}),
     ]:
         function(*inputs, expected := np.empty_like(like), **flags)

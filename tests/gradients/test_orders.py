@@ -95,6 +95,8 @@ CASES = [
     ("BatchMatMul", [(3,), (3,)], {"broadcast": 1}),
     *[(op, [(2, 3), np.array([[1, -1], [0, 1]])], {}) for op in ("Gather", "GatherElements", "GatherND")],
     ("Slice", [(2, 5)], {"starts": [-1], "ends": [0], "steps": [-2], "axes": [1], "as_numpy": 1}),
+    *[("ScatterND", [(3, 2), np.array([[2], [0]]), (2, 2)], {"reduction": kind}) for kind in ("none", "add")],
+    ("ScatterElements", [(2, 3), np.array([[2], [0]]), (2, 1)], {"axis": 1}),
     ("Expand", [(2, 1), np.array([2, 1, 3])], {}),
     ("Tile", [(2, 3)], {"tiles": 2}),
     ("Trilu", [(3, 3)], {}),

@@ -190,7 +190,7 @@ def test_everything_unsupported_is_named_at_once():
     nodes = [
         node("Acos", "X", "A"),
         node("MaxPool", "A", "B", kernel_shape=[2, 2], dilations=[2, 2]),
-        node("Pad", "B,P", "C", mode="reflect"),
+        node("Pad", "B,P", "C", mode="spiral"),
         node("Relu", "C", "D", alpha=2.0),
         node("Own", "D", "E", domain="com.example"),
         node("Acos", "E", "F"),
@@ -201,7 +201,7 @@ def test_everything_unsupported_is_named_at_once():
     for convert in from_onnx, backend.prepare:
         with pytest.raises(OpregError) as caught:
             convert(model)
-        for words in "Acos (node 0, node 5)", "dilations", "'reflect'", "alpha", "com.example.Own", "Asin":
+        for words in "Acos (node 0, node 5)", "dilations", "'spiral'", "alpha", "com.example.Own", "Asin":
             assert words in str(caught.value)
 
 

@@ -31,7 +31,8 @@ LIMITS = {
     "LRN": ("an even size",),
     "MaxPool": ("dilations", "Indices", "uint8 data"),
     "Mod": ("float16 data", "float32 data", "float64 data"),
-    "Pad": ("the mode",),
+    "ScatterElements": ("'reduction' must be",),
+    "ScatterND": ("'reduction' must be",),
     "Pow": ("a base of int",),
     "Resize": ("found 'tf_crop_and_resize'", "antialias", "keep_aspect_ratio_policy"),
 }

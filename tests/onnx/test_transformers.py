@@ -170,6 +170,7 @@ INDICES = np.int32([[1, -1], [0, 1]])
         ("Gather", [INDICES], {"axis": 2}),
         ("GatherND", [INDICES], {}),
         ("GatherElements", [INDICES[None, None]], {"axis": 3}),
+        ("ScatterND", [INDICES, (2, 4, 5)], {"reduction": "add"}),
         ("Slice", [], {"starts": [0, 1, -3], "ends": [-1, -2, -1]}),
         ("Expand", [np.int32([3, -1, 1, 1, 1])], {}),
         ("Tile", [], {"tiles": 2, "axis": -1}),

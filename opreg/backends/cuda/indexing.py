@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -32,13 +32,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK)
   }}
 }}
 """
-_BODIES = {
-    "take": """
-    int64 at = p.indices[line % p.count];
-    at += at < 0 ? p.size : 0;
-    p.out[item] = 0 <= at && at < p.size ? p.data[(line / p.count * p.size + at) * p.inner + i] : T(0);""",
-    # A thread owns a run of places, and passes over all the indices in order, so no two add to the same sum.
-    "add_at": """
+# A thread owns a run of places, and passes over all the indices in order, so no two write to the same place.
+_SCATTER = """
     const int64 outer = line / p.owners, run = (p.size + p.owners - 1) / p.owners, first = line % p.owners * run;
     const int64 last = first + run < p.size ? first + run : p.size;
     for (int64 at = first; at < last; at++) p.out[(outer * p.size + at) * p.inner + i] = T(0);
@@ -47,7 +42,14 @@ _BODIES = {
       at += at < 0 ? p.size : 0;
       if (first <= at && at < last)
         p.out[(outer * p.size + at) * p.inner + i] += p.data[(outer * p.count + j) * p.inner + i];
-    }""",
+    }"""
+_BODIES = {
+    "take": """
+    int64 at = p.indices[line % p.count];
+    at += at < 0 ? p.size : 0;
+    p.out[item] = 0 <= at && at < p.size ? p.data[(line / p.count * p.size + at) * p.inner + i] : T(0);""",
+    "add_at": _SCATTER,
+    "put": _SCATTER.replace("i] += ", "i] = "),
     "running_sum": """
     T total = 0;
     for (int64 j = 0; j < p.size; j++) {
@@ -82,11 +84,14 @@ def take(data: Array, indices: Array, out: Array) -> None:
     _queue("take", f"uint{8 * data.itemsize}", indices.dtype.name, [data, indices, out], *numbers)
 
 
-def add_at(data: Array, indices: Array, out: Array) -> None:
+def _scatter(kind: str, data: Array, indices: Array, out: Array) -> None:
     outer, size, inner = out.shape
     owners = min(-(-_ENOUGH_THREADS // (outer * inner)), size)
     numbers = outer * owners * inner, size, indices.size, inner, owners
-    _queue("add_at", data.dtype.name, indices.dtype.name, [data, indices, out], *numbers)
+    _queue(kind, data.dtype.name, indices.dtype.name, [data, indices, out], *numbers)
+
+
+add_at, put = partial(_scatter, "add_at"), partial(_scatter, "put")
 
 
 def running_sum(data: Array, out: Array, exclusive: bool, reverse: bool) -> None:

@@ -273,10 +273,7 @@ class _Conversion:
 
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None], opset: int) -> dict[str, Declared]:
         """A model's layers repeat, so most nodes are like an earlier one."""
-        small = [
-            x.data if x and x.is_constant and x.data is not None and x.data.size <= _MAX_INFERRED else None
-            for x in inputs
-        ]
+        small = [_shown_to_inference(x) for x in inputs]
         operands = (x and (x.dtype, x.shape, data is not None and data.tobytes()) for x, data in zip(inputs, small))
         attributes = tuple(each.SerializeToString() for each in proto.attribute)
         key = (proto.op_type, opset, attributes, tuple(map(bool, proto.output)), *operands)
@@ -296,6 +293,12 @@ class _Conversion:
             results = (found.get(name) if name else None for name in proto.output)
             self.inferred[key] = [declared(each) if each and each.WhichOneof("value") else None for each in results]
         return {name: each for name, each in zip(proto.output, self.inferred[key]) if each}
+
+
+def _shown_to_inference(x: Value | None) -> Array | None:
+    """Not int32, which some operators take though their inference cannot read it."""
+    is_shown = x and x.is_constant and x.data is not None and x.data.size <= _MAX_INFERRED and x.dtype != "int32"
+    return x.data if x and is_shown else None
 
 
 @lru_cache(maxsize=1024)

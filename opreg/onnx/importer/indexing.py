@@ -12,7 +12,14 @@ from opreg.onnx.importer.symbols import combined, is_never_negative
 from opreg.ops.slices import numpy_range
 
 _TO_THE_END = 2**63 - 1
-_RESIZE_ATTRIBUTES = ("mode", "coordinate_transformation_mode", "nearest_mode", "cubic_coeff_a", "exclude_outside", "axes")
+_RESIZE_ATTRIBUTES = (
+    "mode",
+    "coordinate_transformation_mode",
+    "nearest_mode",
+    "cubic_coeff_a",
+    "exclude_outside",
+    "axes",
+)
 
 
 @imports("Gather")

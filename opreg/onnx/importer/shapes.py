@@ -12,6 +12,7 @@ from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known, of_sizes
 from opreg.onnx.importer.symbols import Size, combined, is_never_negative, quotient
 from opreg.onnx.tensors import Dims, dtype_of
+from opreg.ops.resizing import MAX_LENGTH
 
 
 @imports("Identity")
@@ -145,6 +146,19 @@ def _padded(n: Nets, x: Value, pads: Sequence[Size], value: Value) -> Value:
     return x
 
 
+def _continued(n: Nets, x: Value, pads: Sequence[Size], mode: Any) -> Value:
+    """Padded with its own elements."""
+    for axis, counts in enumerate(zip(pads, pads[x.ndim :])):
+        if any(counts):
+            size, (before, after) = x.size(axis), of_sizes(counts).values.tolist()
+            kept = range(max(-before, 0), size + min(after, 0))
+            if not kept or max(size, before, after) > MAX_LENGTH:
+                raise OpregError(f"the mode {mode!r} needs elements to repeat, and sizes and pads up to {MAX_LENGTH:,}")
+            places = np.pad(np.arange(kept.start, kept.stop), (max(before, 0), max(after, 0)), mode)
+            x = replace(n.add("Gather", x, known(places), axis=axis), shape=_resized(x, axis, places.size))
+    return x
+
+
 def _resized(x: Value, axis: int, size: Size) -> Dims:
     return (*x.dims[:axis], size, *x.dims[axis + 1 :])
 
@@ -153,7 +167,7 @@ def _resized(x: Value, axis: int, size: Size) -> Dims:
 def pad(
     n: Nets, node: Node, x: Value, listed: Value | None = None, value: Value | None = None, axes: Value | None = None
 ) -> Value:
-    if node["mode"] != "constant":
+    if node["mode"] not in ("constant", "edge", "reflect", "wrap"):
         raise OpregError(f"the mode {node['mode']!r} is not supported")
     counts = listed.data.ravel().tolist() if listed and listed.data is not None else node.ints("pads", listed)
     given, chosen = counts or [], node.ints("axes", axes) if axes else range(x.ndim)
@@ -162,4 +176,6 @@ def pad(
     pads: list[Size] = [0] * (2 * x.ndim)
     for index, axis in enumerate(map(x.axis, chosen)):
         pads[axis], pads[axis + x.ndim] = given[index], given[index + len(chosen)]
+    if node["mode"] != "constant":
+        return _continued(n, x, pads, node["mode"])
     return _padded(n, x, pads, value or n.number(node["value"] or 0, x.dtype))

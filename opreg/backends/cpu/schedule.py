@@ -17,6 +17,7 @@ from opreg.base import dtypes
 from opreg.ir.kernel import CONTIGUOUS, Launch
 
 CHUNK_ELEMENTS = 1 << 15
+_ROW_CHUNK_ELEMENTS = 1 << 13  # Rows take several passes, so threads are worth it for fewer of them.
 _MAX_REDUCING_CHUNKS = 64
 
 
@@ -42,7 +43,7 @@ def schedule(launch: Launch) -> Schedule:
         strides = [[*each[:-1], each[-1] * block, each[-1]] for each in strides]
     padding = 1 if len(grid) == 2 else 0  # Fewer ranks mean fewer kernels to compile.
     lines = math.prod(grid) if launch.size else 0
-    per_chunk = max(CHUNK_ELEMENTS // max(length, 1), 1)
+    per_chunk = max((_ROW_CHUNK_ELEMENTS if kernel.by_rows else CHUNK_ELEMENTS) // max(length, 1), 1)
     reduced = [len(kernel.reads) + index for index, write in enumerate(kernel.writes) if write.reduce]
     if reduced:
         # Each chunk has partial results of its own, which should stay small beside the input.

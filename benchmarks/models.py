@@ -10,6 +10,7 @@ length, and memory. Install OpenVINO with `pip install --no-deps openvino`, whic
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import multiprocessing
 import os
@@ -67,15 +68,16 @@ def _load(module: str, path: Path) -> tuple[float, Any]:
 
 
 def _new_lengths_and_memory(path: Path) -> tuple[str, float]:
-    """A new length's time in steady runs with the kernels that it loads, and the bytes held in arrays."""
+    """A new length's time in steady runs with the kernels that it loads, and the bytes that the model holds."""
     from opreg.backends.cpu import jit
     from opreg.onnx import backend
 
+    names = _input_names(path)
     tracemalloc.start()
-    model, names = backend.prepare(path), _input_names(path)
+    model = backend.prepare(path)
     model.run(model_inputs(names))
-    arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
-    held = sum(trace.size for trace in arrays.traces)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     if "input_ids" not in names:
         return "", held
@@ -101,7 +103,7 @@ def limits_table(paths: list[Path]) -> None:
             return pool.apply(function, args)
 
     print(
-        "| Model | Error | Load, s | onnxruntime's | New length | Tensors, MB | Limit |\n|---|--:|--:|--:|---|--:|--:|"
+        "| Model | Error | Load, s | onnxruntime's | New length | Memory, MB | Limit |\n|---|--:|--:|--:|---|--:|--:|"
     )
     for path in paths:
         lengths, held = afresh(_new_lengths_and_memory, path)  # which also warms the kernel cache

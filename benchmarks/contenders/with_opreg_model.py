@@ -9,10 +9,14 @@ from typing import Any
 import onnx
 from workloads import model_inputs
 
-from contenders.with_opreg import setup
+import opreg
+from opreg.backends import CPU, backend_for
 from opreg.onnx import backend
 
-__all__ = ["prepare", "setup"]
+
+def setup(threads: int) -> None:
+    opreg.set_num_threads(threads)
+    backend_for(CPU)  # It is imported on first use, and no contender's imports are timed.
 
 
 def prepare(path: Path) -> Any:

@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 from opreg.backends.cpu.blocks import FINISH_WORD, Variant, blocks
@@ -15,11 +16,12 @@ from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, as_word, schedule
 from opreg.backends.cpu.target import host_target
 from opreg.backends.cpu.tiles import contraction_source, panel_width
+from opreg.backends.disk_cache import cached
 from opreg.backends.host import ALIGNMENT, HostBackend, address
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Binder, Call, Placed
-from opreg.ir.contraction import Contraction
+from opreg.ir.contraction import MAX_AXES, Contraction
 from opreg.ir.kernel import Kernel, Launch
 
 # Work is elements times instructions and operands. Below this, waking a thread costs what it saves.
@@ -43,7 +45,11 @@ def _finish_code(accumulator: str, dtype: str, reduce: str) -> Code:
 
 @lru_cache
 def _contraction_code(variant: Variant) -> Code:
-    return Code(contraction_source(variant, host_target()), host_target(), ("kernel",), {})
+    # Writing this much IR takes longer than loading its code, so the text is cached too, under that of its writers.
+    writers = [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
+    key = f"{variant} {host_target()} {MAX_AXES} {''.join(writers)}"
+    source = cached(key, lambda: contraction_source(variant, host_target()).encode())
+    return Code(source.decode(), host_target(), ("kernel",), {})
 
 
 _schedule = lru_cache(maxsize=1024)(schedule)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
 from opreg.errors import OpregError
@@ -20,6 +21,11 @@ from opreg.registry import INFERENCE, Direct, Signature
 _PRODUCTS = ("FC", "MatMul", "BatchMatMul", "Conv")
 
 
+@lru_cache(maxsize=1024)
+def _by_blas(signature: Signature) -> Signature:
+    return replace(signature, engine=f"{signature.engine},{BLAS}")
+
+
 def build_program(
     ops: Operations, start: int, spec_of: Callable[[str], Spec], value_of: Callable[[str], Any]
 ) -> Program:
@@ -28,11 +34,11 @@ def build_program(
     buffers, current = program.buffers, dict[str, int]()
     known: dict[int, Any] = {}
     needs: dict[Signature, list[int] | None] = {}
-    is_training = any(op.signature.schema.gradient_of in _PRODUCTS for op in ops)
+    is_training = cache(lambda: any(op.signature.schema.gradient_of in _PRODUCTS for op in ops))
     for index in range(start, len(ops)):
         signature, inputs, outputs = ops[index]
-        if is_training and signature.schema.name in _PRODUCTS and signature.engine != INFERENCE:
-            signature = replace(signature, engine=f"{signature.engine},{BLAS}")
+        if signature.schema.name in _PRODUCTS and signature.engine != INFERENCE and is_training():
+            signature = _by_blas(signature)
         try:
             if signature not in needs:
                 needs[signature] = None if isinstance(implementation_of(signature), Direct) else shape_inputs(signature)

@@ -91,6 +91,22 @@ def test_masks_are_the_same_on_both_devices_fused_or_not_and_resume_from_the_cou
     np.testing.assert_array_equal(masks(CUDA, 1, workspace.FetchBlob("d_random_counter")), expected[2:])
 
 
+def test_a_mask_is_the_same_between_convolutions_whatever_layout_they_prefer(monkeypatch):
+    monkeypatch.setenv("OPREG_FUSION", "always")
+    found = []
+    for is_alone in (True, False):
+        net = core.Net("between")
+        with core.DeviceScope(CPU):
+            workspace.FeedBlob("x", np.ones((2, 16, 5, 5), "f"))
+            workspace.FeedBlob("w", np.ones((16, 16, 1, 1), "f"))
+            h = "x" if is_alone else net.Relu(net.Conv(["x", "w"], "h", kernel=1), "h")
+            net.Conv([net.Dropout(h, f"d{is_alone}"), "w"], "y", kernel=1)
+        workspace.CreateNet(net, keep=None if is_alone else ["y"])
+        workspace.RunNet(net)
+        found.append(workspace.FetchBlob("y") / (1 if is_alone else 16))
+    np.testing.assert_array_equal(*found)
+
+
 def test_dropout_fuses_with_its_neighbours(fake, monkeypatch):
     monkeypatch.setenv("OPREG_FUSION", "always")
     masks(CUDA)

@@ -7,7 +7,7 @@ becomes depends only on its own operator's part of the formula, so fusing change
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import lru_cache
 
@@ -21,6 +21,7 @@ from opreg.ir.kernel import Kernel
 
 _NARROW = ("float16", "bfloat16")
 _LEAVES = ("load", "scalar", "const", "stored")
+_CORRECTLY_ROUNDED, _MAGNIFIERS = ("div", "sqrt"), ("floor", "round", "sin", "cos")
 _LN2 = math.log(2)
 
 
@@ -46,15 +47,20 @@ def _is_stored(current: Node) -> bool:
 def _rough(root: Node) -> Node:
     """With shortcuts, down to the results of earlier operators.
 
-    A quotient or a root stays correctly rounded if it is all that an operator does, or if a jump depends on it.
+    A quotient or a root stays correctly rounded if it is all that an operator does, or if a condition depends on it.
+    Nothing is rough on its way to a function that would magnify the error without bound.
     """
-    if root.op in ("div", "sqrt") and all(arg.op in _LEAVES for arg in root.args):
+    if root.op in _CORRECTLY_ROUNDED and all(arg.op in _LEAVES for arg in root.args):
         return root
     nodes, done = walk([root], _is_stored), dict[Node, Node]()
-    jumps = set(walk([found for found in nodes if found.op in ("floor", "round", *CONDITIONS)], _is_stored))
+
+    def feeding(ops: Container[str]) -> list[Node]:
+        return walk([found for found in nodes if found.op in ops], _is_stored)
+
+    exact = {*feeding(_MAGNIFIERS), *(found for found in feeding(CONDITIONS) if found.op in _CORRECTLY_ROUNDED)}
     for old in nodes:
         args = old.args if _is_stored(old) else [done[arg] for arg in old.args]
-        is_quick = old.op in _SHORTCUTS and not (old.op in ("div", "sqrt") and old in jumps)
+        is_quick = old.op in _SHORTCUTS and old not in exact
         done[old] = _SHORTCUTS[old.op](*args) if is_quick else node(old.op, *args, value=old.value)
     return done[root]
 

@@ -29,7 +29,7 @@ long double sinl(long double) noexcept;
 #define half_to_float(x) float(__builtin_bit_cast(_Float16, x))
 #define float_to_half(x) __builtin_bit_cast(unsigned short, _Float16(x))
 
-// The approximate instructions, as wrong as PTX lets them be: up or down by the last bit. Powers of two are exact.
+// The approximate instructions, with errors of 1 to 4 ULP whose sign the last bit decides. Powers of two are exact.
 static inline float off_by(float y, float error) {
   const unsigned pattern = __float_as_uint(y);
   return pattern << 9 == 0 ? y : pattern & 1 ? y + error : y - error;
@@ -39,10 +39,9 @@ static inline float quick_exp2(float x) { return off(exp2f(x), 0x1p-22f); }
 static inline float quick_log2(float x) { return x > 0.5f && x < 2 ? off_by(log2f(x), 0x1p-22f) : off(log2f(x), 0x1p-22f); }
 static inline float quick_sqrt(float x) { return off(sqrtf(x), 0x1p-23f); }
 static inline float quick_divide(float a, float b) { return off(a / b, 0x1p-22f); }
-static inline float quick_reciprocal(float x) {
-  if (fabsf(x) < 0x1p-126f || fabsf(x) > 0x1p126f) abort();
-  return off(1 / x, 0x1p-23f);
-}
+static inline float flushed(float x) { return fabsf(x) < 0x1p-126f ? 0 * x : x; }
+static inline float quick_flushed_exp2(float x) { return flushed(quick_exp2(x)); }
+static inline float quick_reciprocal(float x) { return flushed(off(1 / flushed(x), 0x1p-23f)); }
 
 // A GPU faults on a wide access that is not aligned.
 template <class T> static T* aligned(T* at) { return (unsigned long)at % 16 ? abort(), at : at; }

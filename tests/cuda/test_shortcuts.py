@@ -1,4 +1,4 @@
-"""16-bit results, for which kernels use approximate instructions. On the host those err as much as PTX allows."""
+"""16-bit results, for which kernels use approximate instructions. On the host those are given errors too."""
 
 import numpy as np
 import pytest

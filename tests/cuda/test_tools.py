@@ -18,6 +18,20 @@ def script(name):
     return SimpleNamespace(**runpy.run_path(str(ROOT / name)))
 
 
+def test_every_activation_keeps_to_the_limits_on_instructions_and_registers():
+    needs("cuda.bindings")
+    tool = script("tools/gpu_kernels.py")
+    # bfloat16 takes the most instructions.
+    rows = [row for form in tool.forms() for row in tool.kernels_of(*form, "bfloat16") if row.direction == "forward"]
+    rows += [tool.kernels_of("PRelu", {}, dtype)[-1] for dtype in tool.FLOATS]
+    found = tool.measured(rows)
+    assert not [
+        (*row[:3], row.registers, row.instructions, row.loads_ahead) for row in found if not row.is_within_limits
+    ]
+    (gelu,) = (row for row in found if row.operator == "Gelu")
+    assert sum("MUFU" in each for each in gelu.path) >= 8 and not any("BSSY" in each for each in gelu.path)
+
+
 def test_the_usual_path_leaves_out_slow_calls_and_careful_loops():
     code = ["LDG.E.128 R4", "@P0 BRA `(.L_x_0)", "MOV R1", "CALL.REL", ".L_x_0:", "@!P1 BRA `(.L_x_2)", ".L_x_1:"]
     code += ["FADD R4", "@P2 BRA `(.L_x_1)", ".L_x_2:", "@P3 EXIT", "STG.E.128 R4", "EXIT", ".L_x_3:", "BRA `(.L_x_3)"]

@@ -94,11 +94,12 @@ template <class To, class From> DEVICE To convert(From x) {
 // As on the CPU: x / 0 is 0, and the lowest number over -1 wraps.
 DEVICE int64 divide(int64 a, int64 b) { return b == 0 || b == -1 ? int64(bits(a) * bits(b)) : a / b; }
 
-// For results that are rounded to 16 bits. Only the reciprocal ignores subnormals, and it is given none.
+// For results that are rounded to 16 bits. Those that flush subnormals are used where none can matter.
 #ifdef __CUDA_ARCH__
 #define QUICK(name, instruction) \
   DEVICE float32 name(float32 x) { float32 y; asm(instruction ".f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 QUICK(quick_exp2, "ex2.approx")
+QUICK(quick_flushed_exp2, "ex2.approx.ftz")
 QUICK(quick_log2, "lg2.approx")
 QUICK(quick_sqrt, "sqrt.approx")
 QUICK(quick_reciprocal, "rcp.approx.ftz")

@@ -13,7 +13,7 @@ from functools import lru_cache
 
 from opreg.backends import mathlib
 from opreg.backends.mathlib.coefficients import FLOAT32
-from opreg.backends.mathlib.primitives import bit_and, bits, clamp, fma, polynomial
+from opreg.backends.mathlib.primitives import clamp, fma, polynomial
 from opreg.formula.composites import spelt_out
 from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
 from opreg.formula.simplify import simplify
@@ -70,7 +70,7 @@ def _exp(x: Node, factor: float = 1.0) -> Node:
 
 
 def _reciprocal(x: Node) -> Node:
-    """Of a number that is neither tiny nor huge."""
+    """It takes and gives no subnormals."""
     return node("quick_reciprocal", x)
 
 
@@ -82,8 +82,7 @@ def _sigmoid(x: Node) -> Node:
 
 
 def _tanh(x: Node) -> Node:
-    decay = _exp(abs(x), -2)
-    large = node("bit_or", (1 - decay) * _reciprocal(1 + decay), bit_and(x, bits(1 << 31)))
+    large = fma(-2, _reciprocal(1 + node("quick_flushed_exp2", x * (2 / _LN2))), 1)
     return select(abs(x) < 0.25, x * polynomial(x * x, (1, -1 / 3, 2 / 15, -17 / 315)), large)
 
 

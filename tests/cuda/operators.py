@@ -34,6 +34,7 @@ class Job(NamedTuple):
     args: dict
     output_count: int
     expected: list
+    exact: bool = False
 
     def __str__(self):
         return f"{self.type} on {self.dtype}"
@@ -72,8 +73,10 @@ def has_kernels(schema):
 
 @cache
 def jobs():
-    # Cast's example gives integers, which have no gradient.
+    # Cast's example gives integers, which have no gradient, and Dropout's drops nothing.
     found = [_generated(registry.schema("Cast"), dtype)._replace(args={}) for dtype in dtypes.FLOATS]
+    found += [job._replace(type="Dropout", output_count=2) for job in found]
+    found += [_generated(registry.schema(name), "float32")._replace(exact=True) for name in ("Sigmoid", "Tanh", "Elu")]
     for schema in filter(has_kernels, registry.schemas()):
         floats = [dtype for dtype in dtypes.FLOATS if dtype in schema.dtypes]
         integers = [dtype for dtype in ("int32", "int64", "bool") if dtype in schema.dtypes]
@@ -94,7 +97,7 @@ def _feed(name, values, shift):
     return workspace.FeedBlob(name, view, copy=False)
 
 
-def _differentiate(net, outputs, inputs):
+def _differentiate(net, outputs, inputs, exact=False):
     """Gives the inputs' gradients, from all the outputs or, if that is refused, from the first."""
     (shapes, types), seeds = workspace.InferShapesAndTypes([net]), {}
     for name in outputs:
@@ -103,7 +106,7 @@ def _differentiate(net, outputs, inputs):
             values = np.random.default_rng(1).uniform(0.5, 2, shapes[name])
             workspace.FeedBlob(seeds[name], values.astype(dtypes.numpy_dtype(dtype)))
     try:
-        found = net.AddGradientOperators(seeds) if seeds else {}
+        found = net.AddGradientOperators(seeds, exact=exact) if seeds else {}
     except GradientError:
         found = net.AddGradientOperators(dict(list(seeds.items())[:1]))
     return [str(found[name]) for name in inputs if name in found]
@@ -122,7 +125,7 @@ def build(job, device, shift=0):
             _feed(name, values, shift)
         getattr(net, job.type)(inputs, outputs, **job.args)
         if job.dtype in dtypes.FLOATS and inputs and registry.has_gradient(job.type):
-            gradients = _differentiate(net, outputs, inputs)
+            gradients = _differentiate(net, outputs, inputs, job.exact)
             if f"{job.type}GradientGradient" in registry.names():  # written by hand
                 gradients += _differentiate(net, gradients, [*inputs, "y0_seed"])
     return net, outputs + gradients

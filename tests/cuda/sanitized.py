@@ -10,6 +10,7 @@ from opreg.registry import registry
 from tests.backends.launches import X, Y, launch, leaky, make_buffers
 from tests.cuda import fake_cupy
 from tests.cuda.cases import FULL, LAYOUTS, as_if_large, cases, compile_together, on_device, run, run_reference
+from tests.cuda.formulas import formula_jobs
 from tests.cuda.host_runner import SANITIZERS, HostRunner
 from tests.cuda.operators import CUDA, jobs, launches_of, results
 
@@ -45,7 +46,9 @@ def run_to_the_ends(backend, chosen, shifts):
 
 def run_activations(backend):
     """One type is enough: the other types' packs and conversions are in `run_layouts`."""
-    chosen = [job for job in jobs() if job.dtype == "float32" and registry.schema(job.type).family == "activation"]
+    indexing = ("Gather", "GatherElements", "GatherND", "CumSum", "Dropout")
+    chosen = [job for job in jobs() if job.type in indexing or registry.schema(job.type).family == "activation"]
+    chosen = [job for job in chosen if job.dtype == "float32"] + formula_jobs(["float32"])
     compile_together(launch for launch, _ in launches_of(chosen))
     for job in chosen:
         for aligned, shifted in zip(results(job, CUDA), results(job, CUDA, shift=1)):

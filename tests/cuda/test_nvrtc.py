@@ -16,18 +16,24 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from tests.backends.launches import X, Y, launch, leaky, product_and_sum
 from tests.cuda.cases import FULL, LAYOUTS, as_if_large, cases
-from tests.cuda.operators import registered_launches
+from tests.cuda.formulas import formula_jobs
+from tests.cuda.operators import launches_of, registered_launches
+from tests.scratch import scratch_registry  # noqa: F401
 from tests.support import ROOT, needs
 
 needs("cuda.bindings")
 TARGETS = ["sm_75", "sm_90"]
 CASES = cases()
+_passed = set()  # Types share many kernels.
 _WIDE = r"\.global\.(v4\.[bfu]32|v2\.[bfu]64)"
 
 
 def check_compiles_well(variants, target):
     """`variants` says where each came from. They share one compilation."""
     functions = {emit(variant): (variant, origin) for variant, origin in variants.items()}
+    functions = {function: rest for function, rest in functions.items() if (function.name, target) not in _passed}
+    if not functions:
+        return
     compiled = nvrtc.compile_source(complete_source(list(functions)), target, "--ptxas-options=-v")
     assert compiled.cubin.startswith(b"\x7fELF")
     frames = dict(re.findall(r"Function properties for (\w+)\s+ptxas\s+\.\s+(.*)", compiled.log))
@@ -44,6 +50,7 @@ def check_compiles_well(variants, target):
         if variant.kernel.compute != "int64" and "quick_" not in function.text:
             assert not re.search(r"\.ftz\b|\.approx\b|\.full\b", bodies[function.name]), where
         assert "quick_" not in function.text or "16" in str(origin), where
+        _passed.add((function.name, target))
 
 
 def moves_128_bits(variant, function, verb):
@@ -74,6 +81,11 @@ if os.environ.get("OPREG_TEST_ALL_TARGETS"):
 def test_every_registered_kernel_compiles_well(target, dtype):
     chosen = [(launch, job) for launch, job in registered_launches() if job.dtype == dtype or job.dtype not in FLOATS]
     check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).grids}, target)
+
+
+def test_users_formulas_compile_well():
+    chosen = launches_of(formula_jobs(["float16"]))
+    check_compiles_well({step.variant: job for launch, job in chosen for step in schedule(launch).grids}, "sm_90")
 
 
 @pytest.mark.parametrize(("dtype", "lanes"), [("float16", 8), ("bfloat16", 8), ("float32", 4), ("float64", 2)])

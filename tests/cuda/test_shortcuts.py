@@ -62,7 +62,9 @@ def test_only_16_bit_results_take_shortcuts_and_no_jump_depends_on_a_rough_quoti
         return "= quick_" in kernel_source(launch((8,), "float32", [(dtype, FULL)] * 2, [(dtype, FULL, value)]))
 
     assert is_quick(X / (1 + Y)) and is_quick(node("exp", X)) and not is_quick(node("exp", X), "float32")
-    assert not any(map(is_quick, [X / Y, node("sqrt", X), node("floor", node("log", X)), node("select", X / Y < 1, X, Y)]))
+    assert not any(
+        map(is_quick, [X / Y, node("sqrt", X), node("floor", node("log", X)), node("select", X / Y < 1, X, Y)])
+    )
 
 
 def test_fusing_changes_no_bit(cupy, monkeypatch):

@@ -206,7 +206,9 @@ def _held_rows(launch: Launch) -> _Layout | None:
     *rows, (packs, strides) = _axes(launch, lanes)
     team = _team(packs, 1 if packs <= _WARP else _TERMS_BEFORE_SHARING)
     depth = 1 if packs <= _WARP else max(_team(packs, team), _TERMS_BEFORE_SHARING)
-    if not row_stages(kernel) or depth * lanes * _registers(kernel) > _ROW_REGISTERS:
+    # A thread holds what it has read, and about one value made from that.
+    held = [read.dtype for read in kernel.reads if read.inner != BROADCAST] + [kernel.compute]
+    if not row_stages(kernel) or depth * lanes * sum(dtypes.ITEMSIZE[dtype] for dtype in held) > 4 * _ROW_REGISTERS:
         return None
     return _Layout("rows", lanes, depth, rows or [(1, [0] * len(strides))], [(packs, strides)], team)
 

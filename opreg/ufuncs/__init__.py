@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opreg.base import dtypes
 from opreg.base.forking import new_lock
+from opreg.custom.learned import learning
 from opreg.errors import OpregError, prefixed
 from opreg.formula.nodes import variables
 from opreg.inspection.help import help_text
@@ -36,7 +36,7 @@ def ufunc(op_type: str, /, **args: Any) -> np.ufunc:
         key = schema, repr(operator.args)
         with _making:
             if key not in _made:
-                _made[key] = _made_from(operator)
+                _made[key] = _made_from(schema, operator)
             return _made[key]
     except OpregError as error:
         raise prefixed(op_type, error) from None
@@ -45,19 +45,16 @@ def ufunc(op_type: str, /, **args: Any) -> np.ufunc:
 def _operator(schema: OpSchema, given: Mapping[str, Any]) -> Operator:
     if not schema.is_pointwise or any(port.dtypes or port.variadic for port in (*schema.inputs, *schema.outputs)):
         raise OpregError("only a pointwise formula with a fixed number of float inputs can be a ufunc")
-    free = [arg.name for arg in schema.args if arg.type == "float" and given.get(arg.name) is None]
+    free = tuple(arg.name for arg in schema.args if arg.type == "float" and given.get(arg.name) is None)
     if schema.min_input + len(free) + len(schema.outputs) > _MAX_OPERANDS:
         raise OpregError(f"a ufunc has at most {_MAX_OPERANDS} inputs, arguments and outputs; fix some arguments")
-    checks = {arg.name: arg.check.test for arg in schema.args if arg.check and variables([arg.check.test]) & {*free}}
-    fixed = {arg.name: replace(arg, check=None) if arg.name in checks else arg for arg in schema.args}
-    args = resolve_arguments(
-        replace(schema, arguments=fixed | {n: replace(fixed[n], required=False) for n in free}), given
-    )
-    return Operator(schema, {name: args[name] for name in args if name not in free}, free, list(checks.values()))
+    checks = [arg.check.test for arg in schema.args if arg.check and variables([arg.check.test]) & {*free}]
+    derived = learning(schema, free) if free else schema
+    return Operator(derived, resolve_arguments(derived, {key: given[key] for key in given if key not in free}), checks)
 
 
-def _made_from(operator: Operator) -> np.ufunc:
-    schema, names = operator.schema, operator.operands
+def _made_from(schema: OpSchema, operator: Operator) -> np.ufunc:
+    names = operator.operands
     loops = {dtype: loop_data(operator, dtype) for dtype in dtypes.FLOATS if dtype in schema.dtypes}
     doc = f"The operands are {', '.join(names)}.\n\n{help_text(schema)}"
     return make_ufunc(schema.name, doc, len(names), len(schema.outputs), loops)

@@ -29,14 +29,13 @@ _PLANNED_SIZE = 2
 
 
 class Operator(NamedTuple):
-    schema: OpSchema
+    schema: OpSchema  # in which the arguments that are not fixed have become inputs
     args: Mapping[str, Any]
-    free: Sequence[str]  # the arguments that are operands
-    checks: Sequence[Node]  # on those
+    checks: Sequence[Node]  # on those inputs
 
     @property
     def operands(self) -> list[str]:
-        return [*(port.name for port in self.schema.inputs if not port.optional), *self.free]
+        return [port.name for port in self.schema.inputs if not port.optional]
 
 
 @cache
@@ -51,7 +50,7 @@ def loop_data(operator: Operator, dtype: str) -> int:
     """
     schema, width = operator.schema, dtypes.ITEMSIZE[dtype]
     usual = [BROADCAST if is_parameter(port) else CONTIGUOUS for port in schema.inputs[: schema.min_input]]
-    usual += [BROADCAST] * len(operator.free) + [CONTIGUOUS] * len(schema.outputs)
+    usual += [CONTIGUOUS] * len(schema.outputs)
     patterns = list(dict.fromkeys([(STRIDED,) * len(usual), tuple(usual), (CONTIGUOUS,) * len(usual)]))
     general, *quick = entries = _entries(operator, dtype, patterns)
     words = [len(operator.operands), len(usual), general.address]

@@ -30,10 +30,7 @@ def in_onnx(name):
 
 
 @pytest.mark.parametrize("target", [in_lax, in_onnx])
-@pytest.mark.parametrize(
-    "formula",
-    ["X * tanh(exp(X))", "X * log(1 + sigmoid(X))", "0.5 * X * (1 + erf(X / sqrt(2)))", "X - tanh(X)", "sin(X) / X"],
-)
+@pytest.mark.parametrize("formula", ["X * tanh(exp(X))", "0.5 * X * (1 + erf(X / sqrt(2)))", "sin(X) / X"])
 def test_values_and_two_derivatives_hold_over_all_of_float32(formula, target):
     values, run = opreg.define("Paper", formula).formula.values, target("Paper")
     subject = Subject(

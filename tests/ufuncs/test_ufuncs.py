@@ -84,6 +84,7 @@ def test_fixed_arguments_and_several_outputs(load):
 
 def test_tails_warn_of_nothing_and_a_bad_argument_gives_nan():
     close(opreg.ufunc("Softplus")([-np.inf, -700, 1e308, np.nan]), [0, np.exp(-700), 1e308, np.nan], 1e-14)
+    equal(opreg.ufunc("Swish")([-np.inf, np.inf], [[1], [-1]]), [[0, np.inf], [-np.inf, 0]])
     equal(opreg.ufunc("ClippedRelu")(3.0, [2, -1]), [2, np.nan])
 
 

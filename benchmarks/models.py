@@ -107,7 +107,9 @@ def limits_table(paths: list[Path]) -> None:
     )
     for path in paths:
         lengths, held = afresh(_new_lengths_and_memory, path)  # which also warms the kernel cache
-        (ours, found), (theirs, expected) = (afresh(_load, CONTENDERS[name], path) for name in list(CONTENDERS)[:2])
+        loads = [[afresh(_load, CONTENDERS[name], path) for name in ("opreg", "onnxruntime")] for _ in range(3)]
+        ours, theirs = (median(seconds for seconds, _ in each) for each in zip(*loads))
+        found, expected = (result for _, result in loads[0])
         error, limit = np.abs(found - expected).max() / np.abs(expected).max(), 2 * path.stat().st_size / 1e6 + 50
         cells = f"{error:.0e} | {ours:.2f} | {theirs:.2f} | {lengths} | {held / 1e6:.0f} | {limit:.0f}"
         print(f"| {path.stem} | {cells} |", flush=True)

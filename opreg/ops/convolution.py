@@ -63,6 +63,7 @@ class _Convolution:
         self.unfolding = Unfolding(inner)
         self.window = self.unfolding.window
         self.compute = dtypes.compute_type(x.dtype)
+        self.factor_type = self.compute if b.device == CPU else x.dtype  # Tensor cores take 16-bit factors.
         self.output_shape = self.window.resized(self._with_channels(x.shape[0], self.filters), self.border.output)
         self.inner_shape = self.window.resized(self.output_shape, self.window.output)
         self.is_depthwise = self.groups > 1 and self.filters == channels == self.groups
@@ -87,7 +88,7 @@ class _Convolution:
         return vector.reshape(*self._with_channels(1, self.filters))
 
     def filter_matrices(self, w: Tensor) -> Tensor:
-        return self.b.converted(w, self.compute).reshape(self.groups, self.filters // self.groups, self.features)
+        return self.b.converted(w, self.factor_type).reshape(self.groups, self.filters // self.groups, self.features)
 
     def per_tap(self, w: Tensor) -> Tensor:
         """Depthwise filters, lined up with patches."""
@@ -109,12 +110,12 @@ class _Convolution:
         taps = range(1 + self.is_nchw, 1 + self.is_nchw + self.rank)
         return grouped.transpose(*taps, *(axis for axis in range(grouped.ndim) if axis not in taps))
 
-    def new_like(self, grouped: Tensor) -> Tensor:
+    def new_like(self, grouped: Tensor, dtype: str = "") -> Tensor:
         """A tensor with the axes of a grouped view, laid out so that `matrices` can join them."""
         if self.is_nchw:
-            return self.b.new(grouped.shape, self.compute)
+            return self.b.new(grouped.shape, dtype or self.compute)
         split = grouped.ndim - self.rank - 1
-        memory = self.b.new((*grouped.shape[split:], *grouped.shape[:split]), self.compute)
+        memory = self.b.new((*grouped.shape[split:], *grouped.shape[:split]), dtype or self.compute)
         return memory.transpose(*range(self.rank + 1, grouped.ndim), *range(self.rank + 1))
 
     def matrices(self, grouped: Tensor) -> Tensor | None:
@@ -122,7 +123,7 @@ class _Convolution:
         split = grouped.ndim - self.rank - 1
         axes = list(zip(grouped.shape, grouped.strides))
         features, places = _joined(axes[1:split]), _joined(axes[split:])
-        if features is None or places is None or grouped.dtype != self.compute:
+        if features is None or places is None or grouped.dtype not in (self.compute, self.factor_type):
             return None
         (inner, step), (outer, leading) = (places, features) if self.is_nchw else (features, places)
         if step != 1 or (outer > 1 and leading < inner):
@@ -134,7 +135,7 @@ class _Convolution:
         """A grouped view as matrices, by way of a copy if need be."""
         if found := self.matrices(grouped):
             return found
-        copy = self.new_like(grouped)
+        copy = self.new_like(grouped, self.factor_type)
         target, source = in_memory_order([copy, grouped])
         self.b.write((target, self.b.load(source)))
         return self.gathered(copy)

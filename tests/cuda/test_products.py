@@ -6,11 +6,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from opreg import OpregError
+from opreg import OpregError, core, workspace
 from opreg.backends.cuda import CudaBackend
 from opreg.base import dtypes
 from opreg.ir.kernel import Access
 from tests.cuda.cases import on_device
+from tests.cuda.operators import CUDA
 
 # Strides of the factors, (2, 3, 3, 4) and (2, 3, 4, 5), and of the result. Only the last of each needs a copy.
 LEFT = [(36, 12, 4, 1), (0, 15, 1, 3), (0, 0, 7, 1), (0, 5, 2, 1)]
@@ -56,6 +57,23 @@ def test_tf32_is_used_only_if_asked_for(fake, monkeypatch, setting, compute):
     monkeypatch.setenv("CUPY_TF32", setting)
     check_product(CudaBackend(0), "float32", (LEFT[0], RIGHT[0], RESULT[0]))
     assert [each.compute for each in fake.products] == [getattr(fake.cublas, f"CUBLAS_COMPUTE_{compute}")]
+
+
+@pytest.mark.parametrize(
+    ("layer", "shapes", "args"),
+    [("FC", [(6, 8), (4, 8), (4,)], {}), ("Conv", [(2, 3, 6, 6), (4, 3, 3, 3), (4,)], {"kernel": 3})],
+)
+def test_layers_give_cublas_16_bit_factors_and_copy_nothing_for_it(fake, monkeypatch, layer, shapes, args):
+    monkeypatch.setattr(CudaBackend, "_convert", Mock(side_effect=AssertionError("a factor was copied")))
+    net = core.Net("half")
+    with core.DeviceScope(CUDA):
+        for name, shape in zip("xwb", shapes):
+            workspace.FeedBlob(name, np.ones(shape, dtypes.numpy_dtype("bfloat16")))
+        net.AddGradientOperators([getattr(net, layer)(list("xwb"), "y", **args)])
+    workspace.RunNetOnce(net)
+    assert [each.dtype for each in fake.products] == ["bfloat16"] * 3
+    assert workspace.FetchBlob("w", copy=False).data.ptr in fake.products[0].addresses
+    assert (workspace.FetchBlob("y") == np.prod(shapes[1][1:]) + 1).all()
 
 
 @pytest.mark.parametrize(("fault", "message"), [(ImportError, "need cuBLAS"), (RuntimeError, "cuBLAS cannot multiply")])

@@ -165,6 +165,15 @@ def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]
     return rewrite(roots, leaves.get)
 
 
+def replaced(roots: Sequence[Node], parts: Mapping[Node, Node]) -> list[Node]:
+    """Replace whole parts, without looking inside them."""
+    done = dict(parts)
+    for old in walk(roots, parts.__contains__):
+        if old not in done:
+            done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
+    return [done[root] for root in roots]
+
+
 def split_rare(roots: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """The roots as they usually are, and conditions of which one holds wherever they are not."""
     usual: dict[Node, Node] = {}

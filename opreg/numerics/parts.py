@@ -22,6 +22,7 @@ from opreg.formula.nodes import (
     const,
     node,
     rarely,
+    replaced,
     rewrite,
     select,
     substitute,
@@ -143,12 +144,12 @@ class _Cutter:
         return found[root]
 
     def _part(self, root: Node, variable: Node, factors: tuple[Node, ...]) -> Node:
-        (function,) = simplify(_replaced([root], {variable: _X} | dict.fromkeys(factors, ONE)))
+        (function,) = simplify(replaced([root], {variable: _X} | dict.fromkeys(factors, ONE)))
         inner = {leaf: self._inner(leaf) for leaf in (variable, *factors)}
         nodes = walk([function])
         is_kinked = variable is self._by and any(found.op in CONDITIONS and _X in found.args for found in nodes)
         if len(nodes) > _MAX_NODES or (_is_linear(function) and not is_kinked):
-            (form,) = _replaced([self._with_strong_zeros(root, variable)], inner)
+            (form,) = replaced([self._with_strong_zeros(root, variable)], inner)
             self.linear.update(walk([form], set(inner.values()).__contains__))
             return form
         function, shifted = _centred(function)
@@ -202,19 +203,11 @@ class _Cutter:
         return rewrite([root], strong)[0] if variable.op == "var" else root
 
 
-def _replaced(roots: Sequence[Node], parts: Mapping[Node, Node]) -> list[Node]:
-    done = dict(parts)
-    for old in walk(roots, parts.__contains__):
-        if old not in done:
-            done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
-    return [done[root] for root in roots]
-
-
 def _centred(function: Node) -> tuple[Node, Node]:
     """A function of nothing but x - c has its 0 / 0, and its series, at c. Gives it in terms of that, and that."""
     for found in walk([function])[:-1]:
         if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
-            (marked,) = _replaced([function], {found: _SHIFTED})
+            (marked,) = replaced([function], {found: _SHIFTED})
             if _X not in walk([marked]):
                 return substitute([marked], {_SHIFTED: _X})[0], found
     return function, _X

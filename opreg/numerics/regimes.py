@@ -12,7 +12,20 @@ import numpy as np
 
 from opreg.formula.composites import spelt_out
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, const, node, rewrite, select, substitute, walk
+from opreg.formula.nodes import (
+    FALSE,
+    FUNCTIONS,
+    TRUE,
+    ZERO,
+    Node,
+    const,
+    node,
+    replaced,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
 from opreg.formula.simplify import simplify
 from opreg.numerics.polish import cost, polished
 from opreg.numerics.series import Approximant, approximants
@@ -47,6 +60,10 @@ def on_side(root: Node, x: Node, side: int) -> Node:
         return None
 
     return simplify(rewrite([root], settled))[0]
+
+
+def _is_call(found: Node) -> bool:
+    return found.op in FUNCTIONS
 
 
 def _all(conditions: Sequence[Node]) -> Node:
@@ -207,15 +224,35 @@ class Chooser:
         failing &= np.any([self._mask(side) for side in far], 0)
         if not failing.any():
             return Regimes(quick, FALSE, quick)
-        is_nan = node("ne", quick, quick)
+        if held := self._held(quick, failing):
+            return Regimes(held, FALSE, held)
         careful = self._by_side(far.get(-1, quick), far.get(1, quick))
-        if sizes[failing].min() > 1e30 and np.isnan(self.trial.rows(quick)[2:, failing]).all():
-            return Regimes(quick, is_nan, select(is_nan, careful, quick))
-        # Where numbers merely run out of range, much earlier is as good, and leaves room for other arguments.
-        last_good = sizes[sizes < sizes[failing].min()].max()
+        is_nan_far_out = sizes[failing].min() > 1e30 and np.isnan(self.trial.rows(quick)[2:, failing]).all()
+        doubt = node("ne", quick, quick) if is_nan_far_out else self.reach > self._limit(failing)
+        return Regimes(quick, doubt, select(doubt, careful, quick))
+
+    def _limit(self, failing: Array) -> float:
+        """Where numbers merely run out of range, much earlier is as good, and leaves room for other arguments."""
+        last_good = self.trial.sizes[self.trial.sizes < self.trial.sizes[failing].min()].max()
         limit = math.sqrt(1e3 * last_good) if last_good > 1e3 else last_good / (1.2 if self.sample else 1.05)
-        is_far = self.reach > float(f"{limit:.2g}")
-        return Regimes(quick, is_far, select(is_far, careful, quick))
+        return float(f"{limit:.2g}")
+
+    def _held(self, form: Node, failing: Array) -> Node | None:
+        """Where the functions in it have levelled out, holding x to a bound is cheaper than a careful path."""
+        if self.sample:
+            return None
+        for side in (-1, 1):
+            if (here := failing & self._mask(side)).any():
+                bound = {self.x: node("max" if side < 0 else "min", self.x, side * self._limit(here))}
+                calls = [found for found in walk([form], _is_call) if _is_call(found)]
+                inside = replaced([form], dict(zip(calls, substitute(calls, bound))))
+                outside = replaced([form], dict(zip(calls, calls)) | bound)
+                far = self._mask(side) & (self.trial.sizes >= _USUAL)
+                options = [each for each in (*outside, *inside) if not (self._fails(each) & far).any()]
+                if not options:
+                    return None
+                form = options[0]
+        return form
 
     def _at_zero(self, quick: Node, is_slope: bool) -> Node:
         """At 0 itself a kink has its own rule, unless both sides agree on a slope, or the rule gives 0 / 0."""

@@ -55,6 +55,11 @@ class Plain:
 
     def _term(self, term: Term) -> Node:
         exps, others = self._split(term)
+        if (
+            outer := next((each for each in others if self.algebra.atoms[each[0]].kind == "log" and each[1] > 0), None)
+        ) and any(power < 0 for _, power in others):
+            # The variable multiplies last, so that a quotient that is bounded stays so.
+            return self(Term(1.0, (outer,))) * self(term.over(Term(1.0, (outer,))))
         factors = [(self._base(atom), power) for atom, power in others]
         if len(exps) == 1 and (count := exps[0][1] / self.algebra.atoms[exps[0][0]].step) == round(count):
             # Powers of one decaying exp share a single call.

@@ -14,6 +14,7 @@ from opreg.errors import OpregError, SchemaError
 from opreg.nets.net import Net
 from opreg.nets.references import BlobReference, caller, calling_frame
 from opreg.registry import registry
+from opreg.registry.newcomers import is_newcomer
 from opreg.schema.calls import Lookup
 from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
@@ -101,7 +102,7 @@ def _plain(name: str) -> str:
 
 def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
     by_name = {schema.name: schema for schema in new}
-    taken = {_plain(name): name for name in registry.loaded_names()}
+    taken = {_plain(name): name for name in registry.loaded_names() if registry.is_users(name) or not is_newcomer(name)}
     hand_written = {name.removesuffix(SUFFIX): name for name in taken.values() if name.endswith(SUFFIX)}
     for schema in new:
         name, problem = schema.name, ""

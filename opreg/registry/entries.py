@@ -67,6 +67,7 @@ Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 @dataclass(frozen=True)
 class Entry:
     schema: OpSchema | None = None  # a user's; built-in ones are read when first asked for
+    hides_builtin: bool = False  # a user has taken this name, or that of its forward operator
     module: str = ""  # the top-level module or package that declared it
     implementations: Mapping[tuple[str, str], Lowering | Direct] = field(default_factory=dict)  # by device and engine
     maker: Callable[..., Any] | None = None

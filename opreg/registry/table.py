@@ -13,6 +13,7 @@ from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
 from opreg.registry.entries import INFERENCE, Decorated, Direct, Edition, Entry, Lowering
 from opreg.registry.left_out import left_out
+from opreg.registry.newcomers import is_newcomer
 from opreg.registry.plugins import foreign_package, load_plugins
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.forms import MAX_ORDER, SUFFIX, gradient_schema
@@ -57,7 +58,7 @@ class Registry:
         """Begins an edition. Call it before changing what these entries mean."""
         with self._lock:
             ended, self.edition = self.edition, Edition()
-            ended.replaced, ended.following = {name: self.entries[name] for name in names}, self.edition
+            ended.replaced, ended.following = {name: self.entries.get(name, _EMPTY) for name in names}, self.edition
 
     def update(self, name: str, **fields: Any) -> None:
         with self._lock:
@@ -76,8 +77,12 @@ class Registry:
             return self._find_loaded(name)
         return found
 
+    def _declared(self, name: str) -> OpSchema | None:
+        entry = self.entry(name)
+        return entry.schema or (None if entry.hides_builtin else builtin_schema(name))
+
     def _find_loaded(self, name: str) -> OpSchema | None:
-        if declared := self.entry(name).schema or builtin_schema(name):
+        if declared := self._declared(name):
             return declared
         root, order = self.formula_root(name)
         return gradient_schema(root, order) if root and not root.stops_gradient else None
@@ -85,7 +90,7 @@ class Registry:
     def formula_root(self, name: str) -> tuple[OpSchema | None, int]:
         """The formula operator that `name` is, or is a gradient of, and the gradient's order."""
         for order in range(MAX_ORDER + 1):
-            if declared := self.entry(name).schema or builtin_schema(name):
+            if declared := self._declared(name):
                 return (declared, order) if declared.formula else (None, 0)
             if not name.endswith(SUFFIX):
                 break
@@ -109,7 +114,8 @@ class Registry:
 
     def loaded_names(self) -> list[str]:
         """As `names`, without asking the providers."""
-        return sorted([*builtin_names(), *filter(self.is_users, list(self.entries))])
+        builtin = [name for name in builtin_names() if not self.entry(name).hides_builtin]
+        return sorted([*builtin, *filter(self.is_users, list(self.entries))])
 
     def is_users(self, name: str) -> bool:
         return self.entry(name).schema is not None
@@ -127,19 +133,21 @@ class Registry:
             for each in changed:
                 old, entry = self._find_loaded(each.name), self.entry(each.name)
                 owner = entry.schema and foreign_package(entry.module, module)
-                if old and (owner or not entry.schema):
+                if old and (owner or not (entry.schema or is_newcomer(each.name))):
                     whose = f", and one of the two belongs to the package {owner}" if owner else ""
                     raise SchemaError(
                         f"{each.file}:{each.line}: the operator {each.name} exists already ({old.file}:{old.line})"
                         f"{whose}; choose another name"
                     )
-            replaced = [each.name for each in changed if self.is_users(each.name)]
+            replaced = [each.name for each in changed if self._declared(each.name)]
             # Engines and makers of generated gradient operators belong to the formula that is going.
             gradients = (name + SUFFIX * order for name in replaced for order in range(1, MAX_ORDER + 1))
-            outdated = [name for name in gradients if name in self.entries and not self.is_users(name)]
+            outdated = [
+                name for name in gradients if (name in self.entries or builtin_schema(name)) and not self.is_users(name)
+            ]
             if replaced:
                 self.retire([*replaced, *outdated])
-            self.entries |= dict.fromkeys([*replaced, *outdated], _EMPTY)
+            self.entries |= dict.fromkeys([*replaced, *outdated], Entry(hides_builtin=True))
             self.entries |= {each.name: replace(self.entry(each.name), schema=each, module=module) for each in changed}
             if replaced:
                 self.changed()

@@ -110,3 +110,13 @@ def test_an_engine_of_the_old_formula_goes_with_it():
     net = core.Net("n")
     net.Edited("x", "y", engine="MINE")
     assert result(net) == 7
+
+
+@pytest.mark.parametrize("name", ["Cube", "RMSNorm", "RmsNorm"])
+def test_a_name_that_was_free_in_the_first_release_stays_free(name):
+    early = built("Cube")
+    opreg.define(name, "5 * X")
+    for net, expected in ((early, [8, 12]), (built(name), [10, 5])):
+        net.AddGradientOperators(["y"])
+        assert [result(net), result(net, "x_grad")] == expected
+    assert getattr(functional, functional.function_name(name))(np.ones(1)) == 5

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ from opreg.numerics.trial import Array, Trial
 
 _USUAL = 12  # Inputs up to here should never need the careful form.
 _TINY, _SERIES_REACH = 2.0**-11, 2.4
-_SERIES_COST = 12
+_SERIES_COST, _DOUBT_COST = 12, 3
 _BRANCHING = frozenset({"select", "abs", "min", "max", "sqrt", "pow", "hypot"})
 _FAILURES = (ArithmeticError, RecursionError)
 
@@ -128,6 +129,9 @@ class Chooser:
     def _fails(self, form: Node) -> Array:
         return self.trial.errors(form) > np.maximum(self.allowed, 1.5 * self.best)
 
+    def _fails_far_out(self, form: Node) -> Array:
+        return self._fails(form) & (self.trial.sizes >= _USUAL)
+
     def _series_radius(self, form: Node, mask: Array) -> float:
         """How far from 0 the form's terms cancel."""
         sizes, errors = self.trial.sizes, self.trial.errors(form)
@@ -219,13 +223,15 @@ class Chooser:
 
     def regimes(self, is_slope: bool) -> Regimes:
         quick = self._at_zero(self._quick(), is_slope)
-        sizes, failing = self.trial.sizes, self._fails(quick) & (self.trial.sizes >= _USUAL)
+        sizes, failing = self.trial.sizes, self._fails_far_out(quick)
         far = {side: each.far for side, each in self.sides.items() if each.far and (failing & self._mask(side)).any()}
         failing &= np.any([self._mask(side) for side in far], 0)
         if not failing.any():
             return Regimes(quick, FALSE, quick)
-        if held := self._held(quick, failing):
-            return Regimes(held, FALSE, held)
+        rivals = (self._cheapest([form], 0) for form in self.shared if cost(form) <= cost(quick) + _DOUBT_COST)
+        for form in () if self.sample else chain([quick], filter(None, rivals)):
+            if held := self._held(self._at_zero(form, is_slope) if form is not quick else form):
+                return Regimes(held, FALSE, held)
         careful = self._by_side(far.get(-1, quick), far.get(1, quick))
         is_nan_far_out = sizes[failing].min() > 1e30 and np.isnan(self.trial.rows(quick)[2:, failing]).all()
         doubt = node("ne", quick, quick) if is_nan_far_out else self.reach > self._limit(failing)
@@ -237,18 +243,17 @@ class Chooser:
         limit = math.sqrt(1e3 * last_good) if last_good > 1e3 else last_good / (1.2 if self.sample else 1.05)
         return float(f"{limit:.2g}")
 
-    def _held(self, form: Node, failing: Array) -> Node | None:
+    def _held(self, form: Node) -> Node | None:
         """Where the functions in it have levelled out, holding x to a bound is cheaper than a careful path."""
-        if self.sample:
-            return None
         for side in (-1, 1):
-            if (here := failing & self._mask(side)).any():
+            if (here := self._fails_far_out(form) & self._mask(side)).any():
                 bound = {self.x: node("max" if side < 0 else "min", self.x, side * self._limit(here))}
                 calls = [found for found in walk([form], _is_call) if _is_call(found)]
                 inside = replaced([form], dict(zip(calls, substitute(calls, bound))))
                 outside = replaced([form], dict(zip(calls, calls)) | bound)
-                far = self._mask(side) & (self.trial.sizes >= _USUAL)
-                options = [each for each in (*outside, *inside) if not (self._fails(each) & far).any()]
+                options = [
+                    each for each in (*outside, *inside) if not (self._fails_far_out(each) & self._mask(side)).any()
+                ]
                 if not options:
                     return None
                 form = options[0]

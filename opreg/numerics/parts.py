@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import zip_longest
 
@@ -12,9 +12,11 @@ import numpy as np
 
 from opreg.formula.composites import spelt_out
 from opreg.formula.derivative import masked_product
+from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
+    FUNCTIONS,
     ONE,
     ROW_REDUCTIONS,
     ZERO,
@@ -54,15 +56,25 @@ class Setting:
 
 def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
-    cutter = _Cutter(setting)
+    tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
+    cutter = _Cutter(
+        replace(setting, learned={*setting.learned, *_stretching(values, {*tensors} - {*setting.learned})})
+    )
     with np.errstate(all="ignore"):
-        tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
         forms = [cutter.whole(*each) for each in zip_longest(respelt(values, tensors), setting.slopes_by)]
     kept = frozenset(spelt_out(walk(found for found in walk(forms) if found.op == "as_written")))
     forms = spelt_out(forms)
     return contracted(forms, kept | cutter.linear) if setting.contracts else forms, list(
         dict.fromkeys(cutter.assumptions)
     )
+
+
+def _stretching(values: Sequence[Node], tensors: set[Node]) -> list[Node]:
+    """A tensor that stretches a function of another, as A does in f(A * X) / A, acts as a learned argument."""
+    nodes = walk(values) if len(tensors) > 1 else []
+    calls = [read for found in nodes if found.op in FUNCTIONS and len(read := tensors.intersection(walk([found]))) > 1]
+    divisors = [found.args[1] for found in nodes if found.op == "div" and found.args[1] in tensors]
+    return [divisor for divisor in divisors if any(divisor in read for read in calls)][:1]
 
 
 class _Cutter:
@@ -208,7 +220,10 @@ def _centred(function: Node) -> tuple[Node, Node]:
     for found in walk([function])[:-1]:
         if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
             (marked,) = replaced([function], {found: _SHIFTED})
-            if _X not in walk([marked]):
+            sample = {leaf: 1.3 for leaf in walk([marked]) if leaf.op == "var"} | {_X: 0.0, _SHIFTED: 0.0}
+            at_zero, at_centre = evaluate([function, marked], sample)
+            # The shift would round away the digits of a root at 0, as in sqrt(1 + x) - 1.
+            if _X not in walk([marked]) and (np.isnan(at_centre) or not abs(at_zero) < 1e-9):
                 return substitute([marked], {_SHIFTED: _X})[0], found
     return function, _X
 
@@ -218,13 +233,13 @@ def _has_flat_part(form: Node) -> bool:
 
 
 def _is_linear(function: Node) -> bool:
-    """Whether each of its pieces reads the variable once, and only scales and shifts it: nothing can go wrong there."""
-    varying = {_X}
+    """Whether each of its pieces reads the variable once, scales it, and shifts it once: nothing can go wrong there."""
+    shifts = {_X: 0}
     for found in walk([function]):
-        moving = [arg in varying for arg in found.args[found.op == "select" :]]
-        if any(moving) and found.op not in CONDITIONS:
-            is_plain = found.op in ("add", "sub", "mul") and not all(moving)
+        moving = [shifts[arg] for arg in found.args[found.op == "select" :] if arg in shifts]
+        if moving and found.op not in CONDITIONS:
+            is_plain = found.op in ("add", "sub", "mul") and len(moving) == 1
             if not is_plain and found.op not in ("select", "neg", "abs", "min", "max", "stop_gradient"):
                 return False
-            varying.add(found)
-    return True
+            shifts[found] = max(moving) + (found.op in ("add", "sub"))
+    return shifts.get(function, 0) < 2

@@ -160,7 +160,7 @@ def test_a_per_channel_input_lies_along_the_last_axis(load, shape, rng):
 
 def test_a_call_of_a_built_in_activation_has_its_slopes_at_the_kinks():
     x = np.array([-3, -2.5, -1, -0.5, 0, 0.5, 1, 2.5, 3, 6, 20])
-    for name in ("Relu", "LeakyRelu", "HardSigmoid", "Relu6", "HardSwish", "Elu", "Selu", "Hardshrink"):
+    for name in ("Relu", "LeakyRelu", "HardSigmoid", "Relu6", "HardSwish", "Elu", "Selu", "Hardshrink", "Softshrink"):
         opreg.define("Caller", f"{name}(X)")
         slopes = [derivatives(each, [x], np.ones_like(x)) for each in ("Caller", name)]
         np.testing.assert_allclose(*slopes, rtol=1e-12, atol=1e-15, err_msg=name)

@@ -30,7 +30,9 @@ class _Choices(ast.NodeTransformer):
 
 def as_function(entry: dict[str, Any], names: dict[str, Any]) -> Any:
     """The text as a Python function on a library's arrays."""
-    return eval(f"lambda X: {ast.unparse(_Choices().visit(ast.parse(entry['formula'])))}", names | entry.get("args", {}))
+    return eval(
+        f"lambda X: {ast.unparse(_Choices().visit(ast.parse(entry['formula'])))}", names | entry.get("args", {})
+    )
 
 
 def with_opreg(entry: dict[str, Any], x: Any, dy: Any) -> Any:

@@ -167,6 +167,8 @@ class _Cutter:
         function, shifted = _centred(function)
         inner[variable] = substitute([shifted], {_X: inner[variable]})[0]
         quick, doubt, careful = self._regimes(function, variable is self._by)
+        if _X not in walk([quick, careful]):  # A constant still gives NaN for NaN.
+            quick = careful = select(node("ne", _X, _X), _X, quick)
         quick, doubt, careful = substitute([quick, doubt, careful], {_X: inner[variable]})
         if careful.op == "select" and careful.args[0] is doubt:
             careful = careful.args[1]

@@ -10,14 +10,19 @@ from opreg.base import display
 from opreg.errors import GradientError, OpregError, SchemaError
 
 if TYPE_CHECKING:
+    from opreg.conformance import check
     from opreg.custom.declare import define, load_schemas
     from opreg.custom.decorators import gradient_maker, implementation, operator, shape_rule
+    from opreg.study import activation
+    from opreg.ufuncs import ufunc
 
 __version__ = "0.1.0"
 __all__ = [
     "GradientError",
     "OpregError",
     "SchemaError",
+    "activation",
+    "check",
     "define",
     "get_num_threads",
     "gradient_maker",
@@ -26,6 +31,7 @@ __all__ = [
     "operator",
     "set_num_threads",
     "shape_rule",
+    "ufunc",
 ]
 
 # Imported on first use, so that a program pays only for what it needs.

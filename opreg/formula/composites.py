@@ -8,18 +8,20 @@ from collections.abc import Callable, Sequence
 from opreg.formula.nodes import Node, node, rarely, rewrite, select
 
 UNIT = "unit"  # As the value of a log1p, it promises an operand from 0 to 1, for which there is a quicker way.
+_HALVED = 80  # Beyond this, exp(x) could overflow where exp(x) / 2 does not.
 
 
 def _sinh(x: Node) -> Node:
-    grown = node("expm1", abs(x))
-    held = node("min", grown, 1e30)
-    size = 0.5 * (grown + held / (held + 1))
+    is_far = abs(x) > _HALVED
+    grown = node("expm1", select(is_far, 0.5 * abs(x), abs(x)))
+    size = select(is_far, 0.5 * grown * grown, 0.5 * (grown + grown / (grown + 1)))
     return select(node("signbit", x), -size, size)
 
 
 def _cosh(x: Node) -> Node:
-    grown = node("exp", abs(x))
-    return 0.5 * grown + 0.5 / grown
+    is_far = abs(x) > _HALVED
+    grown = node("exp", select(is_far, 0.5 * abs(x), abs(x)))
+    return select(is_far, 0.5 * grown * grown, 0.5 * grown + 0.5 / grown)
 
 
 def _asinh(x: Node) -> Node:

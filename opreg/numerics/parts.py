@@ -34,7 +34,7 @@ from opreg.formula.nodes import (
 from opreg.formula.simplify import simplify
 from opreg.numerics.arguments import regimes_for, sorted_argument, with_zeros
 from opreg.numerics.polish import contracted
-from opreg.numerics.spelling import respelt
+from opreg.numerics.spelling import passed_through, respelt
 
 _MAX_NODES = 1500  # A larger part, such as a derivative of high order, stays as it is.
 _OPAQUE = ("as_written", "stored", "column", *ROW_REDUCTIONS)
@@ -56,6 +56,8 @@ class Setting:
 
 def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
+    if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
+        values = rewrite(values, passed_through)
     tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
     cutter = _Cutter(
         replace(setting, learned={*setting.learned, *_stretching(values, {*tensors} - {*setting.learned})})

@@ -162,6 +162,22 @@ def _respelt(found: Node) -> Node | None:
     return simplify([found.args[0] * inverse])[0] if inverse else None
 
 
+def passed_through(found: Node) -> Node:
+    """Once derivatives are taken, a + stop_gradient(b - a) is b, even where a is infinite."""
+    match found.op, found.args:
+        case "stop_gradient", [x]:
+            return x
+        case ("add", [a, b]) if b.op == "sub" and b.args[1] is a:
+            return b.args[0]
+        case "add", [b, a] if b.op == "sub" and b.args[1] is a:
+            return b.args[0]
+        case "sub", [a, b] if b.op == "sub" and b.args[0] is a:
+            return b.args[1]
+        case "add", [a, b] if b.op == "sub" and b.args[0] is b.args[1]:
+            return a
+    return found
+
+
 def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     """What is inside `as_written`, or free of `inputs`, stays."""
     done: dict[Node, Node] = {}

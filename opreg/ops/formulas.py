@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -167,11 +167,26 @@ def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: b
     return Setting(compute, known, defaults, learned, form.order, list(map(var, roles)) * form.is_derived, contracts)
 
 
+@lru_cache(maxsize=512)
+def _for_any_shape(
+    op: Signature,
+    form: Form,
+    views: tuple[Node, ...],
+    constants: tuple[tuple[str, float], ...],
+    dtype: str,
+    is_mean: bool,
+) -> Specialised:
+    """Each layer of a model, and each new sequence length, asks again."""
+    return specialised_values(op, form, views, dict(constants), dtype, is_mean, True)
+
+
 def _specialised(
     b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    values, scalars, divisor, assumptions = specialised_values(op, form, views, layout.constants, dtype, is_mean, True)
+    values, scalars, divisor, assumptions = _for_any_shape(
+        op, form, tuple(views), tuple(layout.constants.items()), dtype, is_mean
+    )
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)
     elif not layout.constants and all(value == value for value in scalars):

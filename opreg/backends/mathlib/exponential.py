@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from opreg.backends.mathlib.primitives import Format, clamp, fma, polynomial
+from opreg.backends.mathlib.primitives import Format, bits, clamp, fma, polynomial
 from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, node, select
 
@@ -79,7 +79,8 @@ def _tanh_parts(x: Node, form: Format, with_slope: bool) -> tuple[Node, Node, No
 
     Gives the numerator and the denominator of tanh |x|, and the difference of their squares.
     """
-    size = clamp(abs(x), high=-exp_range(form).low / 2 + 1 if with_slope else _saturation(form) / 2)
+    last = form.bias + form.fraction_bits + 4  # From this n on, the slope rounds to 0.
+    size = clamp(abs(x), high=(last * _LN2 if with_slope else _saturation(form)) / 2)
     n, tagged = nearest_octave(size, form.bias, form, factor=2)
     # The error of a rounded ln(2) grows with n, but the slope of tanh falls faster.
     h = fma(n, -_LN2 / 2, size) if form.has_fma else remainder(size, 0.5 * n, form)
@@ -88,8 +89,11 @@ def _tanh_parts(x: Node, form: Format, with_slope: bool) -> tuple[Node, Node, No
     square, scale = h * h, form.as_exponent(capped)
     small = fma(h * square, polynomial(square, form.coefficients.tanh), h)
     below, above = scale - 1, scale + 1
-    lowered = node("bit_add", scale, form.as_exponent(node("bit_sub", capped, tagged)))
-    return fma(above, small, below), fma(below, small, above), fma(-4 * small, small, 4) * lowered
+    # `lowered` is 2^lift too small, so that it is exactly 0 at the last n: a division that underflows is slow.
+    lift = form.bias + 2 * form.width - last
+    lowered = node("bit_add", scale, form.as_exponent(node("bit_sub", capped, node("bit_add", tagged, bits(lift)))))
+    difference = fma(small * -(2.0 ** (lift + 2)), small, 2.0 ** (lift + 2)) * lowered
+    return fma(above, small, below), fma(below, small, above), difference
 
 
 def tanh(x: Node, known: Bounds, form: Format, with_slope: bool = False) -> Node:

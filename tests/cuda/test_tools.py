@@ -29,7 +29,8 @@ def test_every_activation_keeps_to_the_limits_on_instructions_and_registers():
         (*row[:3], row.registers, row.instructions, row.loads_ahead) for row in found if not row.is_within_limits
     ]
     (gelu,) = (row for row in found if row.operator == "Gelu")
-    assert sum("MUFU" in each for each in gelu.path) >= 8 and not any("BSSY" in each for each in gelu.path)
+    # The path goes through every lane's arithmetic, and no lane has a branch of its own.
+    assert sum("MUFU" in each for each in gelu.path) >= gelu.variant.lanes > sum("BRA" in each for each in gelu.path)
 
 
 def test_the_usual_path_leaves_out_slow_calls_and_careful_loops():

@@ -29,7 +29,7 @@ from opreg.torch.meanings import Meaning, damaged, meaning_by_name, meaning_of, 
 
 FORMAT = 2
 _MAX_INPUTS = 100_000
-# Their results tell the slope exactly, and PyTorch's own save them. All other built-in gradients read the input.
+# Their results tell the slope exactly, and PyTorch's own save them. Other activations' gradients read the input.
 _SAVING_THE_RESULT = ("Relu",)
 
 Flags = tuple[bool, ...]
@@ -57,14 +57,14 @@ class Call(ABC):
     broadcasts: bool  # as in NumPy, so that further axes in front change nothing
     compute: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
 
+    def __init__(self, meaning: Meaning, args: Mapping[str, Any]) -> None:
+        self.meaning, self.args, self.op_type = meaning, args, meaning.schema.name
+        self._backwards: dict[tuple[Flags, Flags, object], Backward] = {}
+
     @property
     def maker(self) -> object:
         """The gradient maker written by hand, which may be registered after the first call."""
         return None
-
-    def __init__(self, meaning: Meaning, args: Mapping[str, Any]) -> None:
-        self.meaning, self.args, self.op_type = meaning, args, meaning.schema.name
-        self._backwards: dict[tuple[Flags, Flags, object], Backward] = {}
 
     @cached_property
     def text(self) -> str:
@@ -130,9 +130,10 @@ class FormulaCall(Call):
 
 @lru_cache(maxsize=512)
 def _with_exact_gradient(schema: OpSchema) -> OpSchema:
-    if not schema.is_pointwise or schema.name in _SAVING_THE_RESULT:
+    if schema.family != "activation" or not schema.is_pointwise or schema.name in _SAVING_THE_RESULT:
         return schema
-    return replace(schema, formula=reading_inputs(schema))
+    formula = reading_inputs(schema)
+    return schema if formula is schema.formula else replace(schema, formula=formula)
 
 
 @lru_cache(maxsize=512)
@@ -148,7 +149,7 @@ class RegisteredCall(Call):
 
     def __init__(self, meaning: Meaning, args: Mapping[str, Any], input_count: int, output_count: int | None) -> None:
         super().__init__(meaning, args)
-        with self.as_made():
+        with self._as_made():
             self.signature = op = make_signature(self.op_type, args, input_count, output_count)
         if op.schema.stops_gradient or op.form:
             self.flows = (not op.schema.stops_gradient,) * op.output_count
@@ -159,11 +160,11 @@ class RegisteredCall(Call):
         self.broadcasts = bool(is_plain and op.form and op.form.root.is_pointwise)
         self.compute = self._compute
 
-    def as_made(self) -> AbstractContextManager[None]:
+    def _as_made(self) -> AbstractContextManager[None]:
         return registry.as_of(self.meaning.edition)
 
     def _compute(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with self.as_made():
+        with self._as_made():
             return run_registered(self.op_type, inputs, self.args, self.signature.output_count)
 
     def _counts(self) -> dict[str, Any]:
@@ -171,11 +172,11 @@ class RegisteredCall(Call):
 
     @property
     def maker(self) -> object:
-        with self.as_made():
+        with self._as_made():
             return registry.maker(self.op_type)
 
     def _backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
-        with self.as_made():
+        with self._as_made():
             return self._from_maker(has_gradient)
 
     def _from_maker(self, has_gradient: Flags) -> Backward:

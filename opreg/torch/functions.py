@@ -138,6 +138,11 @@ def _as_constant(value: Any) -> Any:
 
 @torch.compiler.assume_constant_result
 def _use(meaning_text: str, input_count: int, output_count: int | None, /, **args: Any) -> _Use:
+    return _find_use(meaning_text, input_count, output_count, args)
+
+
+@torch.compiler.disable
+def _find_use(meaning_text: str, input_count: int, output_count: int | None, args: dict[str, Any]) -> _Use:
     meaning = meaning_of(meaning_text)
     schema = meaning.schema
     for name, value in args.items():

@@ -149,6 +149,8 @@ def _readable(x: torch.Tensor) -> torch.Tensor:
         raise OpregError(f"expected dense CPU or CUDA tensors, found {x.layout} on {x.device}")
     if x._is_zerotensor():
         return torch.zeros(x.shape, dtype=x.dtype, device=x.device)
+    if not torch._C._has_storage(x):
+        raise OpregError("vectorize=True and is_grads_batched=True are not supported; use torch.func's transforms")
     if x.numel() and not x.untyped_storage().data_ptr():
         raise OpregError("a tensor's memory has been freed")
     return x.detach().resolve_neg()

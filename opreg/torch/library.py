@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opreg.errors import OpregError
 from opreg.torch.calls import Call, decode
 from opreg.torch.derivatives import push_forward, saving
 from opreg.torch.exporting import in_torch_operators
@@ -42,12 +41,16 @@ def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[t
 
 
 def run_text(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    """This much is what `torch.compile` follows."""
-    if not torch.compiler.is_dynamo_compiling():
-        return run(decode(text), inputs)
-    if any(forward_ad.unpack_dual(x).tangent is not None for x in inputs):
-        raise OpregError("forward mode cannot be compiled into a graph with opreg's operators")
-    return _custom_op(text, list(inputs))
+    """This much is what `torch.compile` follows. A custom operator takes no transforms, so there the graph breaks."""
+    is_in_graph = torch.compiler.is_dynamo_compiling() and not _is_transformed()
+    if is_in_graph and all(forward_ad.unpack_dual(x).tangent is None for x in inputs):
+        return _custom_op(text, list(inputs))
+    return _run_outside_graph(text, inputs)
+
+
+@torch.compiler.disable  # Where it gives up on a caller, it would otherwise try to compile opreg's own compiler.
+def _run_outside_graph(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    return run(decode(text), inputs)
 
 
 def _run_observed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
@@ -129,11 +132,6 @@ def _save_in_graph(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: lis
     saving(decode(text), tuple(x.requires_grad for x in tensors)).save(ctx, tensors, output)
 
 
-def _batched_in_graph(info: Any, axes: Any, text: str, inputs: list[torch.Tensor]) -> tuple[Any, Any]:
-    results = _run_batched(decode(text), inputs, axes[1], info.batch_size)
-    return results, [0] * len(results)
-
-
 _custom_op = torch.library.custom_op(
     "opreg::run",
     lambda call, inputs: decode(call).compute(inputs),
@@ -145,4 +143,3 @@ _custom_op.register_fake(lambda call, inputs: empty_results(decode(call), inputs
 _custom_op.register_autograd(
     lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=_save_in_graph
 )
-_custom_op.register_vmap(_batched_in_graph)

@@ -120,6 +120,13 @@ def test_tensors_whose_memory_does_not_hold_their_values():
         torch.testing.assert_close(f(each), snake(each.clone()))
 
 
+def test_another_back_end_takes_the_same_views(backend):
+    layer, x = module("Snake", 3, "a", a=[0.5, 1, 2]), leaf(2, 8, 3, dtype=torch.bfloat16)
+    results = layer(x[:, 1::2].mT), snake(x[:, 1::2].mT, layer.a[:, None]).bfloat16()
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), layer.a) for y in results))
+
+
 def test_a_new_value_of_an_argument_plans_nothing(monkeypatch):
     f, x = function("Snake"), leaf(5)
     derivatives(partial(f, a=0.3), x, 1)
@@ -209,6 +216,7 @@ def test_a_learned_slope_may_turn_negative():
         (lambda: function("Snake")(torch.arange(3)), "found int64"),
         (lambda: function("Snake")(torch.ones(1, dtype=torch.complex64)), "complex64 is not supported"),
         (lambda: function("Snake")(torch.ones(1).to_sparse()), "dense"),
+        (lambda: torch.autograd.functional.jacobian(function("Snake"), leaf(2), vectorize=True), "use torch.func"),
         (lambda: module("Snake", 8), "name it in learn"),
         (lambda: module("Snake", learn="alpha"), "no float argument 'alpha'"),
         (lambda: module("PRelu", 0), "positive"),

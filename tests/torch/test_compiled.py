@@ -47,6 +47,11 @@ def test_an_argument_that_changes_between_calls():
         assert_same_when_compiled(eager, compiled, torch.randn(2, 3, 2, 2).to(memory_format=torch.channels_last), a)
 
 
+def test_transforms_run_outside_the_graph():
+    x, slope = torch.randn(3), torch.vmap(torch.func.grad(function("Snake")))
+    torch.testing.assert_close(torch.compile(slope, backend="aot_eager")(x), 1 + torch.sin(2 * x))
+
+
 def test_an_operator_in_python_needs_a_shape_rule():
     register_running_sum()
     eager = function("RunningSum")

@@ -162,11 +162,13 @@ def _on_current_stream(device: torch.device) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
-    with backend_for(device.index).activate():  # It tells what to install, if CuPy is missing.
+    backend: Any = backend_for(device.index)  # It tells what to install, if CuPy is missing.
+    with backend.activate():
         import cupy
 
         with cupy.cuda.Stream.from_external(torch.cuda.current_stream(device)):
             yield
+            backend.indexes.report()  # Bad labels would wait for a download. It synchronises only if it checked some.
 
 
 def _as_array(dense: torch.Tensor) -> Any:

@@ -69,6 +69,7 @@ class _Recorded(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         return None, *ctx.saving.input_grads(ctx, grads, run)
 
@@ -97,6 +98,7 @@ class _Transformable(torch.autograd.Function):
         ctx.save_for_forward(*tensors, *output)
 
     @staticmethod
+    @torch.compiler.disable
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         return None, *ctx.saving.input_grads(ctx, grads, _run_transformable)
 

@@ -6,6 +6,7 @@ import pytest
 
 import opreg
 from opreg import GradientError, OpregError
+from opreg.backends import backend_for
 from opreg.backends.cpu.entry import Entry
 from opreg.registry import registry
 from tests.custom.test_decorators import register_running_sum
@@ -120,7 +121,11 @@ def test_tensors_whose_memory_does_not_hold_their_values():
         torch.testing.assert_close(f(each), snake(each.clone()))
 
 
-def test_another_back_end_takes_the_same_views(backend):
+def test_another_back_end_takes_the_same_views(monkeypatch, request):
+    monkeypatch.setenv("OPREG_BACKEND", "numpy")
+    for forget in (backend_for.cache_clear, kernels._shared.clear):
+        forget()
+        request.addfinalizer(forget)
     layer, x = module("Snake", 3, "a", a=[0.5, 1, 2]), leaf(2, 8, 3, dtype=torch.bfloat16)
     results = layer(x[:, 1::2].mT), snake(x[:, 1::2].mT, layer.a[:, None]).bfloat16()
     torch.testing.assert_close(*results)

@@ -103,9 +103,9 @@ def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], 
         if value is None and name in form.used:
             raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
     operands, dtype = _converted(schema, list(form.ports.values()), [*inputs, *arrays.values()])
-    operands, space, output = _aligned(
-        schema, args, operands[: len(inputs)], dict(zip(arrays, operands[len(inputs) :]))
-    )
+    # Arguments broadcast as in NumPy, unless the caller has said where the channels are.
+    ruled, count = (derived, len(operands)) if "order" in given else (schema, len(inputs))
+    operands, space, output = _aligned(ruled, args, operands[:count], dict(zip(arrays, operands[count:])))
     texts = tuple((name, value, repr(value)) for name, value in args.items())
     call = Call(form, texts, dtype, (Result(space, dtype),) * len(form.outputs), is_native=not engine)
     return [y.reshape(output) for y in apply(call, *operands)]
@@ -128,10 +128,8 @@ def _as_array(port: Port, value: Any) -> Any:
         array = jnp.asarray(value)
     except (TypeError, ValueError, OverflowError):
         raise OpregError(f"{port.name} must be an array of numbers, found {type(value).__name__}") from None
-    may_be_whole = array.weak_type or is_parameter(port)
-    if not jnp.issubdtype(array.dtype, jnp.floating) and not (
-        may_be_whole and jnp.issubdtype(array.dtype, jnp.integer)
-    ):
+    is_whole = jnp.issubdtype(array.dtype, jnp.integer) and (array.weak_type or is_parameter(port))
+    if not is_whole and not jnp.issubdtype(array.dtype, jnp.floating):
         raise OpregError(f"{port.name} must hold floats, found {array.dtype}")
     return array
 
@@ -139,7 +137,7 @@ def _as_array(port: Port, value: Any) -> Any:
 def _aligned(
     schema: OpSchema, args: Mapping[str, Any], inputs: Sequence[Any], arrays: Mapping[str, Any]
 ) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
-    """The operands at one rank, the shape that they span, and that of the result. Arguments broadcast as in NumPy."""
+    """The operands at one rank, the shape that they span, and that of the result."""
     form = forward_form(schema, len(inputs))
     layout = formula_layout(form, formula_signature(form, args), [Spec(x.shape, "", CPU) for x in inputs])
     operands, space = [x.reshape(shape) for x, shape in zip(inputs, layout.aligned_inputs)], layout.space

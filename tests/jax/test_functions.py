@@ -105,6 +105,8 @@ def test_learned_inputs_and_rows_in_batches(engine, rng):
     x, slope = rng.standard_normal((2, 5, 3)).astype("f"), np.array([0.1, 0.2, 0.3], "f")
     prelu = function("PRelu", engine=engine, channel_axis=-1)
     close(prelu(x, slope), np.where(x < 0, slope * x, x))
+    cube = x[:, :3]
+    close(function("LeakyRelu", engine=engine, channel_axis=1)(cube, slope), np.maximum(cube, slope[:, None] * cube))
     each = jax.jit(jax.vmap(jax.grad(lambda w, x: prelu(x, w).sum()), (None, 0)))(slope, x)
     close(each, np.minimum(x, 0).sum(1), 1e-6)
     softmax = function("Softmax", engine=engine, axis=-1)

@@ -39,6 +39,8 @@ def make_gradient(
     passed_on = {position: forward.output_grad(source) for position, source in forward.passed_on.items()}
     ops = [*forward.preliminary_ops, *made]
     for each in ops:
+        if registry.stands_in(each.type) and not registry.is_users(op.type):
+            raise GradientError(f"the gradient of {op.type} needs the built-in {each.type}, whose name you have taken")
         _inherit(each, op)
     outputs = {name for each in ops for name in each.output}
     return Gradient(ops, {i: name for i, name in forward.input_grads.items() if name in outputs}, passed_on)

@@ -9,6 +9,7 @@ _NAMES = """
     Conv2D Conv3D ConvTranspose Cosh CreateDB Cube CumSum DotProduct Expand Gather GatherElements GatherND
     InstanceNorm LayerNorm Log1p MaxPool1D MaxPool2D MaxPool3D RMSNorm Range Reciprocal ReduceBackMax ReduceBackMean
     ReduceBackSum ReduceFrontMax ReduceFrontMean ReduceFrontSum ReduceL1 ReduceL2 Resize ResizeNearest Round Rsqrt
+    ScatterElements ScatterND
     SigmoidCrossEntropyWithLogits Sign Sinh Sizes Slice Tan TensorProtosDBInput Tile Trilu
 """
 

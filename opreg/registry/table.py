@@ -117,6 +117,10 @@ class Registry:
         builtin = [name for name in builtin_names() if not self.entry(name).hides_builtin]
         return sorted([*builtin, *filter(self.is_users, list(self.entries))])
 
+    def stands_in(self, name: str) -> bool:
+        """Whether a user's operator has taken the name of a built-in one."""
+        return self.is_users(name) and builtin_schema(name) is not None
+
     def is_users(self, name: str) -> bool:
         return self.entry(name).schema is not None
 

@@ -6,6 +6,7 @@ import pytest
 
 import opreg
 from opreg import SchemaError, core, functional, model_helper, workspace
+from tests.support import needs
 
 
 def built(op_type):
@@ -120,3 +121,18 @@ def test_a_name_that_was_free_in_the_first_release_stays_free(name):
         net.AddGradientOperators(["y"])
         assert [result(net), result(net, "x_grad")] == expected
     assert getattr(functional, functional.function_name(name))(np.ones(1)) == 5
+
+
+def test_an_operator_that_stands_in_is_never_taken_for_the_built_in_one():
+    needs("onnx")
+    net = core.Net("n")
+    net.Tile("x", "y", tiles=2, axis=0)
+    tiled = opreg.onnx.to_onnx(net, inputs={"x": (2,)})
+    opreg.define("Tile", "5 * X")
+    assert [node.op_type for node in opreg.onnx.to_onnx(built("Tile"), inputs={"x": (2,)}).graph.node] == ["Mul"]
+    with pytest.raises(opreg.OpregError, match="needs the built-in Tile"):
+        opreg.onnx.from_onnx(tiled)
+    opreg.define("GatherND", "5 * X")
+    net = core.Net("scatters")
+    with pytest.raises(opreg.GradientError, match="needs the built-in GatherND"):
+        net.AddGradientOperators([net.ScatterND(["x", "at", "updates"], "y")])

@@ -289,7 +289,8 @@ def _value(name: str, specs: Sequence[Any]) -> Value:
 
 def _exporter(op_type: str) -> Exporter | None:
     schema = registry.find(op_type)
-    return EXPORTERS.get(op_type) or (export_counterpart if schema and schema.onnx else None)
+    own = None if registry.stands_in(op_type) else EXPORTERS.get(op_type)
+    return own or (export_counterpart if schema and schema.onnx else None)
 
 
 def _export_operator(g: Writer, op: Op) -> list[str]:

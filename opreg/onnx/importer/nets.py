@@ -21,6 +21,7 @@ from opreg.onnx.tensors import Array, Declared, Dims, to_array
 from opreg.planner.tracing import input_ports
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.registry import registry
 from opreg.registry.signatures import signature_of
 from opreg.schema.layouts import normalize_axis
 
@@ -148,6 +149,8 @@ class Nets:
     ) -> list[Value]:
         names = [self.blob(x) for x in inputs]
         outputs = [fresh_name(f"{self.prefix}/{op_type}", self.taken) for _ in range(count)]
+        if registry.stands_in(op_type) and not registry.schema(op_type).onnx:
+            raise OpregError(f"it needs the built-in {op_type}, whose name your own operator has taken")
         op = make_op(op_type, names, outputs, **args)
         signature = signature_of(op, names, outputs)
         for port, x in zip(input_ports(signature), inputs):

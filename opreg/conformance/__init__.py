@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from opreg.conformance import slopes, values
+from opreg.conformance import accuracy, slopes, values
 from opreg.conformance.cases import Failed, Inexact, Skipped
 from opreg.errors import OpregError
 from opreg.registry import registry
@@ -24,6 +24,7 @@ CHECKS: dict[str, Callable[[OpSchema], str]] = {
     "in place": values.check_in_place,
     "NaN": values.check_nan,
     "gradients": slopes.check_gradients,
+    "accuracy": accuracy.check_accuracy,
 }
 
 

@@ -13,7 +13,7 @@ from opreg.conformance.cases import Case, Failed, Inexact, Skipped, differentiat
 from opreg.conformance.slopes import chosen_gradients
 from opreg.conformance.sweep import Accuracy, Array, Results, Subject, sweep
 from opreg.conformance.truth import Quantity, quantities
-from opreg.formula.nodes import const, substitute, var
+from opreg.formula.nodes import const, substitute, var, walk
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
 from opreg.registry.signatures import signature_of
@@ -22,6 +22,7 @@ from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.model import OpSchema
 
 MAX_INPUTS = 8
+_LARGEST = var("largest")  # Built-in formulas may name the largest number of the type that they compute in.
 
 
 def audit(schema: OpSchema, args: Mapping[str, Any] = {}, types: Sequence[str] = dtypes.FLOATS) -> list[Accuracy]:
@@ -33,7 +34,14 @@ def audit(schema: OpSchema, args: Mapping[str, Any] = {}, types: Sequence[str] =
         raise Skipped("its inputs do not share a float type")
     if len(case.inputs) > MAX_INPUTS:
         raise Skipped(f"it has more than {MAX_INPUTS} inputs")
-    return sweep(_subject(replace(case, args={**case.args, **args})), types)
+    subject = _subject(replace(case, args={**case.args, **args}))
+    if _LARGEST not in set(walk(subject.values)).difference(subject.inputs):
+        return sweep(subject, types)
+    found = []
+    for dtype in types:
+        values = substitute(subject.values, {_LARGEST: const(float(np.finfo(dtypes.compute_type(dtype)).max))})
+        found += sweep(replace(subject, values=values), [dtype])
+    return found
 
 
 def check_accuracy(schema: OpSchema) -> str:
@@ -73,7 +81,7 @@ def _subject(case: Case) -> Subject:
     nets = _Nets(case, wanted)
     is_vectorised = not any(port.scalar for port in case.ports.values())
     compute = nets.compute if is_vectorised else nets.compute_singly
-    values = substitute(form.values, {var("largest"): const(np.inf)} | known)
+    values = substitute(form.values, known)
     return Subject(values, inputs, [each.name for each in form.outputs], wanted, schema.dtypes, compute, is_vectorised)
 
 

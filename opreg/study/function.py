@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from opreg.backends import backend_for, device_of
+from opreg.backends import CPU, backend_for, device_of
 from opreg.base import dtypes
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError, prefixed
@@ -23,7 +23,7 @@ from opreg.registry import Signature
 from opreg.runtime.arrays import as_dense, spec_of
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import EXACT_ARG, MAX_NODES, MAX_ORDER, Form, first_gradient_form, forward_form
-from opreg.schema.model import Formula, OpSchema, Port
+from opreg.schema.model import Arg, Formula, OpSchema, Port
 
 X = var("X")
 
@@ -35,6 +35,7 @@ class Function:
     label: str
     value: Node
     args: Mapping[str, Any]
+    defaults: Mapping[str, Any]  # of the arguments; the compiler builds those in
     slope: Node | None = None
     order: int = 0
     operator: str = ""
@@ -76,7 +77,7 @@ class Function:
     def _next(self) -> Self:
         if len(walk([self.value])) > MAX_NODES:
             raise GradientError(f"{self.label} is too large to differentiate; the limit is {MAX_NODES:,} terms")
-        slope = self.slope or (derivative(self.value, X) if self.order else first_derivatives(self._form, {})["X"])
+        slope = self.slope or (derivative(self.value, X) if self.order else first_derivatives(self._form, self.args)["X"])
         base = self.label if self.order or self.operator else f"({self.label})"
         return replace(self, label=base + "'", value=slope, slope=None, order=self.order + 1)
 
@@ -92,13 +93,15 @@ class Function:
         return substitute([self.value], {leaf: const(x) for leaf, x in numeric_leaves(self.args).items()})[0]
 
     def float_form(self, dtype: str) -> Node:
-        return float_forms(self._signature(0), dtype)[0]
+        return float_forms(self._signature(CPU), dtype)[0]
 
     @cached_property
     def _form(self) -> Form:
         # No operator, input or argument can have these names.
-        formula = Formula("", (self.value,))
-        return forward_form(OpSchema("(study)", "", (Port("X"),), (Port("f(X)"),), shape="same", formula=formula), 1)
+        arguments = {name: Arg(name, "float", default) for name, default in self.defaults.items()}
+        schema = OpSchema("(study)", "", (Port("X"),), (Port("f(X)"),), arguments, shape="same")
+        form = forward_form(replace(schema, formula=Formula("", (self.value,))), 1)
+        return replace(form, order=self.order, is_derived=self.order > 0)
 
     @cached_property
     def _signatures(self) -> dict[int, Signature]:

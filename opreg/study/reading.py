@@ -55,7 +55,8 @@ def read_function(kind: type[Made], text: str, settings: Mapping[str, Any]) -> M
     assert schema.formula is not None
     label = "; ".join(filter(None, map(str.strip, text.splitlines())))
     label += "".join(f", {name}={value}" for name, value in settings.items())
-    return kind(label, schema.formula.values[0], resolve_arguments(schema, {}))
+    args = resolve_arguments(schema, {})
+    return kind(label, schema.formula.values[0], args, args)
 
 
 def full_size_inputs(schema: OpSchema) -> list[Port]:
@@ -99,4 +100,5 @@ def operator_function(kind: type[Made], schema: OpSchema, settings: Mapping[str,
     used = {key: args[key] for key in variables([value, *slopes]) & args.keys() - {"X"}}
     label = call_text(name, [], settings) if settings else name
     floats = tuple(dtype for dtype in dtypes.FLOATS if dtype in schema.dtypes)
-    return kind(label, value, used, next(iter(slopes), None), operator=name, dtypes=floats)
+    defaults = {key: schema.arguments[key].default for key in used}
+    return kind(label, value, used, defaults, next(iter(slopes), None), operator=name, dtypes=floats)

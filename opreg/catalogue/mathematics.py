@@ -11,7 +11,8 @@ from opreg.catalogue import svg_plot
 from opreg.catalogue.curves import Curve, Span, curves, fitting_span
 from opreg.catalogue.markup import block, facts, fold, paragraph, plain, prose, section
 from opreg.errors import OpregError
-from opreg.formula.nodes import printed
+from opreg.formula.derivative import derivative
+from opreg.formula.nodes import printed, var
 from opreg.inspection.samples import required_arguments
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
@@ -78,11 +79,15 @@ def formula_section(schema: OpSchema) -> str:
 def _derivatives(schema: OpSchema) -> dict[str, str]:
     if not is_elementwise(schema) or not registry.has_gradient(schema.name) or registry.maker(schema.name):
         return {}
-    slopes = {}
+    form, texts = forward_form(schema, len(schema.inputs)), {}
     with suppress(OpregError):
-        args = make_signature(schema.name, required_arguments(schema), schema.min_input, 1).args
-        slopes = first_derivatives(forward_form(schema, schema.min_input), args)
-    texts = {f"d/d{schema.outputs[0].name} {name}": formula_text(slope, True) for name, slope in slopes.items()}
+        args = make_signature(schema.name, required_arguments(schema), len(schema.inputs), 1).args
+        for name, slope in first_derivatives(form, args).items():
+            full, brief = (formula_text(each, True) for each in (slope, derivative(form.values[0], var(name))))
+            # Settling every tie that some value of an argument could bring about would bury the mathematics.
+            texts[f"d/d{schema.outputs[0].name} {name}"] = (
+                brief if brief != "0" and len(full) > 3 * len(brief) else full
+            )
     return {name: each for name, each in texts.items() if len(each) <= _LONGEST_DERIVATIVE}
 
 

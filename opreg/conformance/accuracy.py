@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.conformance.cases import Case, Failed, Inexact, Skipped, differentiated, drawn_case, run, uses
-from opreg.conformance.slopes import chosen_gradients
+from opreg.conformance.slopes import chosen_gradients, meant_orders
 from opreg.conformance.sweep import Accuracy, Array, Results, Subject, sweep
 from opreg.conformance.truth import Quantity, quantities
 from opreg.formula.nodes import const, substitute, var, walk
@@ -77,7 +77,7 @@ def _subject(case: Case) -> Subject:
     ]
     inputs = [var(operand.name) for operand in form.inputs]
     known = {leaf: const(x) for leaf, x in numeric_leaves(signature.args).items() if leaf not in inputs}
-    wanted = quantities(len(form.outputs), varying)
+    wanted = [key for key in quantities(len(form.outputs), varying) if len(key.by) <= meant_orders(schema)]
     nets = _Nets(case, wanted)
     is_vectorised = not any(port.scalar for port in case.ports.values())
     compute = nets.compute if is_vectorised else nets.compute_singly

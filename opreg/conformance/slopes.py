@@ -57,7 +57,7 @@ def check_gradients(schema: OpSchema) -> str:
         raise Skipped("finite differences need float32 or float64")
     if schema.formula and _hides_slopes(schema.formula.values):
         raise Skipped("finite differences would see what stop_gradient hides")
-    orders = 1 if schema.formula and _hides_slopes(schema.formula.gradients.values()) else ORDERS
+    orders = meant_orders(schema)
     cases = [_with_needed_outputs(case) for case in typical_cases(schema, dtype, _POINTS)]
     reached = [_check_case(case, orders) for case in cases]
     for case in with_other_arguments(cases[-1] if not schema.is_pointwise else cases[0]):
@@ -74,6 +74,11 @@ def _hides_slopes(roots: Iterable[Node]) -> bool:
     """`amax` is spelt with a stop_gradient, but has its true slope."""
     plain = rewrite(list(roots), lambda n: found[1] if (found := reduction_of(n)) and found[0] == "amax" else None)
     return any(found.op == "stop_gradient" for found in walk(plain))
+
+
+def meant_orders(schema: OpSchema) -> int:
+    """A written gradient with stop_gradient in it is not meant to be differentiated as it stands."""
+    return 1 if schema.formula and _hides_slopes(schema.formula.gradients.values()) else ORDERS
 
 
 def chosen_gradients(schema: OpSchema, args: Mapping[str, Any]) -> list[str]:

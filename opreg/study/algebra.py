@@ -176,9 +176,10 @@ class Collector:
             (base, e) for base, e in self._ordered(powers) if abs(e) == _HALF and (base is PI or base.op == "const")
         ]
         sides: list[list[Node]] = [[const(abs(number))], [const(divisor)]]
+        over, under = (reduce(Node.__mul__, [b for b, e in roots if sign * e > 0] or [ONE]) for sign in (1, -1))
+        if roots:
+            sides[over is ONE].append(node("sqrt", under if over is ONE else over if under is ONE else over / under))
         for side, sign in zip(sides, (1, -1)):
-            under = [base for base, e in roots if sign * e > 0]
-            side += [node("sqrt", reduce(Node.__mul__, under))] if under else []
             side += [_raised(b, sign * e) for b, e in self._ordered(powers.difference(roots)) if sign * e > 0]
             side[:] = [factor for factor in side if factor is not ONE] or [ONE]
         if number < 0:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import keyword
 import textwrap
 
+import numpy as np
+
 from opreg.backends.foreign import SOURCES, python_source
 from opreg.errors import OpregError
 from opreg.functional import function_name
@@ -97,4 +99,6 @@ def module_source(f: Function, target: str, formula: str) -> str:
 def _body(f: Function, target: str, dtype: str) -> str:
     lines, (result,) = python_source([f.float_form(dtype)], SOURCES[target], dtype, {X: "x"})
     result = "x * 1" if result == "x" else result  # A result is never its input itself.
-    return textwrap.indent("\n".join([*lines, f"return {result}"]), "    ")
+    text, largest = "\n".join([*lines, f"return {result}"]), repr(float(np.finfo(dtype).max))
+    # With the largest number named, both types can often share a body.
+    return textwrap.indent(text.replace(largest, f"{SOURCES[target].module}.finfo(x.dtype).max"), "    ")

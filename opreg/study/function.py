@@ -77,7 +77,9 @@ class Function:
     def _next(self) -> Self:
         if len(walk([self.value])) > MAX_NODES:
             raise GradientError(f"{self.label} is too large to differentiate; the limit is {MAX_NODES:,} terms")
-        slope = self.slope or (derivative(self.value, X) if self.order else first_derivatives(self._form, self.args)["X"])
+        slope = self.slope or (
+            derivative(self.value, X) if self.order else first_derivatives(self._form, self.args)["X"]
+        )
         base = self.label if self.order or self.operator else f"({self.label})"
         return replace(self, label=base + "'", value=slope, slope=None, order=self.order + 1)
 

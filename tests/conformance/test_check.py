@@ -1,5 +1,6 @@
 import re
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import opreg
 from opreg import core
 from opreg.backends.cpu import CpuBackend
-from opreg.conformance import check_operator, slopes, values
+from opreg.conformance import CHECKS, slopes, values
 from opreg.conformance.cases import is_direct
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
@@ -18,7 +19,10 @@ WITH_EXAMPLE = [schema for schema in map(registry.schema, builtin_names()) if sc
 
 
 def failures(name):
-    return {check: note for check, status, note in check_operator(registry.schema(name)) if status == "failed"}
+    """Apart from the audit, which has tests of its own."""
+    with mock.patch.dict(CHECKS):
+        del CHECKS["accuracy"]
+        return {finding.check: finding.note for finding in opreg.check(name).failures}
 
 
 @pytest.mark.parametrize("name", builtin_names())

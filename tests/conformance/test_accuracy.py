@@ -15,6 +15,7 @@ from opreg.registry import registry
 from tests.support import cli
 
 X = var("X")
+IN_MPMATH = "exp expm1 log log1p tanh erf erfc sin cos tan atan sinh cosh asinh sqrt"
 
 
 def truths(text, x):
@@ -29,26 +30,7 @@ def misses(schema):
 @pytest.mark.parametrize(
     ("text", "f"),
     [
-        *(
-            (f"{name}(X * X)", lambda x, name=name: getattr(mpmath, name)(x * x))
-            for name in [
-                "exp",
-                "expm1",
-                "log",
-                "log1p",
-                "tanh",
-                "erf",
-                "erfc",
-                "sin",
-                "cos",
-                "tan",
-                "atan",
-                "sinh",
-                "cosh",
-                "asinh",
-                "sqrt",
-            ]
-        ),
+        *((f"{name}(X * X)", lambda x, name=name: getattr(mpmath, name)(x * x)) for name in IN_MPMATH.split()),
         ("softplus(X) / sigmoid(X)", lambda x: mpmath.log(1 + mpmath.exp(x)) * (1 + mpmath.exp(-x))),
         (
             "ndtr(X) * log2(X) - X**X + hypot(X, pi)",

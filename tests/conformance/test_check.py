@@ -72,7 +72,7 @@ def test_kinks_poles_and_cancellation_raise_no_false_alarm(formula):
 @pytest.mark.parametrize(
     ("formula", "gradient", "note"),
     [
-        ("X + stop_gradient(sign(X) - X)", "", "stop_gradient"),
+        ("X + stop_gradient(round(X) - X)", "", "stop_gradient"),
         ("X > 0", "X: dY / (1 + abs(X))**2", "not meant to be the derivative"),
         ("a * X", "X: 0", "not meant to be the derivative"),
         ("X**3", "X: 3 * dY * stop_gradient(X * X)", "order 1"),

@@ -65,7 +65,8 @@ class Sweep(NamedTuple):
     def memory_order(self, operand: int) -> list[int]:
         """The axes, from those along which the operand stays, and then moves furthest."""
         strides = self.accesses[operand].strides
-        return sorted(range(len(self.shape)), key=lambda axis: (self.shape[axis] > 1 and strides[axis] > 0, -strides[axis]))
+        moves = [size > 1 and stride > 0 for size, stride in zip(self.shape, strides)]
+        return sorted(range(len(moves)), key=lambda axis: (moves[axis], -strides[axis]))
 
 
 def is_dense(shape: Shape, access: Access) -> bool:

@@ -224,7 +224,7 @@ def _centred(function: Node) -> tuple[Node, Node]:
     for found in walk([function])[:-1]:
         if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
             (marked,) = replaced([function], {found: _SHIFTED})
-            sample = {leaf: 1.3 for leaf in walk([marked]) if leaf.op == "var"} | {_X: 0.0, _SHIFTED: 0.0}
+            sample = {leaf: 1.3 for leaf in walk([function]) if leaf.op == "var"} | {_X: 0.0, _SHIFTED: 0.0}
             at_zero, at_centre = evaluate([function, marked], sample)
             # The shift would round away the digits of a root at 0, as in sqrt(1 + x) - 1.
             if _X not in walk([marked]) and (np.isnan(at_centre) or not abs(at_zero) < 1e-9):

@@ -17,11 +17,9 @@ def _entries() -> dict[str, tuple[str, str, int]]:
     path = packaged if packaged.exists() else _PACKAGE.parent / "schemas.yaml"  # An editable install has no copy.
     entries: dict[str, tuple[str, str, int]] = {}
     line = 1
-    whole = "\n".join(each.read_text("utf-8") for each in [path, *sorted(path.parent.glob("schemas.*.yaml"))])
-    for text in re.split(r"^(?=[A-Za-z]\w*:)", whole, flags=re.MULTILINE):
+    for text in re.split(r"^(?=[A-Za-z]\w*:)", path.read_text("utf-8"), flags=re.MULTILINE):
         if text[:1].isalpha():
-            name, _, keys = text.partition(":")
-            entries[name] = text if "\n  doc:" in text else entries[name][0] + keys, str(path), line
+            entries[text.partition(":")[0]] = text, str(path), line
         line += text.count("\n")
     return entries
 

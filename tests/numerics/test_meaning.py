@@ -83,6 +83,11 @@ def test_the_form_suits_each_value_of_an_argument(a):
         np.testing.assert_allclose(found, true(lambda x: mp.log1p(mp.exp(a * x)) / a, x, order), 2e-5, 1e-36)
 
 
+def test_a_function_may_be_centred_on_an_argument():
+    opreg.define("Typed", "sin(X - at) / (X - at)", at=1.0)
+    assert_close(orders("Typed", [[0.75, 0]], count=0, at=0.75)[0], [1, np.sin(0.75) / 0.75])
+
+
 def test_one_far_input_does_not_disturb_the_others_in_its_vector(rng):
     opreg.define("Typed", "X * tanh(exp(X))")
     usual = np.float32(rng.normal(size=1000))

@@ -20,7 +20,7 @@ WRAPPERS = """
     exp({0}); tanh({0}); sigmoid({0}); log(1 + exp({0})); erf({0}); atan({0}); sqrt(1 + ({0})**2); asinh({0});
     log(cosh({0})); (exp({0}) - 1); (1 - tanh({0})); exp(-({0})**2); log(1 + ({0})**2); 1 / (1 + exp(-({0})));
     ({0}) / (1 + abs({0})); max({0}, 0); (-({0})); (0.5 * {0}); (2 * {0}); (1 + erf({0}))
-""".split(";")
+"""
 JOINS = ["({} * {})", "({} + {})", "({} * {})", "({} / (1 + ({})**2))"]
 
 
@@ -28,7 +28,7 @@ def composed(rng, depth):
     if not depth:
         return "X"
     if rng.random() < 0.6:
-        return rng.choice(WRAPPERS).strip().format(composed(rng, depth - 1))
+        return rng.choice(WRAPPERS.split(";")).strip().format(composed(rng, depth - 1))
     return rng.choice(JOINS).format(composed(rng, rng.randrange(depth)), composed(rng, depth - 1))
 
 

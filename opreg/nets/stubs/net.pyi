@@ -79,6 +79,19 @@ class OperatorMethods:
         order: The axes' letters. (one of NCHW, NHWC)
         """
 
+    def AffineChannel(self, inputs: Names = None, outputs: Names | int = None, *, is_learnable: bool | int | None = False, order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Scales and shifts each channel, as a frozen batch normalisation does.
+
+        AffineChannel(X, scale, bias, is_learnable=False, order='NCHW') -> Y
+
+        X: Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order.
+        scale: One factor for each channel.
+        bias: One offset for each channel.
+        Y: Same shape and type as `X`.
+        is_learnable: Whether `scale` and `bias` have gradients.
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
     def Allreduce(self, inputs: Names = None, outputs: Names | int = None, *, average: bool | int | None = False, bucket_bytes: int | None = 4194304, **options: Any) -> Any:
         """Gives every rank of an MPI job the sum or mean of each tensor over the ranks. 16-bit floats are added in
         float32.
@@ -105,6 +118,39 @@ class OperatorMethods:
         order: The axes' letters. (one of NCHW, NHWC)
         """
 
+    def ArgMax(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = -1, keepdims: bool | int | None = True, select_last_index: bool | int | None = False, **options: Any) -> BlobReference:
+        """The place of the largest value along an axis. A NaN wins over any number.
+
+        ArgMax(X, axis=-1, keepdims=True, select_last_index=False) -> indices
+
+        X: Tensor whose axis is not empty.
+        indices: int64, in X's shape with the axis of size 1 or gone.
+        axis: The axis to search.
+        keepdims: Whether the axis stays, with size 1.
+        select_last_index: Whether a tie goes to the last place, not the first.
+        """
+
+    def ArgMin(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = -1, keepdims: bool | int | None = True, select_last_index: bool | int | None = False, **options: Any) -> BlobReference:
+        """The place of the smallest value along an axis. A NaN wins over any number.
+
+        ArgMin(X, axis=-1, keepdims=True, select_last_index=False) -> indices
+
+        X: Tensor whose axis is not empty.
+        indices: int64, in X's shape with the axis of size 1 or gone.
+        axis: The axis to search.
+        keepdims: Whether the axis stays, with size 1.
+        select_last_index: Whether a tie goes to the last place, not the first.
+        """
+
+    def Atan(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The inverse tangent.
+
+        Atan(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def AtomicIter(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Adds one to an iteration counter.
 
@@ -124,6 +170,114 @@ class OperatorMethods:
         count_include_pad=False) -> Y
 
         X: Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        count_include_pad: Whether every sum is divided by the whole window's size.
+        """
+
+    def AveragePool1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
+        """AveragePool, on images of 1 spatial axis.
+
+        AveragePool1D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False,
+        count_include_pad=False) -> Y
+
+        X: The images.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        count_include_pad: Whether every sum is divided by the whole window's size.
+        """
+
+    def AveragePool2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
+        """AveragePool, on images of 2 spatial axes.
+
+        AveragePool2D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False,
+        count_include_pad=False) -> Y
+
+        X: The images.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        count_include_pad: Whether every sum is divided by the whole window's size.
+        """
+
+    def AveragePool3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
+        """AveragePool, on images of 3 spatial axes.
+
+        AveragePool3D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False,
+        count_include_pad=False) -> Y
+
+        X: The images.
         Y: One value for each window of each channel.
         kernel: The window's size on every spatial axis.
         kernels: The kernel of each spatial axis.
@@ -294,6 +448,24 @@ class OperatorMethods:
         to: A `core.DataType`, or its name in any case, such as `int32`.
         """
 
+    def Cbrt(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The cube root, which has the sign of `X`. The slope at zero is infinite.
+
+        Cbrt(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def Ceil(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Rounds up to a whole number. The slope is 0 everywhere.
+
+        Ceil(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def Celu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 1.0, **options: Any) -> BlobReference:
         """Like Elu, but stretched by `alpha` along both axes, so that the slope is continuous. It is 1 at zero.
 
@@ -302,6 +474,28 @@ class OperatorMethods:
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
         alpha: How far below zero the output can go. (alpha != 0)
+        """
+
+    def ChannelShuffle(self, inputs: Names = None, outputs: Names | int = None, *, group: int | None = 1, order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Deals the channels of `group` equal groups out in turn, as ShuffleNet does.
+
+        ChannelShuffle(X, group=1, order='NCHW') -> Y
+
+        X: Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order.
+        Y: Same shape and type as `X`.
+        group: The number of groups. (group > 0)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def ChannelShuffleGradient(self, inputs: Names = None, outputs: Names | int = None, *, group: int | None = 1, order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """The gradient of ChannelShuffle.
+
+        ChannelShuffleGradient(dY, group=1, order='NCHW') -> dX
+
+        dY: Gradient of the output.
+        dX: Gradient of the input.
+        group: The number of groups. (group > 0)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
         """
 
     def Checkpoint(self, inputs: Names = None, outputs: Names | int = None, *, db: str, every: int | None = 1, db_type: str | None = None, absolute_path: bool | int | None = False, strip_prefix: str | None = '', blob_name_overrides: Iterable[str] | str | None = [], chunk_size: int | None = 1000000, **options: Any) -> Any:
@@ -315,11 +509,11 @@ class OperatorMethods:
         db: The file's name, in which `%d` or `%05d` stands for the iteration.
         every: Iterations between saves. (every > 0)
         db_type: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb. (one of
-        minidb, safetensors)
+        minidb, safetensors, lmdb)
         absolute_path: Whether to leave out the workspace's root folder.
         strip_prefix: Drops this text and all before it from each stored name.
         blob_name_overrides: A name to store each input under.
-        chunk_size: Elements in a minidb record; 0 is no limit. (chunk_size >= 0)
+        chunk_size: Elements in a minidb or lmdb record. 0 is no limit, and -1 the default. (chunk_size >= -1)
         """
 
     def Clip(self, inputs: Names = None, outputs: Names | int = None, *, min: float | None = -3.4028235e+38, max: float | None = 3.4028235e+38, **options: Any) -> BlobReference:
@@ -426,6 +620,120 @@ class OperatorMethods:
         no_gradient_to_input: Whether to leave out the gradient of `X`.
         """
 
+    def Conv1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
+        """Conv, on images of 1 spatial axis.
+
+        Conv1D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', group=1,
+        no_gradient_to_input=False) -> Y
+
+        X: The images.
+        W: The filters.
+        [b]: One bias for each filter.
+        Y: Images with a channel for each filter.
+        kernel: The window's size on every spatial axis; by default W's.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; 1 by default.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        group: Into how many separate groups the channels and filters fall. (group > 0)
+        no_gradient_to_input: Whether to leave out the gradient of `X`.
+        """
+
+    def Conv2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
+        """Conv, on images of 2 spatial axes.
+
+        Conv2D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', group=1,
+        no_gradient_to_input=False) -> Y
+
+        X: The images.
+        W: The filters.
+        [b]: One bias for each filter.
+        Y: Images with a channel for each filter.
+        kernel: The window's size on every spatial axis; by default W's.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; 1 by default.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        group: Into how many separate groups the channels and filters fall. (group > 0)
+        no_gradient_to_input: Whether to leave out the gradient of `X`.
+        """
+
+    def Conv3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
+        """Conv, on images of 3 spatial axes.
+
+        Conv3D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', group=1,
+        no_gradient_to_input=False) -> Y
+
+        X: The images.
+        W: The filters.
+        [b]: One bias for each filter.
+        Y: Images with a channel for each filter.
+        kernel: The window's size on every spatial axis; by default W's.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; 1 by default.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        group: Into how many separate groups the channels and filters fall. (group > 0)
+        no_gradient_to_input: Whether to leave out the gradient of `X`.
+        """
+
     def ConvGradient(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, no_bias: bool | int | None = False, **options: Any) -> Any:
         """The gradient of Conv.
 
@@ -465,6 +773,47 @@ class OperatorMethods:
         group: Into how many separate groups the channels and filters fall. (group > 0)
         no_gradient_to_input: Whether to leave out the gradient of `X`.
         no_bias: Whether Conv had no bias.
+        """
+
+    def ConvTranspose(self, inputs: Names = None, outputs: Names | int = None, *, adj: int | None = None, adjs: Iterable[int] | int | None = None, adj_h: int | None = None, adj_w: int | None = None, legacy_pad: int | None = 0, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
+        """The transpose of Conv: each input element adds its filters, times itself, to a window of the output. An axis
+        of size n becomes `(n - 1) * stride + (kernel - 1) * dilation + 1 + adj`, less the pads.
+
+        ConvTranspose(X, W, [b], adj=None, adjs=None, adj_h=None, adj_w=None, legacy_pad=0, kernel=None,
+        kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None, stride_h=None, stride_w=None,
+        dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None, pads=None, pad_t=None,
+        pad_l=None, pad_b=None, pad_r=None, order='NCHW', group=1, no_gradient_to_input=False) -> Y
+
+        X: Images of shape (N, M, *spatial), or (N, *spatial, M) in NHWC order.
+        W: Filters of shape (M, C / group, *kernel), or (M, *kernel, C / group) in NHWC order.
+        [b]: One bias for each of the C output channels.
+        Y: Images with C channels.
+        adj: Added to the output's size at the end of every spatial axis; less than the stride, and 0 by default.
+        adjs: The adj of each spatial axis.
+        adj_h: The adj down a 2-D image.
+        adj_w: The adj across a 2-D image.
+        legacy_pad: 0: cut the pads off as given. 1: no pads. (one of 0, 1)
+        kernel: The window's size on every spatial axis; by default W's.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; 1 by default.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        group: Into how many separate groups the channels and filters fall. (group > 0)
+        no_gradient_to_input: Whether to leave out the gradient of `X`.
         """
 
     def Copy(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
@@ -513,12 +862,55 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
+    def Cosh(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The hyperbolic cosine.
+
+        Cosh(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def CreateDB(self, inputs: Names = None, outputs: Names | int = None, *, db: str, db_type: str, num_shards: int | None = 1, shard_id: int | None = 0, **options: Any) -> BlobReference:
+        """Opens a database for TensorProtosDBInput. The reader holds its position, so a checkpoint of it resumes
+        there.
+
+        CreateDB(db, db_type, num_shards=1, shard_id=0) -> reader
+
+        reader: The database's path and the position in it, as bytes.
+        db: The database's path. A relative one starts at the working directory.
+        db_type: The format. (one of minidb, lmdb)
+        num_shards: The reader takes one record in so many. (num_shards > 0)
+        shard_id: Which of those it takes. (0 <= shard_id < num_shards)
+        """
+
     def CreateMutex(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Makes the token that AtomicIter takes. A workspace runs one net at a time, so it is an empty tensor.
 
         CreateMutex() -> mutex
 
         mutex: The token.
+        """
+
+    def Cube(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The third power.
+
+        Cube(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def CumSum(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, exclusive: bool | int | None = False, reverse: bool | int | None = False, **options: Any) -> BlobReference:
+        """Running sums along an axis. They are kept in float64 or int64, and each is rounded once.
+
+        CumSum(X, axis=0, exclusive=False, reverse=False) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        axis: The axis to add along.
+        exclusive: Whether a sum leaves out its own element.
+        reverse: Whether to start from the end.
         """
 
     def Div(self, inputs: Names = None, outputs: Names | int = None, *, broadcast: bool | int | None = False, axis: int | None = -1, axis_str: str | None = '', order: str | None = 'NCHW', **options: Any) -> BlobReference:
@@ -534,6 +926,16 @@ class OperatorMethods:
         axis: With `broadcast`, where that run starts; -1 puts it at the end.
         axis_str: With `broadcast`, that axis as a letter of `order`.
         order: The axes' letters. (one of NCHW, NHWC)
+        """
+
+    def DotProduct(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The sum of products, for each index of the first axis.
+
+        DotProduct(A, B) -> Y
+
+        A: Tensor of any shape.
+        B: Same shape as `A`.
+        Y: One value for each item.
         """
 
     def Dropout(self, inputs: Names = None, outputs: Names | int = None, *, ratio: float | None = 0.5, is_test: bool | int | None = False, **options: Any) -> Any:
@@ -603,6 +1005,16 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
+    def Expand(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Broadcasts a tensor with a shape, as in NumPy. A size of -1 counts as 1.
+
+        Expand(X, shape) -> Y
+
+        X: Tensor of any shape.
+        shape: A vector of sizes.
+        Y: The broadcast tensor.
+        """
+
     def ExpandDims(self, inputs: Names = None, outputs: Names | int = None, *, dims: Iterable[int] | int, **options: Any) -> BlobReference:
         """Inserts axes of size 1.
 
@@ -611,6 +1023,17 @@ class OperatorMethods:
         X: Tensor of any shape.
         Y: The same elements.
         dims: Where the new axes are in the output.
+        """
+
+    def ExpandGradient(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The gradient of Expand.
+
+        ExpandGradient(dY, X, shape) -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        shape: Expand's sizes.
+        dX: Gradient of the input.
         """
 
     def FC(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, axis_w: int | None = 1, **options: Any) -> BlobReference:
@@ -695,6 +1118,80 @@ class OperatorMethods:
         axis: With `broadcast`, where that run starts; -1 puts it at the end.
         axis_str: With `broadcast`, that axis as a letter of `order`.
         order: The axes' letters. (one of NCHW, NHWC)
+        """
+
+    def Gather(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, wrap_indices: bool | int | None = True, match_outer: bool | int | None = False, **options: Any) -> BlobReference:
+        """Takes slices along an axis, as NumPy's `take` does. An index out of range is an error. The gradient is
+        dense, and adds the shares of a repeated index in the order of the indices.
+
+        Gather(X, indices, axis=0, wrap_indices=True, match_outer=False) -> Y
+
+        X: Tensor of any shape.
+        indices: Places along the axis, in any shape.
+        Y: X's shape, with that of `indices` in the place of the axis.
+        axis: The axis to take from.
+        wrap_indices: Whether a negative index counts from the end.
+        match_outer: Whether `indices` starts with X's axes before `axis`, and has its own places for each.
+        """
+
+    def GatherElements(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, **options: Any) -> BlobReference:
+        """Takes one element for each index, as `torch.gather` does. Indices are treated as in Gather.
+
+        GatherElements(X, indices, axis=0) -> Y
+
+        X: Tensor of any shape.
+        indices: Places along the axis. It has X's rank, and is no longer than X on the other axes.
+        Y: Same shape as `indices`.
+        axis: The axis that the indices run along.
+        """
+
+    def GatherElementsGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, **options: Any) -> BlobReference:
+        """The gradient of GatherElements.
+
+        GatherElementsGradient(X, indices, dY, axis=0) -> dX
+
+        X: Gives the shape.
+        indices: GatherElements' indices.
+        dY: Gradient of the output.
+        dX: Gradient of the input.
+        axis: The axis that the indices run along.
+        """
+
+    def GatherGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, wrap_indices: bool | int | None = True, match_outer: bool | int | None = False, **options: Any) -> BlobReference:
+        """The gradient of Gather.
+
+        GatherGradient(X, indices, dY, axis=0, wrap_indices=True, match_outer=False) -> dX
+
+        X: Gives the shape.
+        indices: Gather's indices.
+        dY: Gradient of the output.
+        dX: Gradient of the input.
+        axis: The axis to take from.
+        wrap_indices: Whether a negative index counts from the end.
+        match_outer: Whether `indices` starts with X's axes before `axis`, and has its own places for each.
+        """
+
+    def GatherND(self, inputs: Names = None, outputs: Names | int = None, *, batch_dims: int | None = 0, **options: Any) -> BlobReference:
+        """Takes one slice for each tuple of indices. Indices are treated as in Gather.
+
+        GatherND(X, indices, batch_dims=0) -> Y
+
+        X: Tensor of any shape.
+        indices: Its last axis holds a place on each of X's first axes, after the shared ones.
+        Y: The other axes of `indices`, then those of X that are not indexed.
+        batch_dims: How many leading axes X and `indices` share. (batch_dims >= 0)
+        """
+
+    def GatherNDGradient(self, inputs: Names = None, outputs: Names | int = None, *, batch_dims: int | None = 0, **options: Any) -> BlobReference:
+        """The gradient of GatherND.
+
+        GatherNDGradient(X, indices, dY, batch_dims=0) -> dX
+
+        X: Gives the shape.
+        indices: GatherND's indices.
+        dY: Gradient of the output.
+        dX: Gradient of the input.
+        batch_dims: How many leading axes X and `indices` share. (batch_dims >= 0)
         """
 
     def GaussianFill(self, inputs: Names = None, outputs: Names | int = None, *, mean: float | None = 0.0, std: float | None = 1.0, shape: Iterable[int] | int | None = [], extra_shape: Iterable[int] | int | None = [], input_as_shape: bool | int | None = False, **options: Any) -> BlobReference:
@@ -899,6 +1396,59 @@ class OperatorMethods:
         lambd: The threshold. (lambd >= 0)
         """
 
+    def InstanceNorm(self, inputs: Names = None, outputs: Names | int = None, *, epsilon: float | None = 1e-05, order: str | None = 'NCHW', **options: Any) -> Any:
+        """`(X - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics of each channel of each image.
+
+        InstanceNorm(X, scale, bias, epsilon=1e-05, order='NCHW') -> Y, [mean], [inv_std]
+
+        X: Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order.
+        scale: One factor for each channel.
+        bias: One offset for each channel.
+        Y: Same shape and type as `X`.
+        [mean]: The means, of shape (N, C); float32 for 16-bit data.
+        [inv_std]: `1 / sqrt(variance + epsilon)`, likewise.
+        epsilon: Added to the variance. (epsilon >= 0)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def InstanceNormGradient(self, inputs: Names = None, outputs: Names | int = None, *, epsilon: float | None = 1e-05, order: str | None = 'NCHW', **options: Any) -> Any:
+        """The gradient of InstanceNorm.
+
+        InstanceNormGradient(X, scale, bias, dY, [mean], [inv_std], epsilon=1e-05, order='NCHW') -> dX, dscale,
+        dbias
+
+        X: InstanceNorm's input.
+        scale: Its factors.
+        bias: Not read.
+        dY: Gradient of the output.
+        [mean]: Not read.
+        [inv_std]: Not read.
+        dX: Gradient of the input.
+        dscale: Gradient of the factors.
+        dbias: Gradient of the offsets.
+        epsilon: Added to the variance. (epsilon >= 0)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def InstanceNormGradientGradient(self, inputs: Names = None, outputs: Names | int = None, *, epsilon: float | None = 1e-05, order: str | None = 'NCHW', **options: Any) -> Any:
+        """The gradient of InstanceNormGradient.
+
+        InstanceNormGradientGradient(X, dY, ddX, [gamma], [ddgamma], [ddbeta], epsilon=1e-05, order='NCHW') -> dX,
+        ddY, [dgamma]
+
+        X: InstanceNorm's input.
+        dY: Gradient of its output.
+        ddX: Gradient of dX.
+        [gamma]: Its factors.
+        [ddgamma]: Gradient of the factors' gradient.
+        [ddbeta]: Gradient of the offsets' gradient.
+        dX: Gradient of X.
+        ddY: Gradient of dY.
+        [dgamma]: Gradient of the factors.
+        epsilon: Added to the variance. (epsilon >= 0)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
     def Iter(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """Adds one to an iteration counter. With no input the output's blob is the counter, and starts at 0.
 
@@ -989,6 +1539,62 @@ class OperatorMethods:
         dX: Gradient of the probabilities.
         """
 
+    def LayerNorm(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, epsilon: float | None = 1e-05, elementwise_affine: bool | int | None = None, **options: Any) -> Any:
+        """`(X - mean) / sqrt(variance + epsilon) * gamma + beta` for each row. A row is all the axes from `axis` on.
+
+        LayerNorm(X, [gamma], [beta], axis=1, epsilon=1e-05, elementwise_affine=None) -> Y, [mean], [std]
+
+        X: Tensor of any shape.
+        [gamma]: Factors, in the shape of a row.
+        [beta]: Offsets, in the shape of a row.
+        Y: Same shape and type as `X`.
+        [mean]: Each row's mean, with a last axis of size 1; float32 for 16-bit data.
+        [std]: Each row's `sqrt(variance + epsilon)`, likewise.
+        axis: First axis of a row.
+        epsilon: Added to the variance. (epsilon >= 0)
+        elementwise_affine: If given, it must tell whether there is a `gamma`.
+        """
+
+    def LayerNormGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, epsilon: float | None = 1e-05, elementwise_affine: bool | int | None = None, **options: Any) -> Any:
+        """The gradient of LayerNorm.
+
+        LayerNormGradient(dY, Y, mean, std, X, [gamma], axis=1, epsilon=1e-05, elementwise_affine=None) -> dX,
+        [dgamma], [dbeta]
+
+        dY: Gradient of the output.
+        Y: Not read.
+        mean: Not read.
+        std: Not read.
+        X: LayerNorm's input.
+        [gamma]: Its factors.
+        dX: Gradient of the input.
+        [dgamma]: Gradient of the factors.
+        [dbeta]: Gradient of the offsets.
+        axis: First axis of a row.
+        epsilon: Added to the variance. (epsilon >= 0)
+        elementwise_affine: If given, it must tell whether there is a `gamma`.
+        """
+
+    def LayerNormGradientGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, epsilon: float | None = 1e-05, elementwise_affine: bool | int | None = None, **options: Any) -> Any:
+        """The gradient of LayerNormGradient.
+
+        LayerNormGradientGradient(X, dY, ddX, [gamma], [ddgamma], [ddbeta], axis=1, epsilon=1e-05,
+        elementwise_affine=None) -> dX, ddY, [dgamma]
+
+        X: LayerNorm's input.
+        dY: Gradient of its output.
+        ddX: Gradient of dX.
+        [gamma]: Its factors.
+        [ddgamma]: Gradient of the factors' gradient.
+        [ddbeta]: Gradient of the offsets' gradient.
+        dX: Gradient of X.
+        ddY: Gradient of dY.
+        [dgamma]: Gradient of the factors.
+        axis: First axis of a row.
+        epsilon: Added to the variance. (epsilon >= 0)
+        elementwise_affine: If given, it must tell whether there is a `gamma`.
+        """
+
     def LeakyRelu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 0.01, **options: Any) -> BlobReference:
         """Keeps non-negative values and scales negative ones by `alpha`. The slope at zero is 1.
 
@@ -1025,7 +1631,7 @@ class OperatorMethods:
         db: The file's name.
         dbs: Several files' names, in place of `db`.
         db_type: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb. (one of
-        minidb, safetensors)
+        minidb, safetensors, lmdb)
         absolute_path: Whether to leave out the workspace's root folder.
         load_all: Whether to load every stored blob, not only the outputs.
         allow_incomplete: Whether to pass over outputs that the file lacks.
@@ -1038,6 +1644,15 @@ class OperatorMethods:
         """The natural logarithm; minus infinity at zero, and NaN below it.
 
         Log(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def Log1p(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The natural logarithm of `1 + X`.
+
+        Log1p(X) -> Y
 
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
@@ -1129,6 +1744,111 @@ class OperatorMethods:
         -> Y
 
         X: Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        """
+
+    def MaxPool1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
+        """MaxPool, on images of 1 spatial axis.
+
+        MaxPool1D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False)
+        -> Y
+
+        X: The images.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        """
+
+    def MaxPool2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
+        """MaxPool, on images of 2 spatial axes.
+
+        MaxPool2D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False)
+        -> Y
+
+        X: The images.
+        Y: One value for each window of each channel.
+        kernel: The window's size on every spatial axis.
+        kernels: The kernel of each spatial axis.
+        kernel_h: The kernel down a 2-D image.
+        kernel_w: The kernel across a 2-D image.
+        stride: The step between windows on every spatial axis; 1 by default.
+        strides: The stride of each spatial axis.
+        stride_h: The stride down a 2-D image.
+        stride_w: The stride across a 2-D image.
+        dilation: The step between the elements of a window on every spatial axis; it must be 1.
+        dilations: The dilation of each spatial axis.
+        dilation_h: The dilation down a 2-D image.
+        dilation_w: The dilation across a 2-D image.
+        pad: The padding at both ends of every spatial axis; 0 by default.
+        pads: The padding before each spatial axis, then that after each.
+        pad_t: The padding above a 2-D image.
+        pad_l: The padding to its left.
+        pad_b: The padding below it.
+        pad_r: The padding to its right.
+        legacy_pad: 0: pad as given. 1: no padding. 2: pad so that there are ceil(size / stride) outputs, with any
+        odd element at the end. 3: pad as given, and round the number of outputs up, as Caffe's pooling does. (one
+        of 0, 1, 2, 3)
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        global_pooling: Whether the window is the whole image.
+        """
+
+    def MaxPool3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
+        """MaxPool, on images of 3 spatial axes.
+
+        MaxPool3D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
+        stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
+        pads=None, pad_t=None, pad_l=None, pad_b=None, pad_r=None, legacy_pad=0, order='NCHW', global_pooling=False)
+        -> Y
+
+        X: The images.
         Y: One value for each window of each channel.
         kernel: The window's size on every spatial axis.
         kernels: The kernel of each spatial axis.
@@ -1448,6 +2168,249 @@ class OperatorMethods:
         grad_input_indices: The inputs whose gradients `grad_f` gives; by default all.
         """
 
+    def RMSNorm(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, eps: float | None = 0.0, **options: Any) -> Any:
+        """`X / sqrt(mean(X**2) + eps) * gamma + beta` for each row. A row is all the axes from `axis` on.
+
+        RMSNorm(X, [gamma], [beta], axis=1, eps=0.0) -> Y, [rrms]
+
+        X: Tensor of any shape.
+        [gamma]: Factors, in the shape of a row.
+        [beta]: Offsets, in the shape of a row.
+        Y: Same shape and type as `X`.
+        [rrms]: Each row's `1 / sqrt(mean(X**2) + eps)`; float32 for 16-bit data.
+        axis: First axis of a row.
+        eps: Added to the mean square. (eps >= 0)
+        """
+
+    def RMSNormGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, eps: float | None = 0.0, **options: Any) -> Any:
+        """The gradient of RMSNorm.
+
+        RMSNormGradient(dY, X, [gamma], [rrms], axis=1, eps=0.0) -> dX, [dgamma], [dbeta]
+
+        dY: Gradient of the output.
+        X: RMSNorm's input.
+        [gamma]: Its factors.
+        [rrms]: Not read.
+        dX: Gradient of the input.
+        [dgamma]: Gradient of the factors.
+        [dbeta]: Gradient of the offsets.
+        axis: First axis of a row.
+        eps: Added to the mean square. (eps >= 0)
+        """
+
+    def RMSNormGradientGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, eps: float | None = 0.0, **options: Any) -> Any:
+        """The gradient of RMSNormGradient.
+
+        RMSNormGradientGradient(X, dY, ddX, [gamma], [ddgamma], [ddbeta], axis=1, eps=0.0) -> dX, ddY, [dgamma]
+
+        X: RMSNorm's input.
+        dY: Gradient of its output.
+        ddX: Gradient of dX.
+        [gamma]: Its factors.
+        [ddgamma]: Gradient of the factors' gradient.
+        [ddbeta]: Gradient of the offsets' gradient.
+        dX: Gradient of X.
+        ddY: Gradient of dY.
+        [dgamma]: Gradient of the factors.
+        axis: First axis of a row.
+        eps: Added to the mean square. (eps >= 0)
+        """
+
+    def Range(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Evenly spaced numbers, as NumPy's `arange` gives them. A lone input is the stop, and the start is then 0.
+
+        Range(start, [stop], [step]) -> Y
+
+        start: The first number.
+        [stop]: The bound, which is never reached.
+        [step]: The spacing; 1 by default.
+        Y: A vector of the inputs' type.
+        """
+
+    def Reciprocal(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """One over each value.
+
+        Reciprocal(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def ReduceBackMax(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The largest value over the last axes; NaN if one is NaN, and the type's lowest value if there are none.
+
+        ReduceBackMax(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceBackMaxGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceBackMax. Each element that equals the output gets all of it.
+
+        ReduceBackMaxGradient(dY, X, Y, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: ReduceBackMax's input.
+        Y: Its output.
+        [lengths]: ReduceBackMax's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceBackMean(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The mean over the last axes; 0 if they are empty.
+
+        ReduceBackMean(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceBackMeanGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceBackMean.
+
+        ReduceBackMeanGradient(dY, X, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        [lengths]: ReduceBackMean's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceBackSum(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The sum over the last axes.
+
+        ReduceBackSum(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceBackSumGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceBackSum.
+
+        ReduceBackSumGradient(dY, X, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        [lengths]: ReduceBackSum's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontMax(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The largest value over the first axes; NaN if one is NaN, and the type's lowest value if there are none.
+
+        ReduceFrontMax(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontMaxGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceFrontMax. Each element that equals the output gets all of it.
+
+        ReduceFrontMaxGradient(dY, X, Y, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: ReduceFrontMax's input.
+        Y: Its output.
+        [lengths]: ReduceFrontMax's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontMean(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The mean over the first axes; 0 if they are empty.
+
+        ReduceFrontMean(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontMeanGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceFrontMean.
+
+        ReduceFrontMeanGradient(dY, X, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        [lengths]: ReduceFrontMean's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontSum(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The sum over the first axes.
+
+        ReduceFrontSum(X, [lengths], num_reduce_dim=1) -> Y
+
+        X: Tensor of any shape.
+        [lengths]: For each element of Y, how many of its terms count, from the first on.
+        Y: X's other axes.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceFrontSumGradient(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
+        """The gradient of ReduceFrontSum.
+
+        ReduceFrontSumGradient(dY, X, [lengths], num_reduce_dim=1) -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        [lengths]: ReduceFrontSum's lengths.
+        dX: Gradient of the input.
+        num_reduce_dim: How many axes to reduce. (num_reduce_dim >= 0)
+        """
+
+    def ReduceL1(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The sum of absolute values along some axes. The slope at zero is 0.
+
+        ReduceL1(X, axes=[], keepdims=True) -> Y
+
+        X: Tensor of any shape.
+        Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
+    def ReduceL2(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The root of the sum of squares along some axes. Where that is zero, the slope is 0.
+
+        ReduceL2(X, axes=[], keepdims=True) -> Y
+
+        X: Tensor of any shape.
+        Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
+    def ReduceL2Gradient(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The gradient of ReduceL2.
+
+        ReduceL2Gradient(dY, X, Y, axes=[], keepdims=True) -> dX
+
+        dY: Gradient of the output.
+        X: ReduceL2's input.
+        Y: ReduceL2's output.
+        dX: Gradient of the input.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
     def ReduceMax(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
         """The largest value along some axes; NaN if one is NaN, and the type's lowest value if there are none.
 
@@ -1455,6 +2418,19 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
+    def ReduceMaxGradient(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The gradient of ReduceMax. Each element that equals the output gets all of it.
+
+        ReduceMaxGradient(dY, X, Y, axes=[], keepdims=True) -> dX
+
+        dY: Gradient of the output.
+        X: ReduceMax's input.
+        Y: ReduceMax's output.
+        dX: Gradient of the input.
         axes: The axes to reduce; all if none are given.
         keepdims: Whether the reduced axes stay, with size 1.
         """
@@ -1477,6 +2453,19 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: X's shape, with the reduced axes of size 1 or gone.
+        axes: The axes to reduce; all if none are given.
+        keepdims: Whether the reduced axes stay, with size 1.
+        """
+
+    def ReduceMinGradient(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
+        """The gradient of ReduceMin. Each element that equals the output gets all of it.
+
+        ReduceMinGradient(dY, X, Y, axes=[], keepdims=True) -> dX
+
+        dY: Gradient of the output.
+        X: ReduceMin's input.
+        Y: ReduceMin's output.
+        dX: Gradient of the input.
         axes: The axes to reduce; all if none are given.
         keepdims: Whether the reduced axes stay, with size 1.
         """
@@ -1534,6 +2523,48 @@ class OperatorMethods:
         allowzero: Whether a 0 means an empty axis.
         """
 
+    def Resize(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], mode: str | None = 'nearest', cubic_coeff_a: float | None = -0.75, exclude_outside: bool | int | None = False, coordinate_transformation_mode: str | None = 'half_pixel', nearest_mode: str | None = 'round_prefer_floor', **options: Any) -> BlobReference:
+        """Resamples some axes to at most 16,777,216 elements each, as ONNX's Resize does. Beyond the edge lies the
+        edge's value.
+
+        Resize(X, target, axes=[], mode='nearest', cubic_coeff_a=-0.75, exclude_outside=False,
+        coordinate_transformation_mode='half_pixel', nearest_mode='round_prefer_floor') -> Y
+
+        X: Tensor of any shape.
+        target: For each axis, the new size (integers) or the factor (floats).
+        Y: The resampled tensor.
+        axes: The axes that `target` is for; all if none are given.
+        mode: Whether to take the nearest element, or to interpolate among two or four. (one of nearest, linear,
+        cubic)
+        cubic_coeff_a: The slope of the cubic's weights one element away. (-2 <= cubic_coeff_a <= 0)
+        exclude_outside: Whether what lies beyond the edge gets no weight instead.
+        coordinate_transformation_mode: Where the output's elements lie in the input. (one of half_pixel,
+        half_pixel_symmetric, pytorch_half_pixel, align_corners, asymmetric)
+        nearest_mode: How a place between two elements is rounded. (one of round_prefer_floor, round_prefer_ceil,
+        floor, ceil)
+        """
+
+    def ResizeGradient(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], mode: str | None = 'nearest', cubic_coeff_a: float | None = -0.75, exclude_outside: bool | int | None = False, coordinate_transformation_mode: str | None = 'half_pixel', nearest_mode: str | None = 'round_prefer_floor', **options: Any) -> BlobReference:
+        """The gradient of Resize.
+
+        ResizeGradient(dY, X, target, axes=[], mode='nearest', cubic_coeff_a=-0.75, exclude_outside=False,
+        coordinate_transformation_mode='half_pixel', nearest_mode='round_prefer_floor') -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        target: Resize's sizes or factors.
+        dX: Gradient of the input.
+        axes: The axes that `target` is for; all if none are given.
+        mode: Whether to take the nearest element, or to interpolate among two or four. (one of nearest, linear,
+        cubic)
+        cubic_coeff_a: The slope of the cubic's weights one element away. (-2 <= cubic_coeff_a <= 0)
+        exclude_outside: Whether what lies beyond the edge gets no weight instead.
+        coordinate_transformation_mode: Where the output's elements lie in the input. (one of half_pixel,
+        half_pixel_symmetric, pytorch_half_pixel, align_corners, asymmetric)
+        nearest_mode: How a place between two elements is rounded. (one of round_prefer_floor, round_prefer_ceil,
+        floor, ceil)
+        """
+
     def ResizeLike(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """The same elements in the shape of another tensor.
 
@@ -1542,6 +2573,51 @@ class OperatorMethods:
         X: Tensor of any shape.
         Like: Has as many elements; only its shape matters.
         Y: The reshaped tensor.
+        """
+
+    def ResizeNearest(self, inputs: Names = None, outputs: Names | int = None, *, height_scale: float | None = 1.0, width_scale: float | None = 1.0, order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """Resizes 2-D images. The output's element i along an axis is the input's `floor(i / scale)`.
+
+        ResizeNearest(X, [scales], height_scale=1.0, width_scale=1.0, order='NCHW') -> Y
+
+        X: Images of shape (N, C, H, W), or (N, H, W, C) in NHWC order.
+        [scales]: The height's and the width's, in place of the arguments.
+        Y: The resized images.
+        height_scale: The factor for the height.
+        width_scale: The factor for the width.
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def ResizeNearestGradient(self, inputs: Names = None, outputs: Names | int = None, *, height_scale: float | None = 1.0, width_scale: float | None = 1.0, order: str | None = 'NCHW', **options: Any) -> BlobReference:
+        """The gradient of ResizeNearest.
+
+        ResizeNearestGradient(dY, X, [scales], height_scale=1.0, width_scale=1.0, order='NCHW') -> dX
+
+        dY: Gradient of the output.
+        X: Gives the shape.
+        [scales]: ResizeNearest's scales.
+        dX: Gradient of the input.
+        height_scale: The factor for the height.
+        width_scale: The factor for the width.
+        order: Whether channels are axis 1 (NCHW) or come last. (one of NCHW, NHWC)
+        """
+
+    def Round(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """Rounds to the nearest whole number, and a half to the even one. The slope is 0 everywhere.
+
+        Round(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def Rsqrt(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """One over the square root; NaN below zero.
+
+        Rsqrt(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
         """
 
     def Save(self, inputs: Names = None, outputs: Names | int = None, *, db: str, db_type: str | None = None, absolute_path: bool | int | None = False, strip_prefix: str | None = '', blob_name_overrides: Iterable[str] | str | None = [], chunk_size: int | None = 1000000, **options: Any) -> Any:
@@ -1553,11 +2629,11 @@ class OperatorMethods:
         X...: The blobs, of any type and on any device.
         db: The file's name.
         db_type: The format. By default safetensors if the file's name ends in `.safetensors`, else minidb. (one of
-        minidb, safetensors)
+        minidb, safetensors, lmdb)
         absolute_path: Whether to leave out the workspace's root folder.
         strip_prefix: Drops this text and all before it from each stored name.
         blob_name_overrides: A name to store each input under.
-        chunk_size: Elements in a minidb record; 0 is no limit. (chunk_size >= 0)
+        chunk_size: Elements in a minidb or lmdb record. 0 is no limit, and -1 the default. (chunk_size >= -1)
         """
 
     def Scale(self, inputs: Names = None, outputs: Names | int = None, *, scale: float | None = 1.0, **options: Any) -> BlobReference:
@@ -1568,6 +2644,32 @@ class OperatorMethods:
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
         scale: The factor; a whole number for integer data.
+        """
+
+    def ScatterElements(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 0, reduction: str | None = 'none', **options: Any) -> BlobReference:
+        """As ScatterND, for the elements that GatherElements would take.
+
+        ScatterElements(X, indices, updates, axis=0, reduction='none') -> Y
+
+        X: Tensor of any shape.
+        indices: Places along the axis. It has X's rank, and is no longer than X on the other axes.
+        updates: Same shape as `indices`.
+        Y: Same shape and type as `X`.
+        axis: The axis that the indices run along.
+        reduction: Whether the updates replace or add. (one of none, add)
+        """
+
+    def ScatterND(self, inputs: Names = None, outputs: Names | int = None, *, reduction: str | None = 'none', **options: Any) -> BlobReference:
+        """X with the slices that GatherND would take replaced by `updates`, or added to. Of several that replace one
+        slice the last stands, though each gets its gradient.
+
+        ScatterND(X, indices, updates, reduction='none') -> Y
+
+        X: Tensor of any shape.
+        indices: Its last axis holds a place on each of X's first axes.
+        updates: A slice for each tuple of indices.
+        Y: Same shape and type as `X`.
+        reduction: Whether the updates replace or add. (one of none, add)
         """
 
     def Selu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 1.6732632423543772, scale: float | None = 1.0507009873554805, **options: Any) -> BlobReference:
@@ -1613,6 +2715,28 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
+    def SigmoidCrossEntropyWithLogits(self, inputs: Names = None, outputs: Names | int = None, *, log_D_trick: bool | int | None = False, unjoined_lr_loss: bool | int | None = False, **options: Any) -> BlobReference:
+        """The binary cross entropy of `sigmoid(X)` with the targets, averaged over the last axis.
+
+        SigmoidCrossEntropyWithLogits(X, T, log_D_trick=False, unjoined_lr_loss=False) -> Y
+
+        X: The logits.
+        T: Targets between 0 and 1, of the same shape.
+        Y: X's shape without its last axis.
+        log_D_trick: Whether to use a GAN's `-(2 * T - 1) * log(sigmoid(X))` instead.
+        unjoined_lr_loss: Whether to use `(1 - T) * softplus(X) - T * X` instead. (unjoined_lr_loss + log_D_trick <
+        2)
+        """
+
+    def Sign(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """1 above zero and -1 below it; zero and NaN stay. The slope is 0 everywhere.
+
+        Sign(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def Sin(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """The sine.
 
@@ -1620,6 +2744,64 @@ class OperatorMethods:
 
         X: Tensor of any shape.
         Y: Same shape and type as `X`.
+        """
+
+    def Sinh(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The hyperbolic sine.
+
+        Sinh(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
+    def Sizes(self, inputs: Names = None, outputs: Names | int = None, *, values: Iterable[str] | str, shape: Iterable[int] | int | None = None, **options: Any) -> BlobReference:
+        """Whole numbers worked out from the inputs' shapes while the net is planned, so that they can decide other
+        shapes. An expression has at most 200 characters: whole numbers, `+ - * %`, `min`, `max`, `div` (which
+        rounds towards zero) and `size(input, axis)`.
+
+        Sizes(X..., values, shape=None) -> Y
+
+        X...: Only their shapes are read.
+        Y: A tensor of int64.
+        values: An expression for each element.
+        shape: The output's shape; a vector if it is not given.
+        """
+
+    def Slice(self, inputs: Names = None, outputs: Names | int = None, *, starts: Iterable[int] | int | None = [], ends: Iterable[int] | int | None = [], steps: Iterable[int] | int | None = [], axes: Iterable[int] | int | None = [], as_numpy: bool | int | None = False, **options: Any) -> BlobReference:
+        """The elements from `starts` up to, but not including, `ends`. As in Caffe2, a bound of -1 lies after the last
+        element, and -2 before it; `as_numpy` gives NumPy's and ONNX's meaning instead.
+
+        Slice(X, [starts], [ends], [steps], starts=[], ends=[], steps=[], axes=[], as_numpy=False) -> Y
+
+        X: Tensor of any shape.
+        [starts]: In place of the argument.
+        [ends]: In place of the argument.
+        [steps]: In place of the argument.
+        Y: The part.
+        starts: The first place on each axis.
+        ends: The place after the last.
+        steps: The distances between the elements taken; 1 if none are given.
+        axes: The axes that the bounds are for; the first ones if none are given.
+        as_numpy: Whether -1 is the last element, steps may be negative, and any bound is allowed.
+        """
+
+    def SliceGradient(self, inputs: Names = None, outputs: Names | int = None, *, starts: Iterable[int] | int | None = [], ends: Iterable[int] | int | None = [], steps: Iterable[int] | int | None = [], axes: Iterable[int] | int | None = [], as_numpy: bool | int | None = False, **options: Any) -> BlobReference:
+        """The gradient of Slice.
+
+        SliceGradient(X, dY, [starts], [ends], [steps], starts=[], ends=[], steps=[], axes=[], as_numpy=False) -> dX
+
+        X: Gives the shape.
+        dY: Gradient of the output.
+        [starts]: As in Slice.
+        [ends]: As in Slice.
+        [steps]: As in Slice.
+        dX: Gradient of the input.
+        starts: The first place on each axis.
+        ends: The place after the last.
+        steps: The distances between the elements taken; 1 if none are given.
+        axes: The axes that the bounds are for; the first ones if none are given.
+        as_numpy: Whether -1 is the last element, steps may be negative, and any bound is allowed.
         """
 
     def Softmax(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, **options: Any) -> BlobReference:
@@ -1902,6 +3084,15 @@ class OperatorMethods:
         alpha: Steepness of the sigmoid.
         """
 
+    def Tan(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
+        """The tangent.
+
+        Tan(X) -> Y
+
+        X: Tensor of any shape.
+        Y: Same shape and type as `X`.
+        """
+
     def Tanh(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
         """The hyperbolic tangent.
 
@@ -1920,6 +3111,16 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
+    def TensorProtosDBInput(self, inputs: Names = None, outputs: Names | int = None, *, batch_size: int | None = 0, **options: Any) -> Any:
+        """Reads the next records of a database, each a `TensorProtos`, and starts again after the last.
+
+        TensorProtosDBInput(reader, batch_size=0) -> Y...
+
+        reader: From CreateDB. It moves on.
+        Y...: One for each tensor of a record, with the batch as a new first axis.
+        batch_size: How many records. 0 reads one, and adds no axis. (0 <= batch_size <= 2**24)
+        """
+
     def ThresholdedRelu(self, inputs: Names = None, outputs: Names | int = None, *, alpha: float | None = 1.0, **options: Any) -> BlobReference:
         """Keeps values above `alpha` and sets the others to zero. The slope at `alpha` is 0.
 
@@ -1930,6 +3131,32 @@ class OperatorMethods:
         alpha: The threshold.
         """
 
+    def Tile(self, inputs: Names = None, outputs: Names | int = None, *, tiles: int | None = 1, axis: int | None = 0, **options: Any) -> BlobReference:
+        """Lays copies of a tensor end to end, along one axis or along each.
+
+        Tile(X, [tiles], [axis], tiles=1, axis=0) -> Y
+
+        X: Tensor of any shape.
+        [tiles]: In place of the argument: one count, or one for each axis.
+        [axis]: In place of the argument.
+        Y: The copies.
+        tiles: How many copies.
+        axis: Along which axis.
+        """
+
+    def TileGradient(self, inputs: Names = None, outputs: Names | int = None, *, tiles: int | None = 1, axis: int | None = 0, **options: Any) -> BlobReference:
+        """The gradient of Tile.
+
+        TileGradient(dY, [tiles], [axis], tiles=1, axis=0) -> dX
+
+        dY: Gradient of the output.
+        [tiles]: Tile's counts.
+        [axis]: Tile's axis.
+        dX: Gradient of the input.
+        tiles: How many copies.
+        axis: Along which axis.
+        """
+
     def Transpose(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], **options: Any) -> BlobReference:
         """Puts the axes in another order.
 
@@ -1938,6 +3165,18 @@ class OperatorMethods:
         X: Tensor of any shape.
         Y: Its axis i is X's axis `axes[i]`.
         axes: Each axis once; by default in reverse.
+        """
+
+    def Trilu(self, inputs: Names = None, outputs: Names | int = None, *, upper: bool | int | None = True, k: int | None = 0, **options: Any) -> BlobReference:
+        """Keeps the upper or lower triangle of each matrix, and sets the rest to zero.
+
+        Trilu(X, [k], upper=True, k=0) -> Y
+
+        X: Matrices in the last two axes.
+        [k]: In place of the argument.
+        Y: Same shape and type as `X`.
+        upper: Whether to keep what lies on and above the diagonal; else on and below.
+        k: How far that diagonal lies above the main one.
         """
 
     def UniformFill(self, inputs: Names = None, outputs: Names | int = None, *, min: float | None = 0.0, max: float | None = 1.0, shape: Iterable[int] | int | None = [], extra_shape: Iterable[int] | int | None = [], input_as_shape: bool | int | None = False, **options: Any) -> BlobReference:

@@ -146,7 +146,7 @@ class ModelHelper(OperatorMethods):
         grads = self.grad_map | self.param_to_grad
         return {param: grads[BlobReference(param)] for param in as_list(params) if BlobReference(param) in grads}
 
-    def TensorProtosDBInput(
+    def TensorProtosDBInput(  # type: ignore[override]  # Caffe2's helper has other parameters than its operator.
         self, unused_blob_in: Names, blob_out: Names, batch_size: int, db: str | os.PathLike[str], db_type: str
     ) -> Any:
         """Opens the database in the init net, as `dbreader_<db>`, and reads a batch in each run of the net."""

@@ -29,7 +29,7 @@ def _layer(op_type: str) -> Callable[[Helper], Helper]:
 
 
 def _engine(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """`use_cudnn` becomes the engine's name. opreg has no such engine, and runs its own kernels."""
+    """`use_cudnn` becomes the engine's name. An operator without that engine runs opreg's own kernels."""
     return {"engine": "CUDNN", **kwargs} if kwargs.pop("use_cudnn", False) else kwargs
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import product
@@ -14,12 +14,14 @@ from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FALSE, FUNCTIONS, TRUE, ZERO, Node, node, select, substitute, walk
 from opreg.formula.simplify import simplify
+from opreg.numerics.polish import polished
 from opreg.numerics.regimes import Chooser, Regimes, on_side
 from opreg.numerics.series import limit_at_zero
 
 _MAX_SIGNED = 2  # Each learned argument whose sign matters doubles the work.
 _PROBES = np.array([-1.3, -0.4, 0.6, 1.7])
 _NEGLIGIBLE = 1e-12
+_CALLS = (*FUNCTIONS, "pow", "hypot")
 
 
 def _generic(position: int) -> float:
@@ -69,6 +71,25 @@ def _reach(root: Node, x: Node, sample: Mapping[Node, float]) -> Node:
     return abs(x) * reduce(lambda a, b: node("max", a, b), stretches)
 
 
+def _has_one_stretch(root: Node, x: Node, learned: Collection[Node]) -> bool:
+    """Whether learned arguments enter the functions only through one multiple of x, so that a sample stands for all."""
+    operands = [arg for found in walk([root]) if found.op in _CALLS for arg in found.args]
+    inside = set(learned).intersection(walk(operands))
+    if not inside or len(inside) > _MAX_SIGNED:
+        return not inside
+    leaves = [leaf for leaf in walk(operands) if leaf.op == "var"]
+    sample = {leaf: _generic(position) / 2 for position, leaf in enumerate(leaves)}
+    usual = evaluate(operands, sample)
+    # Doubling any one of them can be undone by doubling or halving x.
+    return x in sample and all(
+        any(
+            np.allclose(usual, evaluate(operands, sample | {leaf: 2 * sample[leaf], x: sample[x] * scale}), 1e-9, 0)
+            for scale in (0.5, 2)
+        )
+        for leaf in inside
+    )
+
+
 @lru_cache(maxsize=1024)
 def regimes_for(
     root: Node, x: Node, octaves: tuple[tuple[Node, float], ...], compute: str, order: int, is_slope: bool
@@ -82,7 +103,7 @@ def regimes_for(
 
     learned = [leaf for leaf in leaves if leaf not in dict(octaves)]
     quick, doubt, careful = chosen(sample)
-    inside = set(walk(found for each in walk([root]) if each.op in (*FUNCTIONS, "pow") for found in each.args))
+    inside = set(walk(found for each in walk([root]) if each.op in _CALLS for found in each.args))
     signed = [leaf for leaf in learned if leaf in inside][:_MAX_SIGNED]
     cases = []
     for signs in list(product((1, -1), repeat=len(signed)))[1:]:
@@ -99,4 +120,7 @@ def regimes_for(
         careful = select(applies, other.careful, careful)
         if other[:2] != (quick, doubt):
             doubt |= applies & (other.doubt if other.quick is quick else TRUE)
+    if not _has_one_stretch(root, x, learned):  # The sample says too little, so its forms only stand in for a NaN.
+        quick = polished(root)
+        doubt = node("ne", quick, quick)
     return Regimes(*simplify([quick, doubt, careful]))

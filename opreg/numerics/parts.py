@@ -38,6 +38,7 @@ from opreg.numerics.spelling import passed_through, respelt
 
 _MAX_NODES = 1500  # A larger part, such as a derivative of high order, stays as it is.
 _OPAQUE = ("as_written", "stored", "column", *ROW_REDUCTIONS)
+_NEAR_ZERO = np.array([0, 0.01])
 _X, _SHIFTED = var("the variable"), var("the shifted variable")
 
 
@@ -224,10 +225,10 @@ def _centred(function: Node) -> tuple[Node, Node]:
     for found in walk([function])[:-1]:
         if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
             (marked,) = replaced([function], {found: _SHIFTED})
-            sample = {leaf: 1.3 for leaf in walk([function]) if leaf.op == "var"} | {_X: 0.0, _SHIFTED: 0.0}
-            at_zero, at_centre = evaluate([function, marked], sample)
+            sample = {leaf: 1.3 for leaf in walk([function]) if leaf.op == "var"} | {_X: _NEAR_ZERO, _SHIFTED: 0.0}
+            (at_zero, beside), at_centre = evaluate([function, marked], sample)
             # The shift would round away the digits of a root at 0, as in sqrt(1 + x) - 1.
-            if _X not in walk([marked]) and (np.isnan(at_centre) or not abs(at_zero) < 1e-9):
+            if _X not in walk([marked]) and (np.isnan(at_centre) or not abs(at_zero) < 1e-4 * abs(beside)):
                 return substitute([marked], {_SHIFTED: _X})[0], found
     return function, _X
 

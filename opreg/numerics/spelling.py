@@ -32,7 +32,7 @@ _KNOWN: list[Callable[[Node], Node]] = [
 _SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"floor", "ceil", "round"})
 _STRETCHES = (1, -1, 2, -2, 0.5, -0.5, math.sqrt(2), -math.sqrt(2))
 _POINTS = np.array([-0.43, -0.11, 0.07, 0.31, 0.47, 1.9, -2.3])
-_MAX_NODES = 24
+_MAX_NODES, _FAINT = 24, 1e-5
 _PROBE = node("var", value="a probe")
 
 Product = tuple[float, tuple[tuple[Node, int], ...]]
@@ -81,7 +81,21 @@ def _values(root: Node, core: frozenset[tuple[Node, int, int]], size: float) -> 
                 return None
             args = [values[arg] for arg in found.args]
             values[found] = apply(found.op, args) if args else np.full_like(_POINTS, found.value)
+            if _hides(found.op, args, values[found]):
+                return None
     return values[root]
+
+
+def _hides(op: str, args: Sequence[np.ndarray], result: np.ndarray) -> bool:
+    """Whether an operand that varies has next to no effect at the points, so that they say nothing of it."""
+    spreads = [np.ptp(each[np.isfinite(each)]) if np.isfinite(each).any() else 0 for each in (result, *args)]
+    size = np.abs(result[np.isfinite(result)]).max(initial=0)
+    effects = spreads[1:] if op in ("add", "sub") else spreads[:1] * len(args)
+    return any(spread and not effect > _FAINT * size for spread, effect in zip(spreads[1:], effects))
+
+
+def _roots(root: Node) -> set[Node]:
+    return {found for found in walk([root]) if found.op in ("sqrt", "pow", "hypot", "abs", "min", "max")}
 
 
 def _recognised(root: Node) -> Node | None:
@@ -104,9 +118,10 @@ def _recognised(root: Node) -> Node | None:
                 np.isnan(values) & np.isnan(_table(stretch))
             )
             for index in np.flatnonzero(agree.all(1) & (ratios[:, 0] != 0)):
-                return _multiplied(
-                    float(ratios[index, 0]), [(_KNOWN[index](_multiplied(stretch * number, factors)), 1)]
-                )
+                known = _KNOWN[index](_multiplied(stretch * number, factors))
+                # A root may have a kink beyond the points.
+                if known.op == "asinh" or _roots(root) <= _roots(known):
+                    return _multiplied(float(ratios[index, 0]), [(known, 1)])
     return None
 
 

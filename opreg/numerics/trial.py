@@ -43,6 +43,7 @@ class Trial:
         self._values: dict[Node, Any] = {x: rows, **{leaf: np.float64(value) for leaf, value in sample.items()}}
         self._overflows: dict[Node, Any] = dict.fromkeys(self._values, False)
         self.truth = self._unit = np.zeros_like(self.points)
+        self._undefined = np.zeros_like(self.points, bool)
 
     def rows(self, root: Node) -> Array:
         for found in walk([root], self._values.__contains__):
@@ -94,18 +95,27 @@ class Trial:
         slack = self._doubt(root, True) + self._doubt(written, False) + 1e-6 * abs(b) + 1e-30
         return not ((self.sizes > 0.1) & (self.sizes < 30) & (abs(a - b) > slack)).any()
 
+    def _outside_domain(self, root: Node) -> Array:
+        """Where the logarithm or root of a negative number makes the value NaN. Another form must not hide that."""
+        partial = [found for found in walk([root]) if found.op in ("log", "log1p", "sqrt", "pow")]
+        causes = [np.isnan(self.rows(found)[0]) & (self.rows(found.args[0])[0] < -1e-6) for found in partial]
+        return np.isnan(self.rows(root)[0]) & np.any(causes, 0)
+
     def settle_truth(self, plain: Sequence[Node], scaled: Sequence[Node]) -> None:
-        """At each point, the value of the form that rounding disturbs least."""
+        """At each point, the value of the form that rounding disturbs least. The first plain one is as written."""
         forms = [*scaled, *plain]
         best = np.argmin([self._doubt(form, index < len(scaled)) for index, form in enumerate(forms)], 0)
         values = np.array([self.rows(form)[:2] for form in forms])
         self.truth, shifted = values[best, :, np.arange(len(best))].T
+        self._undefined = self._outside_domain(plain[0])
+        self.truth[self._undefined] = np.nan
         sensitivity = np.nan_to_num(abs(shifted - self.truth) / _SHIFT, posinf=0)
         self._unit = _ROUNDING * (np.nan_to_num(abs(self.truth)) + sensitivity / 4) + 16 * float(self._info.tiny)
 
     def errors(self, root: Node) -> Array:
-        """In units of a rounding, which allow for some of what rounding x would do. 0 where there is no true value."""
-        return np.where(np.isnan(self.truth), 0, np.minimum(self._distance(root, self.truth) / self._unit, 1e30))
+        """In units of a rounding, which allow for some of what rounding x would do."""
+        invented = 1e30 * (self._undefined & ~np.isnan(self.rows(root)[0]))
+        return np.where(np.isnan(self.truth), invented, np.minimum(self._distance(root, self.truth) / self._unit, 1e30))
 
     def truncates_well(self, approximant: Node, exact: Node, where: Array) -> bool:
         """Whether leaving out terms costs less than a rounding, as far as `exact` in float64 can tell."""

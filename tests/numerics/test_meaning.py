@@ -120,3 +120,52 @@ def test_an_intermediate_of_two_inputs_may_overflow(formula, a, b, expected):
 def test_exact_gradients_keep_the_digits_that_the_output_has_lost(name, function):
     x = [-20, -30] if name == "Elu" else [-20, 20]
     assert_close(orders(name, [x], count=1)[1], true(function, x, 1))
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "expected"),
+    [
+        ("tanh(X) + tanh(X - 20)", 25, 1 + np.tanh(5)),
+        ("softplus(X) - softplus(10 * (X - 6)) / 10", 20, 6),
+        ("tanh(X) + exp(-(X - 8)**2)", 8, 1 + np.tanh(8)),
+        ("tanh(X) * (1 + erf(8 - X)) / 2", 8, np.tanh(8) / 2),
+        ("tanh(X) + (X / 20)**16", 20, 2),
+        ("tanh(X) + sqrt((X - 5)**2) + X - 5", 20, 31),
+        ("log(X) - log(X + 1)", -2, np.nan),
+        ("sqrt(X)**2", -2, np.nan),
+        ("exp(log(X))", -2, np.nan),
+    ],
+)
+def test_a_formula_is_not_taken_for_one_that_it_equals_only_in_places(formula, x, expected):
+    opreg.define("Typed", formula)
+    assert_close(orders("Typed", [[x]], count=0)[0], [expected])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "X * (1 + erf(a * X + b)) / 2",
+        "X * (1 + erf((X - b) / a)) / 2",
+        "X * tanh(softplus(a * X + b))",
+        "X * sigmoid(a * X) + sigmoid(b * X)",
+        "X * sigmoid(a * X + b * X**3 / 100)",
+        "b * X * tanh(softplus(a * X))",
+        "b * X / sqrt(X**2 + a * a)",
+    ],
+)
+def test_learned_arguments_may_stray_far_from_where_they_began(load, rng, formula, dtype):
+    learned = "{doc: Learned., per_channel: true}"
+    load(
+        f"Typed: {{doc: A., inputs: {{X: In, a: {learned}, b: {learned}}}, outputs: {{Y: Out}}, formula: '{formula}'}}"
+    )
+    x, a, b = (rng.choice([-1, 1], (3, 60)) * 10 ** rng.uniform([[-1], [-2], [-2]], 1.3, (3, 60))).astype(dtype)
+    net = core.Net("learned")
+    slope = net.AddGradientOperators([net.Typed(["x", "a", "b"], "y")])["x"]
+    workspace.blobs["x"], workspace.blobs["a"], workspace.blobs["b"] = x[None], a, b
+    workspace.RunNetOnce(net)
+    names = vars(mp) | {"softplus": lambda x: mp.log1p(mp.exp(x))}
+    functions = [eval(f"lambda X: {formula}", names | {"a": float(p), "b": float(q)}) for p, q in zip(a, b)]
+    for order, (found,) in enumerate(workspace.FetchBlobs(["y", slope])):
+        expected = [float(mp.diff(function, float(at), order)) for function, at in zip(functions, x)]
+        np.testing.assert_allclose(found, expected, 300 * np.finfo(dtype).eps, 300 * np.finfo(dtype).eps)

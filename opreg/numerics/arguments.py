@@ -29,12 +29,12 @@ def _generic(position: int) -> float:
     return 1.1 + 0.8 * ((0.37 + position * math.sqrt(0.382)) % 1)
 
 
-def sorted_argument(leaf: Node, value: float, default: float | None) -> tuple[float | None, Node]:
+def sorted_argument(leaf: Node, value: float, known: Collection[float]) -> tuple[float | None, Node]:
     """The power of two that stands for a value, or None if it is to be compiled in; and which values fare the same.
 
-    Defaults and small halves are compiled in, since terms often cancel at just those.
+    `known` values, such as the default, and small halves are compiled in, since terms often cancel at just those.
     """
-    special = [each / 2 for each in range(-8, 9)] + ([] if default is None else [default])
+    special = [each / 2 for each in range(-8, 9)] + list(known)
     if not value:
         return None, node("eq", leaf, 0) & (1 / leaf * math.copysign(1, value) > 0)
     if value in special or not 1e-300 < abs(value) < 1e300:
@@ -71,10 +71,10 @@ def _reach(root: Node, x: Node, sample: Mapping[Node, float]) -> Node:
     return abs(x) * reduce(lambda a, b: node("max", a, b), stretches)
 
 
-def _has_one_stretch(root: Node, x: Node, learned: Collection[Node]) -> bool:
-    """Whether learned arguments enter the functions only through one multiple of x, so that a sample stands for all."""
-    operands = [arg for found in walk([root]) if found.op in _CALLS for arg in found.args]
-    inside = set(learned).intersection(walk(operands))
+def has_one_stretch(root: Node, x: Node, arguments: Collection[Node], calls: Collection[str] = _CALLS) -> bool:
+    """Whether arguments enter these functions only through one multiple of x, so that a sample stands for all."""
+    operands = [arg for found in walk([root]) if found.op in calls for arg in found.args]
+    inside = set(arguments).intersection(walk(operands))
     if not inside or len(inside) > _MAX_SIGNED:
         return not inside
     leaves = [leaf for leaf in walk(operands) if leaf.op == "var"]
@@ -120,7 +120,7 @@ def regimes_for(
         careful = select(applies, other.careful, careful)
         if other[:2] != (quick, doubt):
             doubt |= applies & (other.doubt if other.quick is quick else TRUE)
-    if not _has_one_stretch(root, x, learned):  # The sample says too little, so its forms only stand in for a NaN.
+    if not has_one_stretch(root, x, learned):  # The sample says too little, so its forms only stand in for a NaN.
         quick = polished(root)
         doubt = node("ne", quick, quick)
     return Regimes(*simplify([quick, doubt, careful]))

@@ -32,7 +32,7 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import simplify
-from opreg.numerics.arguments import regimes_for, sorted_argument, with_zeros
+from opreg.numerics.arguments import has_one_stretch, regimes_for, sorted_argument, with_zeros
 from opreg.numerics.polish import contracted
 from opreg.numerics.spelling import passed_through, respelt
 
@@ -188,12 +188,17 @@ class _Cutter:
 
     def _regimes(self, function: Node, is_slope: bool) -> tuple[Node, Node, Node]:
         setting, octaves, compiled = self.setting, {}, {}
+        # A shift moves the places where forms change, so no other value can stand for it.
+        is_shifted = not has_one_stretch(function, _X, setting.arguments, {*FUNCTIONS} - {"sqrt"})
         for leaf in walk([function]):
             if leaf in setting.arguments:
-                octave, assumption = sorted_argument(leaf, setting.arguments[leaf], setting.defaults.get(leaf))
+                value = setting.arguments[leaf]
+                octave, assumption = sorted_argument(
+                    leaf, value, [value if is_shifted else setting.defaults.get(leaf, 1)]
+                )
                 self.assumptions.append(assumption)
                 if octave is None:
-                    compiled[leaf] = const(setting.arguments[leaf])
+                    compiled[leaf] = const(value)
                 else:
                     octaves[leaf] = octave
         zeros = {leaf: value for leaf, value in compiled.items() if not value.value}

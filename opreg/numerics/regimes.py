@@ -118,7 +118,8 @@ class Chooser:
             return _Side(written, [written], None)
         holds, is_here = _all(premises), self.x * side > 0
         far, *quick = (choice(holds, polished(form), written) for form in (scaled, *plain))
-        if not self.trial.agrees(select(is_here, quick[0], written), written):
+        spans = (quick[0], 0.1, 30), (far, 0.7 * _USUAL, 1e4)
+        if not all(self.trial.agrees(select(is_here, form, written), written, *span) for form, *span in spans):
             return _Side(written, [written], None)
         if not premises and not self.is_kinked:
             self.shared += quick

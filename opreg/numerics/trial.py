@@ -89,11 +89,11 @@ class Trial:
         is_suspect = False if is_scaled else self._overflows[root]
         return np.where(np.isnan(own), np.inf, np.where(is_suspect, np.maximum(spread, 1e306), spread))
 
-    def agrees(self, root: Node, written: Node) -> bool:
-        """Whether a derived form has the written one's values, wherever both can be trusted."""
+    def agrees(self, root: Node, written: Node, low: float, high: float) -> bool:
+        """Whether a derived form has the written one's values between these sizes, wherever both can be trusted."""
         a, b = self.rows(root)[0], self.rows(written)[0]
         slack = self._doubt(root, True) + self._doubt(written, False) + 1e-6 * abs(b) + 1e-30
-        return not ((self.sizes > 0.1) & (self.sizes < 30) & (abs(a - b) > slack)).any()
+        return not ((self.sizes > low) & (self.sizes < high) & (abs(a - b) > slack)).any()
 
     def _outside_domain(self, root: Node) -> Array:
         """Where the logarithm or root of a negative number makes the value NaN. Another form must not hide that."""

@@ -88,6 +88,19 @@ def test_a_function_may_be_centred_on_an_argument():
     assert_close(orders("Typed", [[0.75, 0]], count=0, at=0.75)[0], [1, np.sin(0.75) / 0.75])
 
 
+@pytest.mark.parametrize("b", [32.3, 63.68])
+def test_a_shift_by_an_argument_takes_the_form_along(b):
+    opreg.define("Typed", "X * (1 + erf((X - b) / a)) / 2", a=1.0, b=0.0)
+    x = b + np.array([-8.0, 0, 30])
+    expected = [float(at * mp.erfc((b - at) / 1.7) / 2) for at in x]
+    np.testing.assert_allclose(opreg.functional.typed(x, a=1.7, b=b), expected, 1e-12)
+
+
+def test_a_form_whose_constants_overflow_is_not_used():
+    opreg.define("Typed", "X * tanh(softplus(509 - 1.6 * X))")
+    assert opreg.functional.typed(np.array([12.0, 100])).tolist() == [12, 100]
+
+
 def test_one_far_input_does_not_disturb_the_others_in_its_vector(rng):
     opreg.define("Typed", "X * tanh(exp(X))")
     usual = np.float32(rng.normal(size=1000))

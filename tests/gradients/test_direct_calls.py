@@ -37,10 +37,11 @@ def test_a_gradient_of_the_wrong_shape_is_refused(case, reference_backend):
     op = core.CreateOperator(op_type, names, results, **args)
     workspace.RunOperatorOnce(op)
     workspace.FeedBlob("seed", np.ones((7, 11)))
-    ops, _ = core.GradientRegistry.GetGradientForOp(op, ["seed" if i in seeded else None for i in range(outputs)])
-    if ops[-1].type in ("CopyOnDeviceLike", "Transpose", "ExpandDims") and not args.get("axes"):
+    ops, grads = core.GradientRegistry.GetGradientForOp(op, ["seed" if i in seeded else None for i in range(outputs)])
+    keeps_shape = op_type in ("Trilu", "CumSum", "ScatterElements") or args.get("reduction") == "add"
+    if keeps_shape or (ops[-1].type in ("CopyOnDeviceLike", "Transpose", "ExpandDims") and not args.get("axes")):
         workspace.RunOperatorsOnce(ops)  # These see the gradient alone, and take any shape.
-        assert workspace.FetchBlob("x0_grad").size == 77
+        assert workspace.FetchBlob(grads[0]).size == 77
     else:
         with pytest.raises(OpregError, match=r"shape|\(7, 11\)|dimension"):
             workspace.RunOperatorsOnce(ops)

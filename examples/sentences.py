@@ -1,6 +1,6 @@
 """Embed sentences with all-MiniLM-L6-v2, and find the two that are nearest in meaning.
 
-    pip install '.[onnx]' huggingface_hub tokenizers
+    pip install '.[onnx]' huggingface_hub 'tokenizers<1'
     python examples/sentences.py ["A sentence." "Another one." ...]
 
 The first run downloads the model, 90 MB, from the Hugging Face hub.

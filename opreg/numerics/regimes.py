@@ -36,6 +36,7 @@ from opreg.numerics.trial import Array, Trial
 _USUAL = 12  # Inputs up to here should never need the careful form.
 _TINY, _SERIES_REACH = 2.0**-11, 2.4
 _SERIES_COST, _DOUBT_COST = 12, 3
+_GROSS = 1e6  # units of error
 _BRANCHING = frozenset({"select", "abs", "min", "max", "sqrt", "pow", "hypot"})
 _FAILURES = (ArithmeticError, RecursionError)
 
@@ -234,6 +235,9 @@ class Chooser:
             if held := self._held(self._at_zero(form, is_slope) if form is not quick else form):
                 return Regimes(held, FALSE, held)
         careful = self._by_side(far.get(-1, quick), far.get(1, quick))
+        # Short of a far shift, the careful form may overflow where the quick one does not.
+        if ((sizes >= _USUAL) & (self.trial.errors(careful) > _GROSS) & ~self._fails(quick)).any():
+            careful = select(node("ne", careful, careful), quick, careful)
         is_nan_far_out = sizes[failing].min() > 1e30 and np.isnan(self.trial.rows(quick)[2:, failing]).all()
         doubt = node("ne", quick, quick) if is_nan_far_out else self.reach > self._limit(failing)
         return Regimes(quick, doubt, select(doubt, careful, quick))

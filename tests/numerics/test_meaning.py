@@ -139,6 +139,7 @@ def test_exact_gradients_keep_the_digits_that_the_output_has_lost(name, function
     ("formula", "x", "expected"),
     [
         ("tanh(X) + tanh(X - 20)", 25, 1 + np.tanh(5)),
+        ("tanh(X) + tanh(X - 150) + 3", 50, 3),
         ("softplus(X) - softplus(10 * (X - 6)) / 10", 20, 6),
         ("tanh(X) + exp(-(X - 8)**2)", 8, 1 + np.tanh(8)),
         ("tanh(X) * (1 + erf(8 - X)) / 2", 8, np.tanh(8) / 2),

@@ -2,6 +2,7 @@ import pytest
 
 from opreg import backends
 from opreg.backends.reference import ReferenceBackend
+from tests.scratch import scratch_registry  # noqa: F401
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def test_both_exporters(dynamo):
     layers = [module("Snake", 4, "a", a=[0.5, 1, 2, 3]), module("Normed", 2, "g", g=[2, 3]), module("PRelu")]
     # The newer exporter is slow, and sees the same calls of PyTorch's.
     built_in = [x for x in registry.schemas() if x.family == "activation" and not x.gradient_of and x.min_input == 1]
-    names = ["Sigmoid", "Softmax", "Maxout"] if dynamo else [x.name for x in built_in]
+    names = ["Sigmoid", "Softmax", "Maxout"] if dynamo else [x.name for x in built_in if not registry.is_users(x.name)]
     model = Several([*layers, Gated("SwiGlu"), *map(module, names)])
     x = torch.linspace(-30, 30, 40).view(5, 4, 2)
     torch.testing.assert_close(exported(model, x[:3], dynamo)(x), model(x), rtol=2e-5, atol=1e-30)

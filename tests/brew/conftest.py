@@ -1,0 +1,1 @@
+from tests.scratch import scratch_registry  # noqa: F401

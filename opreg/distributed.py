@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
+from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference
 from opreg.ops import mpi
 from opreg.proto.caffe2_pb2 import DeviceOption
@@ -40,6 +41,6 @@ def data_parallel(model: ModelHelper, bucket_bytes: int | None = None) -> None:
         device = devices.get(param, first)
         groups.setdefault(str(device), (device, []))[1].append(param)
     for device, params in groups.values():
-        model.param_init_net.Broadcast(params, params, bucket_bytes=bucket_bytes, device_option=device)
+        BuiltIns(model.param_init_net).Broadcast(params, params, bucket_bytes=bucket_bytes, device_option=device)
         grads = [model.param_to_grad[param] for param in params if param in model.param_to_grad]
-        model.net.Allreduce(grads, grads, average=1, bucket_bytes=bucket_bytes, device_option=device)
+        BuiltIns(model.net).Allreduce(grads, grads, average=1, bucket_bytes=bucket_bytes, device_option=device)

@@ -9,9 +9,8 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
 
 import numpy as np
 
@@ -19,9 +18,10 @@ from opreg.base.lru import cached_property
 from opreg.custom.array_arguments import has_array_arguments, run_with_array_arguments
 from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
 from opreg.inspection.help import help_text
-from opreg.registry import registry
+from opreg.registry import Entry, registry
 from opreg.runtime.arrays import typed_inputs, write_to
 from opreg.runtime.eager import Prepared, is_float, run_operator
+from opreg.schema.builtin import builtin_names
 from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
@@ -30,17 +30,15 @@ if TYPE_CHECKING:
 # Names that are one word by custom, although their operator's is not.
 _ONE_WORD = {"PRelu": "prelu", "CRelu": "crelu", "SwiGlu": "swiglu", "GeGlu": "geglu"}
 _MAX_SHORTCUTS = 8
-_made: set[str] = set()
 
 
 class _Function:
     """`quick` is what users call. It tries native functions that repeat recent small calls, and then `general`."""
 
-    def __init__(self, op_type: str) -> None:
-        self.op_type = op_type
+    def __init__(self, find: Callable[[], Entry]) -> None:
+        self._find = find
         self.shortcuts: tuple[Callable[..., Any], ...] = ()
         self._by_call: dict[Hashable, Callable[..., Any]] = {}
-        edition = registry.edition_in_use if registry.is_users(op_type) else None
 
         def quick(*positional: Any, **keywords: Any) -> Any:
             given = (*positional, *keywords.values(), *keywords) if keywords else positional
@@ -48,21 +46,14 @@ class _Function:
                 result = shortcut(*given)
                 if result is not None:
                     return result
-            if edition is None or edition.following is None:
-                return self.general(positional, keywords)
-            with registry.as_of(edition):
-                return self.general(positional, keywords)
+            return self.general(positional, keywords)
 
         self.quick = quick
-        _functions.add(self)
-
-    def forget(self) -> None:
-        self.shortcuts, self._by_call = (), {}
 
     @cached_property
     def _shape(self) -> tuple[OpSchema, int, list[str]]:
         """The schema, the number of inputs, and the arguments that may follow them by position."""
-        schema = registry.schema(self.op_type)
+        schema = self._find().schema
         later = list(_signature(schema).parameters.values())[schema.min_input :]
         return schema, schema.min_input, [each.name for each in later if each.kind is each.POSITIONAL_OR_KEYWORD]
 
@@ -80,12 +71,12 @@ class _Function:
         if has_array_arguments(schema, args):
             results = run_with_array_arguments(schema, inputs, args)
         else:
-            results = run_operator(self.op_type, inputs, args, None, out, used)
+            results = run_operator(self._find(), inputs, args, None, out, used)
         if out is not None and out is not results[0]:
             try:
                 return write_to(out, results)
             except OpregError as error:
-                raise prefixed(self.op_type, error) from None
+                raise prefixed(schema.name, error) from None
         is_usual = is_usual and set(map(type, given)) == {np.ndarray}
         if is_usual and used and used[0].has_shortcut(results) and (used[0], call) not in self._by_call:
             self._remember(used[0], call, given, args, results[0], out)
@@ -95,7 +86,7 @@ class _Function:
         self, plan: Prepared, call: tuple[Any, ...], inputs: Sequence[Any], args: dict[str, Any], result: Any, out: Any
     ) -> None:
         """`call` has the number of positional values, then the keywords."""
-        values = [float(x) if is_float(self.op_type, name, x) else x for name, x in args.items()]
+        values = [float(x) if is_float(self._shape[0], name, x) else x for name, x in args.items()]
         if not all(isinstance(x, float | int | str) for x in values):
             return
         given, position = [*inputs, *values, *call[1:]], -1
@@ -120,8 +111,7 @@ def _bind(schema: OpSchema, positional: tuple[Any, ...], keywords: dict[str, Any
     return given["inputs"] if "inputs" in given else [x for x in given.values() if x is not None], args
 
 
-_functions: WeakSet[_Function] = WeakSet()
-_leaky_relu, _prelu = _Function("LeakyRelu").quick, _Function("PRelu").quick
+_leaky_relu, _prelu = (_Function(partial(registry.own, name)).quick for name in ("LeakyRelu", "PRelu"))
 _CHAINERS_SLOPE = 0.2
 
 
@@ -146,8 +136,8 @@ def function_name(op_type: str) -> str:
     return _ONE_WORD.get(op_type) or re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", op_type).lower()
 
 
-def is_offered(schema: OpSchema) -> bool:
-    return (schema.family == "activation" or registry.is_users(schema.name)) and not schema.gradient_of
+def _is_offered(entry: Entry) -> bool:
+    return (entry.schema.family == "activation" or entry.is_users) and not entry.schema.gradient_of
 
 
 @lru_cache(maxsize=1024)
@@ -173,42 +163,61 @@ def _signature(schema: OpSchema) -> inspect.Signature:
     return inspect.Signature(inputs + sorted(args, key=lambda arg: arg.default is not empty) + keywords)
 
 
-def _make(schema: OpSchema) -> Callable[..., Any]:
-    function = _Function(schema.name).quick
-    function.__name__ = function.__qualname__ = function_name(schema.name)
-    function.__doc__ = help_text(schema)
-    function.__signature__ = _signature(schema)  # type: ignore[attr-defined]
+_WRITTEN_OUT: dict[str, Callable[..., Any]] = {"LeakyRelu": leaky_relu, "PRelu": prelu}
+_made = {function.__name__ for function in _WRITTEN_OUT.values()}
+
+
+@lru_cache(maxsize=1024)
+def _make(entry: Entry) -> Callable[..., Any]:
+    if not entry.is_users and entry.schema.name in _WRITTEN_OUT:
+        return _WRITTEN_OUT[entry.schema.name]
+    # An operator in Python may yet be given its implementation.
+    function = _Function((lambda: entry) if entry.has_formula else partial(registry.marked, entry.mark)).quick
+    function.__name__ = function.__qualname__ = function_name(entry.schema.name)
+    function.__doc__ = help_text(entry)
+    function.__signature__ = _signature(entry.schema)  # type: ignore[attr-defined]
     return function
 
 
-@registry.on_change.append
-def _forget_functions() -> None:
+def _forget_names() -> None:
     while _made:
         globals().pop(_made.pop(), None)
-    for each in list(_functions):
-        each.forget()
 
 
 def __dir__() -> list[str]:
-    return sorted(function_name(schema.name) for schema in registry.schemas() if is_offered(schema))
+    return sorted({function_name(name) for name in registry.names() if _is_offered(registry.entry(name))})
 
 
 def _is_called(op_type: str, name: str) -> bool:
     """Capitals cannot tell where the words of TeLU end, so a user's operator answers with or without underscores."""
-    if registry.is_users(op_type):
-        return name.replace("_", "") == op_type.replace("_", "").lower()
-    return name == function_name(op_type)
+    is_alike = name.replace("_", "") == op_type.replace("_", "").lower()
+    return is_alike and (registry.is_users(op_type) or name == function_name(op_type))
+
+
+def _is_taken(name: str) -> bool:
+    return any(_is_called(op_type, name) for op_type in registry.state.users)
+
+
+def _entry_called(name: str) -> Entry | None:
+    """Of ReLU and Relu, a user's comes before a built-in one, and that before a plug-in's."""
+    # The last loads the plug-ins.
+    for listed in (lambda: list(registry.state.users), builtin_names, registry.names):
+        for op_type in listed():
+            if _is_called(op_type, name) and _is_offered(entry := registry.entry(op_type)):
+                return entry
+    return None
 
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    # Plug-ins are looked for only if no loaded operator has the name.
-    for listed in () if name.startswith("_") else (registry.loaded_names, registry.names):
-        for op_type in listed():
-            if _is_called(op_type, name) and is_offered(schema := registry.schema(op_type)):
-                globals()[name] = _make(schema)
-                _made.add(name)
-                return globals()[name]
+    if not name.startswith("_") and (entry := _entry_called(name)):
+        _made.add(name)
+        return globals().setdefault(name, _make(entry))
     advice = "" if name.startswith("_") else suggest(name, __dir__())
     raise UnknownNameError(f"opreg.functional has no function {name!r}.{advice}")
+
+
+registry.name_caches.append(_forget_names)
+if registry.state.users:
+    _forget_names()

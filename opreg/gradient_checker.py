@@ -22,6 +22,7 @@ from opreg.planner.operations import RANDOM_COUNTER_SUFFIX, Operations, locate
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from opreg.proto.versions import Versions
 from opreg.registry import registry
+from opreg.registry.definitions import entry_of
 from opreg.registry.signatures import device_number
 from opreg.runtime.current import current
 from opreg.runtime.runner import tensor_spec
@@ -179,7 +180,7 @@ class _NetRuns:
     def __init__(self, net: Net, outputs: Names, values: Mapping[Name, Any]) -> None:
         self._net, self._space, self.outputs = net, Workspace(), as_list(outputs)
         definition, given = net.Proto(), {blob_name(name): value for name, value in values.items()}
-        ops = Operations(definition.op, definition.name, definition.device_option, net._origins)
+        ops = Operations.of(definition, net._origins)
         readers = Versions((op.inputs, op.outputs) for op in ops).external
         self._devices = {name: CPU if name in ops.counters else ops[i].signature.device for name, i in readers.items()}
         self.inputs = dict.fromkeys(ops.counters, np.zeros(1, np.int64)) | given
@@ -237,7 +238,7 @@ class _Loss:
             self._op.device_option.CopyFrom(device_option)
         self._placed = {str(blob): option for blob, option in placed.items()}
         self._inputs = dict(inputs)
-        if registry.schema(op.type).random:  # Every run must draw the same numbers.
+        if (entry_of(op) or registry.entry(op.type)).schema.random:  # Every run must draw the same numbers.
             self._op.device_option.random_seed = self._op.device_option.random_seed
             self._inputs[op.output[0] + RANDOM_COUNTER_SUFFIX] = np.zeros(1, np.int64)
             self._placed[op.output[0] + RANDOM_COUNTER_SUFFIX] = DeviceOption()

@@ -191,7 +191,7 @@ def Nets() -> list[str]:
 
 
 def _net_name(net: Net | NetDef | str) -> str:
-    return net if isinstance(net, str) else definition_of(net)[0].name
+    return net if isinstance(net, str) else net.name if isinstance(net, NetDef) else definition_of(net)[0].name
 
 
 def RunNet(name: Net | NetDef | str, num_iter: int = 1, allow_fail: bool = False) -> bool:
@@ -264,8 +264,7 @@ def InferShapesAndTypes(
     types = {blob_name(name): dtypes.from_data_type(number) for name, number in (blob_types or {}).items()}
     inference = Inference(shapes, types, _from_workspace)
     for net in as_list(nets):
-        definition, origins = definition_of(net)
-        list(inference.follow(Operations(definition.op, definition.name, origins=origins, on_cpu=True)))
+        list(inference.follow(Operations.of(*definition_of(net), on_cpu=True)))
     specs = {name: inference.given(name) for name in shapes}
     if blob_dimensions is None:
         specs = {name: blob.spec for name, blob in current().blobs.items() if blob.spec}

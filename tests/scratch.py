@@ -5,16 +5,16 @@ import textwrap
 import pytest
 
 import opreg
+import opreg.ops
 from opreg.registry import registry
 
 
 @pytest.fixture(autouse=True)
 def scratch_registry():
     """Forgets what the test registered, so that registry-driven tests never meet it."""
-    before = dict(registry.entries)
+    before = registry.state
     yield
-    registry.entries = before
-    registry.changed()
+    registry.restore(before)
 
 
 @pytest.fixture

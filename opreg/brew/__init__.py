@@ -16,6 +16,7 @@ from opreg.brew.layers import LAYERS
 from opreg.errors import UnknownNameError, suggest
 from opreg.registry.left_out import left_out
 
+_ACTIVATIONS = ("relu", "tanh", "softmax", "prelu")  # among Caffe2's layers; they follow a name that a user takes
 _registered: dict[str, Helper] = {}
 
 
@@ -28,7 +29,8 @@ def Register(helper: Callable[..., Any]) -> None:
 
 
 def _find(name: str) -> Helper | None:
-    return _registered.get(name) or LAYERS.get(name) or activation_helper(name)
+    layer = None if name in _ACTIVATIONS and functional._is_taken(name) else LAYERS.get(name)
+    return _registered.get(name) or layer or activation_helper(name)
 
 
 def has_helper(helper_or_helper_name: str | Callable[..., Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from opreg import functional
@@ -11,19 +11,19 @@ from opreg.brew.parameters import filled_with, parameter
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper
 from opreg.nets.references import Names, as_list
-from opreg.registry import registry
+from opreg.registry import Entry
 from opreg.schema.arguments import ALWAYS_IGNORED
-from opreg.schema.model import OpSchema
 from opreg.schema.text import signature_text
 
 
 def activation_helper(name: str) -> Helper | None:
-    named = (registry.schema(each) for each in registry.names() if functional.function_name(each) == name)
-    return next((_make(schema, name) for schema in named if functional.is_offered(schema)), None)
+    entry = functional._entry_called(name)
+    return helper_for(entry, name) if entry else None
 
 
-@cache
-def _make(schema: OpSchema, name: str) -> Helper:
+@lru_cache(maxsize=1024)
+def helper_for(entry: Entry, name: str) -> Helper:
+    schema = entry.schema
     learned = [port.name for port in schema.inputs if port.per_channel or port.initial is not None]
 
     def helper(
@@ -46,11 +46,11 @@ def _make(schema: OpSchema, name: str) -> Helper:
         for key in ALWAYS_IGNORED.intersection(kwargs):
             if key not in schema.arguments or kwargs[key] == schema.arguments[key].default:
                 del kwargs[key]
-        return getattr(model.net, schema.name)(inputs, outputs or None, **kwargs)
+        return model.net._add_operator(entry, inputs, outputs or None, kwargs)
 
     helper.__name__ = helper.__qualname__ = name
     helper.__doc__ = f"Adds {signature_text(schema)}.\n\n{schema.doc}" + "".join(
         f"\n\n{port} is made as the parameter `<blob_out>_{port.lower()}`, filled as `{port.lower()}_init` says."
         for port in learned
     )
-    return with_defaults(helper, schema.name)
+    return with_defaults(helper, entry)

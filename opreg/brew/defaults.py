@@ -11,7 +11,7 @@ from typing import Any
 
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper
-from opreg.registry import registry
+from opreg.registry import Entry, registry
 from opreg.schema.arguments import ALWAYS_IGNORED
 
 Helper = Callable[..., Any]
@@ -40,8 +40,8 @@ def arg_scope(helpers: Helper | Iterable[Helper] | Scope, **kwargs: Any) -> Iter
         _scope.reset(token)
 
 
-def with_defaults(function: Helper, op_type: str = "") -> Helper:
-    """`op_type` is where the function's spare keywords go; a model's defaults that mean nothing to it are left out."""
+def with_defaults(function: Helper, operator: Entry | str = "") -> Helper:
+    """`operator` is where the function's spare keywords go; a model's defaults that mean nothing to it are left out."""
     parameters = inspect.signature(function).parameters
     has_spare = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     positional = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
@@ -49,7 +49,9 @@ def with_defaults(function: Helper, op_type: str = "") -> Helper:
     def applies(key: str) -> bool:
         if key in parameters or not has_spare:
             return key in parameters
-        return not op_type or key in ALWAYS_IGNORED or key == "engine" or key in registry.schema(op_type).arguments
+        if not operator or key in ALWAYS_IGNORED or key == "engine":
+            return True
+        return key in (registry.own(operator) if isinstance(operator, str) else operator).schema.arguments
 
     @functools.wraps(function)
     def helper(*args: Any, **kwargs: Any) -> Any:

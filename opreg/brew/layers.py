@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opreg.brew.activations import activation_helper
+from opreg.brew.activations import helper_for
 from opreg.brew.defaults import Helper, with_defaults
 from opreg.brew.parameters import Init, Output, filled_with, output_name, parameter
 from opreg.errors import OpregError
 from opreg.model_helper import Initializer, ModelHelper, ParameterTags
 from opreg.nets import scopes
+from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference, Name, Names, as_list
 from opreg.optimizer import add_weight_decay
 from opreg.proto.caffe2_pb2 import PROTO_CPU, TensorProto
+from opreg.registry import registry
 
 LAYERS: dict[str, Helper] = {"add_weight_decay": add_weight_decay}
 _XAVIER, _ZEROS = ("XavierFill", dict[str, Any]()), ("ConstantFill", dict[str, Any]())
@@ -35,7 +37,7 @@ def _engine(kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def _plain(name: str, op_type: str) -> None:
     def helper(model: ModelHelper, blob_in: Names, blob_out: Output = None, **kwargs: Any) -> Any:
-        return getattr(model.net, op_type)(blob_in, blob_out, **_engine(kwargs))
+        return getattr(BuiltIns(model.net), op_type)(blob_in, blob_out, **_engine(kwargs))
 
     helper.__name__ = helper.__qualname__ = name
     helper.__doc__ = f"Adds {op_type}; the keywords are its arguments."
@@ -70,7 +72,7 @@ def fc(
     out = output_name(model, blob_out, "FC")
     weight = parameter(model, out + "_w", [dim_out, dim_in], weight_init or _XAVIER, _WEIGHT, WeightInitializer)
     bias = parameter(model, out + "_b", [dim_out], bias_init or _ZEROS, _BIAS, BiasInitializer)
-    return model.net.FC([blob_in, weight, bias], out, **kwargs)
+    return BuiltIns(model.net).FC([blob_in, weight, bias], out, **kwargs)
 
 
 @_layer("Conv")
@@ -104,7 +106,7 @@ def conv(
     if kwargs.get("use_cudnn"):
         kwargs.setdefault("exhaustive_search", search)
     args = {"kernels" if is_listed else "kernel": kernel, "order": order, **_engine(kwargs)}
-    return model.net.Conv(inputs, out, **args, group=None if group == 1 else group)
+    return BuiltIns(model.net).Conv(inputs, out, **args, group=None if group == 1 else group)
 
 
 LAYERS["group_conv"] = LAYERS["conv"]
@@ -121,8 +123,7 @@ def prelu(
     model: ModelHelper, blob_in: Name, blob_out: Output, num_channels: int = 1, slope_init: Init = None, **kwargs: Any
 ) -> BlobReference:
     """PRelu, with the learned `<blob_out>_slope`, which starts at 0.25."""
-    generic = activation_helper("prelu")
-    assert generic is not None
+    generic = helper_for(registry.own("PRelu"), "prelu")
     return generic(model, blob_in, blob_out, num_channels, slope_init=slope_init, **kwargs)
 
 
@@ -143,14 +144,14 @@ def spatial_bn(
     mean = parameter(model, out + "_rm", [dim_in], filled_with(0), ParameterTags.COMPUTED_PARAM)
     variance = parameter(model, out + "_riv", [dim_in], filled_with(1), ParameterTags.COMPUTED_PARAM)
     outputs = [out] if kwargs.get("is_test") else [out, mean, variance, out + "_sm", out + "_siv"]
-    return as_list(model.net.SpatialBN([blob_in, scale, bias, mean, variance], outputs, **kwargs))[0]
+    return as_list(BuiltIns(model.net).SpatialBN([blob_in, scale, bias, mean, variance], outputs, **kwargs))[0]
 
 
 def _with_second_output(
     model: ModelHelper, op_type: str, blob_in: Names, blob_out: Output, suffix: str, kwargs: dict[str, Any]
 ) -> BlobReference:
     out = output_name(model, blob_out, op_type)
-    return getattr(model.net, op_type)(blob_in, [out, "_" + out + suffix], **kwargs)[0]
+    return getattr(BuiltIns(model.net), op_type)(blob_in, [out, "_" + out + suffix], **kwargs)[0]
 
 
 @_layer("LRN")
@@ -184,5 +185,7 @@ LAYERS["depth_concat"] = LAYERS["concat"]
 def iter(model: ModelHelper, blob_out: Name, **kwargs: Any) -> BlobReference:
     """A counter on the host, which each run of the net raises by one."""
     kwargs["device_option"] = host = scopes.DeviceOption(PROTO_CPU)
-    model.param_init_net.ConstantFill([], blob_out, shape=[1], value=0, dtype=TensorProto.INT64, device_option=host)
-    return model.net.Iter(blob_out, blob_out, **kwargs)
+    BuiltIns(model.param_init_net).ConstantFill(
+        [], blob_out, shape=[1], value=0, dtype=TensorProto.INT64, device_option=host
+    )
+    return BuiltIns(model.net).Iter(blob_out, blob_out, **kwargs)

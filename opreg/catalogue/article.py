@@ -66,8 +66,8 @@ def _cost_text(schema: OpSchema) -> str:
 def _properties(schema: OpSchema) -> str:
     known = {
         "Types": ", ".join(schema.dtypes),
-        "Devices": ", ".join(registry.devices(schema.name)) or "none: it has no implementation",
-        "In place": text.inplace_text(schema, forward_only_pairs(schema)),
+        "Devices": ", ".join(registry.entry(schema.name).devices) or "none: it has no implementation",
+        "In place": text.inplace_text(schema, forward_only_pairs(registry.entry(schema.name))),
         "Cost": _cost_text(schema),
         "ONNX": schema.onnx,
     }
@@ -75,10 +75,12 @@ def _properties(schema: OpSchema) -> str:
 
 
 def _gradient(schema: OpSchema) -> str:
-    definitions = gradient_definitions(schema)
+    definitions = gradient_definitions(registry.entry(schema.name))
     emitted = f"<p>For {code(definitions[0])}, the gradient maker gives:</p>" if definitions else ""
-    written = equations(written_gradients(schema))
-    return section("Gradient", emitted, block(definitions[1:]), written, paragraph(gradient_note(schema)))
+    written = equations(written_gradients(registry.entry(schema.name)))
+    return section(
+        "Gradient", emitted, block(definitions[1:]), written, paragraph(gradient_note(registry.entry(schema.name)))
+    )
 
 
 def _example(schema: OpSchema) -> str:

@@ -64,9 +64,9 @@ def select(words: Sequence[str] = (), families: Sequence[str] = ()) -> list[OpSc
 def gradient_support(schema: OpSchema) -> str:
     if schema.stops_gradient:
         return "stops"
-    if not registry.has_gradient(schema.name):
+    if not registry.entry(schema.name).has_gradient:
         return "no"
-    return "yes" if registry.maker(schema.name) else "any order"
+    return "yes" if registry.code(schema.name).maker else "any order"
 
 
 def brief_entry(schema: OpSchema) -> dict[str, Any]:
@@ -74,17 +74,17 @@ def brief_entry(schema: OpSchema) -> dict[str, Any]:
         "name": schema.name,
         "family": schema.family,
         "summary": first_sentence(schema),
-        "devices": registry.devices(schema.name),
+        "devices": registry.entry(schema.name).devices,
         "dtypes": list(schema.dtypes),
         "inplace": [{"output": output, "input": name} for output, name in sorted(schema.inplace)],
-        "differentiable": registry.has_gradient(schema.name),
+        "differentiable": registry.entry(schema.name).has_gradient,
         "aliases": {} if schema.gradient_of else dict(schema.aliases),
         "gradient_of": schema.gradient_of or None,
     }
 
 
 def full_entry(schema: OpSchema) -> dict[str, Any]:
-    definitions, cost, example = gradient_definitions(schema), example_cost(schema), schema.example
+    definitions, cost, example = gradient_definitions(registry.entry(schema.name)), example_cost(schema), schema.example
     details = {
         "doc": schema.doc,
         "signature": signature_text(schema),
@@ -95,9 +95,12 @@ def full_entry(schema: OpSchema) -> dict[str, Any]:
         "gradient": {
             "forward": definitions[0] if definitions else None,
             "definitions": definitions[1:],
-            "formulas": written_gradients(schema),
-            "note": gradient_note(schema),
-            "not_in_place": [{"output": output, "input": name} for output, name in sorted(forward_only_pairs(schema))],
+            "formulas": written_gradients(registry.entry(schema.name)),
+            "note": gradient_note(registry.entry(schema.name)),
+            "not_in_place": [
+                {"output": output, "input": name}
+                for output, name in sorted(forward_only_pairs(registry.entry(schema.name)))
+            ],
         },
         "cost": {"flops_per_element": flops_per_element(schema), "example": cost and cost._asdict()},
         "onnx": schema.onnx or None,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from opreg.catalogue.catalogue import by_family, family_title
 from opreg.inspection.help import gradient_note
 from opreg.inspection.samples import forward_only_pairs, gradient_definitions
+from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema
 
@@ -63,10 +64,12 @@ def _entry(schema: OpSchema, gradient_operators: Sequence[OpSchema]) -> list[str
         for port in ports
     ]
     rows += [[f"`{arg.name}`", _prose(text.arg_summary(arg)), _prose(arg.description)] for arg in schema.args]
-    gradient = "; ".join(f"`{line}`" for line in gradient_definitions(schema)[1:]) or _prose(gradient_note(schema))
+    gradient = "; ".join(f"`{line}`" for line in gradient_definitions(registry.entry(schema.name))[1:]) or _prose(
+        gradient_note(registry.entry(schema.name))
+    )
     facts = [
         f"Types: {text.dtypes_text(schema.dtypes)}",
-        f"In place: {text.inplace_text(schema, forward_only_pairs(schema))}",
+        f"In place: {text.inplace_text(schema, forward_only_pairs(registry.entry(schema.name)))}",
     ]
     facts += [f"ONNX: {schema.onnx}"] if schema.onnx else []
     facts += [f"Elsewhere `{names}`" + (note and f": {_prose(note)}") for names, note in text.alias_groups(schema)]

@@ -77,11 +77,11 @@ def formula_section(schema: OpSchema) -> str:
 
 
 def _derivatives(schema: OpSchema) -> dict[str, str]:
-    if not is_elementwise(schema) or not registry.has_gradient(schema.name) or registry.maker(schema.name):
+    if not is_elementwise(schema) or not registry.entry(schema.name).has_gradient or registry.code(schema.name).maker:
         return {}
     form, texts = forward_form(schema, len(schema.inputs)), {}
     with suppress(OpregError):
-        args = make_signature(schema.name, required_arguments(schema), len(schema.inputs), 1).args
+        args = make_signature(registry.entry(schema.name), required_arguments(schema), len(schema.inputs), 1).args
         for name, slope in first_derivatives(form, args).items():
             full, brief = (formula_text(each, True) for each in (slope, derivative(form.values[0], var(name))))
             # Settling every tie that some value of an argument could bring about would bury the mathematics.
@@ -98,7 +98,9 @@ def _kernel_lines(schema: OpSchema) -> list[str]:
     args = {**(schema.example.args if schema.example else {}), **required_arguments(schema)}
     args = {name: value for name, value in args.items() if schema.arguments[name].default is None}
     try:
-        lines, (result,) = printed(float_forms(make_signature(schema.name, args, schema.min_input, 1), dtype))
+        lines, (result,) = printed(
+            float_forms(make_signature(registry.entry(schema.name), args, schema.min_input, 1), dtype)
+        )
     except OpregError:
         return []
     rest = [f"# and {len(lines) - _MOST_KERNEL_LINES} more lines"] if len(lines) > _MOST_KERNEL_LINES else []

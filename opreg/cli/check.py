@@ -31,7 +31,7 @@ def command(operators: tuple[str, ...], everything: bool, verbose: bool) -> None
         names = [name for name in registry.names() if everything or registry.is_users(name)] or registry.names()
     schemas = [registry.schema(name) for name in names]
     for schema in schemas:
-        if registry.formula_root(schema.name)[1]:
+        if registry.entry(schema.name).order:
             raise click.UsageError(f"{schema.name} is generated; check {schema.gradient_of}, which covers it")
     width, verdicts = max(map(len, names)), []
     for schema in schemas:

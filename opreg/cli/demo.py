@@ -12,6 +12,7 @@ from opreg import core, workspace
 from opreg.cli.functions import as_operator
 from opreg.cli.options import argument_option
 from opreg.digits import load_digits
+from opreg.nets.net import BuiltIns
 from opreg.proto import caffe2_pb2
 from opreg.registry import registry
 from opreg.schema.text import printable
@@ -32,28 +33,30 @@ _HIDDEN: Layers = [
 def _classifier(net: core.Net, init: core.Net, hidden: Layers) -> list[core.BlobReference]:
     """Adds the layers from "data" to "softmax", and gives their parameters."""
     params, blob, features = [], "data", 64
+    layers, fills = BuiltIns(net), BuiltIns(init)
     for number, (width, activation, args) in enumerate([*hidden, (10, "Softmax", {})]):
-        weights = init.XavierFill([], f"w{number}", shape=[width, features])
-        params += [weights, init.ConstantFill([], f"b{number}", shape=[width])]
-        inputs = [net.FC([blob, *params[-2:]], f"fc{number}")]
+        weights = fills.XavierFill([], f"w{number}", shape=[width, features])
+        params += [weights, fills.ConstantFill([], f"b{number}", shape=[width])]
+        inputs = [layers.FC([blob, *params[-2:]], f"fc{number}")]
         args = dict(args)
         for port in (port for port in registry.schema(activation).inputs[1:] if not port.optional):
             shape, start = [width] if port.per_channel else [1], args.pop(port.name, port.initial)
-            params.append(init.ConstantFill([], f"{port.name}{number}", shape=shape, value=float(start)))
+            params.append(fills.ConstantFill([], f"{port.name}{number}", shape=shape, value=float(start)))
             inputs.append(params[-1])
         name = "softmax" if number == len(hidden) else f"hidden{number}"
-        blob, features = getattr(net, activation)(inputs, name, **args), width
+        blob, features = getattr(layers if name == "softmax" else net, activation)(inputs, name, **args), width
     return params
 
 
 def _add_training(net: core.Net, init: core.Net, params: list[core.BlobReference], steps: int) -> None:
-    loss = net.AveragedLoss(net.LabelCrossEntropy(["softmax", "label"], "xent"), "loss")
+    own, fills = BuiltIns(net), BuiltIns(init)
+    loss = own.AveragedLoss(own.LabelCrossEntropy(["softmax", "label"], "xent"), "loss")
     grads = net.AddGradientOperators([loss])
-    step = net.AtomicIter([init.CreateMutex([], "mutex"), init.ConstantFill([], "step", shape=[1], value=0)], "step")
-    rate = net.LearningRate(step, "rate", base_lr=0.04, policy="poly", power=1.0, max_iter=steps)
+    step = own.AtomicIter([fills.CreateMutex([], "mutex"), fills.ConstantFill([], "step", shape=[1], value=0)], "step")
+    rate = own.LearningRate(step, "rate", base_lr=0.04, policy="poly", power=1.0, max_iter=steps)
     for param in params:
-        moment = init.ConstantFill(param, param + "_moment")
-        net.MomentumSGDUpdate([grads[param], moment, rate, param], [grads[param], moment, param], momentum=0.9)
+        moment = fills.ConstantFill(param, param + "_moment")
+        own.MomentumSGDUpdate([grads[param], moment, rate, param], [grads[param], moment, param], momentum=0.9)
 
 
 def _train(net: core.Net, images: Any, labels: Any, epochs: int, rng: np.random.Generator) -> None:

@@ -29,4 +29,4 @@ def command(operator: str, as_json: bool) -> None:
         schema = called[0].schema if called else exact_schema(operator)
         for each in filter(lambda each: each.alias, called):
             click.echo(printable(each.remark), err=True)
-    click.echo(json.dumps(full_entry(schema), indent=2) if as_json else help_text(schema))
+    click.echo(json.dumps(full_entry(schema), indent=2) if as_json else help_text(registry.entry(schema.name)))

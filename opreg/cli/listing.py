@@ -46,7 +46,7 @@ def command(words: tuple[str, ...], families: tuple[str, ...], as_json: bool) ->
         raise OpregError(f"no operator{among} mentions {text!r}.{near_names(text)}")
     rows = [("Operator", "Family", "Devices", "Types", "In place", "Gradient", "Summary")]
     for schema in schemas:
-        devices, inplace = ", ".join(registry.devices(schema.name)) or "none", "yes" if schema.inplace else "no"
+        devices, inplace = ", ".join(registry.entry(schema.name).devices) or "none", "yes" if schema.inplace else "no"
         facts = devices, dtypes_text(schema.dtypes), inplace, gradient_support(schema)
         rows.append((schema.name, schema.family, *facts, first_sentence(schema)))
     print_table(rows, width=max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None)

@@ -56,7 +56,7 @@ def command(
 
 def _stand_ins(net: NetDef, shapes: dict[str, tuple[int, ...]]) -> dict[str, Any]:
     allowed: dict[str, tuple[str, ...]] = {}
-    for signature, inputs, _ in reversed(Operations(net.op, net.name, on_cpu=True)):
+    for signature, inputs, _ in reversed(Operations.of(net, on_cpu=True)):
         allowed |= {name: port.dtypes or signature.schema.dtypes for name, port in zip(inputs, input_ports(signature))}
     specs = {name: Inference(shapes).given(name, allowed.get(name, ["float32"])) for name in shapes}
     rng = np.random.default_rng(0)

@@ -52,7 +52,7 @@ def command(
     if out and out.lower().endswith(".npy") and len(wanted) != 1:
         raise click.UsageError(f"a .npy file holds one array, but there are {len(wanted)} results; use .npz")
     if check_finite:
-        run_checking_finite(Operations(net.op, net.name, net.device_option), space)
+        run_checking_finite(Operations.of(net), space)
     else:
         space.run_once(net)
     results = {name: _plain(space.fetch(name)) for name in wanted}

@@ -43,7 +43,7 @@ def command(operator: str, target: str, dtype: str, args: dict[str, Any], shapes
     operator, given = as_operator(operator, args)
     schema = registry.schema(operator)
     try:
-        signature = make_signature(operator, given, len(shapes) or schema.min_input, None)
+        signature = make_signature(registry.entry(operator), given, len(shapes) or schema.min_input, None)
         if isinstance(implementation_of(signature), Direct):
             raise OpregError("it runs in Python, and has no kernel")
         specs = _input_specs(signature, dtype, shapes)

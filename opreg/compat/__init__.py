@@ -11,11 +11,12 @@ __all__ = ["install"]
 def install() -> None:
     """From here on, `import caffe2` gives opreg. `python -m opreg.compat script.py` calls this for a script.
 
-    An unknown argument in an operator's definition becomes a warning, since Caffe2 ignored them.
+    An unknown argument in an operator's definition becomes a warning, since Caffe2 ignored them, and
+    `AddGradientOperators` gives Caffe2's definitions unless it is asked for exact ones.
     """
     from opreg.registry import registry
 
-    registry.warns_of_unknown_arguments = True
+    registry.follows_caffe2 = True
     # A folder on the path, unlike an import hook, also reaches the processes that multiprocessing starts.
     folder = os.path.join(os.path.dirname(__file__), "path")
     if folder not in sys.path:

@@ -65,7 +65,7 @@ def check(name: str | OpSchema) -> Verdict:
     if not isinstance(name, str | OpSchema):
         raise OpregError(f"check takes an operator's name, found {type(name).__name__}")
     schema = registry.schema(name if isinstance(name, str) else name.name)
-    if registry.formula_root(schema.name)[1]:
+    if registry.entry(schema.name).order:
         raise OpregError(f"{schema.name} is generated; check {schema.gradient_of}, which covers it")
     return Verdict(schema.name, tuple(check_operator(schema)))
 

@@ -68,7 +68,7 @@ def _subject(case: Case) -> Subject:
     form = signature.form
     assert form is not None
     # A gradient that somebody chose is not the definition's to judge.
-    is_derived = registry.has_gradient(schema.name) and not registry.maker(schema.name)
+    is_derived = registry.entry(schema.name).has_gradient and not registry.code(schema.name).maker
     chosen = chosen_gradients(schema, signature.args)
     varying = [
         index

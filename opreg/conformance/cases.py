@@ -108,7 +108,7 @@ def run_on_reference(op: OperatorDef, feeds: Arrays) -> Arrays:
 
 
 def is_direct(schema: OpSchema) -> bool:
-    return isinstance(registry.implementation(schema.name, CPU, ""), Direct)
+    return isinstance(registry.entry(schema.name).implementation(CPU), Direct)
 
 
 def is_float(array: Any) -> bool:

@@ -50,7 +50,7 @@ class _Function:
 
 
 def check_gradients(schema: OpSchema) -> str:
-    if not registry.has_gradient(schema.name):
+    if not registry.entry(schema.name).has_gradient:
         raise Skipped("it has no gradient")
     dtype = next((name for name in _STEP if name in schema.dtypes), None)
     if dtype is None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from opreg.backends import backend_for, device_of
 from opreg.base import dtypes
-from opreg.custom.learned import learning
 from opreg.errors import OpregError, prefixed
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import var
@@ -20,6 +19,7 @@ from opreg.runtime.arrays import as_array, as_dense, copy_to, spec_of, to_host
 from opreg.runtime.strided import FormulaPlan, Strided, dense, formula_signature, plan_formula
 from opreg.schema.arguments import numeric_leaves, resolve_arguments
 from opreg.schema.forms import forward_form
+from opreg.schema.learned import learning
 from opreg.schema.model import OpSchema
 
 

@@ -14,14 +14,13 @@ from opreg.errors import OpregError, SchemaError
 from opreg.nets.net import Net
 from opreg.nets.references import BlobReference, caller, calling_frame
 from opreg.registry import registry
-from opreg.registry.newcomers import is_newcomer
 from opreg.schema.calls import Lookup
 from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
 from opreg.schema.forms import SUFFIX
 from opreg.schema.loader import read_schema, read_schemas
 from opreg.schema.model import OpSchema
 
-_KNOWN = Lookup(registry.find, registry.loaded_names, registry.is_users, lambda name: registry.maker(name) is not None)
+_KNOWN = Lookup(registry.find, registry.loaded_names, registry.is_users, lambda name: bool(registry.code(name).maker))
 
 
 def define(name: str, formula: str, **defaults: float) -> OpSchema:
@@ -102,7 +101,7 @@ def _plain(name: str) -> str:
 
 def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
     by_name = {schema.name: schema for schema in new}
-    taken = {_plain(name): name for name in registry.loaded_names() if registry.is_users(name) or not is_newcomer(name)}
+    taken = {_plain(name): name for name in registry.loaded_names() if registry.is_users(name)}
     hand_written = {name.removesuffix(SUFFIX): name for name in taken.values() if name.endswith(SUFFIX)}
     for schema in new:
         name, problem = schema.name, ""
@@ -116,7 +115,7 @@ def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
         root = name
         while root.endswith(SUFFIX) and not problem:
             root = root.removesuffix(SUFFIX)
-            owner = by_name.get(root) or (registry.find(root) if _plain(root) in taken else None)
+            owner = by_name.get(root) or (registry.find(root) if registry.is_users(root) else None)
             if owner and _generates_gradients(owner):
                 problem = f"{name} is generated from the formula of {root}; to change it, use that entry's 'gradient'"
         if problem:

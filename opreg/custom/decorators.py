@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from opreg.backends import CPU
@@ -15,6 +16,7 @@ from opreg.gradients.forward_op import ForwardOp
 from opreg.gradients.given import as_maker
 from opreg.nets import scopes
 from opreg.registry import INFERENCE, Decorated, Direct, registry
+from opreg.registry.entries import Code
 from opreg.registry.plugins import foreign_package
 from opreg.schema.forms import SUFFIX
 from opreg.schema.model import OpSchema
@@ -97,11 +99,9 @@ def implementation(name: str, *, device: str = "cpu", engine: str = "") -> Calla
 
     def register(function: Decorated) -> Decorated:
         wrapped = _wrapped(function, "implementation", schema)
-        earlier = registry.entry(name).array_functions
-        if (_DEVICES[device], engine) in earlier:
-            registry.retire([name])
-        registry.update(name, array_functions={**earlier, (_DEVICES[device], engine): wrapped})
-        _install(name)
+        code, key = registry.code(name), (_DEVICES[device], engine)
+        changed = replace(code, array_functions={**code.array_functions, key: wrapped})
+        registry.set_code(name, _with_implementations(name, changed), replaces=key in code.array_functions)
         return function
 
     return register
@@ -118,10 +118,9 @@ def shape_rule(name: str) -> Callable[[Decorated], Decorated]:
 
     def register(function: Decorated) -> Decorated:
         rule = arrays.users_rule(_wrapped(function, "shape rule", schema))
-        if registry.entry(name).shape_rule:
-            registry.retire([name])
-        registry.update(name, shape_rule=rule)
-        _install(name)
+        code = registry.code(name)
+        changed = _with_implementations(name, replace(code, shape_rule=rule))
+        registry.set_code(name, changed, replaces=bool(code.shape_rule))
         return function
 
     return register
@@ -157,7 +156,7 @@ def _check_takes_maker(name: str) -> None:
     schema = _declared(name, "gradient_maker")
     if schema.stops_gradient:
         fail_at_caller(f"{name} is declared with `gradient: none`")
-    if registry.has_gradient(name) and not registry.is_users((registry.formula_root(name)[0] or schema).name):
+    if registry.entry(name).has_gradient and not registry.is_users(name):
         fail_at_caller(f"{name} is built in and has a gradient already; define an operator of your own to change it")
 
 
@@ -172,30 +171,30 @@ def _unscoped(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _set_maker(name: str, maker: Callable[[ForwardOp], Any], function: Callable[..., Any] | None = None) -> None:
-    if registry.maker(name):
-        registry.retire([name])
-    registry.update(name, maker=maker, gradient_function=function)
+    code = registry.code(name)
+    registry.set_code(name, replace(code, maker=maker, gradient_function=function), replaces=bool(code.maker))
 
 
 def engines(name: str) -> list[str]:
     """Those that users have added for the CPU, beside the default one."""
-    return sorted({engine for device, engine in registry.entry(name).array_functions if engine and device != "cuda"})
+    return sorted({engine for device, engine in registry.code(name).array_functions if engine and device != "cuda"})
 
 
 def _is_left_to_user(name: str) -> bool:
-    return registry.is_users(name) and registry.formula_root(name)[0] is None
+    return registry.is_users(name) and not registry.entry(name).has_formula
 
 
-def _install(name: str) -> None:
-    """Done again after each decorator, so that their order does not matter."""
-    rule = registry.entry(name).shape_rule or (arrays.rule_of_schema if registry.schema(name).shape else None)
-    if not _is_left_to_user(name) and not isinstance(registry.implementation(name, CPU, ""), Direct):
+def _with_implementations(name: str, code: Code) -> Code:
+    """They are made again after each decorator, so that the decorators' order does not matter."""
+    entry, is_left, made = registry.entry(name), _is_left_to_user(name), dict(code.implementations)
+    rule = code.shape_rule or (arrays.rule_of_schema if entry.schema.shape else None)
+    if not is_left and not isinstance(entry.implementation(CPU), Direct):
         rule = arrays.rule_of_default_engine
-    for (device, engine), function in registry.entry(name).array_functions.items():
-        made = arrays.planned(function, rule) if rule else arrays.direct(function)
-        registry.register_implementation(name, made, device, engine)
-        if _is_left_to_user(name):  # Shapes are inferred on the CPU, also for an operator that runs on CUDA alone.
-            registry.register_implementation(name, made, "cpu", INFERENCE)
+    for key, function in code.array_functions.items():
+        made[key] = arrays.planned(function, rule) if rule else arrays.direct(function)
+        if is_left:  # Shapes are inferred on the CPU, also for an operator that runs on CUDA alone.
+            made["cpu", INFERENCE] = made[key]
+    return replace(code, implementations=made)
 
 
 def _check_is_name(name: Any, decorator: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from opreg.errors import GradientError, OpregError, prefixed, suggest
 from opreg.gradients.given import gradient_of
@@ -11,7 +11,7 @@ from opreg.gradients.makers import Gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
-from opreg.registry import Edition, registry
+from opreg.registry.definitions import as_built_in, known_entry
 from opreg.registry.signatures import describe_op, signature_of
 
 
@@ -24,7 +24,6 @@ class Backward:
     ops: list[OperatorDef]  # to append
     copies: dict[int, list[OperatorDef]]  # to insert before the forward operator with that index
     grads: dict[str, str]  # for each blob, the gradient of its earliest version that has one
-    editions: dict[int, Edition] = field(default_factory=dict)  # by position in `ops`: the forward one's, if outdated
 
 
 def backward_pass(
@@ -35,10 +34,9 @@ def backward_pass(
     skip: int = 0,
     scope: str = "",
     exact: bool = False,
-    editions: Sequence[Edition | None] = (),
 ) -> Backward:
     """`seeds` maps blobs to their gradients, or to None for ones. `locate` words an operator's place for errors."""
-    return _Pass(ops, seeds, reserved, scope, exact).run(locate, skip, editions)
+    return _Pass(ops, seeds, reserved, scope, exact).run(locate, skip)
 
 
 class _Pass:
@@ -67,7 +65,7 @@ class _Pass:
             version = self.versions.latest(blob)
             if seed is None:
                 seed = self.fresh(f"{scope}{blob}_autogen_grad")
-                fill = make_op("ConstantFill", [blob], [seed], value=1.0)
+                fill = as_built_in(make_op("ConstantFill", [blob], [seed], value=1.0))
                 if (writer := self.versions.writer(version)) is not None and ops[writer].HasField("device_option"):
                     fill.device_option.CopyFrom(ops[writer].device_option)
                 self.result.ops.append(fill)
@@ -97,16 +95,12 @@ class _Pass:
     def split_name(self, blob: str, number: int) -> str:
         return self.fresh(f"_{self.grad_name(blob)}_autosplit_{number}")
 
-    def run(self, locate: Callable[[int], str], skip: int, editions: Sequence[Edition | None]) -> Backward:
+    def run(self, locate: Callable[[int], str], skip: int) -> Backward:
         for index in range(len(self.ops) - 1, skip - 1, -1):
-            start, edition = len(self.result.ops), editions[index] if editions else None
             try:
-                with registry.as_of(edition):
-                    self._differentiate(index)
+                self._differentiate(index)
             except OpregError as error:
                 raise prefixed(locate(index), error) from None
-            if edition:
-                self.result.editions |= dict.fromkeys(range(start, len(self.result.ops)), edition)
         for version in list(self.parts):
             self._total(version)
         return self.result
@@ -125,7 +119,7 @@ class _Pass:
 
     def _differentiate(self, index: int) -> None:
         op, reads, writes = self.ops[index], self.versions.reads[index], self.versions.writes[index]
-        if (schema := registry.find(op.type)) and schema.only_stops_gradient:
+        if (entry := known_entry(op)) and entry.schema.only_stops_gradient:
             self._check_stop(reads, writes)
         output_grads = [self._total(version) for version in writes]
         if not any(output_grads):
@@ -157,13 +151,13 @@ class _Pass:
 
 def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:
     """Places a gradient operator on the device where `reader`'s input lies."""
-    schema = registry.find(reader.type)
-    if schema and any(port.on_host for port in schema.inputs):
+    entry = known_entry(reader)
+    if entry and any(port.on_host for port in entry.schema.inputs):
         op.device_option.device_type = PROTO_CPU
     mark_as_gradient(op, reader)
-    if schema is None:  # As in Caffe2, the operators around a gradient function's carry no mark.
+    if entry is None:  # As in Caffe2, the operators around a gradient function's carry no mark.
         op.ClearField("is_gradient_op")
-    return op
+    return as_built_in(op)
 
 
 def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -> bool:
@@ -173,7 +167,7 @@ def _overwrites_safely(gradient: Gradient, output_grads: Sequence[str | None]) -
     if len(gradient.ops) > 1 or gradient.passed_on:
         return False
     (op,) = gradient.ops
-    if registry.find(op.type) is None:  # Whoever declares it later will say.
+    if known_entry(op) is None:  # Whoever declares it later will say.
         return True
     try:
         signature_of(op, op.input[:], op.output[:])
@@ -218,7 +212,7 @@ class _NetNames:
         if culprit is None or (shape_only and self._keeps_shape(version)):
             return blob
         overwriter = state.ops[culprit]
-        if not shape_only and not overwriter.is_gradient_op:
+        if not (shape_only or overwriter.is_gradient_op or state.exact):
             writer = state.versions.writer(version)
             origin = "as it was given" if writer is None else f"as op {writer} wrote it"
             text = describe_op(overwriter.type, overwriter.input, overwriter.output)
@@ -252,4 +246,4 @@ class _NetNames:
 
 
 def _is_inplace_formula(op: OperatorDef, blob: str) -> bool:
-    return blob in op.input and registry.formula_root(op.type)[0] is not None
+    return blob in op.input and bool((entry := known_entry(op)) and entry.has_formula)

@@ -11,15 +11,19 @@ from opreg.gradients.makers import Gradient, make_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
+from opreg.registry.definitions import as_built_in, entry_of
 from opreg.registry.signatures import signature_of
 
 
 def gradient_of(op: OperatorDef, output_grads: Sequence[str | None], names: BlobNamer, exact: bool = False) -> Gradient:
     """As `make_gradient`, also for an operator that has such a function and no schema."""
-    function = registry.entry(op.type).gradient_function
-    if function and registry.find(op.type) is None:
+    if function := function_without_schema(op):
         return _called(function, op, output_grads, names.input_grad)
     return make_gradient(op, signature_of(op, op.input[:], op.output[:]), output_grads, names, exact)
+
+
+def function_without_schema(op: OperatorDef) -> Callable[..., Any] | None:
+    return None if entry_of(op) else registry.code(op.type).gradient_function
 
 
 def as_maker(function: Callable[..., Any]) -> Callable[[ForwardOp], list[OperatorDef]]:
@@ -66,7 +70,7 @@ def _called(
             continue
         gradient.written |= {position: name_for(position) for position in positions}
         renamed |= {write: gradient.written[position] for write, position in zip(last, positions)}
-        copies += [make_op("Copy", [name], [gradient.written[position]]) for position in positions[len(last) :]]
+        copies += [as_built_in(make_op("Copy", [name], [gradient.written[i]])) for i in positions[len(last) :]]
     ops += copies
     current: dict[str, str] = {}
     for index, each in enumerate(ops):

@@ -11,7 +11,8 @@ from opreg.formula.nodes import ZERO
 from opreg.gradients.forward_op import BlobNamer, ForwardOp
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import Signature, registry
+from opreg.registry import Entry, Signature, registry
+from opreg.registry.definitions import as_built_in, holding, known_entry
 from opreg.schema import forms
 from opreg.schema.arguments import holds
 
@@ -28,7 +29,9 @@ def make_gradient(
 ) -> Gradient:
     if signature.schema.stops_gradient:
         return Gradient([], {}, {})
-    maker = registry.maker(op.type) or (_from_formula if signature.form else None)
+    entry = signature.entry
+    assert entry is not None
+    maker = entry.code.maker or (_from_formula if signature.form else None)
     if maker is None:
         raise GradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
     forward = ForwardOp(op, signature, output_grads, names, exact)
@@ -38,12 +41,23 @@ def make_gradient(
         raise GradientError(f"the gradient maker of {op.type} must return a list of OperatorDefs, not {made!r:.80}")
     passed_on = {position: forward.output_grad(source) for position, source in forward.passed_on.items()}
     ops = [*forward.preliminary_ops, *made]
+    for each in forward.preliminary_ops:
+        as_built_in(each)
+    for each in made:
+        _fix_meaning(each, entry)
     for each in ops:
-        if registry.stands_in(each.type) and not registry.is_users(op.type):
-            raise GradientError(f"the gradient of {op.type} needs the built-in {each.type}, whose name you have taken")
         _inherit(each, op)
     outputs = {name for each in ops for name in each.output}
     return Gradient(ops, {i: name for i, name in forward.input_grads.items() if name in outputs}, passed_on)
+
+
+def _fix_meaning(made: OperatorDef, forward: Entry) -> None:
+    if not forward.code.maker:
+        holding(made, forward.declared.named(made.type))
+    elif not forward.is_users:
+        as_built_in(made)
+    else:
+        holding(made, registry.as_meant_by(forward, made.type) or known_entry(made))
 
 
 def mark_as_gradient(op: OperatorDef, forward: OperatorDef) -> OperatorDef:
@@ -57,7 +71,7 @@ def _inherit(op: OperatorDef, forward: OperatorDef) -> None:
     mark_as_gradient(op, forward)
     if forward.engine and not op.engine:
         op.engine = forward.engine
-    if forward.arg and registry.schema(op.type).gradient_of == forward.type:
+    if forward.arg and (known_entry(op) or registry.entry(op.type)).schema.gradient_of == forward.type:
         own = {argument.name for argument in op.arg}
         op.arg.extend([argument for argument in forward.arg if argument.name not in own])
 
@@ -68,6 +82,7 @@ class _Recipe:
     gives: tuple[int, ...]
     args: dict[str, object]
     why: str = ""
+    suffix: str = forms.SUFFIX
 
 
 def _from_formula(op: ForwardOp) -> list[OperatorDef]:
@@ -77,7 +92,7 @@ def _from_formula(op: ForwardOp) -> list[OperatorDef]:
         return []
     inputs = [op.input(i, recipe.why) if how == "input" else getattr(op, how)(i) for how, i in recipe.reads]
     outputs = [op.input_grad(position) for position in recipe.gives]
-    return [make_op(op.definition.type + forms.SUFFIX, inputs, outputs, **recipe.args)]
+    return [make_op(op.definition.type + recipe.suffix, inputs, outputs, **recipe.args)]
 
 
 @lru_cache(maxsize=1024)
@@ -86,17 +101,15 @@ def _recipe(signature: Signature, absent: tuple[int, ...], exact: bool) -> _Reci
     assert form is not None and form.root.formula is not None
     order, count = form.order + 1, len(form.inputs)
     args: dict[str, object] = {forms.absent_outputs_arg(order): absent or None}
-    why = ""
+    why, suffix = "", forms.SUFFIX
     if order == 1:
         gradient = forms.first_gradient_form(form, signature.args, absent)
-        if holds(requires := form.root.formula.requires, signature.args):
-            why = ", for an exact gradient" if exact else ""
-        else:
+        if not holds(requires := form.root.formula.requires, signature.args):
             why = f" (its output is enough only if {requires.text})"
         if exact:
             precise = forms.first_gradient_form(form, {**signature.args, forms.EXACT_ARG: True}, absent)
-            if (precise.inputs, precise.values) != (gradient.inputs, gradient.values):
-                gradient, args[forms.EXACT_ARG] = precise, 1
+            if precise.values != gradient.values:
+                gradient, suffix = precise, forms.EXACT + forms.SUFFIX
         positions = {role: position for position, role in enumerate(form.ports)}
         gives = tuple(positions[operand.role] for operand in gradient.outputs)
     else:
@@ -120,4 +133,4 @@ def _recipe(signature: Signature, absent: tuple[int, ...], exact: bool) -> _Reci
         else:
             reads.append(("output_grad", next(i for i in present if form.outputs[i].role == operand.role)))
             present.remove(reads[-1][1])
-    return _Recipe(tuple(reads), gives, args, why)
+    return _Recipe(tuple(reads), gives, args, why, suffix)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opreg.errors import GradientError, OpregError, prefixed
-from opreg.gradients.given import gradient_of
+from opreg.gradients.given import function_without_schema, gradient_of
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import registry
+from opreg.registry.definitions import entry_of
 from opreg.registry.signatures import describe_op, signature_of
 
 
@@ -35,13 +35,14 @@ class _PlainNames:
 
 def gradient_for_op(op: OperatorDef, output_grads: Sequence[str | None]) -> tuple[list[OperatorDef], list[str | None]]:
     try:
-        if not registry.entry(op.type).gradient_function:
+        if not function_without_schema(op):
             signature_of(op, list(op.input), list(op.output))
         if len(output_grads) != len(op.output):
             raise GradientError(f"expected a gradient or None for each of its outputs, found {len(output_grads)}")
         if not any(output_grads):
             return [], [None] * len(op.input)
-        gradient = gradient_of(op, output_grads, _PlainNames(op, registry.formula_root(op.type)[0] is not None))
+        entry = entry_of(op)
+        gradient = gradient_of(op, output_grads, _PlainNames(op, bool(entry and entry.has_formula)))
     except OpregError as error:
         raise prefixed(f"operator ({describe_op(op.type, op.input, op.output)})", error) from None
     return gradient.ops, [(gradient.written | gradient.passed_on).get(index) for index in range(len(op.input))]

@@ -15,7 +15,7 @@ from opreg.errors import OpregError
 from opreg.inspection.groups import fused_groups, likely_groups
 from opreg.inspection.shapes import NetShapes, shape_text
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import registry
+from opreg.registry.definitions import known_entry
 from opreg.schema.text import printable
 
 DIRECTIONS = ("LR", "TB", "RL", "BT")
@@ -49,7 +49,7 @@ def _identifier(text: str) -> str:
 
 
 def is_gradient(op: OperatorDef) -> bool:
-    return op.is_gradient_op or bool((schema := registry.find(op.type)) and schema.gradient_of)
+    return op.is_gradient_op or bool((entry := known_entry(op)) and entry.schema.gradient_of)
 
 
 def _versions(ops: Sequence[OperatorDef], shapes: NetShapes | None) -> list[_Blob]:

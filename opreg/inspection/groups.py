@@ -10,7 +10,7 @@ from opreg.ir.tensor import Spec
 from opreg.planner.joining import build_program
 from opreg.planner.plan import Plan
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import registry
+from opreg.registry.definitions import known_entry
 
 
 def fused_groups(net: NetShapes) -> list[list[int]]:
@@ -45,8 +45,8 @@ def likely_groups(ops: Sequence[OperatorDef]) -> list[list[int]]:
     groups: list[list[int]] = []
     blobs: set[str] = set()
     for index, op in enumerate(ops):
-        root = registry.formula_root(op.type)[0]
-        if root is None or not root.is_pointwise:
+        entry = known_entry(op)
+        if entry is None or not entry.root.is_pointwise:
             blobs = set()
             continue
         if blobs.isdisjoint(op.input) or op.device_option != ops[index - 1].device_option:

@@ -13,7 +13,8 @@ from opreg.errors import OpregError
 from opreg.gradients.single import gradient_for_op
 from opreg.proto.arguments import arguments_of, make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import registry
+from opreg.registry import Entry
+from opreg.registry.definitions import holding
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.model import OpSchema, Port, ports_for
 from opreg.schema.text import call_text
@@ -63,26 +64,27 @@ def _typical_count(ports: Sequence[Port]) -> int:
     return sum(2 if port.variadic else 1 for port in ports if not port.optional)
 
 
-def _candidates(schema: OpSchema) -> list[OperatorDef]:
+def _candidates(entry: Entry) -> list[OperatorDef]:
     """The plainest definition, then the example's and one with every port, for makers that need more."""
-    example = schema.example
+    schema, example = entry.schema, entry.schema.example
     choices = [(_typical_count(schema.inputs), _typical_count(schema.outputs), required_arguments(schema))]
     if example:
         outputs = max(len(in_order(schema.outputs, example.outputs)), schema.min_output)
         choices.append((len(in_order(schema.inputs, example.inputs)), outputs, dict(example.args)))
     choices.append((len(schema.inputs), len(schema.outputs), required_arguments(schema)))
-    return [
+    made = [
         make_op(schema.name, blob_names(schema.inputs, inputs), blob_names(schema.outputs, outputs), **given)
         for inputs, outputs, given in choices
     ]
+    return [holding(op, entry) for op in made]
 
 
-def gradient_definitions(schema: OpSchema) -> list[str]:
+def gradient_definitions(entry: Entry) -> list[str]:
     """A forward definition, then what the maker gives for it. Empty without a maker, or if it takes no sample."""
-    if registry.find(schema.name) is None or not registry.has_gradient(schema.name):
+    if not entry.has_gradient:
         return []
     try:
-        candidates = _candidates(schema)
+        candidates = _candidates(entry)
     except Exception:
         return []
     for op in candidates:
@@ -99,12 +101,13 @@ def gradient_definitions(schema: OpSchema) -> list[str]:
     return []
 
 
-def forward_only_pairs(schema: OpSchema) -> set[tuple[str, str]]:
+def forward_only_pairs(entry: Entry) -> set[tuple[str, str]]:
     """The outputs and inputs that may share a blob, but then have no backward pass."""
-    if not schema.inplace or not gradient_definitions(schema):
+    schema = entry.schema
+    if not schema.inplace or not gradient_definitions(entry):
         return set()
     found = set()
-    for op in filter(_has_gradient, _candidates(schema)[:1]):
+    for op in filter(_has_gradient, _candidates(entry)[:1]):
         outputs, inputs = (
             [port.name for port in ports_for(ports, len(blobs))]
             for ports, blobs in ((schema.outputs, op.output), (schema.inputs, op.input))

@@ -32,7 +32,7 @@ def infer_net(
     net: NetDef, init: NetDef | None, shapes: Mapping[str, Sequence[int]], arrays: Mapping[str, Any]
 ) -> NetShapes:
     """`shapes` and `arrays` take precedence over what `init` makes, which often includes a dummy input."""
-    ops = Operations(net.op, net.name, on_cpu=True)
+    ops = Operations.of(net, on_cpu=True)
     given, mentioned = {*shapes, *arrays}, {*net.external_input}
     mentioned.update(name for op in ops for name in (*op.inputs, *op.outputs))
     readers = Versions(op[1:] for op in ops).external
@@ -42,7 +42,7 @@ def infer_net(
         raise OpregError(f"net {net.name!r} has no blob {name!r}.{suggest(name, mentioned) or hint}")
     before = Inference({})
     if init is not None:
-        list(before.follow(Operations(init.op, init.name, on_cpu=True)))
+        list(before.follow(Operations.of(init, on_cpu=True)))
     specs = {name: spec for name, spec in before.specs.items() if name not in given}
     made, values = set(specs), {name: value for name, value in before.values.items() if name in specs}
     for name, array in arrays.items():

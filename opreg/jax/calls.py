@@ -37,6 +37,7 @@ class Call:
     is_native: bool
     transpose: Form | None = None  # where it is known already
     slope: Form | None = None  # a gradient whose value for a seed of 1 is a further result
+    has_maker: bool = False  # its gradient is written in Python
 
     def __repr__(self) -> str:
         return self.form.root.name + "'" * self.form.order

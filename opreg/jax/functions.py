@@ -13,7 +13,6 @@ from jax import lax
 
 from opreg.backends import CPU
 from opreg.base import dtypes
-from opreg.custom.learned import learning
 from opreg.errors import OpregError, prefixed
 from opreg.inspection.help import help_text
 from opreg.ir.tensor import Spec
@@ -21,10 +20,11 @@ from opreg.jax.calls import Call, Result
 from opreg.jax.gated import GATED
 from opreg.jax.primitive import apply
 from opreg.ops.formulas import formula_layout
-from opreg.registry import registry
+from opreg.registry import Entry, registry
 from opreg.runtime.strided import formula_signature, is_parameter
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import forward_form
+from opreg.schema.learned import learning
 from opreg.schema.model import OpSchema, Port, describe_count
 
 _ORDERS = {1: "NCHW", -1: "NHWC"}
@@ -39,9 +39,14 @@ def function(op_type: str, /, *, engine: str = "", **args: Any) -> Callable[...,
         raise OpregError(f"an operator is named by a string, found {type(op_type).__name__}")
     if engine not in ("", "lax"):
         raise OpregError(f"{op_type}: engine must be 'lax' or left out, found {engine!r}")
-    schema = registry.schema(op_type)
+    return _function(registry.entry(op_type), engine, args)
+
+
+def _function(entry: Entry, engine: str, args: Mapping[str, Any]) -> Callable[..., Any]:
+    schema, op_type = entry.schema, entry.schema.name
+    is_gated = op_type in GATED and not entry.is_users
     has_float_ports = not any(port.dtypes for port in (*schema.inputs, *schema.outputs))
-    if op_type not in GATED and not (schema.formula and has_float_ports and not schema.shape.startswith("reduce")):
+    if not is_gated and not (schema.formula and has_float_ports and not schema.shape.startswith("reduce")):
         raise OpregError(f"{op_type} is neither an activation nor a formula on float elements or rows, as JAX needs")
 
     def run(*inputs: Any, **more: Any) -> Any:
@@ -51,7 +56,7 @@ def function(op_type: str, /, *, engine: str = "", **args: Any) -> Callable[...,
                 for name in listed.keys() & more.keys():
                     raise OpregError(f"the argument {name!r} is given twice")
                 more |= listed
-            results = _applied(schema, inputs, _with_order(args) | _with_order(more), engine)
+            results = _applied(entry, inputs, _with_order(args) | _with_order(more), engine)
         except OpregError as error:
             raise prefixed(op_type, error) from None
         return results[0] if len(results) == 1 else tuple(results)
@@ -62,7 +67,7 @@ def function(op_type: str, /, *, engine: str = "", **args: Any) -> Callable[...,
     except OpregError as error:
         raise prefixed(op_type, error) from None
     run.__name__ = run.__qualname__ = op_type
-    run.__doc__ = help_text(schema)
+    run.__doc__ = help_text(entry)
     return run
 
 
@@ -89,7 +94,8 @@ def _sorted_arguments(schema: OpSchema, given: Mapping[str, Any]) -> tuple[OpSch
     return derived, resolve_arguments(derived, {name: given[name] for name in given if name not in arrays}), arrays
 
 
-def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], engine: str) -> list[Any]:
+def _applied(entry: Entry, inputs: Sequence[Any], given: Mapping[str, Any], engine: str) -> list[Any]:
+    schema = entry.schema
     if not schema.num_inputs_allowed(len(inputs)):
         raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {len(inputs)}")
     derived, args, arrays = _sorted_arguments(schema, given)
@@ -97,7 +103,7 @@ def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], 
         raise OpregError(f"with optional inputs, the argument {next(iter(arrays))!r} must be a plain value")
     if schema.formula is None:
         (x,), dtype = _converted(schema, schema.inputs, inputs)
-        return [GATED[schema.name](x, lambda name: function(name, engine=engine), **args)]
+        return [GATED[schema.name](x, lambda name: _function(registry.own(name), engine, {}), **args)]
     form = forward_form(derived, len(inputs) + len(arrays))
     for name, value in args.items():
         if value is None and name in form.used:
@@ -107,7 +113,14 @@ def _applied(schema: OpSchema, inputs: Sequence[Any], given: Mapping[str, Any], 
     ruled, count = (derived, len(operands)) if "order" in given else (schema, len(inputs))
     operands, space, output = _aligned(ruled, args, operands[:count], dict(zip(arrays, operands[count:])))
     texts = tuple((name, value, repr(value)) for name, value in args.items())
-    call = Call(form, texts, dtype, (Result(space, dtype),) * len(form.outputs), is_native=not engine)
+    call = Call(
+        form,
+        texts,
+        dtype,
+        (Result(space, dtype),) * len(form.outputs),
+        not engine,
+        has_maker=entry.is_users and bool(entry.code.maker),
+    )
     return [y.reshape(output) for y in apply(call, *operands)]
 
 

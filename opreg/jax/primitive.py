@@ -17,7 +17,6 @@ from opreg.errors import GradientError
 from opreg.jax.calls import Call, Result, gradient_of, is_product, transposed
 from opreg.jax.native import in_kernels
 from opreg.jax.portable import in_lax
-from opreg.registry import registry
 from opreg.schema.forms import Form, Operand
 
 _formula = Primitive("opreg")
@@ -73,7 +72,7 @@ def _zero_like(x: Any) -> Any:
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tuple[list[Any], list[Any]]:
     """The transpose of the gradient: both modes then agree at kinks, and reverse mode runs the gradient itself."""
     form = call.form
-    if registry.is_users(form.root.name) and registry.maker(form.root.name):
+    if call.has_maker:
         raise GradientError(f"{form.root.name} has a gradient maker in Python, which JAX cannot use")
     if call.slope:
         return _jvp_with_slope(operands, tangents, call, call.slope)

@@ -20,14 +20,14 @@ from opreg.nets.references import BlobReference, Names, as_list, blob_name, call
 from opreg.nets.references import Name as BlobName
 from opreg.nets.stubs.net import OperatorMethods
 from opreg.ops.python import token_for
-from opreg.planner.operations import Origin, Origins, locate, outdated_edition
+from opreg.planner.operations import Origin, Origins, locate
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name, damaged_field
 from opreg.proto.versions import Versions
-from opreg.registry import Edition, registry
+from opreg.registry import Entry, registry
+from opreg.registry.definitions import for_saving, hold, holding, list_built_ins, mark_hidden, settled
 from opreg.runtime.arrays import as_array
-from opreg.schema.model import OpSchema
 
 _net_names: dict[str, int] = {}
 _naming = new_lock()
@@ -64,10 +64,25 @@ class Net(OperatorMethods):
         self._indexed = 0, 0  # how many operators and external inputs `_defined` covers
         self._handed_out: set[str] = set()
         self._automatic: dict[str, int] = {}
+        self._hold_operators()
+
+    def _hold_operators(self) -> None:
+        self._marked_in: object = None  # the state of the registry in which hidden built-ins were last marked
+        list_built_ins(self._net, [op.type for op in self.Proto().op if hold(op)])
 
     def Proto(self) -> NetDef:
         """The definition itself, not a copy."""
+        if self._marked_in is not registry.state:
+            self._marked_in = registry.state
+            mark_hidden(self._net)
         return self._net
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_net": for_saving(self._net), "_marked_in": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._hold_operators()
 
     def Name(self) -> str:
         return self._net.name
@@ -147,28 +162,27 @@ class Net(OperatorMethods):
         """Adds a fill with these values. As in Caffe2, floats become float32, unless `dtype` says otherwise."""
         value = as_array(array if dtype is None else np.asarray(array, dtype))
         fill = fill_for("Const", value.astype(np.float32) if dtype is None and value.dtype == np.float64 else value)
-        return self.__getattr__(fill.type)([], blob_out, arg=fill.arg)
+        return getattr(BuiltIns(self), fill.type)([], blob_out, arg=fill.arg)
 
-    def _append(
-        self,
-        op: OperatorDef,
-        inputs: Iterable[str],
-        outputs: Iterable[str],
-        line: tuple[str, int],
-        edition: Edition | None = None,
-    ) -> None:
+    def _append(self, op: OperatorDef, inputs: Iterable[str], outputs: Iterable[str], line: tuple[str, int]) -> None:
         known, net = self._known(), self._net
         for name in inputs:
             if name not in known:
                 known.add(name)
                 net.external_input.append(name)
         known.update(outputs)
-        self._origins[self._indexed[0]] = Origin(op.type, *line, edition or registry.edition)
+        self._origins[self._indexed[0]] = Origin(op.type, *line)
         net.op.append(op)
         self._indexed = self._indexed[0] + 1, len(net.external_input)
 
-    def _add_operator(self, schema: OpSchema, inputs: Names, outputs: Names | int, kwargs: dict[str, Any]) -> Any:
-        sources = scoped_names(inputs)
+    def _extend(self, ops: Iterable[OperatorDef], line: tuple[str, int]) -> None:
+        start = len(self._net.op)
+        for op in ops:
+            self._append(op, op.input, op.output, line)
+        list_built_ins(self._net, [op.type for op in self._net.op[start:] if hold(op)])
+
+    def _add_operator(self, entry: Entry, inputs: Names, outputs: Names | int, kwargs: dict[str, Any]) -> Any:
+        schema, sources = entry.schema, scoped_names(inputs)
         if outputs is None:
             outputs = schema.min_output
         if type(outputs) is not str and isinstance(outputs, int | np.integer):
@@ -176,17 +190,20 @@ class Net(OperatorMethods):
                 raise OpregError(f"{schema.name}: the number of outputs cannot be negative, found {outputs}")
             outputs = [self.NextName(schema.name, index if outputs > 1 else None) for index in range(outputs)]
         results = scoped_names(outputs)
-        self._append(define_operator(schema.name, sources, results, **kwargs), sources, results, caller())
+        op = holding(define_operator(schema.name, sources, results, **kwargs), entry)
+        self._append(op, sources, results, caller())
+        if not entry.is_users:
+            list_built_ins(self._net, [schema.name])
         references = tuple([BlobReference(name, self) for name in results])
         return references[0] if len(references) == 1 else references or None
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         if op_type.startswith("_"):
             raise AttributeError(op_type)
-        schema = registry.find(op_type)
-        if schema is None:
+        entry = registry.lookup(op_type)
+        if entry is None:
             raise UnknownNameError(f"{op_type!r} is not a registered operator.{registry.advice(op_type, dir(Net))}")
-        return _Method(self, schema)
+        return _Method(self, entry)
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *registry.names()})
@@ -204,13 +221,11 @@ class Net(OperatorMethods):
         `grad_f` gets the inputs, the outputs and the outputs' gradients, and writes the inputs' gradients.
         """
         indices = {"grad_output_indices": grad_output_indices, "grad_input_indices": grad_input_indices}
-        return partial(self.__getattr__("Python"), token=token_for(f, grad_f, pass_workspace), **indices)
+        return partial(BuiltIns(self).Python, token=token_for(f, grad_f, pass_workspace), **indices)
 
     def AppendNet(self, net: Net | NetDef) -> Net:
         """Add another net's operators to this one's."""
-        line, (definition, origins) = caller(), definition_of(net)
-        for index, op in enumerate(list(definition.op)):
-            self._append(op, op.input, op.output, line, outdated_edition(origins, index, op.type))
+        self._extend(list(definition_of(net)[0].op), caller())
         return self
 
     def Clone(
@@ -224,7 +239,7 @@ class Net(OperatorMethods):
         kept, unique, copy = list(places if op_id_mask is None else op_id_mask), clone.Name(), clone._net
         if any(index not in places for index in kept):
             raise OpregError(f"net {self.Name()!r} has {len(places)} operators; op_id_mask is {kept[:20]}")
-        copy.CopyFrom(self._net)
+        copy.CopyFrom(self.Proto())
         if op_id_mask is not None:
             del copy.op[:]
             copy.op.extend(self._net.op[index] for index in kept)
@@ -271,15 +286,16 @@ class Net(OperatorMethods):
             op.engine = "CUDNN"
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0, exact: bool = False
+        self, ys: Names | Mapping[BlobName, BlobName | None], skip: int = 0, exact: bool | None = None
     ) -> dict[BlobReference, BlobReference]:
         """Append the backward pass, and give each blob's gradient. On an error the net is unchanged.
 
         `ys` lists blobs, whose sum is differentiated, or maps each to the blob that holds its gradient. The first
-        `skip` operators are left out. Calling this again differentiates the gradient operators too. With
-        `exact`, they read an operator's input wherever its output would lose digits.
+        `skip` operators are left out. Calling this again differentiates the gradient operators too. Gradients
+        are `exact`, unless that is False or `opreg.compat` is installed: then they are Caffe2's.
         """
-        net, seeds, line = self._net, seeds_of(ys), caller()
+        exact = not registry.follows_caffe2 if exact is None else bool(exact)
+        net, seeds, line = self.Proto(), seeds_of(ys), caller()
         ops = list(net.op)
         if not isinstance(skip, int | np.integer) or not 0 <= skip <= len(ops):
             raise GradientError(f"net {net.name!r}: skip must be from 0 to {len(ops)}, found {skip}")
@@ -287,13 +303,11 @@ class Net(OperatorMethods):
         def place(index: int) -> str:
             return locate(net.name, index, ops[index].type, ops[index].input, ops[index].output, self._origins)
 
-        editions = [outdated_edition(self._origins, index, op.type) for index, op in enumerate(ops)]
         with paused_collection():
-            backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name, exact, editions)
+            backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name, exact)
             if backward.copies:
                 self._insert(backward.copies, line)
-            for position, op in enumerate(backward.ops):
-                self._append(op, op.input, op.output, line, backward.editions.get(position))
+            self._extend(backward.ops, line)
             return {BlobReference(blob, self): BlobReference(grad, self) for blob, grad in backward.grads.items()}
 
     def _insert(self, before: Mapping[int, list[OperatorDef]], line: tuple[str, int]) -> None:
@@ -306,6 +320,7 @@ class Net(OperatorMethods):
             if index in self._origins:
                 origins[index + moved] = self._origins[index]
         self._origins = origins
+        list_built_ins(self._net, [op.type for ops in before.values() for op in ops])
 
 
 def seeds_of(ys: Names | Mapping[BlobName, BlobName | None]) -> dict[str, str | None]:
@@ -315,16 +330,28 @@ def seeds_of(ys: Names | Mapping[BlobName, BlobName | None]) -> dict[str, str | 
 
 class _Method:
     # Its docstring shows the gradient, so it is made only for whoever asks.
-    __doc__ = property(lambda self: help_text(self._schema))
+    __doc__ = property(lambda self: help_text(self._entry))
 
-    def __init__(self, net: Net, schema: OpSchema) -> None:
-        self._net, self._schema, self.__name__ = net, schema, schema.name
+    def __init__(self, net: Net, entry: Entry) -> None:
+        self._net, self._entry, self.__name__ = net, entry, entry.schema.name
 
     def __call__(self, inputs: Names = None, outputs: Names | int = None, **kwargs: Any) -> Any:
-        return self._net._add_operator(self._schema, inputs, outputs, kwargs)
+        return self._net._add_operator(self._entry, inputs, outputs, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> _Method:
         return self  # With this, `help` takes it for a function.
+
+
+class BuiltIns(OperatorMethods):
+    """A net's operator methods as opreg itself calls them, whichever names users have taken."""
+
+    def __init__(self, net: Net) -> None:
+        self._net = net
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type.startswith("_"):
+            raise AttributeError(op_type)
+        return _Method(self._net, registry.own(op_type))
 
 
 NetLike = Net | NetDef | bytes
@@ -335,5 +362,5 @@ def definition_of(net: NetLike, what: str = "the bytes given") -> tuple[NetDef, 
     if isinstance(net, Net):
         return net.Proto(), net._origins
     if isinstance(net, bytes | NetDef):
-        return parse_net(net, what) if isinstance(net, bytes) else net, {}
+        return settled(parse_net(net, what) if isinstance(net, bytes) else net), {}
     raise OpregError(f"expected a Net, a NetDef or a NetDef's bytes, found {type(net).__name__}")

@@ -14,6 +14,8 @@ from opreg.nets import scopes
 from opreg.planner.operations import Origin
 from opreg.proto.arguments import add_argument
 from opreg.proto.caffe2_pb2 import Argument, DeviceOption, OperatorDef
+from opreg.registry import registry
+from opreg.registry.definitions import holding
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Kept beside the definitions, not in their debug_info, so that saved nets hold no paths.
@@ -166,7 +168,10 @@ def CreateOperator(
     """An operator definition; the other keywords become its arguments. It is checked when it is run."""
     names = scoped_names(inputs), scoped_names(outputs)
     op = define_operator(operator_type, *names, name, control_input, device_option, arg, engine, **kwargs)
-    if op.ByteSize() <= _MAX_REMEMBERED_BYTES:
+    is_small = op.ByteSize() <= _MAX_REMEMBERED_BYTES
+    if registry.is_users(op.type):
+        holding(op, registry.loaded(op.type))
+    if is_small:
         _lone_origins.put(id(op), (op, Origin(operator_type, *caller())))  # Holding `op` keeps its id from reuse.
     return op
 

@@ -22,7 +22,7 @@ def linear_gradients(*operators: str) -> None:
 
 
 def _make_transpose(op: ForwardOp) -> list[OperatorDef]:
-    schema = registry.schema(f"{op.definition.type}Gradient")
+    schema = registry.own(f"{op.definition.type}Gradient").schema
     ports = [port.name for port in schema.inputs]
     inputs = [*([op.input_like(0)] if "X" in ports else []), *map(op.input, range(1, op.input_count))]
     inputs.insert(ports.index("dY"), op.output_grad(0))

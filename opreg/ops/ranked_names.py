@@ -21,13 +21,14 @@ def of_one_rank(b: Builder, op: Signature, x: Tensor, *others: Tensor) -> Any:
     name, rank = RANKED[op.schema.name], int(op.schema.name[-2])
     if x.ndim != rank + 2:
         raise OpregError(f"X must have a batch axis, a channel axis and {rank} other(s), found shape {x.shape}")
-    lower = registry.implementation(name, op.device, "")
+    entry = registry.own(name)
+    lower = entry.implementation(op.device)
     assert callable(lower)
-    return lower(b, replace(op, schema=registry.schema(name)), x, *others)
+    return lower(b, replace(op, schema=entry.schema, entry=entry), x, *others)
 
 
 @gradient_maker(*RANKED)
 def make_gradient_of_any_rank(op: ForwardOp) -> list[OperatorDef]:
-    maker = registry.maker(RANKED[op.definition.type])
+    maker = registry.own(RANKED[op.definition.type]).code.maker
     assert maker is not None
     return [with_arguments_of(op, made) for made in maker(op)]

@@ -8,30 +8,24 @@ from typing import NamedTuple
 
 from opreg.backends import CPU
 from opreg.errors import OpregError, prefixed
-from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
-from opreg.registry import INFERENCE, Edition, Signature, registry
+from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
+from opreg.registry import INFERENCE, Signature, registry
+from opreg.registry.definitions import known_entry, settled
 from opreg.registry.signatures import describe_op, device_number, signature_of
 
 RANDOM_COUNTER_SUFFIX = "_random_counter"
 
 
 class Origin(NamedTuple):
-    """Where an operator was built, and when: it keeps the meaning that its type had then."""
+    """Where an operator was built."""
 
     op_type: str
     file: str
     line: int
-    edition: Edition | None = None
+    unused: object = None  # Pickled nets of format 2 have a fourth field.
 
 
 Origins = Mapping[int, Origin]  # by the operator's index
-
-
-def outdated_edition(origins: Origins, index: int, op_type: str) -> Edition | None:
-    """The edition in which an operator was built, if the registry has replaced anything since."""
-    origin = origins.get(index)
-    is_outdated = origin and origin.edition and origin.edition.following and origin.op_type == op_type
-    return origin.edition if origin and is_outdated else None
 
 
 class Operation(NamedTuple):
@@ -69,22 +63,17 @@ class Operations(list[Operation]):
         default, draws = device_option or DeviceOption(), 0
         for index, op in enumerate(ops):
             inputs, outputs = op.input[:], op.output[:]
-            if (
-                not inputs
-                and not on_cpu
-                and (schema := registry.find(op.type))
-                and any(x.counter for x in schema.inputs)
-            ):
+            if not inputs and not on_cpu and (entry := known_entry(op)) and any(x.counter for x in entry.schema.inputs):
                 inputs = outputs[:1]
                 self.counters += inputs
             try:
                 option = _merged(default, op.device_option) if op.HasField("device_option") else default
                 device = CPU if on_cpu or not option.device_type else device_number(option)
-                signature = signature_of(op, inputs, outputs, device, outdated_edition(self.origins, index, op.type))
+                signature = signature_of(op, inputs, outputs, device)
                 if on_cpu and option.device_type:
                     signature = replace(signature, engine=INFERENCE)
             except OpregError as error:
-                problem = _unknown_operators(ops) if len(ops) > 1 and not registry.find(op.type) else error
+                problem = _unknown_operators(ops) if len(ops) > 1 and _is_unknown(op) else error
                 raise OpregError(f"{locate(name, index, op.type, inputs, outputs, self.origins)}: {problem}") from None
             if signature.schema.random and option.HasField("random_seed") and not on_cpu:
                 # A fill that runs once draws the same numbers each time, as in Caffe2, and so needs no state.
@@ -95,6 +84,13 @@ class Operations(list[Operation]):
                     self.counters.append(outputs[0] + RANDOM_COUNTER_SUFFIX)
                     inputs, outputs = [*inputs, self.counters[-1]], [*outputs, self.counters[-1]]
             self.append(Operation(signature, inputs, outputs))
+
+    @classmethod
+    def of(
+        cls, net: NetDef, origins: Origins | None = None, *, repeats: bool = False, on_cpu: bool = False
+    ) -> Operations:
+        option = None if on_cpu else net.device_option
+        return cls(settled(net).op, net.name, option, origins, repeats=repeats, on_cpu=on_cpu)
 
     def only(self, index: int) -> Operations:
         """One of the operators, which errors still name by its place in the net."""
@@ -120,7 +116,11 @@ def _merged(net: DeviceOption, own: DeviceOption) -> DeviceOption:
     return merged
 
 
+def _is_unknown(op: OperatorDef) -> bool:
+    return isinstance(op.type, str) and not op.domain and not registry.lookup(op.type)
+
+
 def _unknown_operators(ops: Sequence[OperatorDef]) -> str:
-    unknown = [name for name in dict.fromkeys(op.type for op in ops) if not registry.find(name)]
+    unknown = list(dict.fromkeys(op.type for op in ops if _is_unknown(op)))
     plural = "s" if len(unknown) > 1 else ""
     return f"unknown operator{plural} {', '.join(map(repr, unknown))}.{registry.advice(unknown[0])}"

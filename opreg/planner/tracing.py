@@ -13,7 +13,7 @@ from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.formulas import lower_formula
-from opreg.registry import Direct, Lowering, Signature, registry
+from opreg.registry import Direct, Lowering, Signature
 from opreg.schema.arguments import holds
 from opreg.schema.model import Port, ports_for
 
@@ -23,10 +23,9 @@ _fragments: LruCache[Fragment] = LruCache(2048)
 
 
 def implementation_of(op: Signature) -> Lowering | Direct:
-    with registry.as_of(op.edition):
-        found = registry.implementation(op.schema.name, op.device, op.engine) or (lower_formula if op.form else None)
+    found = (op.entry and op.entry.implementation(op.device, op.engine)) or (lower_formula if op.form else None)
     if found is None:
-        have = registry.devices(op.schema.name)
+        have = op.entry.devices if op.entry else []
         raise OpregError(
             f"{op.schema.name} has no implementation for {device_name(op.device)}"
             + (f"; run it on {have[0]}, through its device_option" if have else "; register one")

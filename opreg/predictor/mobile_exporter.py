@@ -15,6 +15,7 @@ from opreg.nets.serving import is_exported_input
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.versions import Versions, final_outputs
+from opreg.registry.definitions import as_built_in, built_ins, for_saving, of_built_ins
 
 __all__ = ["Export"]
 
@@ -27,7 +28,7 @@ def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]
     `workspace` is the module. The outputs are those that the net declares, or else the results that nothing reads.
     """
     predict_net = NetDef()
-    predict_net.CopyFrom(definition_of(net)[0])
+    predict_net.CopyFrom(for_saving(definition_of(net)[0]))
     versions = Versions((op.input, op.output) for op in predict_net.op)
     weights = dict.fromkeys(blob_name(name) for name in as_list(params))
     declared = dict.fromkeys([*predict_net.external_input, *versions.external])
@@ -44,7 +45,10 @@ def Export(workspace: Any, net: NetLike, params: Names) -> tuple[NetDef, NetDef]
         if (size := size + init_net.op[-1].ByteSize()) > MAX_MESSAGE_BYTES:
             raise OpregError(f"the weights need more than the 2 GB that a NetDef holds; {_ADVICE}")
     init_net.op.extend(fill_for(name, np.zeros((1, 1), np.float32)) for name in inputs)  # Caffe2 needs them to exist.
-    return init_net, predict_net
+    for op in init_net.op:
+        as_built_in(op)
+    # A net of Caffe2's is exported as Caffe2 would.
+    return of_built_ins(init_net) if built_ins(predict_net) else init_net, predict_net
 
 
 def _weight_fill(name: str, value: Any) -> OperatorDef:

@@ -21,6 +21,7 @@ from opreg.proto.caffe2_pb2 import DeviceOption, NetDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name
 from opreg.proto.versions import Versions
+from opreg.registry.definitions import as_built_in, for_saving, of_built_ins
 from opreg.runtime.current import current
 from opreg.runtime.space import Workspace
 
@@ -85,15 +86,15 @@ def save_to_db(
     if db_type not in ("minidb", "lmdb"):
         raise OpregError(f"db_type must be 'minidb' or 'lmdb', found {db_type!r}")
     net = NetDef()
-    net.CopyFrom(meta.predict_net)
+    net.CopyFrom(for_saving(meta.predict_net))
     net.external_input[:], net.external_output[:] = meta.inputs + meta.parameters, meta.outputs
     shapes = {name: [0] for name in meta.inputs} | meta.shapes
     fills = [make_op("ConstantFill", [], [name], shape=shape) for name, shape in shapes.items()]
     load = make_op("Load", [_READER], meta.parameters)
     suffix = f"_{meta.name}" if meta.name else ""
     for key, each in (
-        (_PREDICT_INIT, NetDef(name="predict-init", op=fills)),
-        (_GLOBAL_INIT, NetDef(name="global-init", op=[load], external_input=[_READER])),
+        (_PREDICT_INIT, of_built_ins(NetDef(name="predict-init", op=fills))),
+        (_GLOBAL_INIT, of_built_ins(NetDef(name="global-init", op=[load], external_input=[_READER]))),
         (_PREDICT, net),
     ):
         message.nets.add(key=key + suffix, value=[each.SerializeToString()])
@@ -102,7 +103,7 @@ def save_to_db(
     workspace.FeedBlob(_META, message.SerializeToString())
     try:
         save = make_op("Save", [_META, *meta.parameters], [], **_file_arguments(db_destination, db_type))
-        workspace.RunOperatorOnce(save)
+        workspace.RunOperatorOnce(as_built_in(save))
     finally:
         del current().blobs[_META]
 
@@ -113,7 +114,7 @@ def _file_arguments(path: str | os.PathLike[str], db_type: str) -> dict[str, Any
 
 def _read_nets(path: str | os.PathLike[str], db_type: str) -> dict[str, NetDef]:
     space, where = Workspace(), os.fspath(path)
-    space.run_once(make_op("Load", [], [_META], allow_incomplete=1, **_file_arguments(path, db_type)))
+    space.run_once(as_built_in(make_op("Load", [], [_META], allow_incomplete=1, **_file_arguments(path, db_type))))
     try:
         entries = _meta_net_def().FromString(space.blobs[_META].value).nets
     except (DecodeError, TypeError, ValueError):
@@ -134,12 +135,12 @@ def prepare_prediction_net(
     for op in nets[_GLOBAL_INIT].op:
         if op.type == "Load" and op.input[:] == [_READER]:
             arguments = _file_arguments(filename, db_type)
-            op.CopyFrom(make_op("Load", [], op.output or [_META], **arguments))
+            op.CopyFrom(as_built_in(make_op("Load", [], op.output or [_META], **arguments)))
     if device is not None:
         for op in (op for definition in nets.values() for op in definition.op):
             op.device_option.CopyFrom(device)
     predict = nets[_PREDICT]
-    Operations(predict.op, predict.name, predict.device_option)  # A net that cannot run changes no blob.
+    Operations.of(predict)  # A net that cannot run changes no blob.
     if predict.op and not device:
         option = predict.op[0].device_option if predict.op[0].HasField("device_option") else predict.device_option
         nets[_GLOBAL_INIT].device_option.CopyFrom(option)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 
 from google.protobuf.message import DecodeError
 
@@ -13,6 +14,7 @@ from opreg.proto.caffe2_pb2 import DeviceTypeProto, NetDef
 from opreg.proto.strings import damaged_field
 
 MAX_NET_BYTES = 2**31 - 1  # protobuf's own limit
+before_writing: list[Callable[[NetDef], NetDef]] = []  # The registry adds what a net's names mean.
 _TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
 # Early Caffe2 had other names for a device's number, and wrote its type as a word.
 _OLD_SPELLING = re.compile(
@@ -36,6 +38,8 @@ def read_net(path: str | os.PathLike[str]) -> NetDef:
 
 def write_net(net: NetDef, path: str | os.PathLike[str]) -> None:
     """Write a net, atomically, in the format that `read_net` expects of the name."""
+    for complete in before_writing:
+        net = complete(net)
     with atomic_write(path) as file:
         file.write(str(net).encode() if _is_text(os.fspath(path)) else net.SerializeToString())
 

@@ -1,6 +1,6 @@
 """Operators by name: the schema, the implementations by device and engine, and the gradient maker."""
 
-from opreg.registry.entries import INFERENCE, Blobs, Decorated, Direct, Edition, Lowering, Signature
+from opreg.registry.entries import INFERENCE, Blobs, Decorated, Direct, Entry, Lowering, Signature
 from opreg.registry.table import Registry
 
 __all__ = [
@@ -8,7 +8,7 @@ __all__ = [
     "Blobs",
     "Decorated",
     "Direct",
-    "Edition",
+    "Entry",
     "Lowering",
     "Signature",
     "gradient_maker",

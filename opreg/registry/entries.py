@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from opreg.backends import CPU
+from opreg.base.lru import cached_property
+from opreg.errors import GradientError
 from opreg.ir.tensor import Tensor
-from opreg.schema.forms import Form
+from opreg.registry.marks import Mark, damaged
+from opreg.schema.carried import entry_of, read_entry
+from opreg.schema.forms import EXACT, MAX_ORDER, SUFFIX, Form, gradient_schema
+from opreg.schema.learned import LEARNING, learned_in, learning
 from opreg.schema.model import OpSchema
 
 
@@ -26,7 +34,7 @@ class Signature:
     form: Form | None = None
     seed: tuple[int, ...] | None = None
     counted: bool = False  # a random counter follows the inputs, and its successor the outputs
-    edition: Edition | None = None  # of the registry, in which to look for its implementation
+    entry: Entry | None = None  # None for a bare formula
 
 
 class Blobs(Protocol):
@@ -64,11 +72,10 @@ INFERENCE = "shape inference"
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Entry:
-    schema: OpSchema | None = None  # a user's; built-in ones are read when first asked for
-    hides_builtin: bool = False  # a user has taken this name, or that of its forward operator
-    module: str = ""  # the top-level module or package that declared it
+@dataclass(frozen=True, eq=False)
+class Code:
+    """The parts of an operator that are written in Python."""
+
     implementations: Mapping[tuple[str, str], Lowering | Direct] = field(default_factory=dict)  # by device and engine
     maker: Callable[..., Any] | None = None
     gradient_function: Callable[..., Any] | None = None  # in Caffe2's form, which needs no schema; `maker` wraps it
@@ -77,23 +84,148 @@ class Entry:
     shape_rule: Callable[..., Any] | None = None
 
 
-class Edition:
-    """The operators between two replacements. The replacement that ends it leaves the old entries here,
-    where they last as long as a net or a module that was made then."""
+NO_CODE = Code()
+Edition = object  # Pickled nets of format 2 name this, with nothing in it.
 
-    def __init__(self) -> None:
-        self.replaced: Mapping[str, Entry] = {}
-        self.following: Edition | None = None
 
-    def former(self, name: str) -> Entry | None:
-        """The entry as it was in this edition, if it has been replaced since."""
-        edition = self
-        while edition.following and name not in edition.replaced:
-            edition = edition.following
-        return edition.replaced.get(name)
+@dataclass(frozen=True, eq=False, repr=False)
+class Entry:
+    """An operator. It never changes, so whoever holds it keeps its meaning, and may cache under it."""
 
-    def __deepcopy__(self, memo: Any) -> Edition:
-        return self
+    root: OpSchema  # for a generated gradient operator, that of the forward one
+    codes: Mapping[str, Code]  # by name: its own, and that of the operators generated from it
+    token: str = ""  # A user's operator has one, which it keeps while its code is only added to.
+    module: str = ""  # the top-level module or package that declared it
+    neighbours: Mapping[str, Entry] = field(default_factory=dict)  # what names meant until it was replaced
+    is_whole: bool = True  # False if it was read from a file that could not carry its code
+    # How it is generated from `source`.
+    source: Entry | None = None
+    learn: tuple[str, ...] = ()
+    order: int = 0
+    is_exact: bool = False
+    _generated: dict[str, Entry] = field(default_factory=dict, init=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Edition, ()  # In another process a name means whatever is registered there.
+    def __repr__(self) -> str:
+        return f"<Entry {self.schema.name}>"
+
+    @property
+    def declared(self) -> Entry:
+        return self.source or self
+
+    @property
+    def is_users(self) -> bool:
+        return bool(self.token)
+
+    @cached_property
+    def schema(self) -> OpSchema:
+        return gradient_schema(self.root, self.order, self.is_exact) if self.order else self.root
+
+    @property
+    def code(self) -> Code:
+        return self.codes.get(self.schema.name, NO_CODE)
+
+    @property
+    def has_formula(self) -> bool:
+        return self.root.formula is not None
+
+    @property
+    def has_makers(self) -> bool:
+        return any(code.maker for code in self.codes.values())
+
+    @property
+    def has_gradient(self) -> bool:
+        return not self.schema.stops_gradient and bool(self.code.maker or self.has_formula)
+
+    def implementation(self, device: int, engine: str = "") -> Lowering | Direct | None:
+        """The closest match. An engine that is not there falls back to the default one, as in Caffe2."""
+        for choice in (*filter(None, engine.split(",")), ""):
+            for kind in ("cpu" if device == CPU else "cuda", ""):
+                if found := self.code.implementations.get((kind, choice)):
+                    return found
+        return None
+
+    @property
+    def devices(self) -> list[str]:
+        return [kind for kind, device in (("cpu", CPU), ("cuda", 0)) if self.has_formula or self.implementation(device)]
+
+    def learning(self, names: Sequence[str]) -> Entry:
+        """With these arguments as inputs."""
+        if not names:
+            return self
+        return self.declared.named(learning(self.declared.root, (*self.learn, *names)).name) or self
+
+    def named(self, name: str) -> Entry | None:
+        """This declared operator, or the one that is generated from it, with that name."""
+        if name == self.root.name:
+            return self
+        if name not in self._generated and (made := self._generate(name)):
+            self._generated.setdefault(name, made)
+        return self._generated.get(name)
+
+    def _generate(self, name: str) -> Entry | None:
+        if not self.has_formula or not name.startswith(self.root.name):
+            return None
+        for stem, order, is_exact in _stems(name):
+            learn = () if stem == self.root.name else learned_in(self.root, stem)
+            if learn is not None and not (order and self.root.stops_gradient):
+                root = learning(self.root, learn) if learn else self.root
+                return replace(self, root=root, source=self, learn=learn, order=order, is_exact=is_exact)
+        return None
+
+    @cached_property
+    def formula(self) -> str:
+        """A user's formula as a mark holds it. Empty if it has none, or one that cannot be written out."""
+        carried = self.is_users and self.has_formula and entry_of(self.declared.root)
+        return json.dumps(carried) if carried else ""
+
+    @property
+    def python(self) -> str:
+        return "values" if not self.has_formula else "gradient" if self.has_makers else ""
+
+    @cached_property
+    def mark(self) -> str:
+        mark = Mark(self.declared.root.name, self.learn, self.formula, suffix=self.schema.name[len(self.root.name) :])
+        needs_token = self.is_users and (self.codes or not self.formula or not self.is_whole)
+        return str(mark._replace(token=self.token, python=self.python) if needs_token else mark)
+
+
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
+def _stems(name: str) -> list[tuple[str, int, bool]]:
+    """Each way to read a name as that of a gradient operator: the forward one's name, the order, and if it is exact."""
+    found = [(name, 0, False)]
+    while name.endswith(SUFFIX) and found[-1][1] < MAX_ORDER:
+        name = name.removesuffix(SUFFIX)
+        found.append((name, found[-1][1] + 1, False))
+    return [*found, (name.removesuffix(EXACT), found[-1][1], True)] if found[1:] and name.endswith(EXACT) else found
+
+
+def declared_names(name: str) -> list[str]:
+    """The operators that might have this name or generate one that has, the nearest first."""
+    stems = [stem for stem, *_ in _stems(name)]
+    return stems + [stem.rpartition(LEARNING)[0] for stem in stems if LEARNING in stem]
+
+
+def carried_entry(mark: Mark) -> Entry:
+    """The operator of a mark's formula, which no name leads to."""
+    return _carried(mark._replace(learn=(), suffix=""))
+
+
+@lru_cache(maxsize=512)
+def _carried(mark: Mark) -> Entry:
+    try:
+        schema = read_entry(mark.operator, json.loads(mark.formula))
+    except RecursionError:
+        raise damaged(str(mark)) from None
+    if schema.formula is None:
+        raise damaged(str(mark))
+
+    def refuse(op: object) -> None:
+        raise GradientError(
+            f"{mark.operator} was saved with a gradient maker, which a file cannot carry. Register that first"
+        )
+
+    names = (mark.operator + SUFFIX * order for order in range(MAX_ORDER if mark.python else 0))
+    return Entry(schema, dict.fromkeys(names, Code(maker=refuse)), mark.token or new_token(), is_whole=not mark.token)

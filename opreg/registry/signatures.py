@@ -12,14 +12,14 @@ from opreg.errors import OpregError
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, OperatorDef
 from opreg.proto.strings import damaged_field
-from opreg.registry import Edition, Signature, registry
+from opreg.registry import Entry, Signature, registry
+from opreg.registry.definitions import entry_of
 from opreg.schema.arguments import holds, resolve_arguments, unknown_arguments
 from opreg.schema.forms import Form, inplace_pairs, resolve_form
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 
 _MAX_CACHED_BYTES = 4096
 _signatures: LruCache[Signature] = LruCache(2048)
-registry.on_change.append(_signatures.clear)
 
 
 def device_number(option: DeviceOption) -> int:
@@ -39,41 +39,41 @@ def describe_op(op_type: str, inputs: Sequence[str], outputs: Sequence[str]) -> 
     return f"{op_type}: {listed(inputs)} -> {listed(outputs)}".replace(":  ->", ": ->").rstrip()
 
 
-def signature_of(
-    op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str], device: int = CPU, edition: Edition | None = None
-) -> Signature:
+def signature_of(op: OperatorDef, inputs: Sequence[str], outputs: Sequence[str], device: int = CPU) -> Signature:
     """`inputs` and `outputs` are the definition's own, which the caller has at hand as plain lists."""
-    if edition:
-        with registry.as_of(edition):
-            return signature_of(op, inputs, outputs, device)
     if len(outputs) > 1 and len(set(outputs)) < len(outputs):
         twice = next(name for name in outputs if outputs.count(name) > 1)
         raise OpregError(f"the blob {twice!r} is given for two outputs")
     read = set(inputs) if len(outputs) > 1 else inputs
     inplace = tuple([(o, i) for o, out in enumerate(outputs) if out in read for i, x in enumerate(inputs) if x == out])
     args = tuple([argument.SerializeToString() for argument in op.arg])
-    key = (op.type, args, len(inputs), len(outputs), device, op.engine, inplace, registry.edition_in_use)
+    if engine := op.engine:
+        registry.load_engines()
+    if not isinstance(op.type, str):
+        raise OpregError("type is not UTF-8 text")
+    entry = entry_of(op) or registry.entry(op.type)
+    key = (entry, args, len(inputs), len(outputs), device, engine, inplace)
     found = _signatures.get(key)
     if found is None:
         if field := damaged_field(op):
             raise OpregError(f"{field} is not UTF-8 text")
-        given = _without_unknown(op) if registry.warns_of_unknown_arguments else arguments_of(op)
-        found = make_signature(op.type, given, len(inputs), len(outputs), device, op.engine, inplace)
+        given = _without_unknown(op, entry.schema) if registry.follows_caffe2 else arguments_of(op)
+        found = make_signature(entry, given, len(inputs), len(outputs), device, engine, inplace)
         if sum(map(len, args)) <= _MAX_CACHED_BYTES:
             _signatures.put(key, found)
     return found
 
 
-def _without_unknown(op: OperatorDef) -> dict[str, Any]:
+def _without_unknown(op: OperatorDef, schema: OpSchema) -> dict[str, Any]:
     given = arguments_of(op)
-    for name, problem in unknown_arguments(registry.schema(op.type), given).items():
+    for name, problem in unknown_arguments(schema, given).items():
         warnings.warn(f"{op.type}: ignoring the {problem}", stacklevel=2)
         del given[name]
     return given
 
 
 def make_signature(
-    op_type: str,
+    operator: Entry | str,
     given: Mapping[str, Any],
     input_count: int,
     output_count: int | None,
@@ -81,10 +81,11 @@ def make_signature(
     engine: str = "",
     inplace: tuple[tuple[int, int], ...] = (),
 ) -> Signature:
-    """With no `output_count`, the fewest that the operator can have."""
-    schema = registry.schema(op_type)
+    """With no `output_count`, the fewest that the operator can have. A name means the built-in one."""
+    entry = registry.own(operator) if isinstance(operator, str) else operator
+    schema = entry.schema
     args = resolve_arguments(schema, given)
-    root, order = registry.formula_root(op_type)
+    root, order = entry.root if entry.has_formula else None, entry.order
     form = resolve_form(root, order, args, input_count) if root and order else None
     if output_count is None:
         output_count = len(form.outputs) if form else schema.min_output
@@ -101,9 +102,7 @@ def make_signature(
         _check_inplace(schema, inplace_pairs(form) if form else schema.inplace, inplace, *names)
     if root and not form:
         form = resolve_form(root, 0, args, input_count)
-    return Signature(
-        schema, args, input_count, output_count, device, engine, inplace, form, edition=registry.edition_in_use
-    )
+    return Signature(schema, args, input_count, output_count, device, engine, inplace, form, entry=entry)
 
 
 def _check_gradient_counts(form: Form, args: Mapping[str, Any], input_count: int, output_count: int) -> None:

@@ -26,11 +26,13 @@ from opreg.ops.formulas import lower_formula
 from opreg.planner.plan import Plan
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature, registry
+from opreg.registry import Entry as Operator
 from opreg.registry.signatures import make_signature
 from opreg.runtime.arrays import as_dense, spec_of, to_host
 from opreg.runtime.blobs import BlobStore
 from opreg.runtime.strided import is_parameter, runs_natively
 from opreg.schema.arguments import numeric_leaves
+from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
     from opreg.backends.cpu.entry import Entry
@@ -75,11 +77,10 @@ class Prepared:
 
 
 _plans: LruCache[list[Prepared]] = LruCache(256)
-registry.on_change.append(_plans.clear)
 
 
 def run_operator(
-    op_type: str,
+    operator: Operator | str,
     inputs: Sequence[Any],
     args: Mapping[str, Any],
     output_count: int | None = None,
@@ -88,12 +89,13 @@ def run_operator(
 ) -> list[Array]:
     """Runs on the device of the inputs. Arguments keep double precision. By default, gives the required outputs.
 
-    The result is `out` itself, if a kernel can write there. The plan is appended to `used`.
+    The result is `out` itself, if a kernel can write there. The plan is appended to `used`. A name means the built-in.
     """
+    operator = registry.own(operator) if isinstance(operator, str) else operator
     try:
         # Plain loops, since this is much of a small call's time.
         arrays: list[Array] = []
-        parts: list[object] = [op_type, output_count, registry.edition_in_use]
+        parts: list[object] = [operator, output_count]
         floats: list[float] = []
         shapes: list[Shape] = []
         for value in inputs:
@@ -103,7 +105,7 @@ def run_operator(
             shapes.append(array.shape)
             parts += array.dtype, CPU if is_ready else device_of(array)
         for name, value in args.items():
-            if type(value) is float or is_float(op_type, name, value):
+            if type(value) is float or is_float(operator.schema, name, value):
                 floats.append(float(value))
                 parts.append(name)
             else:
@@ -116,7 +118,7 @@ def run_operator(
                 break
         else:
             signature = make_signature(
-                op_type, args, len(arrays), output_count, max(map(device_of, arrays), default=CPU)
+                operator, args, len(arrays), output_count, max(map(device_of, arrays), default=CPU)
             )
             if isinstance(direct := implementation_of(signature), Direct):
                 return _run_direct(direct, signature, arrays)
@@ -128,14 +130,14 @@ def run_operator(
             used.append(found)
         return found.run(arrays, scalars, out)
     except OpregError as error:
-        raise prefixed(op_type, error) from None
+        raise prefixed(operator.schema.name, error) from None
 
 
-def is_float(op_type: str, name: str, value: Any) -> bool:
+def is_float(schema: OpSchema, name: str, value: Any) -> bool:
     number = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
     if type(number) is not int or abs(number) > 2**53:
         return type(number) is float
-    arg = registry.schema(op_type).arguments.get(name)
+    arg = schema.arguments.get(name)
     return arg is not None and arg.type == "float"
 
 
@@ -168,7 +170,7 @@ def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
     slots, results = plan.storage.slots[len(arrays) :], list(plan.storage.outputs.values())
-    floats = {name: float(value) for name, value in args.items() if is_float(signature.schema.name, name, value)}
+    floats = {name: float(value) for name, value in args.items() if is_float(signature.schema, name, value)}
     scalars = scalars_function(signature, fragment, floats)
     if values or not runs_natively(plan.steps):
         return Prepared(scalars, plan.binders, slots, results)

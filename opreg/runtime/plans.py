@@ -33,7 +33,7 @@ class _Running:
         for net in plan.network:
             if self._nets.setdefault(net.name, net) is not net:
                 raise OpregError(f"plan {plan.name!r} has two nets named {net.name!r}")
-            Operations(net.op, net.name, net.device_option, origins.get(net.name))
+            Operations.of(net, origins.get(net.name))
         self._written = {name for net in plan.network for op in net.op for name in op.output}
 
     def _problem(self, step: ExecutionStep, depth: int) -> str:

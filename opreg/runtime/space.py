@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from weakref import WeakSet
 
 from opreg.base.forking import paused_collection
 from opreg.base.lru import LruCache
@@ -16,13 +15,6 @@ from opreg.runtime.runner import NetRunner
 
 # Larger definitions hold weights, which a cache would keep alive.
 _MAX_CACHED_BYTES = 1 << 18
-_caches: WeakSet[LruCache[NetRunner]] = WeakSet()
-
-
-@registry.on_change.append
-def _forget_runners() -> None:
-    for cache in list(_caches):
-        cache.clear()
 
 
 class Workspace(BlobStore):
@@ -30,7 +22,6 @@ class Workspace(BlobStore):
         super().__init__(root_folder)
         self.nets: dict[str, NetRunner] = {}
         self._ran_once: LruCache[NetRunner] = LruCache(256)
-        _caches.add(self._ran_once)
 
     def create_net(
         self,
@@ -43,7 +34,7 @@ class Workspace(BlobStore):
         with self.lock, paused_collection():
             if net.name in self.nets and not overwrite:
                 raise OpregError(f"a net named {net.name!r} exists already; pass overwrite=True to replace it")
-            ops = Operations(net.op, net.name, net.device_option, origins, repeats=True)
+            ops = Operations.of(net, origins, repeats=True)
             for name in input_blobs:
                 self.create(name)
             if keep is not None:
@@ -64,15 +55,14 @@ class Workspace(BlobStore):
 
     def run_once(self, definition: NetDef | OperatorDef, origins: Origins | None = None) -> None:
         text = definition.SerializeToString()
-        editions = tuple([origin.edition for origin in origins.values()]) if origins else ()
-        key = (definition.DESCRIPTOR.name, text, editions) if len(text) <= _MAX_CACHED_BYTES else None
+        key = (definition.DESCRIPTOR.name, text, registry.state) if len(text) <= _MAX_CACHED_BYTES else None
         del text
         with self.lock:
             runner = self._ran_once.get(key)
             if runner is None:
                 with paused_collection():
                     if isinstance(definition, NetDef):
-                        ops = Operations(definition.op, definition.name, definition.device_option, origins)
+                        ops = Operations.of(definition, origins)
                     else:
                         ops = Operations([definition], origins=origins)
                     runner = NetRunner(ops, self, created=False)

@@ -19,13 +19,11 @@ from opreg.ops.formulas import _one_pass, formula_layout
 from opreg.planner.tracing import check_inputs, input_ports
 from opreg.registry import Signature
 from opreg.schema.forms import Form
-from opreg.schema.layouts import RULES, Layout
+from opreg.schema.layouts import BROADCASTING, RULES, Layout
 from opreg.schema.model import Port
 
 if TYPE_CHECKING:
     from opreg.backends.cpu.entry import Entry
-
-BROADCASTING = ("same", "broadcast", "last_axis")
 
 
 class Strided(NamedTuple):

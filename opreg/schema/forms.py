@@ -24,6 +24,7 @@ from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
 
 SUFFIX = "Gradient"
+EXACT = "Exact"  # before the suffixes. Caffe2 refuses such a name, and would ignore an argument.
 MAX_ORDER = 16
 MAX_NODES = 50_000
 MAX_STEPS = 5_000_000
@@ -256,7 +257,7 @@ def _marks(args: Mapping[str, Any], name: str, operands: Sequence[Operand]) -> t
 
 
 @lru_cache(maxsize=512)
-def gradient_schema(root: OpSchema, order: int) -> OpSchema:
+def gradient_schema(root: OpSchema, order: int, is_exact: bool = False) -> OpSchema:
     """The schema of a generated gradient operator. Its ports are those at default arguments; the form decides."""
     marks = [absent_outputs_arg(level) for level in range(1, order + 1)]
     marks += [absent_inputs_arg(level) for level in range(2, order + 1)]
@@ -265,17 +266,18 @@ def gradient_schema(root: OpSchema, order: int) -> OpSchema:
     arguments[FORWARD_INPUTS_ARG] = Arg(
         FORWARD_INPUTS_ARG, "int", 0, f"How many inputs {root.name} had, if that varies."
     )
-    arguments[EXACT_ARG] = Arg(EXACT_ARG, "bool", False, "Whether it reads the input where the output loses digits.")
+    arguments[EXACT_ARG] = Arg(EXACT_ARG, "bool", is_exact, "Whether it reads the input where the output loses digits.")
     defaults = {name: arg.default for name, arg in arguments.items()}
     form = resolve_form(root, 1, defaults | {FORWARD_INPUTS_ARG: root.min_input}, root.min_input)
     while form.order < order and len(form.inputs) <= _MAX_LISTED_OPERANDS:
         form = _next_signature(form, range(len(form.outputs)), form.inputs)
     inputs, outputs = (tuple(Port(operand.name) for operand in side) for side in (form.inputs, form.outputs))
     is_listed = form.order == order
-    below = root.name + SUFFIX * (order - 1)
+    name = root.name + EXACT * is_exact + SUFFIX * order
+    below = name.removesuffix(SUFFIX) if order > 1 else root.name
     return replace(
         root,
-        name=below + SUFFIX,
+        name=name,
         doc=f"The gradient of {below}.",
         inputs=inputs if is_listed else (Port("inputs", variadic=True),),
         outputs=outputs if is_listed else (Port("gradients", variadic=True),),

@@ -171,3 +171,4 @@ RULES: dict[str, Callable[[Inputs, Args], Layout]] = {
 }
 # Under these, an output has the shape of the full-size inputs, so a gradient operator need not read one.
 SHAPE_PRESERVING = ("same", "rows")
+BROADCASTING = ("same", "broadcast", "last_axis")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,19 +12,22 @@ from typing import Any, NamedTuple
 import torch
 
 import opreg
+from opreg.backends import CPU
 from opreg.base.lru import cached_property
-from opreg.custom.learned import reading_inputs
 from opreg.errors import OpregError, prefixed
 from opreg.gradients.makers import make_gradient
 from opreg.proto.arguments import arguments_of, make_op
-from opreg.registry import Signature, registry
+from opreg.registry import Entry, Signature, registry
+from opreg.registry.definitions import entry_of, holding
+from opreg.registry.marks import damaged, parsed
 from opreg.registry.signatures import make_signature
-from opreg.runtime.strided import BROADCASTING, formula_signature, is_parameter
+from opreg.runtime.strided import formula_signature, is_parameter
 from opreg.schema import forms
 from opreg.schema.arguments import holds, resolve_arguments
+from opreg.schema.layouts import BROADCASTING
+from opreg.schema.learned import reading_inputs
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 from opreg.torch.kernels import FormulaKernels, run_registered
-from opreg.torch.meanings import Meaning, damaged, meaning_by_name, meaning_of, parsed
 
 FORMAT = 2
 _MAX_INPUTS = 100_000
@@ -57,24 +59,19 @@ class Call(ABC):
     broadcasts: bool  # as in NumPy, so that further axes in front change nothing
     compute: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
 
-    def __init__(self, meaning: Meaning, args: Mapping[str, Any]) -> None:
-        self.meaning, self.args, self.op_type = meaning, args, meaning.schema.name
-        self._backwards: dict[tuple[Flags, Flags, object], Backward] = {}
-
-    @property
-    def maker(self) -> object:
-        """The gradient maker written by hand, which may be registered after the first call."""
-        return None
+    def __init__(self, entry: Entry, args: Mapping[str, Any]) -> None:
+        self.entry, self.args, self.op_type = entry, args, entry.schema.name
+        self._backwards: dict[tuple[Flags, Flags], Backward] = {}
 
     @cached_property
     def text(self) -> str:
-        facts = {"format": FORMAT, "version": opreg.__version__, "meaning": json.loads(self.meaning.text)}
+        facts = {"format": FORMAT, "version": opreg.__version__, "meaning": json.loads(self.entry.mark)}
         args = {name: self.signature.args[name] for name in self.args if name in self.signature.args}
         return json.dumps(facts | {"args": args} | self._counts(), default=lambda array: array.tolist())
 
     def backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
         """`has_gradient` tells which outputs a gradient reaches, and `wanted` which inputs need one."""
-        key = has_gradient, wanted, self.maker
+        key = has_gradient, wanted
         return self._backwards.get(key) or self._backwards.setdefault(key, self._backward(has_gradient, wanted))
 
     @abstractmethod
@@ -87,9 +84,9 @@ class Call(ABC):
 class FormulaCall(Call):
     """`derivatives` has, for each order, the positions of the outputs and of the inputs that get no gradient."""
 
-    def __init__(self, meaning: Meaning, args: Mapping[str, Any], count: int, derivatives: tuple[Any, ...]) -> None:
-        super().__init__(meaning, args)
-        schema, self._count, self._derivatives = meaning.schema, count, derivatives
+    def __init__(self, entry: Entry, args: Mapping[str, Any], count: int, derivatives: tuple[Any, ...]) -> None:
+        super().__init__(entry, args)
+        schema, self._count, self._derivatives = entry.schema, count, derivatives
         every = resolve_arguments(schema, args)
         if not count_allowed(schema.inputs, count):
             raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {count}")
@@ -116,7 +113,7 @@ class FormulaCall(Call):
         if not any(wanted):
             return Backward([], results, frozenset())
         absent = tuple(tuple(i for i, flag in enumerate(flags) if not flag) for flags in (has_gradient, wanted))
-        call = FormulaCall(self.meaning, self.args, self._count, (*self._derivatives, absent))
+        call = FormulaCall(self.entry, self.args, self._count, (*self._derivatives, absent))
         blobs = {operand.name: f"x{index}" for index, operand in enumerate(form.inputs)}
         blobs |= {operand.name: f"y{index}" for index, operand in enumerate(form.outputs)}
         present = [index for index, flag in enumerate(has_gradient) if flag]
@@ -147,10 +144,9 @@ def _without_gradients_of(first: forms.Form, absent: tuple[int, ...]) -> forms.F
 class RegisteredCall(Call):
     """It runs, and is differentiated, as in a net."""
 
-    def __init__(self, meaning: Meaning, args: Mapping[str, Any], input_count: int, output_count: int | None) -> None:
-        super().__init__(meaning, args)
-        with self._as_made():
-            self.signature = op = make_signature(self.op_type, args, input_count, output_count)
+    def __init__(self, entry: Entry, args: Mapping[str, Any], input_count: int, output_count: int | None) -> None:
+        super().__init__(entry, args)
+        self.signature = op = make_signature(entry, args, input_count, output_count)
         if op.schema.stops_gradient or op.form:
             self.flows = (not op.schema.stops_gradient,) * op.output_count
         else:
@@ -160,30 +156,17 @@ class RegisteredCall(Call):
         self.broadcasts = bool(is_plain and op.form and op.form.root.is_pointwise)
         self.compute = self._compute
 
-    def _as_made(self) -> AbstractContextManager[None]:
-        return registry.as_of(self.meaning.edition)
-
     def _compute(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        with self._as_made():
-            return run_registered(self.op_type, inputs, self.args, self.signature.output_count)
+        return run_registered(self.entry, inputs, self.args, self.signature.output_count)
 
     def _counts(self) -> dict[str, Any]:
         return {"inputs": self.signature.input_count, "outputs": self.signature.output_count, "derivatives": None}
 
-    @property
-    def maker(self) -> object:
-        with self._as_made():
-            return registry.maker(self.op_type)
-
     def _backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
-        with self._as_made():
-            return self._from_maker(has_gradient)
-
-    def _from_maker(self, has_gradient: Flags) -> Backward:
         op = self.signature
         inputs, outputs = [f"x{i}" for i in range(op.input_count)], [f"y{i}" for i in range(op.output_count)]
         seeds = [f"d{name}" if given else None for name, given in zip(outputs, has_gradient)]
-        definition = make_op(self.op_type, inputs, outputs, **self.args)
+        definition = holding(make_op(self.op_type, inputs, outputs, **self.args), self.entry)
         gradient = make_gradient(definition, op, seeds, _Names(), exact=True)
         rounded, steps = arguments_of(definition), []
         for each in gradient.ops:
@@ -192,7 +175,7 @@ class RegisteredCall(Call):
                 name: self.args[name] if isinstance(value, float) and value == rounded.get(name) else value
                 for name, value in arguments_of(each).items()
             }
-            call = RegisteredCall(meaning_by_name(each.type), args, len(each.input), len(each.output))
+            call = RegisteredCall(entry_of(each) or registry.entry(each.type), args, len(each.input), len(each.output))
             steps.append(Step(call, each.input[:], each.output[:]))
         results = [(gradient.written | gradient.passed_on).get(position) for position in range(op.input_count)]
         return Backward(steps, results, frozenset(name for step in steps for name in step.inputs))
@@ -213,39 +196,54 @@ class _Names:
         return f"temporary{self._temporaries}"
 
 
-def make_call(meaning: Meaning, args: Mapping[str, Any], input_count: int, output_count: int | None = None) -> Call:
-    is_legacy = meaning.schema.shape == "broadcast" and "axis_str" in meaning.schema.arguments and bool(args)
+def is_formula(entry: Entry) -> bool:
+    """Whether its formula is all there is to it. Otherwise it runs as in a net."""
+    schema = entry.schema
+    family = filter(None, (entry, entry.declared.named(schema.name + forms.SUFFIX)))
+    has_code = any(each.code.maker or each.implementation(device) for each in family for device in (CPU, 0))
+    return schema.formula is not None and schema.shape in (*BROADCASTING, "rows") and not has_code
+
+
+def make_call(entry: Entry, args: Mapping[str, Any], input_count: int, output_count: int | None = None) -> Call:
+    is_legacy = entry.schema.shape == "broadcast" and "axis_str" in entry.schema.arguments and bool(args)
     try:
-        if not meaning.is_formula or is_legacy:
-            return RegisteredCall(meaning, args, input_count, output_count)
-        if output_count not in (None, len(outputs := meaning.schema.outputs)):
+        if not is_formula(entry) or is_legacy:
+            return RegisteredCall(entry, args, input_count, output_count)
+        if output_count not in (None, len(outputs := entry.schema.outputs)):
             raise OpregError(f"the number of outputs must be {describe_count(outputs)}, found {output_count}")
-        return FormulaCall(meaning, args, input_count, ())
+        return FormulaCall(entry, args, input_count, ())
     except OpregError as error:
-        raise prefixed(meaning.schema.name, error) from None
+        raise prefixed(entry.schema.name, error) from None
+
+
+def decode(text: str) -> Call:
+    return _decoded(text, registry.state)
 
 
 @lru_cache(maxsize=4096)
-def decode(text: str) -> Call:
+def _decoded(text: str, state: object) -> Call:
+    """The registry's `state` decides what a text finds that names Python code."""
     try:
         if text.startswith("["):  # Format 1 names the operator, and leaves its inputs to be aligned as in a net.
             op_type, args, input_count, output_count, _ = parsed(f'{{"call": {text}}}')["call"]
-            return RegisteredCall(meaning_by_name(op_type), args, input_count, output_count)
+            return RegisteredCall(registry.entry(op_type), args, input_count, output_count)
         facts = parsed(text, format=int, meaning=dict, args=dict, inputs=int, outputs=int)
         if facts["format"] != FORMAT or not 0 <= facts["inputs"] <= _MAX_INPUTS:
             raise damaged(text)
-        meaning = meaning_of(json.dumps(facts["meaning"]))
-        if facts["derivatives"] is None:
-            return RegisteredCall(meaning, facts["args"], facts["inputs"], facts["outputs"])
-        if meaning.schema.formula is None:
-            raise OpregError(f"{meaning.schema.name} had a formula when this graph was saved, and now has none")
-        derivatives = tuple((tuple(outputs), tuple(inputs)) for outputs, inputs in facts["derivatives"])
-        call = FormulaCall(meaning, facts["args"], facts["inputs"], derivatives)
-        if not call.form.inputs or not call.form.outputs:
-            raise damaged(text)
-        return call
-    except (TypeError, ValueError, LookupError):
+        return _call_of(text, registry.marked(json.dumps(facts["meaning"])))
+    except (TypeError, ValueError, LookupError, AttributeError):
         raise damaged(text) from None
 
 
-registry.on_change.append(decode.cache_clear)
+@lru_cache(maxsize=4096)
+def _call_of(text: str, entry: Entry) -> Call:
+    facts = json.loads(text)
+    if facts["derivatives"] is None:
+        return RegisteredCall(entry, facts["args"], facts["inputs"], facts["outputs"])
+    if entry.schema.formula is None:
+        raise OpregError(f"{entry.schema.name} had a formula when this graph was saved, and now has none")
+    derivatives = tuple((tuple(outputs), tuple(inputs)) for outputs, inputs in facts["derivatives"])
+    call = FormulaCall(entry, facts["args"], facts["inputs"], derivatives)
+    if not call.form.inputs or not call.form.outputs:
+        raise damaged(text)
+    return call

@@ -69,12 +69,8 @@ class Saving:
         return _pull_back(self.call, blobs, grads, self._wanted, run)
 
 
-def saving(call: Call, wanted: Flags) -> Saving:
-    return _saving(call, wanted, call.maker)
-
-
 @lru_cache(maxsize=4096)
-def _saving(call: Call, wanted: Flags, maker: object) -> Saving:
+def saving(call: Call, wanted: Flags) -> Saving:
     return Saving(call, wanted)
 
 

@@ -12,18 +12,18 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, const, node, substitute, var
 from opreg.ops.formulas import specialised_values
+from opreg.registry import registry
 from opreg.runtime.strided import common_type
 from opreg.schema.layouts import channel_axis, normalize_axis
 from opreg.torch.calls import Call, make_call
 from opreg.torch.kernels import dtype_name
-from opreg.torch.meanings import meaning_now
 
 _ONES = var("1")  # of the shape of all inputs broadcast
 
 
 def in_torch_operators(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     op, x = call.signature, inputs[0]
-    if call.op_type in _WITHOUT_A_FORMULA:
+    if call.op_type in _WITHOUT_A_FORMULA and not call.entry.is_users:
         return [_WITHOUT_A_FORMULA[call.op_type](x, **op.args)]
     if call.broadcasts and x.is_floating_point():
         return _formula(call, inputs)
@@ -58,7 +58,7 @@ def _formula(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 
 def _glu(x: torch.Tensor, dim: int) -> torch.Tensor:
     values, gates = x.chunk(2, dim)
-    return values * _formula(make_call(meaning_now("Sigmoid"), {}, 1), [gates])[0]
+    return values * _formula(make_call(registry.own("Sigmoid"), {}, 1), [gates])[0]
 
 
 def _maxout(x: torch.Tensor, pool_size: int, axis: int) -> torch.Tensor:

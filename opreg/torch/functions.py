@@ -13,9 +13,8 @@ from opreg.inspection.help import help_text
 from opreg.registry import registry
 from opreg.runtime.strided import is_parameter
 from opreg.schema.model import OpSchema, ports_for
-from opreg.torch.calls import make_call
+from opreg.torch.calls import is_formula, make_call
 from opreg.torch.library import run_text
-from opreg.torch.meanings import meaning_now, meaning_of
 
 CHANNEL_AXIS = "channel_axis"
 AXIS_OF_ORDER = {"NCHW": 1, "NHWC": -1}
@@ -31,7 +30,8 @@ class Bound:
     """An operator with its arguments. It is plain data, so that it pickles and `torch.compile` can follow it."""
 
     def __init__(self, meaning: str, args: dict[str, Any], output_count: int | None) -> None:
-        schema = meaning_of(meaning).schema
+        """`meaning` is the operator's mark."""
+        schema = registry.marked(meaning).schema
         if schema.random:
             raise OpregError(
                 f"{schema.name} draws random numbers, which PyTorch could not seed or replay; use torch's own"
@@ -42,12 +42,12 @@ class Bound:
             self.uses[schema.min_input] = _use(meaning, schema.min_input, output_count, **args)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"meaning": self.meaning, "args": self.args, "output_count": self.output_count}
+        return {"meaning": registry.marked(self.meaning).mark, "args": self.args, "output_count": self.output_count}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first format has only the operator's name.
-        meaning = meaning_of(state["meaning"]) if "meaning" in state else meaning_now(state["op_type"])
-        Bound.__init__(self, meaning.text, state["args"], state["output_count"])
+        entry = registry.marked(state["meaning"]) if "meaning" in state else registry.entry(state["op_type"])
+        Bound.__init__(self, entry.mark, state["args"], state["output_count"])
 
     def __repr__(self) -> str:
         return f"function({', '.join([repr(self.op_type), *(f'{k}={v!r}' for k, v in self.args.items())])})"
@@ -143,8 +143,8 @@ def _use(meaning_text: str, input_count: int, output_count: int | None, /, **arg
 
 @torch.compiler.disable
 def _find_use(meaning_text: str, input_count: int, output_count: int | None, args: dict[str, Any]) -> _Use:
-    meaning = meaning_of(meaning_text)
-    schema = meaning.schema
+    entry = registry.marked(meaning_text)
+    schema = entry.schema
     for name, value in args.items():
         if isinstance(value, torch.Tensor):
             raise OpregError(
@@ -155,10 +155,10 @@ def _find_use(meaning_text: str, input_count: int, output_count: int | None, arg
     if axis is not None:
         if type(axis) is not int or "order" in args:
             raise OpregError(f"{schema.name}: channel_axis must be a whole number, and cannot go with order")
-        if not meaning.is_formula and axis not in (1, -1):
+        if not is_formula(entry) and axis not in (1, -1):
             raise OpregError(f"{schema.name} has no formula, so its channel_axis must be 1 or -1, found {axis}")
         args["order"] = "NHWC" if axis < 0 else "NCHW"
-    call = make_call(meaning, args, input_count, output_count)
+    call = make_call(entry, args, input_count, output_count)
     ports = list(enumerate(ports_for(schema.inputs, input_count)))
     parameters = tuple((position, port.name, port.scalar) for position, port in ports if is_parameter(port))
     data = tuple(position for position, port in ports if not is_parameter(port))
@@ -182,7 +182,7 @@ def function(op_type: str, /, *, outputs: int | None = None, **args: Any) -> Cal
 
     Arguments given here are its defaults. `outputs` asks for optional outputs too.
     """
-    meaning = meaning_now(checked_name(op_type))
-    bound = Bound(meaning.text, args, outputs)
-    bound.__doc__ = help_text(registry.find(op_type) or meaning.schema)
+    entry = registry.entry(checked_name(op_type))
+    bound = Bound(entry.mark, args, outputs)
+    bound.__doc__ = help_text(entry)
     return bound

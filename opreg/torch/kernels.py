@@ -18,9 +18,11 @@ from opreg.backends.cpu.entry import Entry
 from opreg.base import dtypes
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError, prefixed
+from opreg.registry import Entry as Operator
 from opreg.registry import Signature
 from opreg.runtime.eager import run_operator, scalars_function
-from opreg.runtime.strided import BROADCASTING, FormulaPlan, Strided, plan_formula
+from opreg.runtime.strided import FormulaPlan, Strided, plan_formula
+from opreg.schema.layouts import BROADCASTING
 
 _MAX_LAYOUTS, _MAX_VARIANTS = 256, 16
 
@@ -119,15 +121,15 @@ def _parallel_for() -> int:
 
 
 def run_registered(
-    op_type: str, inputs: Sequence[torch.Tensor], args: Mapping[str, Any], output_count: int
+    entry: Operator, inputs: Sequence[torch.Tensor], args: Mapping[str, Any], output_count: int
 ) -> list[torch.Tensor]:
     """As `functional` would, so the results' memory is NumPy's or CuPy's."""
     with _on_current_stream(inputs[0].device):
         try:
             arrays = [_as_array(_readable(x).contiguous()) for x in inputs]
         except OpregError as error:
-            raise prefixed(op_type, error) from None
-        return list(map(_as_tensor, run_operator(op_type, arrays, args, output_count)))
+            raise prefixed(entry.schema.name, error) from None
+        return list(map(_as_tensor, run_operator(entry, arrays, args, output_count)))
 
 
 def dtype_name(tensor: torch.Tensor) -> str:

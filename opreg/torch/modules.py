@@ -8,12 +8,10 @@ from typing import Any
 
 import torch
 
-from opreg.custom.learned import with_learned_arguments
 from opreg.errors import OpregError
 from opreg.registry import registry
 from opreg.schema.model import Port
 from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, checked_name, takes_channel_axis, with_arguments
-from opreg.torch.meanings import meaning_now, meaning_of
 
 _ANY_MODULE = torch.nn.Module()
 
@@ -29,10 +27,8 @@ class Operator(torch.nn.Module):
 
     def __init__(self, op_type: str, channels: tuple[int, ...], learn: tuple[str, ...], given: dict[str, Any]) -> None:
         super().__init__()
-        meaning = meaning_now(checked_name(op_type), learn)
-        if learn:
-            with_learned_arguments(registry.schema(op_type), learn)
-        schema = meaning.schema
+        entry = registry.entry(checked_name(op_type)).learning(learn)
+        schema = entry.schema
         self._op_type = op_type
         self._learned = [(index, port.name) for index, port in enumerate(schema.inputs) if _is_learned(port)]
         self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
@@ -43,12 +39,12 @@ class Operator(torch.nn.Module):
                 raise OpregError(f"{op_type}: a parameter cannot be called {name!r}, which every nn.Module has")
             shape = (1,) if schema.inputs[index].scalar else channels
             self.register_parameter(name, torch.nn.Parameter(torch.empty(shape)))
-        self._bind(Bound(meaning.text, given, None))
+        self._bind(Bound(entry.mark, given, None))
         self.reset_parameters()
 
     def _bind(self, bound: Bound) -> None:
         """Arguments whose names every module has, such as `training`, stay that module's."""
-        schema = meaning_of(bound.meaning).schema
+        schema = registry.marked(bound.meaning).schema
         values = {arg.name: arg.default for arg in schema.args} | bound.args
         if takes_channel_axis(schema):
             axis = values.setdefault(CHANNEL_AXIS, AXIS_OF_ORDER[values["order"]])

@@ -13,8 +13,9 @@ from opreg.errors import OpregError, prefixed
 from opreg.ir.tensor import Spec
 from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
-from opreg.registry import Direct, Signature, registry
-from opreg.runtime.strided import BROADCASTING, common_type, memory_order
+from opreg.registry import Direct, Signature
+from opreg.runtime.strided import common_type, memory_order
+from opreg.schema.layouts import BROADCASTING
 from opreg.torch.calls import Call, FormulaCall
 from opreg.torch.kernels import dtype_name
 
@@ -26,8 +27,7 @@ def empty_results(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tens
     try:
         if isinstance(call, FormulaCall):
             return _of_formula(call, inputs)
-        with registry.as_of(call.meaning.edition):
-            specs = _output_specs(call.signature, inputs)
+        specs = _output_specs(call.signature, inputs)
     except OpregError as error:
         raise prefixed(call.op_type, error) from None
     return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in specs]
@@ -55,7 +55,7 @@ def _output_specs(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Describ
         )
     if op.form and op.form.root.shape in (*BROADCASTING, "rows"):
         return _by_role(op, inputs)
-    if not registry.is_users(op.schema.name) and (found := _with_free_batch(op, inputs)):
+    if op.entry and not op.entry.is_users and (found := _with_free_batch(op, inputs)):
         return found
     return _traced(op, inputs, lambda axis, size: int(size))
 

@@ -98,7 +98,7 @@ def test_doc_tells_what_a_hand_written_maker_emits():
 
 def test_every_gradient_maker_takes_a_sample_definition():
     # A Python operator's gradient is a function that only its own definition names.
-    names = [name for name in builtin_names() if registry.has_gradient(name) and name != "Python"]
+    names = [name for name in builtin_names() if registry.entry(name).has_gradient and name != "Python"]
     assert [name for name in names if not gradient_definitions(registry.schema(name))] == []
 
 
@@ -137,13 +137,15 @@ def test_users_operators_are_documented_and_cannot_drive_the_terminal():
     assert "at (float; required)" in text and "PoleGradient(" in text and "\\x1b[31m" in text
 
 
-def test_a_maker_may_build_a_net_of_its_own_operator_or_fail(monkeypatch):
+def test_a_maker_may_build_a_net_of_its_own_operator_or_fail():
+    opreg.define("Negative", "-X")
+
     def by_a_net(op):
         net = core.Net("scratch")
         net.Negative(op.output_grad(0), op.input_grad(0))
         return list(net.Proto().op)
 
-    monkeypatch.setattr(registry, "maker", lambda name: by_a_net)
+    opreg.gradient_maker("Negative")(by_a_net)
     assert "Negative(Y_grad) -> X_grad" in core.Net("n").Negative.__doc__
-    monkeypatch.setattr(registry, "maker", lambda name: divmod)
+    opreg.gradient_maker("Negative")(divmod)
     assert "Its gradient maker decides" in core.Net("n").Negative.__doc__

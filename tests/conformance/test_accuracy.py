@@ -8,10 +8,10 @@ import opreg
 from opreg.conformance.accuracy import audit
 from opreg.conformance.sweep import Subject, sweep
 from opreg.conformance.truth import Oracle, Quantity, quantities
-from opreg.custom.learned import with_learned_arguments
 from opreg.formula.nodes import var
 from opreg.formula.parser import parse
 from opreg.registry import registry
+from opreg.schema.learned import with_learned_arguments
 from tests.support import cli
 
 X = var("X")

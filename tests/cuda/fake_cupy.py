@@ -9,6 +9,7 @@ import math
 import sys
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,8 @@ import pytest
 from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
 from opreg.base.dtypes import numpy_dtype
-from opreg.registry import registry
+from opreg.registry import registry, signatures
+from opreg.runtime import eager
 
 DEVICES = 2
 MEMORY_BYTES = 1 << 32
@@ -239,7 +241,10 @@ cuda = SimpleNamespace(
 
 def _forget_devices():
     backend_for.cache_clear()
-    registry.changed()  # outdates the cached plans, which hold a back end
+    # Cached plans hold a back end.
+    for cache in (signatures._signatures, eager._plans):
+        cache.clear()
+    registry.restore(replace(registry.state))
 
 
 @contextmanager

@@ -68,7 +68,7 @@ def _generated(schema, dtype):
 
 
 def has_kernels(schema):
-    return not isinstance(registry.implementation(schema.name, 0, ""), Direct)
+    return not isinstance(registry.entry(schema.name).implementation(0), Direct)
 
 
 @cache
@@ -80,7 +80,7 @@ def jobs():
     for schema in filter(has_kernels, registry.schemas()):
         floats = [dtype for dtype in dtypes.FLOATS if dtype in schema.dtypes]
         integers = [dtype for dtype in ("int32", "int64", "bool") if dtype in schema.dtypes]
-        if schema.gradient_of or "cuda" not in registry.devices(schema.name):
+        if schema.gradient_of or "cuda" not in registry.entry(schema.name).devices:
             continue
         if schema.example:
             found += [_example(schema, dtype) for dtype in floats or integers[:1]]
@@ -124,7 +124,7 @@ def build(job, device, shift=0):
         for name, values in zip(inputs, job.inputs):
             _feed(name, values, shift)
         getattr(net, job.type)(inputs, outputs, **job.args)
-        if job.dtype in dtypes.FLOATS and inputs and registry.has_gradient(job.type):
+        if job.dtype in dtypes.FLOATS and inputs and registry.entry(job.type).has_gradient:
             gradients = _differentiate(net, outputs, inputs, job.exact)
             if f"{job.type}GradientGradient" in registry.names():  # written by hand
                 gradients += _differentiate(net, gradients, [*inputs, "y0_seed"])

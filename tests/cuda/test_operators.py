@@ -20,7 +20,9 @@ def test_every_operator_is_enrolled():
     of_one_type = [job for job in jobs() if job.dtype not in ("float16", "bfloat16", "float64")]
     enrolled = {op.type for job in of_one_type for op in build(job, CPU)[0].Proto().op}
     elsewhere = {"Allreduce", "Broadcast", "CopyCPUToGPU", "CopyGPUToCPU", "CreateMutex"}  # in test_placement.py
-    wanted = {each.name for each in registry.schemas() if has_kernels(each) and "cuda" in registry.devices(each.name)}
+    wanted = {
+        each.name for each in registry.schemas() if has_kernels(each) and "cuda" in registry.entry(each.name).devices
+    }
     missing = sorted(wanted - enrolled - elsewhere)
     assert not missing, f"no example in a schema reaches {missing}"
 

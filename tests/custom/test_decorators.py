@@ -170,7 +170,7 @@ def test_another_engine_for_a_built_in_operator():
 def test_an_operator_for_cuda_alone_still_has_shapes():
     opreg.operator("GpuOnly", device="cuda")(lambda X: X.sum(0))
     opreg.shape_rule("GpuOnly")(lambda X: X.shape[1:])
-    assert registry.devices("GpuOnly") == ["cuda"]
+    assert registry.entry("GpuOnly").devices == ["cuda"]
     with pytest.raises(OpregError, match="no implementation for the CPU"):
         run_op("GpuOnly", np.ones(2))
     net = core.Net("gpu")
@@ -198,7 +198,6 @@ def test_no_maker_means_no_gradient():
         (lambda: opreg.operator("Mine", device="gpu"), "device must be one of"),
         (lambda: opreg.operator("Mine", outputs=2), "list of names"),
         (lambda: opreg.operator("Mine")(3), "must be a function"),
-        (lambda: opreg.operator("Relu")(lambda X: X), "exists already"),
         (lambda: opreg.implementation("Rleu", engine="A"), "Did you mean 'Relu'"),
         (lambda: opreg.implementation("Relu"), "default implementation already"),
         (lambda: opreg.implementation("Elu", engine="A")(lambda X, alfa: X), r"cannot be called as f\(X, alpha"),

@@ -69,11 +69,8 @@ def test_trivial_formulas_keep_the_shape_and_nan(formula, expected):
         ("Bad(A, k=2)", "A", {}, "keywords of define"),
         ("Bad()", "1", {}, "names of inputs"),
         ("Bad(A)", "X", {}, "unknown name 'X'"),
-        ("Relu", "X", {}, "exists already"),
-        ("leaky_relu", "X", {}, "only in case or underscores"),
         ("Proto", "X", {}, "have a method Proto"),
         ("Net", "X", {}, "have a method Net"),
-        ("ReluGradient", "X", {}, "generated from the formula of Relu"),
     ],
 )
 def test_a_mistake_is_placed_at_the_call(name, formula, defaults, message):

@@ -6,7 +6,7 @@ import pytest
 
 import opreg
 from opreg import SchemaError, core, functional, model_helper, workspace
-from tests.support import needs
+from opreg.registry import registry
 
 
 def built(op_type):
@@ -113,26 +113,46 @@ def test_an_engine_of_the_old_formula_goes_with_it():
     assert result(net) == 7
 
 
-@pytest.mark.parametrize("name", ["Cube", "RMSNorm", "RmsNorm"])
-def test_a_name_that_was_free_in_the_first_release_stays_free(name):
-    early = built("Cube")
-    opreg.define(name, "5 * X")
-    for net, expected in ((early, [8, 12]), (built(name), [10, 5])):
-        net.AddGradientOperators(["y"])
-        assert [result(net), result(net, "x_grad")] == expected
-    assert getattr(functional, functional.function_name(name))(np.ones(1)) == 5
+def test_a_replaced_maker_keeps_the_gradient_operator_of_its_time():
+    def declare(factor):
+        opreg.operator("Times")(lambda X: factor * X)
+        opreg.operator("TimesGradient")(lambda dY: factor * dY)
+        opreg.gradient_maker("Times")(
+            lambda op: [core.CreateOperator("TimesGradient", op.output_grad(0), op.input_grad(0))]
+        )
+        return built("Times")
+
+    for net, factor in [(declare(factor), factor) for factor in (3.0, 5.0, 7.0)]:
+        assert result(net, net.AddGradientOperators(["y"])["x"]) == factor
 
 
-def test_an_operator_that_stands_in_is_never_taken_for_the_built_in_one():
-    needs("onnx")
+def test_a_maker_added_to_a_formula_serves_the_net_before_it_also_once_that_is_replaced():
+    opreg.define("Step", "floor(X)")
+    net = built("Step")
+    opreg.gradient_maker("Step")(lambda op: op.pass_gradient(0) or [])
+    opreg.define("Step", "3 * X")
+    assert (result(net), result(net, net.AddGradientOperators(["y"])["x"])) == (2, 1)
+
+
+def test_an_engine_that_comes_later_serves_a_definition_that_has_run():
+    op = core.CreateOperator("Relu", "x", "y", engine="LATE")
     net = core.Net("n")
-    net.Tile("x", "y", tiles=2, axis=0)
-    tiled = opreg.onnx.to_onnx(net, inputs={"x": (2,)})
-    opreg.define("Tile", "5 * X")
-    assert [node.op_type for node in opreg.onnx.to_onnx(built("Tile"), inputs={"x": (2,)}).graph.node] == ["Mul"]
-    with pytest.raises(opreg.OpregError, match="needs the built-in Tile"):
-        opreg.onnx.from_onnx(tiled)
-    opreg.define("GatherND", "5 * X")
-    net = core.Net("scatters")
-    with pytest.raises(opreg.GradientError, match="needs the built-in GatherND"):
-        net.AddGradientOperators([net.ScatterND(["x", "at", "updates"], "y")])
+    net.Proto().op.append(op)
+    assert result(net) == 2
+    opreg.implementation("Relu", engine="LATE")(lambda X: X + 40)
+    assert result(net) == 42
+
+
+def test_a_type_that_is_edited_by_hand_means_its_name():
+    opreg.define("Edited", "X + 1")
+    opreg.define("Mish", "10 * X")
+    for first, second, expected in (("Edited", "Sqr", 4), ("Sqr", "Edited", 3), ("Sqr", "Mish", 20)):
+        net = built(first)
+        net.Proto().op[0].type = second
+        assert result(net) == expected
+
+
+def test_a_replaced_formula_is_forgotten():
+    for factor in range(5):
+        opreg.define("Edited", f"{factor} * X")
+    assert not registry.state.retired

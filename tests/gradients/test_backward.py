@@ -29,7 +29,7 @@ def run(net, fetch, **feeds):
 def test_a_blob_read_three_times_has_caffe2s_names():
     net = core.Net("fan")
     net.Sum([net.Relu("x", "a"), net.Tanh("x", "b"), net.Sigmoid("x", "c")], "y")
-    grads = net.AddGradientOperators(["y"])
+    grads = net.AddGradientOperators(["y"], exact=False)
     assert listing(net, 4) == [
         "ConstantFill(y) -> y_autogen_grad",
         "SigmoidGradient(c, y_autogen_grad) -> x_grad",
@@ -181,7 +181,7 @@ def test_an_overwritten_output_names_both_operators_and_leaves_the_net_unchanged
     net = core.Net("clobber")
     net.Tanh("x", "h").Relu([], "h")
     with pytest.raises(GradientError, match=r"op 0 \(Tanh: x -> h\).* as op 0 wrote it, but op 1 \(Relu: h -> h\)"):
-        net.AddGradientOperators(["h"])
+        net.AddGradientOperators(["h"], exact=False)
     assert len(net.Proto().op) == 2
 
 
@@ -190,7 +190,7 @@ def test_an_overwritten_input_names_both_operators():
     net.Sqr("x", "y")
     net.Negative("x", "x")
     with pytest.raises(GradientError, match=r"op 0 \(Sqr: x -> y\).*'x' as it was given, but op 1 \(Negative"):
-        net.AddGradientOperators(["y"])
+        net.AddGradientOperators(["y"], exact=False)
 
 
 @pytest.mark.parametrize(("op_type", "inputs"), [("Sqr", "x"), ("Log", "x"), ("Mul", "xw"), ("Div", "wx")])
@@ -198,7 +198,7 @@ def test_in_place_operators_that_lose_what_their_gradient_needs_are_refused(op_t
     net = core.Net("lossy")
     getattr(net, op_type)(list(inputs), "x")
     with pytest.raises(GradientError, match="overwrites"):
-        net.AddGradientOperators(["x"])
+        net.AddGradientOperators(["x"], exact=False)
     with pytest.raises(GradientError, match="overwrites"):
         core.GradientRegistry.GetGradientForOp(net.Proto().op[0], ["x_grad"])
 
@@ -226,8 +226,8 @@ def test_an_unknown_blob_gets_a_suggestion():
 def test_a_second_call_copies_what_an_in_place_gradient_overwrote():
     net = core.Net("twice")
     net.Tanh("x", "x").Sqr([], "y")
-    first = net.AddGradientOperators(["y"])
-    second = net.AddGradientOperators([first["x"]])
+    first = net.AddGradientOperators(["y"], exact=False)
+    second = net.AddGradientOperators([first["x"]], exact=False)
     assert listing(net)[4:6] == ["Copy(x_grad) -> _x_grad_saved", "TanhGradient(x, x_grad) -> x_grad"]
     t = np.tanh(X)
     assert_allclose(run(net, second["x"], x=X), (2 - 6 * t**2) * (1 - t**2))

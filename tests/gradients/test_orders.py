@@ -145,7 +145,7 @@ def test_second_gradients_keep_their_blobs_shape_and_type(batch, dtype, rng, ref
 def test_the_cases_cover_every_other_operator_of_their_families():
     families = ("math", "shape", "loss")
     expected = {each.name for each in registry.schemas() if each.family in families and not each.gradient_of}
-    expected = {name for name in expected if registry.has_gradient(name) and not registry.is_users(name)}
+    expected = {name for name in expected if registry.entry(name).has_gradient and not registry.is_users(name)}
     covered = {case[0] for case in CASES} | {schema.name for schema in POINTWISE}
     assert expected - covered == {"CopyCPUToGPU", "CopyGPUToCPU"}
 

@@ -8,7 +8,6 @@ import opreg
 from opreg import GradientError, OpregError
 from opreg.backends import backend_for
 from opreg.backends.cpu.entry import Entry
-from opreg.registry import registry
 from tests.custom.test_decorators import register_running_sum
 from tests.support import needs
 
@@ -198,8 +197,7 @@ def test_an_argument_can_be_learned_for_each_channel():
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (x, layer.a)) for y in (found, expected)))
     torch.testing.assert_close(copy.deepcopy(layer)(x), found)
     torch.save(layer, saved := io.BytesIO())
-    del registry.entries["Snake_learning_a"]  # as in a new process
-    registry.changed()
+    opreg.define("Snake", "-X")
     torch.testing.assert_close(torch.load(io.BytesIO(saved.getvalue()), weights_only=False)(x), found)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 import opreg
+from opreg.registry import registry
 from tests.custom.test_decorators import register_running_sum
 from tests.support import needs
 
@@ -9,7 +10,6 @@ torch = needs("torch")
 from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
 
 from opreg.torch import calls, function, module  # noqa: E402
-from opreg.torch.meanings import meaning_now  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +64,7 @@ def test_an_operator_in_python_needs_a_shape_rule():
 @pytest.mark.parametrize(("op_type", "shapes"), [("Snake", [(2, 3)]), ("Snake", [(0, 3)]), ("Mul", [(2, 1), (3,)])])
 def test_the_registration_passes_torch_s_own_checks(op_type, shapes):
     arguments = (
-        calls.make_call(meaning_now(op_type), {}, len(shapes)).text,
+        calls.make_call(registry.entry(op_type), {}, len(shapes)).text,
         [torch.randn(shape, requires_grad=True) for shape in shapes],
     )
     arguments[1][0] = arguments[1][0].detach().mT.contiguous().mT.requires_grad_()
@@ -75,5 +75,5 @@ def test_a_graph_cached_on_disk_is_not_reused_for_another_formula():
     texts = []
     for formula in ("X * X", "X * X", "exp(X)"):
         opreg.define("Edited", formula)
-        texts.append(calls.make_call(meaning_now("Edited"), {}, 1).text)
+        texts.append(calls.make_call(registry.entry("Edited"), {}, 1).text)
     assert texts[0] == texts[1] != texts[2]

@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from tests.support import needs
 
 torch = needs("torch")
 
-from opreg.torch import calls, function, meanings, module  # noqa: E402
+from opreg.torch import calls, function, module  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit.* is deprecated")
 FORMATS = Path(__file__).parents[1] / "data" / "formats"
@@ -38,9 +39,7 @@ def assert_is_stored_model(model):
 
 
 def as_in_a_new_process():
-    registry.entries = {name: entry for name, entry in registry.entries.items() if not entry.schema}
-    registry.changed()
-    meanings._known.clear()
+    registry.restore(replace(registry.state, users={}, retired={}))
 
 
 WAYS = {
@@ -126,7 +125,7 @@ def test_so_it_is_with_an_operator_in_python():
         (lambda x: x["meaning"]["formula"].update(formula="__import__('os')"), "the saved formula"),
         (lambda x: x["meaning"]["formula"].update(formula="X + " * 9000 + "X"), "the limit is"),
         (lambda x: x["meaning"]["formula"].update(formula="X" * (1 << 21)), "the limit is"),
-        (lambda x: x["meaning"].update(formula=[]), "expected"),
+        (lambda x: x["meaning"].update(formula=[]), "damaged"),
         (lambda x: x["meaning"].update(learn=[1]), "damaged"),
         (lambda x: x.update(format=3), "later version"),
         (lambda x: x.update(derivatives=[1]), "damaged"),
@@ -137,6 +136,6 @@ def test_so_it_is_with_an_operator_in_python():
 )
 def test_a_damaged_call_is_refused(change, message):
     opreg.define("Snake", SNAKE, a=1.0)
-    change(facts := json.loads(calls.make_call(meanings.meaning_now("Snake"), {}, 1).text))
+    change(facts := json.loads(calls.make_call(registry.entry("Snake"), {}, 1).text))
     with pytest.raises(OpregError, match=message):
         torch.ops.opreg.run(json.dumps(facts), [X])

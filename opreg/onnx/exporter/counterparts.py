@@ -11,7 +11,6 @@ from opreg.errors import OpregError
 from opreg.onnx.counterparts import Counterpart, counterpart_of
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
-from opreg.registry import registry
 
 
 def onnx_schema_for(g: Writer, op: Op, op_type: str) -> Any:
@@ -55,6 +54,6 @@ def _is_the_same(op: Op, found: Counterpart, schema: Any) -> bool:
     sources = found.sources(schema)
     unpaired = [arg for arg in found.schema.args if arg.name not in sources.values()]
     # Only a built-in operator's defaults are known to be what ONNX does.
-    are_idle = not registry.is_users(op.type) and all(op[arg.name] == arg.default for arg in unpaired)
+    are_idle = not op.is_users and all(op[arg.name] == arg.default for arg in unpaired)
     takes_inputs = schema.min_input == len(op.inputs) == schema.max_input and len(op.outputs) <= schema.max_output
     return takes_inputs and sources.keys() == schema.attributes.keys() and (are_idle or not unpaired)

@@ -29,7 +29,8 @@ from opreg.proto.input_shapes import noted_inputs
 from opreg.proto.netfile import MAX_NET_BYTES
 from opreg.proto.strings import checked_name
 from opreg.proto.versions import Versions
-from opreg.registry import registry
+from opreg.registry import Entry
+from opreg.registry.definitions import known_entry
 from opreg.runtime import current as workspaces
 from opreg.runtime.arrays import as_array, spec_of, to_host
 from opreg.runtime.runner import tensor_spec
@@ -61,10 +62,11 @@ def to_onnx(
     places, read = _needed(definition.op, wanted)
     problems, heading = Problems(), f"cannot export net {definition.name!r} to ONNX"
     for index in places:
-        name = definition.op[index].type
-        if _exporter(name) is None and registry.formula_root(name)[0] is None:
-            reason = "it has neither an ONNX counterpart nor a formula" if registry.find(name) else "unknown operator"
-            problems.add(name, reason, f"op {index}")
+        op = definition.op[index]
+        entry = known_entry(op)
+        if not entry or not (entry.has_formula or _exporter(entry)):
+            reason = "it has neither an ONNX counterpart nor a formula" if entry else "unknown operator"
+            problems.add(op.type, reason, f"op {index}")
     try:
         built = {position: origins[index] for position, index in enumerate(places) if index in origins}
         ops = Operations([definition.op[index] for index in places], definition.name, origins=built, on_cpu=True)
@@ -101,7 +103,8 @@ def _wanted(net: NetDef, outputs: Sequence[Any] | None) -> list[str]:
     for op in net.op:
         for name in op.input:
             unread.pop(name, None)
-        unread |= dict.fromkeys(op.output[: 1 if op.type in _WITH_BY_PRODUCTS else None])
+        has_by_products = op.type in _WITH_BY_PRODUCTS and not ((entry := known_entry(op)) and entry.is_users)
+        unread |= dict.fromkeys(op.output[: 1 if has_by_products else None])
     wanted = list(dict.fromkeys(map(str, outputs or net.external_output or unread)))
     known = {*net.external_input, *(name for op in net.op for name in (*op.input, *op.output))}
     for name in wanted:
@@ -224,7 +227,7 @@ class _Graph:
         for name in outputs:  # A blob's last version takes its name, unless an input of the model has that.
             is_last = self.last_write[name] == position and name not in self.fed and name not in self.weights
             self.current[name] = name if is_last else fresh_name(name, g.taken)
-        if _exporter(signature.schema.name) is None and signature.form is None:
+        if _exporter(signature.entry) is None and signature.form is None:
             return
         given = [_value(name, specs) for name, specs in zip(sources, zip(*(each.inputs for each in inferred)))]
         expected = [
@@ -287,17 +290,17 @@ def _value(name: str, specs: Sequence[Any]) -> Value:
     return Value(name, specs[0].dtype, tuple(spec.shape for spec in specs))
 
 
-def _exporter(op_type: str) -> Exporter | None:
-    schema = registry.find(op_type)
-    own = None if registry.stands_in(op_type) else EXPORTERS.get(op_type)
-    return own or (export_counterpart if schema and schema.onnx else None)
+def _exporter(entry: Entry | None) -> Exporter | None:
+    assert entry is not None
+    own = None if entry.is_users else EXPORTERS.get(entry.schema.name)
+    return own or (export_counterpart if entry.schema.onnx else None)
 
 
 def _export_operator(g: Writer, op: Op) -> list[str]:
     found: Sequence[Value | str] | None = None
-    if exporter := _exporter(op.type):
+    if exporter := _exporter(op.signature.entry):
         # Few ONNX operators take bfloat16. opreg also computes it in float32, and rounds once.
-        widens = op.type not in MOVE_DATA and any(x.dtype == "bfloat16" for x in op.inputs)
+        widens = (op.is_users or op.type not in MOVE_DATA) and any(x.dtype == "bfloat16" for x in op.inputs)
         wide = op
         if widens:
             inputs = [g.cast(x, "float32") if x.dtype == "bfloat16" else x for x in op.inputs]

@@ -52,6 +52,10 @@ class Op:
         return self.signature.schema.name
 
     @property
+    def is_users(self) -> bool:
+        return bool(self.signature.entry and self.signature.entry.is_users)
+
+    @property
     def output(self) -> Value:
         return next(each for each in self.outputs if each)
 

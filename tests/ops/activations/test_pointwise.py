@@ -24,7 +24,7 @@ def test_every_activation_has_independent_expected_values():
 
 def test_no_pointwise_activation_has_python_of_its_own():
     names = {case.op for case in CASES}
-    assert [name for name in names if registry.maker(name) or registry.implementation(name, -1, "")] == []
+    assert [name for name in names if registry.code(name).maker or registry.entry(name).implementation(-1)] == []
 
 
 @each(CASES)

@@ -21,7 +21,7 @@ def traced(op_type, shapes, outputs=1, **args):
     """The outputs' shapes, the number of steps, and the elements of all buffers."""
     b = Builder(CPU)
     signature = make_signature(op_type, args, len(shapes), outputs)
-    results = registry.implementation(op_type, CPU, "")(b, signature, *(b.new(shape, "float32") for shape in shapes))
+    results = registry.entry(op_type).implementation(CPU)(b, signature, *(b.new(shape, "float32") for shape in shapes))
     results = results if isinstance(results, list) else [results]
     return [each.shape for each in results], len(b._steps), sum(each.size for each in b._buffers)
 

@@ -9,21 +9,19 @@ from functools import lru_cache
 
 from opreg.errors import OpregError, suggest
 from opreg.formula.nodes import CONDITIONS, rewrite, substitute, var, variables, walk
-from opreg.registry import registry
-from opreg.runtime.strided import BROADCASTING
 from opreg.schema.builtin import builtin_schema
+from opreg.schema.layouts import BROADCASTING
 from opreg.schema.loader import ORDER
 from opreg.schema.model import ALWAYS, Formula, OpSchema, Port
 
-_LEARNING = "_learning_"
-_registered: dict[str, tuple[OpSchema, tuple[str, ...]]] = {}  # what each was derived from
+LEARNING = "_learning_"
 
 
 @lru_cache(maxsize=512)
 def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
-    """The new inputs come last, in the schema's order, and optional ones are left out. It is not registered."""
+    """The new inputs come last, in the schema's order, and optional ones are left out."""
     formula = schema.formula
-    if formula is None or formula.fold or schema.shape not in BROADCASTING:
+    if formula is None or not _can_learn(schema):
         raise OpregError(f"{schema.name}: only a pointwise formula, or one along the last axis, can learn an argument")
     floats = [arg.name for arg in schema.args if arg.type == "float"]
     for name in names:
@@ -42,7 +40,7 @@ def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
     ports = [Port(arg.name, arg.description, per_channel=True, initial=arg.default) for arg in learned]
     return replace(
         schema,
-        name=schema.name + _LEARNING + "_".join(arg.name for arg in learned),
+        name=schema.name + LEARNING + "_".join(arg.name for arg in learned),
         inputs=(*schema.inputs[: schema.min_input], *ports),
         arguments=arguments | {"order": arguments.get("order", order)},
         formula=_without(formula, schema.inputs[schema.min_input :]),
@@ -82,30 +80,12 @@ def _without(formula: Formula, optional: Sequence[Port]) -> Formula:
     )
 
 
-def with_learned_arguments(schema: OpSchema, names: Sequence[str]) -> OpSchema:
-    """Registers it, as `Snake_learning_a`. That follows when `Snake` is replaced."""
-    derived = learning(schema, tuple(names))
-    _registered[derived.name] = schema, tuple(names)
-    registry.register_schemas([derived])
-    return derived
+def _can_learn(schema: OpSchema) -> bool:
+    return schema.formula is not None and not schema.formula.fold and schema.shape in BROADCASTING
 
 
-def split_learned(name: str) -> tuple[str, tuple[str, ...]]:
-    """The operator and the arguments that a name such as `Snake_learning_a` stands for. Other names are their own."""
-    base, _, rest = name.rpartition(_LEARNING)
-    schema = registry.find(base) if base and (name in _registered or not registry.find(name)) else None
-    floats = [arg.name for arg in schema.args if arg.type == "float"] if schema else []
-    match = re.fullmatch("".join(f"(?:({re.escape(each)})_)?" for each in floats), f"{rest}_")
-    return (base, tuple(filter(None, match.groups()))) if match else (name, ())
-
-
-@registry.on_change.append
-def _follow_replacements() -> None:
-    for name, (old, names) in list(_registered.items()):
-        current = registry.entries.get(old.name)
-        if name in registry.entries and current and current.schema and current.schema is not old:
-            try:
-                with_learned_arguments(current.schema, names)
-            except OpregError:  # It has no such argument any more.
-                registry.retire([name])
-                del registry.entries[name]
+def learned_in(schema: OpSchema, name: str) -> tuple[str, ...] | None:
+    """The arguments that a name such as `Snake_learning_a` says are learned. None if it is no such name."""
+    floats = "".join(f"(?:({re.escape(arg.name)})_)?" for arg in schema.args if arg.type == "float")
+    match = _can_learn(schema) and re.fullmatch(f"{schema.name}{LEARNING}{floats}", f"{name}_")
+    return (tuple(filter(None, match.groups())) or None) if match else None

@@ -15,7 +15,7 @@ from opreg.schema.document import from_python
 from opreg.schema.loader import read_schema
 from opreg.schema.model import ALWAYS, Arg, Condition, OpSchema, Port
 
-_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar")
+_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "any_device", "on_host", "counter")
 
 
 def read_entry(name: str, entry: Any) -> OpSchema:
@@ -59,6 +59,9 @@ def _entry(schema: OpSchema, as_written: bool) -> dict[str, Any]:
         fold=formula.fold,
         gradient="none" if schema.stops_gradient else written,
         ignores=sorted(schema.ignores),
+        inplace={output: sorted(x for y, x in schema.inplace if y == output) for output, _ in sorted(schema.inplace)},
+        flops=schema.flops,
+        onnx=schema.onnx,
     )
 
 

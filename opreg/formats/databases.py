@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from opreg.errors import OpregError
-from opreg.formats import lmdb, minidb
+from opreg.formats import lmdb, minidb, minidb_appending, transactions
+from opreg.formats.blob_proto import MAX_MESSAGE_BYTES
+from opreg.formats.transactions import Destination, Pair, Transaction
 from opreg.proto.caffe2_pb2 import DBReaderProto
 
 TYPES = ("minidb", "lmdb")
@@ -59,38 +61,18 @@ class Mode(IntEnum):
     new = 2
 
 
-def _as_bytes(text: str | bytes) -> bytes:
-    if not isinstance(text, str | bytes):
-        raise OpregError(f"keys and values are bytes or strings, found {type(text).__name__}")
-    return text.encode() if isinstance(text, str) else text
-
-
-def _put(db_type: str, path: str, pairs: list[tuple[bytes, bytes]], replace: bool = False) -> None:
+def _put(db_type: str, path: str, pairs: Sequence[Pair], replace: bool = False) -> None:
     with named("write", path):
-        (lmdb.put if db_type == "lmdb" else minidb.put)(path, pairs, replace=replace)
+        (lmdb.put if db_type == "lmdb" else minidb_appending.put)(path, pairs, replace=replace)
 
 
-def _commit(db_type: str, path: str, pending: list[tuple[bytes, bytes]]) -> None:
-    pairs, pending[:] = pending[:], []
-    if pairs:
-        _put(db_type, path, pairs)
-
-
-class Transaction:
-    """Its records are stored by `commit`, when it is deleted, or when its database is closed."""
-
-    def __init__(self, db_type: str, path: str) -> None:
-        self._place, self._pending = (db_type, path), list[tuple[bytes, bytes]]()
-        weakref.finalize(self, _commit, db_type, path, self._pending)
-
-    def put(self, key: str | bytes, value: str | bytes) -> None:
-        pair = _as_bytes(key), _as_bytes(value)
-        if not all(pair):
-            raise OpregError("a record's key and value must not be empty")
-        self._pending.append(pair)
-
-    def commit(self) -> None:
-        _commit(*self._place, self._pending)
+def _destination(db_type: str, path: str, replace: bool) -> Destination:
+    _put(db_type, path, [], replace)
+    if replace:
+        transactions.discard_failed(path)
+    with named("write", path):
+        longest_key = lmdb.longest_key(path) if db_type == "lmdb" else MAX_MESSAGE_BYTES
+    return Destination(path, partial(_put, db_type, path), longest_key)
 
 
 class Cursor:
@@ -129,22 +111,20 @@ class Database:
             raise OpregError(
                 f"create_db takes {' or '.join(TYPES)}, a path and a Mode; found {db_type!r}, {path!r}, {mode!r}"
             )
-        self._place, self._mode = (db_type, os.path.abspath(path)), mode
-        self._transactions: weakref.WeakSet[Transaction] = weakref.WeakSet()
+        self._place = db_type, os.path.abspath(path)
+        self._destination = None if mode == Mode.read else _destination(*self._place, replace=mode == Mode.new)
         if mode == Mode.read:
             self.new_cursor()
-        else:
-            _put(*self._place, [], replace=mode == Mode.new)
 
     def new_cursor(self) -> Cursor:
         return Cursor(*self._place)
 
     def new_transaction(self) -> Transaction:
-        if self._mode == Mode.read:
+        if self._destination is None:
             raise OpregError(f"{self._place[1]} is open for reading; pass Mode.write or Mode.new")
-        self._transactions.add(transaction := Transaction(*self._place))
-        return transaction
+        return Transaction(self._destination)
 
     def close(self) -> None:
-        for transaction in list(self._transactions):
-            transaction.commit()
+        """Commits its transactions in the order in which they were made."""
+        if self._destination is not None:
+            transactions.store_all(self._destination)

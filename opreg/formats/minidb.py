@@ -10,16 +10,17 @@ import os
 import stat
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from opreg.base.files import refuse_lfs_pointer
 from opreg.errors import OpregError
 from opreg.formats import blob_proto
 from opreg.formats.blob_proto import Chunk, Value
+from opreg.formats.file_locks import turn_at
 
-_LENGTHS = struct.Struct("<ii")
+LENGTHS = struct.Struct("<ii")
 _SEAL = struct.Struct("<8sII")
 _SEAL_START = b"\xc2\x3e\x0dopreg"  # field 1000, of 13 bytes
 _CHUNK_MARK = "#%"
@@ -42,22 +43,7 @@ def write(file: BinaryIO, blobs: Mapping[str, Value], chunk_size: int | None) ->
     for key, message in records_of(blobs, chunk_size):
         following -= 1
         seal = _SEAL.pack(_SEAL_START, following, _checksum(key, message, following))
-        file.writelines([_LENGTHS.pack(len(key), len(message) + len(seal)), key, message, seal])
-
-
-def put(path: str, pairs: Sequence[tuple[bytes, bytes]], *, replace: bool = False) -> None:
-    """Adds plain records, all or none. With `replace`, the earlier ones go."""
-    if any(max(map(len, pair)) > blob_proto.MAX_MESSAGE_BYTES for pair in pairs):
-        raise OpregError("a record is larger than 2 GB")
-    start = 0 if replace or not os.path.exists(path) else os.path.getsize(path)
-    try:
-        with open(path, "wb" if replace else "ab") as file:
-            for key, value in pairs:
-                file.writelines([_LENGTHS.pack(len(key), len(value)), key, value])
-    except BaseException:
-        with suppress(OSError):
-            os.truncate(path, start)
-        raise
+        file.writelines([LENGTHS.pack(len(key), len(message) + len(seal)), key, message, seal])
 
 
 def _checksum(key: bytes, message: bytes, following: int) -> int:
@@ -98,7 +84,7 @@ def records(path: str, offset: int = 0) -> Iterator[Iterator[tuple[bytes, bytes,
     """Each record's key, value and offset, from the one at `offset` on."""
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OpregError("it is not a regular file")
-    with open(path, "rb") as file:
+    with turn_at(path, writes=False) as file:
         refuse_lfs_pointer(file.peek())
         file.seek(offset)
         yield _records(file)
@@ -107,10 +93,10 @@ def records(path: str, offset: int = 0) -> Iterator[Iterator[tuple[bytes, bytes,
 def _records(file: BinaryIO) -> Iterator[tuple[bytes, bytes, int]]:
     size = os.fstat(file.fileno()).st_size
     while (start := file.tell()) < size:
-        head = file.read(_LENGTHS.size)
-        if len(head) < _LENGTHS.size:
+        head = file.read(LENGTHS.size)
+        if len(head) < LENGTHS.size:
             raise OpregError(f"the file is cut off in the record at byte {start:,}")
-        key_length, message_length = _LENGTHS.unpack(head)
+        key_length, message_length = LENGTHS.unpack(head)
         if min(key_length, message_length) <= 0 or key_length + message_length > size - file.tell():
             raise OpregError(
                 f"the file is cut off, damaged or not a minidb: the record at byte {start:,} claims "

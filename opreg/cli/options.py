@@ -56,15 +56,39 @@ def _pairs(texts: Sequence[str], example: str, split: Any = str.partition) -> li
     return pairs
 
 
+_SHAPES_EXAMPLE = 'expected a JSON object of shapes, as in {"conv1_w": [64, 3, 7, 7]}'
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
 def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, value in pairs:
+            if found.setdefault(name, value) != value:
+                raise OpregError(f"{path}: {name!r} has two shapes, {_shown(found[name])} and {_shown(value)}")
+        return found
+
     try:
-        loaded = json.loads(read_bytes(path))
-    except (ValueError, RecursionError):
-        loaded = None
-    if not isinstance(loaded, dict) or not all(
-        isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape) for shape in loaded.values()
-    ):
-        raise OpregError(f'{path}: expected a JSON object of shapes, as in {{"conv1_w": [64, 3, 7, 7]}}')
+        loaded = json.loads(read_bytes(path), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        if before.endswith(",") and after.startswith(("]", "}")):  # Python blames the bracket, a line later.
+            error = json.JSONDecodeError("JSON allows no comma after the last item", error.doc, len(before) - 1)
+        found = error.doc[error.pos :].partition("\n")[0].strip()[:40]
+        fault = f"{error.msg.removesuffix(' at')}, at {repr(found) if found else 'the end of the line'}"
+        raise OpregError(f"{path}:{error.lineno}:{error.colno}: {fault}; {_SHAPES_EXAMPLE}") from None
+    except (ValueError, RecursionError) as error:
+        raise OpregError(f"{path}: {error}; {_SHAPES_EXAMPLE}") from None
+    if not isinstance(loaded, dict):
+        raise OpregError(f"{path}: {_SHAPES_EXAMPLE}; found {_shown(loaded)}")
+    for name, shape in loaded.items():
+        if not isinstance(shape, list) or not all(type(size) is int and size >= 0 for size in shape):
+            fault = f"the shape of {name!r} is {_shown(shape)}, not a list of whole numbers from 0"
+            raise OpregError(f"{path}: {fault}; {_SHAPES_EXAMPLE}")
     return {name: tuple(shape) for name, shape in loaded.items()}
 
 

@@ -58,6 +58,24 @@ def test_shapes_come_from_a_json_file(block, tmp_path):
         assert "expected a JSON object of shapes" in cli("summary", net, "--shape", file).stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n  "w": [7, 3],\n}', r"json:2:14: .*comma"),
+        ('{\n  "w": [7, 3]\n  "b": [7]}', r"""json:3:3: Expecting ',' delimiter, at '"b"""),
+        ("{'w': [7, 3]}", "json:1:2: .*double quotes"),
+        ('{"b": [7], "w": [7, "3"]}', r"""the shape of 'w' is \[7, "3"\]"""),
+        ('{"w": [-1, 3]}', r"the shape of 'w' is \[-1, 3\]"),
+        ('{"w": [7, 3], "w": [3, 7]}', r"'w' has two shapes, \[7, 3\] and \[3, 7\]"),
+        ("[" * 100_000, "expected a JSON object"),
+    ],
+    ids=["last comma", "no comma", "quotes", "text", "negative", "twice", "deep"],
+)
+def test_a_fault_in_a_file_of_shapes_is_located(text, message, block, tmp_path):
+    (file := tmp_path / "shapes.json").write_text(text)
+    assert re.search(message, cli("summary", saved(block, tmp_path), "--shape", file).stderr)
+
+
 def test_training_adds_no_parameters():
     table = cli("summary", TRAINING / "lenet_train.pbtxt", *LENET, "--shape", "label=8").stdout
     assert table.splitlines()[-1].split()[:2] == ["Total", "4,858"]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from opreg.study import activation
     from opreg.ufuncs import ufunc
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GradientError",
     "OpregError",

@@ -22,6 +22,7 @@ from opreg.registry import Entry, registry
 from opreg.runtime.arrays import typed_inputs, write_to
 from opreg.runtime.eager import Prepared, is_float, run_operator
 from opreg.schema.builtin import builtin_names
+from opreg.schema.learned import LEARNING
 from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
@@ -205,7 +206,9 @@ def _entry_called(name: str) -> Entry | None:
         for op_type in listed():
             if _is_called(op_type, name) and _is_offered(entry := registry.entry(op_type)):
                 return entry
-    return None
+    base, _, learned = name.rpartition(LEARNING)
+    found = _entry_called(base) if base else None
+    return found and registry.lookup(found.schema.name + LEARNING + learned)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,13 +9,14 @@ from typing import Any
 
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.nets import scopes
-from opreg.nets.net import Net, NetLike, definition_of
+from opreg.nets.net import BuiltIns, Net, NetLike, definition_of
 from opreg.nets.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
 from opreg.nets.stubs.net import OperatorMethods
 from opreg.planner.operations import Operations
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.proto.versions import Versions
 from opreg.registry import registry
+from opreg.registry.definitions import known_entry
 
 __all__ = ["ExternalInitializer", "ExtractPredictorNet", "Initializer", "ModelHelper", "ParameterTags"]
 
@@ -28,6 +29,10 @@ class ParameterTags:
     COMPUTED_PARAM = "COMPUTED_PARAM"
 
 
+class BuiltInFill(str):
+    """The name of a fill that opreg chooses itself."""
+
+
 class Initializer:
     """A fill operator and its arguments, all but the shape."""
 
@@ -35,7 +40,8 @@ class Initializer:
         self.operator_name, self.operator_kwargs = operator_name, kwargs
 
     def create_param(self, param_name: BlobReference, init_net: Net, shape: Sequence[int]) -> None:
-        getattr(init_net, self.operator_name)([], param_name, **{"shape": shape, **self.operator_kwargs})
+        fills = BuiltIns(init_net) if isinstance(self.operator_name, BuiltInFill) else init_net
+        getattr(fills, self.operator_name)([], param_name, **{"shape": shape, **self.operator_kwargs})
 
 
 class ExternalInitializer(Initializer):
@@ -153,21 +159,20 @@ class ModelHelper(OperatorMethods):
         if as_list(unused_blob_in):
             raise OpregError("this makes a reader of its own; to give one, call model.net.TensorProtosDBInput")
         path = os.fspath(db)
-        reader = self.param_init_net.CreateDB([], f"dbreader_{path}", db=path, db_type=db_type)
-        return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
+        reader = BuiltIns(self.param_init_net).CreateDB([], f"dbreader_{path}", db=path, db_type=db_type)
+        return BuiltIns(self.net).TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
 
     def GetStateBlobs(self) -> list[BlobReference]:
         """What a checkpoint needs for training to go on as if it had never stopped.
 
         That is the parameters, all that the init net fills, such as momentum, and the counters of seeded operators.
         """
-        net = self.net.Proto()
         filled = [name for op in self.InitProto().op for name in op.output]
-        counters = Operations(net.op, net.name, net.device_option, self.net._origins, repeats=True).counters
+        counters = Operations.of(self.Proto(), self.net._origins, repeats=True).counters
         return [BlobReference(name) for name in dict.fromkeys(map(str, [*self.GetAllParams(""), *filled, *counters]))]
 
     def AddGradientOperators(
-        self, ys: Names | Mapping[Name, Name | None], skip: int = 0, exact: bool = False
+        self, ys: Names | Mapping[Name, Name | None], skip: int = 0, exact: bool | None = None
     ) -> dict[BlobReference, BlobReference]:
         """As `Net.AddGradientOperators`; it also fills in `param_to_grad`."""
         if self.gradient_ops_added:
@@ -182,7 +187,9 @@ class ModelHelper(OperatorMethods):
         for param in map(BlobReference, dict.fromkeys(self.params)):
             if (grad := self.grad_map.get(param)) is not None:
                 if grad in taken:
-                    grad = self.net.Copy(grad, param + "_own_grad", device_option=device_of_gradient(self, grad))
+                    grad = BuiltIns(self.net).Copy(
+                        grad, param + "_own_grad", device_option=device_of_gradient(self, grad)
+                    )
                 taken.add(str(grad))
                 self.param_to_grad[BlobReference(param, self.param_init_net)] = grad
         return self.grad_map
@@ -270,13 +277,13 @@ def _needed_operators(net: NetDef, inputs: Sequence[str], outputs: Sequence[str]
 
 
 def _does_nothing(op: OperatorDef) -> bool:
-    return op.input[:] == op.output[:] and bool((schema := registry.find(op.type)) and schema.only_stops_gradient)
+    return op.input[:] == op.output[:] and bool((entry := known_entry(op)) and entry.schema.only_stops_gradient)
 
 
 def _in_test_mode(source: OperatorDef) -> OperatorDef:
     op = OperatorDef()
     op.CopyFrom(source)
-    schema = registry.find(op.type)
+    schema = entry.schema if (entry := known_entry(op)) else None
     if schema and "is_test" in schema.arguments and not schema.gradient_of:
         flag = next((arg for arg in op.arg if arg.name == "is_test"), None) or op.arg.add(name="is_test")
         flag.i = 1

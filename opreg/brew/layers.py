@@ -9,7 +9,7 @@ from opreg.brew.activations import helper_for
 from opreg.brew.defaults import Helper, with_defaults
 from opreg.brew.parameters import Init, Output, filled_with, output_name, parameter
 from opreg.errors import OpregError
-from opreg.model_helper import Initializer, ModelHelper, ParameterTags
+from opreg.model_helper import BuiltInFill, Initializer, ModelHelper, ParameterTags
 from opreg.nets import scopes
 from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference, Name, Names, as_list
@@ -18,7 +18,7 @@ from opreg.proto.caffe2_pb2 import PROTO_CPU, TensorProto
 from opreg.registry import registry
 
 LAYERS: dict[str, Helper] = {"add_weight_decay": add_weight_decay}
-_XAVIER, _ZEROS = ("XavierFill", dict[str, Any]()), ("ConstantFill", dict[str, Any]())
+_XAVIER, _ZEROS = (BuiltInFill("XavierFill"), dict[str, Any]()), (BuiltInFill("ConstantFill"), dict[str, Any]())
 _WEIGHT, _BIAS = ParameterTags.WEIGHT, ParameterTags.BIAS
 
 

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from opreg.errors import OpregError
-from opreg.model_helper import ExternalInitializer, Initializer, ModelHelper
+from opreg.model_helper import BuiltInFill, ExternalInitializer, Initializer, ModelHelper
 from opreg.nets.references import BlobReference
 
 Output = str | BlobReference | None
@@ -21,7 +21,7 @@ def output_name(model: ModelHelper, blob_out: Output, op_type: str) -> str | Blo
 
 
 def filled_with(value: float) -> Init:
-    return "ConstantFill", {"value": float(value)}
+    return BuiltInFill("ConstantFill"), {"value": float(value)}
 
 
 def parameter(

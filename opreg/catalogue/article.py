@@ -6,7 +6,7 @@ from opreg.catalogue.examples import example_cost, flops_per_element, transcript
 from opreg.catalogue.markup import block, code, facts, paragraph, plain, prose, section, table
 from opreg.catalogue.mathematics import Plotted, equations, formula_section, with_plot
 from opreg.inspection.help import gradient_note, written_gradients
-from opreg.inspection.samples import forward_only_pairs, gradient_definitions
+from opreg.inspection.samples import copied_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema
@@ -67,7 +67,7 @@ def _properties(schema: OpSchema) -> str:
     known = {
         "Types": ", ".join(schema.dtypes),
         "Devices": ", ".join(registry.entry(schema.name).devices) or "none: it has no implementation",
-        "In place": text.inplace_text(schema, forward_only_pairs(registry.entry(schema.name))),
+        "In place": text.inplace_text(schema, copied_pairs(registry.entry(schema.name))),
         "Cost": _cost_text(schema),
         "ONNX": schema.onnx,
     }

@@ -9,7 +9,7 @@ from typing import Any
 from opreg.catalogue.examples import example_cost, flops_per_element
 from opreg.inspection.help import gradient_note, written_gradients
 from opreg.inspection.names import name_key, operators_called
-from opreg.inspection.samples import forward_only_pairs, gradient_definitions
+from opreg.inspection.samples import copied_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.model import Arg, OpSchema, Port
@@ -98,8 +98,7 @@ def full_entry(schema: OpSchema) -> dict[str, Any]:
             "formulas": written_gradients(registry.entry(schema.name)),
             "note": gradient_note(registry.entry(schema.name)),
             "not_in_place": [
-                {"output": output, "input": name}
-                for output, name in sorted(forward_only_pairs(registry.entry(schema.name)))
+                {"output": output, "input": name} for output, name in sorted(copied_pairs(registry.entry(schema.name)))
             ],
         },
         "cost": {"flops_per_element": flops_per_element(schema), "example": cost and cost._asdict()},

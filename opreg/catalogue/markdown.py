@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from opreg.catalogue.catalogue import by_family, family_title
 from opreg.inspection.help import gradient_note
-from opreg.inspection.samples import forward_only_pairs, gradient_definitions
+from opreg.inspection.samples import copied_pairs, gradient_definitions
 from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema
@@ -69,7 +69,7 @@ def _entry(schema: OpSchema, gradient_operators: Sequence[OpSchema]) -> list[str
     )
     facts = [
         f"Types: {text.dtypes_text(schema.dtypes)}",
-        f"In place: {text.inplace_text(schema, forward_only_pairs(registry.entry(schema.name)))}",
+        f"In place: {text.inplace_text(schema, copied_pairs(registry.entry(schema.name)))}",
     ]
     facts += [f"ONNX: {schema.onnx}"] if schema.onnx else []
     facts += [f"Elsewhere `{names}`" + (note and f": {_prose(note)}") for names, note in text.alias_groups(schema)]

@@ -33,7 +33,9 @@ class _PlainNames:
         return f"_{self._op.output[0]}_grad_{hint}_{self._temporaries}"
 
 
-def gradient_for_op(op: OperatorDef, output_grads: Sequence[str | None]) -> tuple[list[OperatorDef], list[str | None]]:
+def gradient_for_op(
+    op: OperatorDef, output_grads: Sequence[str | None], exact: bool = False
+) -> tuple[list[OperatorDef], list[str | None]]:
     try:
         if not function_without_schema(op):
             signature_of(op, list(op.input), list(op.output))
@@ -42,7 +44,7 @@ def gradient_for_op(op: OperatorDef, output_grads: Sequence[str | None]) -> tupl
         if not any(output_grads):
             return [], [None] * len(op.input)
         entry = entry_of(op)
-        gradient = gradient_of(op, output_grads, _PlainNames(op, bool(entry and entry.has_formula)))
+        gradient = gradient_of(op, output_grads, _PlainNames(op, bool(entry and entry.has_formula)), exact)
     except OpregError as error:
         raise prefixed(f"operator ({describe_op(op.type, op.input, op.output)})", error) from None
     return gradient.ops, [(gradient.written | gradient.passed_on).get(index) for index in range(len(op.input))]

@@ -6,7 +6,7 @@ import textwrap
 from contextvars import ContextVar
 from functools import lru_cache
 
-from opreg.inspection.samples import forward_only_pairs, gradient_definitions
+from opreg.inspection.samples import copied_pairs, gradient_definitions
 from opreg.registry import Entry
 from opreg.schema.text import derivation_text, describe, formula_lines
 
@@ -48,4 +48,4 @@ def _help_text(entry: Entry) -> str:
     lines += [line for name, text in written_gradients(entry).items() for line in formula_lines(text, name)]
     lines += textwrap.wrap(gradient_note(entry), 100)
     lines = lines or ["Its gradient maker decides, from the definition."]
-    return describe(entry.schema, lines, forward_only_pairs(entry))
+    return describe(entry.schema, lines, copied_pairs(entry))

@@ -101,8 +101,8 @@ def gradient_definitions(entry: Entry) -> list[str]:
     return []
 
 
-def forward_only_pairs(entry: Entry) -> set[tuple[str, str]]:
-    """The outputs and inputs that may share a blob, but then have no backward pass."""
+def copied_pairs(entry: Entry) -> set[tuple[str, str]]:
+    """The outputs and inputs that may share a blob, but whose gradient then needs a copy of the input."""
     schema = entry.schema
     if not schema.inplace or not gradient_definitions(entry):
         return set()
@@ -121,7 +121,7 @@ def forward_only_pairs(entry: Entry) -> set[tuple[str, str]]:
 
 def _has_gradient(op: OperatorDef) -> bool:
     try:
-        gradient_for_op(op, [f"{op.output[0]}_grad", *[None] * (len(op.output) - 1)])
+        gradient_for_op(op, [f"{op.output[0]}_grad", *[None] * (len(op.output) - 1)], exact=True)
     except Exception:  # A user's maker may fail in any way.
         return False
     return True

@@ -65,12 +65,12 @@ def dtypes_text(names: Sequence[str]) -> str:
     return ", ".join(words + left)
 
 
-def inplace_text(schema: OpSchema, forward_only: Container[tuple[str, str]] = ()) -> str:
-    """`forward_only` holds the pairs whose input the gradient reads."""
-    note = " in the forward pass only, since the gradient reads {}"
+def inplace_text(schema: OpSchema, copied: Container[tuple[str, str]] = ()) -> str:
+    """`copied` holds the pairs whose input the gradient reads."""
+    note = ", though a backward pass then saves a copy of {}"
     return (
         "; ".join(
-            f"{output} may overwrite {name}" + (note.format(name) if (output, name) in forward_only else "")
+            f"{output} may overwrite {name}" + (note.format(name) if (output, name) in copied else "")
             for output, name in sorted(schema.inplace)
         )
         or "no"
@@ -143,8 +143,8 @@ def _section(title: str, lines: Iterable[str]) -> list[str]:
     return ["", title, *body] if body else []
 
 
-def describe(schema: OpSchema, gradient: Sequence[str] = (), forward_only: Container[tuple[str, str]] = ()) -> str:
-    """`gradient` holds the lines of that section. Only a gradient maker can tell those, and `forward_only`."""
+def describe(schema: OpSchema, gradient: Sequence[str] = (), copied: Container[tuple[str, str]] = ()) -> str:
+    """`gradient` holds the lines of that section. Only a gradient maker can tell those, and `copied`."""
     lines = textwrap.wrap(signature_text(schema), _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
     lines += [line for part in paragraphs(schema.doc) for line in ["", *textwrap.wrap(part, _WIDTH)]]
     if formula := schema.formula:
@@ -154,7 +154,7 @@ def describe(schema: OpSchema, gradient: Sequence[str] = (), forward_only: Conta
         lines += _section(title, (line for port in ports for line in _entry(port_label(port), port_text(port))))
     entries = [_entry(f"{arg.name} ({arg_summary(arg)})", arg.description) for arg in schema.args]
     lines += _section("Arguments", (line for entry in entries for line in entry))
-    lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema, forward_only)}"]
+    lines += ["", f"Types: {', '.join(schema.dtypes)}", f"In place: {inplace_text(schema, copied)}"]
     lines += [f"ONNX: {schema.onnx}"] if schema.onnx else []
     lines += _section("Other names", (line for pair in alias_groups(schema) for line in _entry(*pair)))
     lines += _section("Gradient", gradient)

@@ -127,7 +127,7 @@ def test_a_page_typesets_the_definition_and_its_derivative_and_folds_the_kernel(
     assert "minimum \N{MINUS SIGN}0.16997" in shown and "Lipschitz constant 1.1289" in shown
 
 
-def test_forward_only_overwriting_is_noted(visit):
+def test_copied_overwriting_is_noted(visit):
     for name, is_noted in {"HardSwish": True, "PRelu": True, "Softsign": True, "Relu": False, "Tanh": False}.items():
         assert ("may overwrite X in the forward pass only" in text(visit(name), "dl")) == is_noted
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 
+import opreg
 from opreg import GradientError, core, functional
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.samples import gradient_definitions
@@ -71,7 +72,7 @@ def test_a_generated_gradient_operator_lists_its_forward_operator():
     assert listed("ReluGradient") == listed("ReluGradientGradient") == ["Relu"]
 
 
-def test_forward_only_overwriting_is_noted_exactly_where_the_backward_pass_fails():
+def test_copied_overwriting_is_noted_exactly_where_the_backward_pass_fails():
     for schema in (each for each in registry.pointwise() if ("Y", "X") in each.inplace and each.family == "activation"):
         net = core.Net("n")
         getattr(net, schema.name)(["x", "w"][: schema.min_input], "x")

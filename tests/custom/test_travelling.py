@@ -101,7 +101,8 @@ def test_a_formula_runs_without_its_maker_but_gets_no_other_gradient(way, tmp_pa
     add_maker()
     load = WAYS[way](net, tmp_path)
     as_in_a_new_process()
-    assert result(net := core.Net("n").AppendNet(load())) == 2
+    net = core.Net("n").AppendNet(load())
+    assert result(net) == 2
     with pytest.raises(GradientError, match="saved with a gradient maker"):
         net.AddGradientOperators(["y"])
     opreg.define("Step", "floor(X)")

@@ -19,7 +19,8 @@ def python(tmp_path):
     (tmp_path / "zoo_broken.py").write_text("import opreg\nopreg.define('Typo', 'sine(X)')\n")
     (tmp_path / "zoo_ops.py").write_text(
         "import opreg\nopreg.define('Triple', '3 * X')\nopreg.operator('Plus')(lambda X: X + 1)\n"
-        "opreg.operator('Cube')(lambda X: X + 7)\nopreg.shape_rule('Cube')(lambda X: X)\nopreg.define('ReLU', '9 * X')\n"
+        "opreg.operator('Softsign')(lambda X: X + 7)\nopreg.shape_rule('Softsign')(lambda X: X)\n"
+        "opreg.define('ReLU', '9 * X')\n"
         "def add_engine():\n    opreg.implementation('Relu', engine='ZOO')(lambda X: X + 40)\n"
     )
 
@@ -57,10 +58,10 @@ def test_a_plugin_s_operator_cannot_be_replaced(python):
 
 
 def test_a_plugin_hides_a_built_in_only_if_it_is_imported(python):
-    script = "workspace.RegisteredOperators(); x = np.full(1, 2.0)\n"
-    script += "print(functional.cube(x), functional.relu(x), functional.triple(x), core.IsOperator('ReLU'))"
-    assert python(script).stdout == "[8.] [2.] [6.] True\n"
-    assert python("import zoo_ops\n" + script).stdout == "[9.] [18.] [6.] True\n"
+    script = "workspace.RegisteredOperators(); x = np.full(1, 3.0)\n"
+    script += "print(functional.softsign(x), functional.relu(x), functional.triple(x), core.IsOperator('ReLU'))"
+    assert python(script).stdout == "[0.75] [3.] [9.] True\n"
+    assert python("import zoo_ops\n" + script).stdout == "[10.] [27.] [9.] True\n"
 
 
 def test_a_plugin_s_engine_is_found_and_importing_it_first_is_harmless(python):

@@ -91,7 +91,7 @@ class GradientRegistry:
     def GetBackwardPass(
         operators: Iterable[OperatorDef], ys: Names | Mapping[Name, Name | None]
     ) -> tuple[list[OperatorDef], dict[BlobReference, BlobReference]]:
-        """What `AddGradientOperators(ys, exact=False)` would append to a net of these operators, and what it would return."""
+        """What `AddGradientOperators(ys, exact=False)` would append to a net of these operators, and return."""
         ops = list(map(operator_of, operators))
 
         def place(index: int) -> str:

@@ -129,7 +129,7 @@ def test_a_page_typesets_the_definition_and_its_derivative_and_folds_the_kernel(
 
 def test_copied_overwriting_is_noted(visit):
     for name, is_noted in {"HardSwish": True, "PRelu": True, "Softsign": True, "Relu": False, "Tanh": False}.items():
-        assert ("may overwrite X in the forward pass only" in text(visit(name), "dl")) == is_noted
+        assert ("may overwrite X, though a backward pass" in text(visit(name), "dl")) == is_noted
 
 
 @pytest.mark.parametrize("name", ["Steep", "Bump", "Big"])

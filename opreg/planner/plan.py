@@ -11,6 +11,7 @@ from opreg.ir.backend import Binder
 from opreg.ir.contraction import Contraction
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
+from opreg.ops.indexes import forgetting
 from opreg.planner.draft import Draft
 from opreg.planner.epilogues import attach_epilogues
 from opreg.planner.fusion import compiled_groups, form_groups, fuse_groups
@@ -91,6 +92,10 @@ class Plan:
 
     def binder(self, steps: Sequence[Step]) -> Binder:
         """For one step, or for several native ones."""
+        written = ((self.storage.slot_of[n], self.program.buffers[n]) for step in steps for n in step.writes)
+        return forgetting(written, self._work_binder(steps))
+
+    def _work_binder(self, steps: Sequence[Step]) -> Binder:
         slot_of, work, device = self.storage.slot_of, steps[0].work, steps[0].device
         operands = [[slot_of[buffer] for buffer in (*step.reads, *step.writes)] for step in steps]
         if is_on_tape(steps[0]):

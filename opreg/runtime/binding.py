@@ -8,6 +8,7 @@ from weakref import WeakMethod
 from opreg.backends import CPU, backend_for
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Call
+from opreg.ops.indexes import forget_indexes, may_be_gpu_indexes
 from opreg.planner.operations import Operations
 from opreg.planner.plan import Plan
 from opreg.runtime.blobs import BlobStore
@@ -28,6 +29,8 @@ class Binding:
         self.arrays = self._gather(packed)
         self.calls = [binder(self.arrays) for binder in plan.binders]
         self.is_valid = False
+        inputs, slots = plan.storage.inputs.items(), plan.storage.slots
+        self._gpu_indexes = [(store.blobs[name], slot) for name, slot in inputs if may_be_gpu_indexes(slots[slot])]
 
     def _gather(self, packed: dict[int, Array]) -> list[Array]:
         storage, blobs = self.plan.storage, self._store.blobs
@@ -81,6 +84,9 @@ class Binding:
             notify()
 
     def run(self) -> None:
+        for blob, slot in self._gpu_indexes:
+            if blob.borrowed or blob.lent:  # The user may have written to it.
+                forget_indexes(self.plan.storage.slots[slot].device, self.arrays[slot])
         call: Call | None = None
         try:
             for call in self.calls:

@@ -23,6 +23,7 @@ from opreg.ir.program import Fragment, Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
 from opreg.ops.formulas import lower_formula
+from opreg.ops.indexes import forgetting
 from opreg.planner.plan import Plan
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature, registry
@@ -171,7 +172,9 @@ def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]
     floats = {name: float(value) for name, value in args.items() if is_float(signature.schema.name, name, value)}
     scalars = scalars_function(signature, fragment, floats)
     if values or not runs_natively(plan.steps):
-        return Prepared(scalars, plan.binders, slots, results)
+        # The caller may have written to its arrays since they were last checked.
+        first = [forgetting(enumerate(program.buffers[: len(arrays)]), bind) for bind in plan.binders[:1]]
+        return Prepared(scalars, first + plan.binders[1:], slots, results)
     from opreg.backends.cpu.entry import Entry
 
     slot_of = plan.storage.slot_of

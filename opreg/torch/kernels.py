@@ -168,7 +168,6 @@ def _on_current_stream(device: torch.device) -> Iterator[None]:
 
         with cupy.cuda.Stream.from_external(torch.cuda.current_stream(device)):
             yield
-            backend.indexes.report()  # Bad labels would wait for a download. It synchronises only if it checked some.
 
 
 def _as_array(dense: torch.Tensor) -> Any:

@@ -15,7 +15,7 @@ from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.cudnn import Cudnn
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
 from opreg.backends.cuda.emit import Variant, complete_source, emit
-from opreg.backends.cuda.index_watch import IndexWatch
+from opreg.backends.cuda.index_ranges import IndexRanges
 from opreg.backends.cuda.products import Products
 from opreg.backends.cuda.schedule import BLOCK, PACK_BYTES, SCRATCH, schedule
 from opreg.base import dtypes
@@ -51,7 +51,7 @@ class CudaBackend(Backend):
         self._gpu = Gpu(device_id)
         self._functions: LruCache[Callable[..., None]] = LruCache(1024)
         self._products = Products(self._gpu, self.empty, self._convert)
-        self.indexes = IndexWatch(self._gpu, self.prepare)
+        self.indexes = IndexRanges(self._gpu, self.prepare)
 
     def empty(self, shape: Shape, dtype: str) -> Array:
         try:
@@ -70,14 +70,15 @@ class CudaBackend(Backend):
             raise OpregError(f"cannot copy {source.dtype}{source.shape} into {target.dtype}{target.shape} on a GPU")
         if source is target or 0 in target.shape:
             return
+        self.indexes.forget(target)
         if not isinstance(source, np.ndarray):
             return self._gpu.copy(target, source)
-        self.indexes.note_upload(target, source)
         if source.nbytes == 8 and not address(target) % 8:
             # A counter or a random key travels as a kernel's argument, for which a driver never waits.
             self._word_writer([target], np.frombuffer(source.tobytes(), np.int64).tolist())()
         else:
             self._gpu.upload(target, source)
+        self.indexes.note_upload(target, source)
 
     @cached_property
     def _word_writer(self) -> Binder:
@@ -88,7 +89,6 @@ class CudaBackend(Backend):
         return Cudnn(self._gpu)
 
     def to_host(self, array: Array) -> Array:
-        self.indexes.report()
         return self._gpu.download(array)
 
     def view(self, array: Array, dtype: str, shape: Shape, access: Access) -> Array:
@@ -124,7 +124,6 @@ class CudaBackend(Backend):
 
     def synchronize(self) -> None:
         self._gpu.synchronize()
-        self.indexes.report()
 
 
 class _Tape:

@@ -29,6 +29,7 @@ class Workspace(BlobStore):
     def __init__(self, root_folder: str = ".") -> None:
         super().__init__(root_folder)
         self.nets: dict[str, NetRunner] = {}
+        self.resets = 0
         self._ran_once: LruCache[NetRunner] = LruCache(256)
         _caches.add(self._ran_once)
 
@@ -91,6 +92,7 @@ class Workspace(BlobStore):
             self.nets.clear()
             self._ran_once.clear()
             self.blobs.clear()
+            self.resets += 1
 
     def __repr__(self) -> str:
         return f"<Workspace with {len(self.blobs)} blobs and {len(self.nets)} nets>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
@@ -12,10 +12,12 @@ from opreg.nets import scopes
 from opreg.nets.net import Net, NetLike, definition_of
 from opreg.nets.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
 from opreg.nets.stubs.net import OperatorMethods
+from opreg.ops import model_blobs
 from opreg.planner.operations import Operations
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.proto.versions import Versions
 from opreg.registry import registry
+from opreg.runtime.current import current
 
 __all__ = ["ExternalInitializer", "ExtractPredictorNet", "Initializer", "ModelHelper", "ParameterTags"]
 
@@ -74,6 +76,8 @@ class ModelHelper(OperatorMethods):
         self.biases: list[BlobReference] = param_model.biases if param_model else []
         self._computed: list[BlobReference] = param_model._computed if param_model else []
         self._shapes: dict[BlobReference, list[int]] = param_model._shapes if param_model else {}
+        self._param_names: set[str] = param_model._param_names if param_model else set()
+        self._readers: dict[str, BlobReference] = {}
         self.gradient_ops_added = False
         self.grad_map: dict[BlobReference, BlobReference] = {}
         self.param_to_grad: dict[BlobReference, BlobReference] = {}
@@ -121,6 +125,7 @@ class ModelHelper(OperatorMethods):
     def AddParameter(self, param: Name, tags: str | Iterable[str] | None = None) -> None:
         param, tags = param if isinstance(param, BlobReference) else BlobReference(param), as_list(tags)
         (self._computed if ParameterTags.COMPUTED_PARAM in tags else self.params).append(param)
+        self._param_names.add(str(param))
         for tag, tagged in ((ParameterTags.WEIGHT, self.weights), (ParameterTags.BIAS, self.biases)):
             tagged += [param] if tag in tags else []
 
@@ -153,7 +158,10 @@ class ModelHelper(OperatorMethods):
         if as_list(unused_blob_in):
             raise OpregError("this makes a reader of its own; to give one, call model.net.TensorProtosDBInput")
         path = os.fspath(db)
-        reader = self.param_init_net.CreateDB([], f"dbreader_{path}", db=path, db_type=db_type)
+        (usual,) = scoped_names(f"dbreader_{path}")
+        if usual not in self._readers:
+            self._readers[usual] = own_blob(usual, [self.name, *scoped_names(blob_out)], self._param_names)
+        reader = self.param_init_net.CreateDB([], self._readers[usual], db=path, db_type=db_type)
         return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
 
     def GetStateBlobs(self) -> list[BlobReference]:
@@ -191,6 +199,11 @@ class ModelHelper(OperatorMethods):
 def _in_scope(params: Iterable[BlobReference], namescope: str | None) -> list[BlobReference]:
     prefix = scopes.current.name if namescope is None else namescope and namescope.removesuffix("/") + "/"
     return [param for param in params if str(param).startswith(prefix)]
+
+
+def own_blob(usual: str, identity: Iterable[str], params: Set[str]) -> BlobReference:
+    """Caffe2's name for a blob of a model, or another if a second model in the workspace has taken that."""
+    return BlobReference(model_blobs.claim(usual, identity, params, current(), current().resets))
 
 
 def device_of_gradient(model: ModelHelper, grad: BlobReference) -> DeviceOption | None:

@@ -10,9 +10,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from opreg.errors import OpregError
-from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
+from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient, own_blob
 from opreg.nets import scopes
 from opreg.nets.references import BlobReference, ScopedBlobReference
+from opreg.ops.model_blobs import without_suffix
 from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
 from opreg.workspace import InferShapesAndTypes
 
@@ -34,25 +35,44 @@ def _beside(model: ModelHelper, grad: BlobReference) -> Iterator[DeviceOption]:
         yield scopes.current.device or model.Proto().device_option
 
 
-def _constant(model: ModelHelper, prefix: str, value: float, device: DeviceOption) -> BlobReference:
-    """One float on the device, under Caffe2's name for it unless that holds another value."""
-    base = ScopedBlobReference(f"{prefix}_{device.device_type}_{device.device_id}")
-    fills = {op.output[0]: op for op in model.InitProto().op if op.output and op.output[0].startswith(str(base))}
+def _trained(model: ModelHelper) -> frozenset[str]:
+    return frozenset(map(str, model.param_to_grad))
+
+
+def _one(model: ModelHelper, device: DeviceOption) -> BlobReference:
+    one = ScopedBlobReference(f"ONE_{device.device_type}_{device.device_id}")
+    if not model.param_init_net.BlobIsDefined(one):
+        model.param_init_net.ConstantFill([], one, shape=[1], value=1.0)
+    return one
+
+
+def _decay(model: ModelHelper, value: float, device: DeviceOption) -> BlobReference:
+    """One float on the device, under Caffe2's name for it unless that holds another value or is another model's."""
+    base = str(ScopedBlobReference(f"wd_{device.device_type}_{device.device_id}"))
+    fills = {name: op for op in model.InitProto().op for name in op.output if f"{name}_".startswith(f"{base}_")}
     for name, fill in fills.items():
         if Argument(name="value", f=value) in fill.arg:
             return BlobReference(name)
-    return model.param_init_net.ConstantFill([], base + f"_{len(fills)}" if fills else base, shape=[1], value=value)
+    params = _trained(model)
+    decay = own_blob(f"{base}_{len(fills)}" if fills else base, [model.name, *sorted(params)], params)
+    return model.param_init_net.ConstantFill([], decay, shape=[1], value=value)
 
 
 def _iteration(model: ModelHelper) -> BlobReference:
-    """The counter, which all of a net's optimisers share. The first step sees 1."""
-    counter, mutex = ScopedBlobReference("optimizer_iteration"), ScopedBlobReference("iteration_mutex")
+    """The counter, which all of a net's optimisers share. The first step sees 1.
+
+    Like momentum, it goes with the parameters: nets that train the same ones count together.
+    """
+    usual, mutex = str(ScopedBlobReference("optimizer_iteration")), ScopedBlobReference("iteration_mutex")
+    counted = (name for op in model.Proto().op for name in op.output if without_suffix(name) == usual)
+    name, params = next(counted, None), _trained(model)
+    counter = BlobReference(name) if name else own_blob(usual, sorted(params), params)
     with scopes.DeviceScope(scopes.DeviceOption(PROTO_CPU)):
         if not model.param_init_net.BlobIsDefined(counter):
             model.param_init_net.ConstantFill([], counter, shape=[1], value=0, dtype=TensorProto.INT64)
         if not model.param_init_net.BlobIsDefined(mutex):
             model.param_init_net.CreateMutex([], mutex)
-        if not any(str(counter) in op.output for op in model.Proto().op):
+        if not name:
             model.net.AtomicIter([mutex, counter], counter)
     return counter
 
@@ -138,7 +158,7 @@ class _SgdOptimizer(Optimizer):
             updated = [grad, last, param]
             net.MomentumSGDUpdate([grad, last, rate, param], updated, **self._args)
         else:
-            net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
+            net.WeightedSum([param, _one(self._model, device), grad, rate], param)
 
 
 class _AdamOptimizer(Optimizer):
@@ -216,5 +236,5 @@ def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
     weights = {param: grad for param, grad in model.param_to_grad.items() if param in model.weights}
     for param, grad in weights.items():
         with _beside(model, grad) as device:
-            one, decay = _constant(model, "ONE", 1.0, device), _constant(model, "wd", float(weight_decay), device)
+            one, decay = _one(model, device), _decay(model, float(weight_decay), device)
             model.net.WeightedSum([grad, one, param, decay], grad)

@@ -100,6 +100,124 @@ def test_state_has_caffe2s_names():
     assert model.GetStateBlobs() == ["w", "b", *state.shared, "iteration_mutex", *state.local]
 
 
+DECAYS = {"a": 0.1, "b": 0.5}
+
+
+def decaying(name, weight=None):
+    """Its weight has no gradient but the decay, and its rate is 0.5 ** t at step t."""
+    model = ModelHelper(name)
+    w = model.create_param(weight or f"{name}_w", [1], Initializer("ConstantFill", value=1.0), ParameterTags.WEIGHT)
+    model.AddGradientOperators([model.Scale(w, scale=0.0)])
+    optimizer.add_weight_decay(model, DECAYS[name])
+    built = optimizer.build_sgd(model, 1.0, policy="step", stepsize=1, gamma=0.5)
+    model.counter = built.get_auxiliary_parameters().shared[0]
+    return model
+
+
+def decayed(name, steps):
+    return pytest.approx(np.prod([1 - DECAYS[name] * 0.5**t for t in range(1, steps + 1)]), rel=1e-6)
+
+
+def run(models, **steps):
+    for model in models:
+        for _ in range(steps[model.name]):
+            workspace.RunNetOnce(model.net)
+    return {model.name: workspace.FetchBlob(model.params[0]).item() for model in models}
+
+
+def start(*models):
+    for model in models:
+        workspace.RunNetOnce(model.param_init_net)
+    return models
+
+
+def save(models, path):
+    blobs = dict.fromkeys(blob for model in models for blob in model.GetStateBlobs())
+    workspace.RunOperatorOnce(core.CreateOperator("Save", list(blobs), [], db=str(path)))
+
+
+def load(path, outputs=()):
+    workspace.RunOperatorOnce(core.CreateOperator("Load", [], list(outputs), db=str(path), load_all=int(not outputs)))
+
+
+def test_two_models_have_their_own_decay_and_count():
+    a, b = start(decaying("a"), decaying("b"))
+    assert run([a, b], a=3, b=2) == {"a": decayed("a", 3), "b": decayed("b", 2)}
+    assert workspace.FetchBlobs(["optimizer_iteration", b.counter, "wd_0_0"]) == [3, 2, np.float32(0.1)]
+
+
+def test_a_model_that_came_back_after_a_reset_keeps_its_blobs():
+    a = decaying("a")
+    workspace.ResetWorkspace()
+    run(start(a), a=2)
+    assert run([a, *start(decaying("b"))], a=1, b=1) == {"a": decayed("a", 3), "b": decayed("b", 1)}
+
+
+def test_a_model_that_is_alone_has_caffe2s_names():
+    names = ["ONE_0_0", "wd_0_0", "optimizer_iteration", "iteration_mutex"]
+    assert [decaying("a").GetStateBlobs() for _ in range(2)] == [["a_w", *names]] * 2
+    with workspace.WorkspaceGuard("elsewhere"):
+        workspace.ResetWorkspace()
+        assert decaying("b").GetStateBlobs() == ["b_w", *names]
+    workspace.ResetWorkspace()
+    assert decaying("b").GetStateBlobs() == ["b_w", *names]
+
+
+def test_models_that_train_the_same_weight_count_together_but_decay_apart():
+    a, b = start(decaying("a", "w"), decaying("b", "w"))
+    assert run([a, b], a=1, b=1)["b"] == pytest.approx((1 - 0.1 * 0.5) * (1 - 0.5 * 0.25))
+
+
+def test_a_net_s_optimizers_share_its_counter():
+    _, b = decaying("a"), decaying("b")
+    assert optimizer.build_adam(b, 0.1).get_auxiliary_parameters().shared == [b.counter]
+    assert [op.type for op in b.Proto().op].count("AtomicIter") == 1
+
+
+@pytest.mark.parametrize("how", ["all", "all after init", "named", "before building"])
+@pytest.mark.parametrize("resumed", ["ab", "ba", "a", "b"])
+def test_models_resume_whatever_the_order_of_building(resumed, how, tmp_path):
+    models = start(decaying("a"), decaying("b"))
+    run(models, a=3, b=1)
+    save([model for model in models if model.name in resumed], tmp_path / "db")
+    workspace.ResetWorkspace()
+    if how == "before building":
+        load(tmp_path / "db")
+    models = [decaying(name) for name in resumed]
+    if how == "all after init":
+        start(*models)
+    for model in models if how != "before building" else ():
+        load(tmp_path / "db", model.GetStateBlobs() if how == "named" else ())
+    expected = {"a": decayed("a", 4), "b": decayed("b", 2)}
+    assert run(models, a=1, b=1) == {name: expected[name] for name in resumed}
+
+
+def test_models_that_were_saved_alone_resume_together(tmp_path):
+    for name, steps in ("a", 3), ("b", 1):
+        run(models := start(decaying(name)), **{name: steps})
+        save(models, tmp_path / name)
+        workspace.ResetWorkspace()
+    models = [decaying("a"), decaying("b")]
+    for name in "ab":
+        load(tmp_path / name)
+    assert run(models, a=1, b=1) == {"a": decayed("a", 4), "b": decayed("b", 2)}
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_checkpoint_with_one_counter_for_two_models_gives_it_to_both(named, tmp_path):
+    state = {"a_w": 1.0, "b_w": 1.0, "ONE_0_0": 1.0, "wd_0_0": 0.5}
+    for name, value in state.items():
+        workspace.FeedBlob(name, np.float32([value]))
+    workspace.FeedBlob("optimizer_iteration", np.int64([2]))
+    workspace.FeedBlob("iteration_mutex", np.uint8([]))
+    workspace.RunOperatorOnce(core.CreateOperator("Save", workspace.Blobs(), [], db=str(tmp_path / "db")))
+    models = [decaying("a"), decaying("b")]
+    workspace.ResetWorkspace()
+    for model in models:
+        load(tmp_path / "db", model.GetStateBlobs() if named else ())
+    assert run(models, a=1, b=1) == {"a": 1 - 0.5 * 0.5**3, "b": 1 - 0.5 * 0.5**3}
+
+
 def test_steps_run_where_the_gradients_are():
     with core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA, 1)):
         model = bowl()

@@ -7,13 +7,14 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from opreg.backends import CPU, backend_for, device_of
 from opreg.base.files import atomic_write, refuse_lfs_pointer
 from opreg.errors import OpregError, suggest
 from opreg.formats.databases import named
+from opreg.ops import model_blobs
 from opreg.proto.strings import checked_name
 from opreg.registry import Blobs, Direct, Signature, registry
 
@@ -94,11 +95,25 @@ def _check_load_arguments(op: Signature, outputs: Sequence[str]) -> None:
         raise OpregError("source_blob_names must have a name for each output, and excludes load_all and strip_prefix")
 
 
+def _under_models_names(
+    values: dict[str, Any], stored: Container[str], outputs: Container[str], blobs: Blobs
+) -> dict[str, Any]:
+    """A blob that is named as an output is loaded, even if the stored one is another model's."""
+    found = dict(values)
+    for name, source in model_blobs.stored_names(stored, blobs).items():
+        if source is not None and source in values:
+            found[name] = values[source]
+        elif name not in outputs:
+            found.pop(name, None)
+    return found
+
+
 def load(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Blobs) -> None:
     """Reads and checks all that is asked for before it changes a blob."""
     _check_load_arguments(op, outputs)
     sources = dict(zip(outputs, op.args["source_blob_names"] or outputs))
-    asked, paths = set(sources.values()), [_path(op, name, blobs) for name in op.args["dbs"] or [op.args["db"]]]
+    asked = {*sources.values(), *model_blobs.possible_names(blobs)}
+    paths = [_path(op, name, blobs) for name in op.args["dbs"] or [op.args["db"]]]
 
     def renamed(key: str) -> str:
         return op.args["add_prefix"] + _stripped(key, op.args["strip_prefix"])
@@ -111,8 +126,10 @@ def load(op: Signature, inputs: Sequence[str], outputs: Sequence[str], blobs: Bl
         present.update(map(renamed, keys))
     where = ", ".join(paths)
     for name in values:
-        if present[name] > 1:
+        if present[name] > 1 and (op.args["load_all"] or name in sources.values()):
             raise OpregError(f"cannot load {where}: {present[name]} stored blobs would be named {name!r}")
+    if not op.args["source_blob_names"]:
+        values = _under_models_names(values, present, sources, blobs)
     missing = [name for name in sources.values() if name not in values]
     if missing and not op.args["allow_incomplete"]:
         more = f", nor {len(missing) - 1} more of those asked for" if len(missing) > 1 else ""

@@ -70,6 +70,17 @@ def test_batches_go_round_the_database(db_type, batch_size, tmp_path):
     assert (pixels.dtype, pixels.tolist()) == (np.uint8, [[label] * 2 for label in found[-1]])
 
 
+def test_each_model_reads_the_whole_database(tmp_path):
+    path = write("minidb", tmp_path / "db", map(record, range(6)))
+    first, second = reading("minidb", path, 2), model_helper.ModelHelper("second")
+    for outputs in (["skipped", "skipped_label"], ["pixels", "label"]):
+        brew.db_input(second, outputs, 1, path, "minidb")
+    workspace.RunNetOnce(second.param_init_net)
+    workspace.CreateNet(second.net)
+    assert [labels(model.net) for model in (first, second) * 2] == [[0, 1], [1], [2, 3], [3]]
+    assert first.GetStateBlobs() == [f"dbreader_{path}"]
+
+
 def test_a_shard_reads_its_own_records_one_by_one(db_type, tmp_path):
     path, init, net = write(db_type, tmp_path / "db", map(record, range(7))), core.Net("init"), core.Net("net")
     net.TensorProtosDBInput(

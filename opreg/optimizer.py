@@ -10,9 +10,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from opreg.errors import OpregError
-from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
+from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient, own_blob
 from opreg.nets import scopes
+from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference, ScopedBlobReference
+from opreg.ops.model_blobs import without_suffix
 from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
 from opreg.workspace import InferShapesAndTypes
 
@@ -34,26 +36,45 @@ def _beside(model: ModelHelper, grad: BlobReference) -> Iterator[DeviceOption]:
         yield scopes.current.device or model.Proto().device_option
 
 
-def _constant(model: ModelHelper, prefix: str, value: float, device: DeviceOption) -> BlobReference:
-    """One float on the device, under Caffe2's name for it unless that holds another value."""
-    base = ScopedBlobReference(f"{prefix}_{device.device_type}_{device.device_id}")
-    fills = {op.output[0]: op for op in model.InitProto().op if op.output and op.output[0].startswith(str(base))}
+def _trained(model: ModelHelper) -> frozenset[str]:
+    return frozenset(map(str, model.param_to_grad))
+
+
+def _one(model: ModelHelper, device: DeviceOption) -> BlobReference:
+    one = ScopedBlobReference(f"ONE_{device.device_type}_{device.device_id}")
+    if not model.param_init_net.BlobIsDefined(one):
+        BuiltIns(model.param_init_net).ConstantFill([], one, shape=[1], value=1.0)
+    return one
+
+
+def _decay(model: ModelHelper, value: float, device: DeviceOption) -> BlobReference:
+    """One float on the device, under Caffe2's name for it unless that holds another value or is another model's."""
+    base = str(ScopedBlobReference(f"wd_{device.device_type}_{device.device_id}"))
+    fills = {name: op for op in model.InitProto().op for name in op.output if f"{name}_".startswith(f"{base}_")}
     for name, fill in fills.items():
         if Argument(name="value", f=value) in fill.arg:
             return BlobReference(name)
-    return model.param_init_net.ConstantFill([], base + f"_{len(fills)}" if fills else base, shape=[1], value=value)
+    params = _trained(model)
+    decay = own_blob(f"{base}_{len(fills)}" if fills else base, [model.name, *sorted(params)], params)
+    return BuiltIns(model.param_init_net).ConstantFill([], decay, shape=[1], value=value)
 
 
 def _iteration(model: ModelHelper) -> BlobReference:
-    """The counter, which all of a net's optimisers share. The first step sees 1."""
-    counter, mutex = ScopedBlobReference("optimizer_iteration"), ScopedBlobReference("iteration_mutex")
+    """The counter, which all of a net's optimisers share. The first step sees 1.
+
+    Like momentum, it goes with the parameters: nets that train the same ones count together.
+    """
+    usual, mutex = str(ScopedBlobReference("optimizer_iteration")), ScopedBlobReference("iteration_mutex")
+    counted = (name for op in model.Proto().op for name in op.output if without_suffix(name) == usual)
+    name, params = next(counted, None), _trained(model)
+    counter = BlobReference(name) if name else own_blob(usual, sorted(params), params)
     with scopes.DeviceScope(scopes.DeviceOption(PROTO_CPU)):
         if not model.param_init_net.BlobIsDefined(counter):
-            model.param_init_net.ConstantFill([], counter, shape=[1], value=0, dtype=TensorProto.INT64)
+            BuiltIns(model.param_init_net).ConstantFill([], counter, shape=[1], value=0, dtype=TensorProto.INT64)
         if not model.param_init_net.BlobIsDefined(mutex):
-            model.param_init_net.CreateMutex([], mutex)
-        if not any(str(counter) in op.output for op in model.Proto().op):
-            model.net.AtomicIter([mutex, counter], counter)
+            BuiltIns(model.param_init_net).CreateMutex([], mutex)
+        if not name:
+            BuiltIns(model.net).AtomicIter([mutex, counter], counter)
     return counter
 
 
@@ -61,8 +82,8 @@ def _moved(model: ModelHelper, blob: BlobReference, source: DeviceOption, target
     if (source.device_type, source.device_id) == (target.device_type, target.device_id):
         return blob
     if target.device_type:
-        return model.net.CopyCPUToGPU(blob, name, device_option=target)
-    return model.net.CopyGPUToCPU(blob, name, device_option=source)
+        return BuiltIns(model.net).CopyCPUToGPU(blob, name, device_option=target)
+    return BuiltIns(model.net).CopyGPUToCPU(blob, name, device_option=source)
 
 
 def _clipping_factor(model: ModelHelper, name: str, limit: float) -> tuple[BlobReference, DeviceOption]:
@@ -70,16 +91,16 @@ def _clipping_factor(model: ModelHelper, name: str, limit: float) -> tuple[BlobR
 
     That is the first gradient's, so that a model on one GPU never waits for it.
     """
-    net, squares, devices, grads = model.net, [], [], list(model.param_to_grad.values())
+    net, squares, devices, grads = BuiltIns(model.net), [], [], list(model.param_to_grad.values())
     with scopes.NameScope(f"{name}_clip"):
         for index, grad in enumerate(grads):
             with _beside(model, grad) as device:
                 devices.append(device)
                 wide = net.Cast(grad, f"wide_{index}", to=TensorProto.DOUBLE)  # Large squares overflow float32.
-                square = net.Sqr(wide, f"square_{index}").ReduceSum([], f"sum_{index}", keepdims=0)
+                square = net.ReduceSum(net.Sqr(wide, f"square_{index}"), f"sum_{index}", keepdims=0)
                 squares.append(_moved(model, square, device, devices[0], f"moved_sum_{index}"))
         with _beside(model, grads[0]):
-            norm = net.Sum(squares, "total").Sqrt([], "norm").Clip([], "held", min=limit, max=float("inf"))
+            norm = net.Clip(net.Sqrt(net.Sum(squares, "total"), "norm"), "held", min=limit, max=float("inf"))
             factor = net.Div([net.ConstantFill(norm, "limit", value=limit), norm], "wide_factor")
             return net.Cast(factor, "factor", to=TensorProto.FLOAT), devices[0]
 
@@ -113,17 +134,19 @@ class Optimizer:
             with _beside(model, grad) as device:
                 name = f"{self._name}_lr_" + (f"gpu{device.device_id}" if device.device_type else "cpu")
                 if name not in rates:
-                    rates[name] = model.net.LearningRate(self._counter, name, base_lr=float(rate), **schedule)
+                    rates[name] = BuiltIns(model.net).LearningRate(self._counter, name, base_lr=float(rate), **schedule)
                     if factor is not None:
                         here = _moved(model, *factor, device, f"{name}_factor")
-                        rates[name] = model.net.Mul([rates[name], here], f"{name}_clipped")
+                        rates[name] = BuiltIns(model.net).Mul([rates[name], here], f"{name}_clipped")
                 self._step(param, grad, rates[name], device)
 
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         raise NotImplementedError
 
     def _zeros(self, param: BlobReference, suffix: str) -> BlobReference:
-        self._auxiliary.local.append(self._model.param_init_net.ConstantFill(param, param + suffix, value=0.0))
+        self._auxiliary.local.append(
+            BuiltIns(self._model.param_init_net).ConstantFill(param, param + suffix, value=0.0)
+        )
         return self._auxiliary.local[-1]
 
     def get_auxiliary_parameters(self) -> AuxiliaryParameters:
@@ -132,19 +155,19 @@ class Optimizer:
 
 class _SgdOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
-        net = self._model.net
+        net = BuiltIns(self._model.net)
         if self._args["momentum"]:
             last = self._zeros(param, "_momentum")
             updated = [grad, last, param]
             net.MomentumSGDUpdate([grad, last, rate, param], updated, **self._args)
         else:
-            net.WeightedSum([param, _constant(self._model, "ONE", 1.0, device), grad, rate], param)
+            net.WeightedSum([param, _one(self._model, device), grad, rate], param)
 
 
 class _AdamOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         state = [param, self._zeros(param, "_first_moment"), self._zeros(param, "_second_moment")]
-        self._model.net.Adam([*state, grad, rate, self._counter], state, **self._args)
+        BuiltIns(self._model.net).Adam([*state, grad, rate, self._counter], state, **self._args)
 
 
 class _AdagradOptimizer(Optimizer):
@@ -155,7 +178,7 @@ class _AdagradOptimizer(Optimizer):
     def _step(self, param: BlobReference, grad: BlobReference, rate: BlobReference, device: DeviceOption) -> None:
         args = self._args | {"weight_decay": None} if param in self._undecayed else self._args
         state = [param, self._zeros(param, "_squared_sum")]
-        self._model.net.Adagrad([*state, grad, rate], state, **args)
+        BuiltIns(self._model.net).Adagrad([*state, grad, rate], state, **args)
 
 
 def build_sgd(
@@ -216,5 +239,5 @@ def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
     weights = {param: grad for param, grad in model.param_to_grad.items() if param in model.weights}
     for param, grad in weights.items():
         with _beside(model, grad) as device:
-            one, decay = _constant(model, "ONE", 1.0, device), _constant(model, "wd", float(weight_decay), device)
-            model.net.WeightedSum([grad, one, param, decay], grad)
+            one, decay = _one(model, device), _decay(model, float(weight_decay), device)
+            BuiltIns(model.net).WeightedSum([grad, one, param, decay], grad)

@@ -127,8 +127,8 @@ def test_a_page_typesets_the_definition_and_its_derivative_and_folds_the_kernel(
     assert "minimum \N{MINUS SIGN}0.16997" in shown and "Lipschitz constant 1.1289" in shown
 
 
-def test_copied_overwriting_is_noted(visit):
-    for name, is_noted in {"HardSwish": True, "PRelu": True, "Softsign": True, "Relu": False, "Tanh": False}.items():
+def test_overwriting_that_needs_a_copy_is_noted(visit):
+    for name, is_noted in {"HardSwish": True, "PRelu": True, "Softsign": True, "Relu": False, "Tanh": True}.items():
         assert ("may overwrite X, though a backward pass" in text(visit(name), "dl")) == is_noted
 
 

@@ -2,12 +2,11 @@ import json
 import pydoc
 import subprocess
 import sys
-from contextlib import nullcontext
 
 import pytest
 
 import opreg
-from opreg import GradientError, core, functional
+from opreg import core, functional
 from opreg.catalogue.catalogue import full_entry
 from opreg.inspection.samples import gradient_definitions
 from opreg.registry import registry
@@ -72,13 +71,12 @@ def test_a_generated_gradient_operator_lists_its_forward_operator():
     assert listed("ReluGradient") == listed("ReluGradientGradient") == ["Relu"]
 
 
-def test_copied_overwriting_is_noted_exactly_where_the_backward_pass_fails():
+def test_a_copy_is_noted_exactly_where_the_backward_pass_saves_one():
     for schema in (each for each in registry.pointwise() if ("Y", "X") in each.inplace and each.family == "activation"):
         net = core.Net("n")
         getattr(net, schema.name)(["x", "w"][: schema.min_input], "x")
-        is_noted = "forward pass only" in cli("doc", schema.name).stdout
-        with pytest.raises(GradientError, match="overwrites") if is_noted else nullcontext():
-            net.AddGradientOperators(["x"])
+        net.AddGradientOperators(["x"])
+        assert ("saves a copy" in cli("doc", schema.name).stdout) == (net.Proto().op[0].type == "Copy"), schema.name
 
 
 def test_doc_is_what_help_shows():

@@ -98,7 +98,7 @@ def test_doc_tells_what_a_hand_written_maker_emits():
 def test_every_gradient_maker_takes_a_sample_definition():
     # A Python operator's gradient is a function that only its own definition names.
     names = [name for name in builtin_names() if registry.entry(name).has_gradient and name != "Python"]
-    assert [name for name in names if not gradient_definitions(registry.schema(name))] == []
+    assert [name for name in names if not gradient_definitions(registry.entry(name))] == []
 
 
 def test_doc_as_json():

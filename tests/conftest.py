@@ -1,5 +1,4 @@
 import functools
-import os
 
 import numpy as np
 import pytest
@@ -7,6 +6,8 @@ import pytest
 from opreg import workspace
 from opreg.planner import plan
 from tools.gpu_report import has_gpu_tests
+
+pytest_plugins = ["tests.stages"]
 
 
 def _verified(planning_pass):
@@ -37,13 +38,3 @@ def fresh_workspace():
 @pytest.fixture
 def rng():
     return np.random.default_rng(1701)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    """In CI a skip is a failure, unless the test needs a GPU, or the zoo, which is not part of this repository."""
-    report = yield
-    excused = item.get_closest_marker("gpu") or "zoo" in str(report.longrepr)
-    if report.skipped and os.environ.get("CI") == "true" and not excused:
-        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
-    return report

@@ -1,6 +1,6 @@
 """Train a LeNet from an lmdb, with the calls of Caffe2's MNIST tutorial. The data are the bundled digits.
 
-pip install 'opreg[lmdb]'
+pip install '.[lmdb]'
 python -m opreg.compat examples/caffe2_tutorial.py [FOLDER]
 """
 

@@ -37,9 +37,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(repr(by_lower[key]) for key in near)}?" if near else ""
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, package: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise OpregError(f"this needs {module} ({error}). Install it with: pip install 'opreg[{extra}]'") from None
+        raise OpregError(f"this needs {module} ({error}). Install it with: pip install {package}") from None

@@ -119,7 +119,7 @@ def test_bad_requests_write_nothing(tmp_path, monkeypatch, args, code, words):
     assert result.exit_code == code and words in result.stderr and not list(tmp_path.iterdir())
 
 
-def test_without_matplotlib_the_extra_is_named(tmp_path, monkeypatch):
+def test_without_matplotlib_the_package_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     result = cli("plot", "Relu", "-o", tmp_path / "out.png")
-    assert result.exit_code == 1 and "pip install 'opreg[plot]'" in result.stderr
+    assert result.exit_code == 1 and "pip install matplotlib" in result.stderr

@@ -133,7 +133,7 @@ def test_without_a_driver_there_are_no_devices(fake, monkeypatch):
 def test_without_cupy_there_are_no_devices(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert device_count() == 0
-    with pytest.raises(OpregError, match=r"pip install 'opreg\[cuda13\]'"):
+    with pytest.raises(OpregError, match=r"pip install cupy-cuda13x 'cuda-bindings==13\.\*' 'cuda-toolkit"):
         CudaBackend(0)
 
 

@@ -109,7 +109,7 @@ def test_an_unknown_gpu_gets_ptx_if_it_is_newer_and_an_error_if_it_is_older(monk
     assert nvrtc.architecture(86) == "sm_86"
     image = nvrtc.module_image(kernel_source(leaky(9, "float32")), 990)
     assert b".entry opreg_map" in image and image.endswith(b"\0")
-    with pytest.raises(OpregError, match=r"compute capability 3\.5.*cuda12"):
+    with pytest.raises(OpregError, match=r"compute capability 3\.5.*pip install cupy-cuda12x"):
         nvrtc.architecture(35)
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from opreg.backends.disk_cache import cached
 from opreg.errors import OpregError
 
-INSTALL = "Install it with: pip install 'opreg[cuda13]' (or 'opreg[cuda12]' if nvidia-smi shows CUDA 12)"
+_PACKAGES = "cupy-cuda{0}x 'cuda-bindings=={0}.*' 'cuda-toolkit[cublas,cudart,nvrtc]=={0}.*'"
+INSTALL = f"Install it with: pip install {_PACKAGES.format(13)} (with 12 for each 13 if nvidia-smi shows CUDA 12)"
 # Only `fma` nodes are fused, so that fusing operators changes no bit.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
 
@@ -53,7 +54,7 @@ def architecture(capability: int) -> str:
         return f"compute_{max(each for each in known if each < capability)}"
     raise OpregError(
         f"this GPU has compute capability {capability / 10}, and the installed NVRTC needs {min(known) / 10} or more. "
-        "The extra 'opreg[cuda12]' supports older GPUs than 'opreg[cuda13]'"
+        f"CUDA 12 supports older GPUs than CUDA 13. In a new environment: pip install {_PACKAGES.format(12)}"
     )
 
 

@@ -11,9 +11,7 @@
 @entry = external global i8
 @no.memory = private constant [21 x i8] c"opreg: out of memory\00"
 declare i32 @enter(ptr, ptr, ptr, ptr, ptr)
-declare i32 @fegetenv(ptr)
-declare i32 @fesetenv(ptr)
-declare void @llvm.reset.fpenv()
+$FLOAT_STATE
 
 define internal void @gather(ptr %addresses, %Buffers %buffers) nounwind {
 start:
@@ -39,7 +37,6 @@ done:
 
 define ptr @handle(ptr %frame.at) nounwind {
 start:
-  %environment = alloca [16 x i64], align 16
   %error = alloca %Error
   %frame = load %Frame, ptr %frame.at
   %extension = extractvalue %Frame %frame, 1
@@ -69,10 +66,9 @@ run:
   call void @gather(ptr %addresses, %Buffers %operands)
   call void @gather(ptr %later, %Buffers %results)
   ; XLA's threads flush subnormals to zero, which the kernels must not.
-  %saved = call i32 @fegetenv(ptr %environment)
-  call void @llvm.reset.fpenv()
+  %modes = call i64 @reset_float_modes()
   %ran = call i32 @enter(ptr %addresses, ptr null, ptr null, ptr @entry, ptr null)
-  %restored = call i32 @fesetenv(ptr %environment)
+  call void @set_float_modes(i64 %modes)
   %failed = icmp eq i32 %ran, 0
   br i1 %failed, label %fail, label %done
 fail:

@@ -19,10 +19,11 @@ import numpy as np
 
 from opreg.backends.cpu import _BRIEF_ELEMENTS, _THREADED_WORK, _Tape
 from opreg.backends.cpu.emit import HEADER_WORDS
+from opreg.backends.cpu.float_state import float_state_functions
 from opreg.backends.cpu.jit import Code, keep_forever
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import CHUNK_ELEMENTS
-from opreg.backends.cpu.target import host_target
+from opreg.backends.cpu.target import Target, host_target
 from opreg.backends.host import address
 from opreg.base import dtypes
 from opreg.errors import OpregError
@@ -38,10 +39,14 @@ _EMPTY_TAPE = bytes(8)
 _NO_MEMORY = "not enough memory for a kernel's partial sums"
 
 
+def source_of(file: Path, fields: Mapping[str, int], target: Target) -> str:
+    return Template(file.read_text()).substitute(fields, FLOAT_STATE=float_state_functions(target))
+
+
 def load(file: Path, fields: Mapping[str, int], exports: tuple[str, ...], imports: Mapping[str, Any]) -> Code:
     """Hand-written LLVM, for good. `imports` are addresses, or functions of ctypes."""
     addresses = {name: ctypes.cast(each, ctypes.c_void_p).value or 0 for name, each in imports.items()}
-    code = Code(Template(file.read_text()).substitute(fields), host_target(), exports, addresses)
+    code = Code(source_of(file, fields, host_target()), host_target(), exports, addresses)
     keep_forever(code)
     return code
 

@@ -3,10 +3,10 @@
 
 declare i32 @enter(ptr, ptr, ptr, ptr, ptr)
 declare i32 @memcmp(ptr, ptr, i64)
-declare i32 @feclearexcept(i32)
 declare void @abort()
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
+$FLOAT_STATE
 
 define internal i64 @word(ptr %words, i64 %index) nounwind {
   %at = getelementptr i64, ptr %words, i64 %index
@@ -126,6 +126,6 @@ fail:
   unreachable
 done:
   ; Kernels compute both arms of a choice, so their flags mean nothing. NumPy would warn of them.
-  %cleared = call i32 @feclearexcept(i32 -1)
+  call void @clear_float_flags()
   ret void
 }

@@ -1,4 +1,4 @@
-; XLA's handler for one native entry. native.py checks these structures against jaxlib's c_api.h.
+; XLA's handler for one native entry. header.py checks these structures against jaxlib's c_api.h.
 %Extension = type { i64, i32, ptr, ptr }        ; the last field is in the metadata extension only
 %Version = type { i64, ptr, i32, i32 }
 %Metadata = type { i64, %Version, i32 }
@@ -51,7 +51,7 @@ describe:
   %metadata.at = getelementptr %Extension, ptr %extension, i32 0, i32 3
   %metadata = load ptr, ptr %metadata.at
   %version.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 1
-  store %Version { i64 24, ptr null, i32 0, i32 3 }, ptr %version.at
+  store %Version { i64 24, ptr null, i32 $major, i32 $minor }, ptr %version.at
   %traits.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 2
   store i32 0, ptr %traits.at
   ret ptr null

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import math
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,32 +17,15 @@ from opreg.backends.cpu.entry import Entry, enter_address, load
 from opreg.backends.cpu.jit import keep_forever
 from opreg.base import dtypes
 from opreg.base.forking import new_lock
-from opreg.errors import OpregError
 from opreg.formula.nodes import const, substitute
 from opreg.ir.program import Fragment
 from opreg.jax.calls import Call
+from opreg.jax.header import Version, checked_version
 from opreg.jax.portable import in_lax
 from opreg.ops.builder import Builder
 from opreg.ops.long_formulas import write_in_parts
 from opreg.ops.row_formulas import write_by_rows
 
-# What handler.ll takes for granted: the version, and the fields of each structure that it reads or writes.
-_VERSION = (0, 3)
-_HEAD = "size_t struct_size; XLA_FFI_Extension_Base* extension_start; "
-_STRUCTURES = {
-    "Extension_Base": "size_t struct_size; XLA_FFI_Extension_Type type;",
-    "Api_Version": _HEAD + "int major_version; int minor_version;",
-    "Metadata": "size_t struct_size; XLA_FFI_Api_Version api_version; XLA_FFI_Handler_Traits traits;",
-    "Metadata_Extension": "XLA_FFI_Extension_Base extension_base; XLA_FFI_Metadata* metadata;",
-    "Buffer": _HEAD + "XLA_FFI_DataType dtype; void* data;",
-    "Args": _HEAD + "int64_t size; XLA_FFI_ArgType* types; void** args; };",
-    "Rets": _HEAD + "int64_t size; XLA_FFI_RetType* types; void** rets;",
-    "CallFrame": _HEAD + "const XLA_FFI_Api* api; XLA_FFI_ExecutionContext* ctx; XLA_FFI_ExecutionStage stage; "
-    "XLA_FFI_Args args; XLA_FFI_Rets rets;",
-    "Error_Create_Args": _HEAD + "const char* message; XLA_FFI_Error_Code errc;",
-    "Api": _HEAD + "XLA_FFI_Api_Version api_version; const XLA_FFI_InternalApi* internal_api; "
-    "_XLA_FFI_API_STRUCT_FIELD(XLA_FFI_Error_Create);",
-}
 _HANDLER = Path(__file__).with_name("handler.ll")
 _registered: set[str] = set()
 _registering = new_lock()
@@ -80,9 +62,9 @@ def _target(call: Call, fragment: Fragment) -> str:
     name = f"opreg_{hashlib.sha256(work.encode()).hexdigest()[:32]}"
     with _registering:
         if name not in _registered:
-            _check_jaxlib()
+            version = _interface_version()._asdict()
             keep_forever(entry := Entry(placed))  # XLA cannot forget a handler.
-            code = load(_HANDLER, {}, ("handle",), {"enter": enter_address(), "entry": entry.address})
+            code = load(_HANDLER, version, ("handle",), {"enter": enter_address(), "entry": entry.address})
             handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(code.address("handle"))
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
             _registered.add(name)
@@ -90,17 +72,6 @@ def _target(call: Call, fragment: Fragment) -> str:
 
 
 @cache
-def _check_jaxlib() -> None:
-    check_header(Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text())
-
-
-def check_header(header: str) -> None:
-    text = " ".join(re.sub(r"//.*", "", header).split())
-    version = tuple(map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)))
-    changed = [name for name, fields in _STRUCTURES.items() if f"struct XLA_FFI_{name} {{ {fields}" not in text]
-    if version != _VERSION or changed:
-        found = f"another XLA_FFI_{changed[0]}" if version == _VERSION else f"version {'.'.join(map(str, version))}"
-        raise OpregError(
-            f"opreg knows version {_VERSION[0]}.{_VERSION[1]} of XLA's foreign function interface, but this jaxlib has "
-            f'{found}. Use JAX 0.10, or opreg.jax.function(..., engine="lax")'
-        )
+def _interface_version() -> Version:
+    """The handler declares it, as one in C would once compiled again: XLA drops old versions after a year."""
+    return checked_version(Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text("utf-8"))

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from opreg.runtime.eager import run_operator
 from tests.support import ROOT, needs
 
 jax, jnp, test_util = needs("jax"), needs("jax.numpy"), needs("jax.test_util")
-function, native = needs("opreg.jax").function, needs("opreg.jax.native")
+function = needs("opreg.jax").function
 
 ACTIVATIONS = [
     schema for schema in registry.schemas() if schema.family == "activation" and "Gradient" not in schema.name
@@ -147,15 +146,6 @@ def test_several_devices():
     """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-def test_an_unknown_interface_is_refused():
-    header = Path(jax.ffi.include_dir(), "xla", "ffi", "api", "c_api.h").read_text()
-    native.check_header(header)
-    with pytest.raises(OpregError, match=r"has version 0\.4.*engine="):
-        native.check_header(header.replace("XLA_FFI_API_MINOR 3", "XLA_FFI_API_MINOR 4"))
-    with pytest.raises(OpregError, match="another XLA_FFI_CallFrame"):
-        native.check_header(header.replace("XLA_FFI_Args args;", "int added; XLA_FFI_Args args;"))
 
 
 @pytest.mark.parametrize(

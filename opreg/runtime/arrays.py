@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import reprlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ def as_array(value: Any) -> Array:
         raise OpregError("a masked array would lose its mask; pass array.filled(value)")
     try:
         if not isinstance(value, np.ndarray):
+            if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+                value = materialised(value)
             has_dlpack = hasattr(value, "__dlpack_device__")
             if has_dlpack and value.__dlpack_device__()[0] in _DLPACK_HOST_DEVICES:
                 return _from_host_dlpack(value)
@@ -41,6 +44,18 @@ def as_array(value: Any) -> Array:
         raise
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
         raise OpregError(f"cannot read {reprlib.repr(value)} as an array: {error}") from None
+
+
+def materialised(tensor: Any) -> Any:
+    """A torch tensor whose memory holds its values.
+
+    PyTorch may leave a negation, or the memory of zeros, for later. Its `data_ptr` and DLPack tell of neither.
+    """
+    if tensor._is_zerotensor():
+        return tensor.new_zeros(tensor.shape)
+    if tensor.numel() and tensor.data_ptr() in (0, tensor.storage_offset() * tensor.element_size()):
+        raise OpregError(f"this {type(tensor).__name__} has no memory of its own: it was freed, or is only a stand-in")
+    return tensor.resolve_neg()
 
 
 def _from_host_dlpack(value: Any) -> Array:

@@ -19,10 +19,12 @@ from opreg.base import dtypes
 from opreg.base.lru import LruCache
 from opreg.errors import OpregError, prefixed
 from opreg.registry import Signature
+from opreg.runtime.arrays import materialised
 from opreg.runtime.eager import run_operator, scalars_function
 from opreg.runtime.strided import BROADCASTING, FormulaPlan, Strided, plan_formula
 
 _MAX_LAYOUTS, _MAX_VARIANTS = 256, 16
+_WIDEST_ELEMENT = max(dtypes.ITEMSIZE.values())
 
 
 class _Kernel(NamedTuple):
@@ -50,16 +52,19 @@ class FormulaKernels:
         made = []
         try:
             for x in inputs:
-                addresses.append(x.data_ptr())
-                key += x.shape, x.stride(), x.dtype, x.is_cpu and not x.is_neg()
-            launch, allocators, results = self._ready[tuple(key)]
-        except (KeyError, RuntimeError):
-            addresses = [0]
-        if 0 in addresses:
+                addresses.append(address := x.data_ptr())
+                # Without memory, a view's address is its offset alone.
+                is_plain = x.is_cpu and address > x.storage_offset() * _WIDEST_ELEMENT and not x.is_neg()
+                key += x.shape, x.stride(), x.dtype, is_plain
+            ready = self._ready.get(tuple(key))
+        except RuntimeError:
+            ready = None
+        if ready is None:
             try:
                 return self._compute_anew(inputs)
             except OpregError as error:
                 raise prefixed(self._op.schema.name, error) from None
+        launch, allocators, results = ready
         for allocate in allocators:
             made.append(y := allocate())
             addresses.append(y.data_ptr())
@@ -144,16 +149,11 @@ def _device_of(inputs: Sequence[torch.Tensor]) -> torch.device:
 
 
 def _readable(x: torch.Tensor) -> torch.Tensor:
-    """PyTorch may leave a negation, or the memory of zeros, for later."""
     if not (x.is_cpu or x.is_cuda) or x.layout != torch.strided or x.is_nested:
         raise OpregError(f"expected dense CPU or CUDA tensors, found {x.layout} on {x.device}")
-    if x._is_zerotensor():
-        return torch.zeros(x.shape, dtype=x.dtype, device=x.device)
     if not torch._C._has_storage(x):
         raise OpregError("vectorize=True and is_grads_batched=True are not supported; use torch.func's transforms")
-    if x.numel() and not x.untyped_storage().data_ptr():
-        raise OpregError("a tensor's memory has been freed")
-    return x.detach().resolve_neg()
+    return materialised(x.detach())
 
 
 @contextmanager

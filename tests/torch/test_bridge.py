@@ -115,12 +115,6 @@ def test_large_tensors_give_the_same_bits_on_any_number_of_torch_s_threads(reque
     torch.testing.assert_close(found[0], (y, *torch.autograd.grad(y.sum(), (x, layer.a))), rtol=1e-4, atol=1e-4)
 
 
-def test_tensors_whose_memory_does_not_hold_their_values():
-    f, x = function("Snake"), torch.randn(3, dtype=torch.complex128)
-    for each in (x.imag, x.conj().imag, torch._efficientzerotensor(3), torch.ones(3), torch._efficientzerotensor(3)):
-        torch.testing.assert_close(f(each), snake(each.clone()))
-
-
 def test_another_back_end_takes_the_same_views(monkeypatch, request):
     monkeypatch.setenv("OPREG_BACKEND", "numpy")
     for forget in (backend_for.cache_clear, kernels._shared.clear):

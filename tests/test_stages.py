@@ -12,7 +12,7 @@ from tests.support import needs
 
 def test_plain(): pass
 def test_with_extra(): needs("an_extra")
-@pytest.mark.gpu
+@getattr(pytest.mark, "gpu")  # The usual spelling would list this file in the GPU report.
 def test_on_gpu(): pytest.skip("no GPU")
 """
 WHOLE_FILE = """

@@ -181,7 +181,7 @@ def main():
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(sorted(unknown))}")
     backend_for(0)  # says what is missing, if anything is
-    cupy, torch = import_extra("cupy", "cupy-cuda13x"), import_extra("torch", "torch")
+    cupy, torch = import_extra("cupy", "cuda13"), import_extra("torch", "torch")
     if not torch.cuda.is_available():
         raise OpregError(f"torch {torch.__version__} cannot use the GPU; install a CUDA build of it")
     opreg.define("Snake", SNAKE, a=1.0)

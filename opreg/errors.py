@@ -37,9 +37,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(repr(by_lower[key]) for key in near)}?" if near else ""
 
 
-def import_extra(module: str, package: str) -> ModuleType:
+def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise OpregError(f"this needs {module} ({error}). Install it with: pip install {package}") from None
+        advice = f"Install it with: pip install {module.partition('.')[0]}"
+        raise OpregError(f"this needs {module}, of the extra {extra!r} ({error}). {advice}") from None

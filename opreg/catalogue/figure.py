@@ -17,7 +17,7 @@ _INK, _AXIS, _GRID = "#344054", "#98a2b3", "#eaecf0"
 
 def draw_figure(functions: Sequence[Function], span: Span) -> Any:
     """A `matplotlib.figure.Figure`. It is made without pyplot, so it needs no display."""
-    import_extra("matplotlib", "matplotlib")
+    import_extra("matplotlib", "plot")
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")

@@ -46,7 +46,7 @@ def _show(images: Any, columns: int | None, cmap: Any) -> Any:
     for index, image in enumerate(scaled):
         row, column = divmod(index, columns)
         picture[row * (height + 1) :][:height, column * (width + 1) :][:, :width] = image
-    pyplot, shown = import_extra("matplotlib.pyplot", "matplotlib"), picture[..., 0] if channels == 1 else picture
+    pyplot, shown = import_extra("matplotlib.pyplot", "plot"), picture[..., 0] if channels == 1 else picture
     pyplot.imshow(shown, cmap=cmap or "gray", interpolation="nearest")
     pyplot.axis("off")
     return shown

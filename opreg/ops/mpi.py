@@ -67,7 +67,7 @@ class Job:
 
     def __init__(self) -> None:
         try:
-            self._mpi = import_extra("mpi4py.MPI", "mpi4py")
+            self._mpi = import_extra("mpi4py.MPI", "mpi")
         except OpregError:
             raise
         except RuntimeError as error:

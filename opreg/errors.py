@@ -42,4 +42,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise OpregError(f"this needs {module} ({error}). Install it with: pip install 'opreg[{extra}]'") from None
+        advice = f"Install it with: pip install {module.partition('.')[0]}"
+        raise OpregError(f"this needs {module}, of the extra {extra!r} ({error}). {advice}") from None

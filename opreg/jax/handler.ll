@@ -1,4 +1,4 @@
-; XLA's handler for one native entry. native.py checks these structures against jaxlib's c_api.h.
+; XLA's handler for one native entry. header.py checks these structures against jaxlib's c_api.h.
 %Extension = type { i64, i32, ptr, ptr }        ; the last field is in the metadata extension only
 %Version = type { i64, ptr, i32, i32 }
 %Metadata = type { i64, %Version, i32 }
@@ -11,9 +11,7 @@
 @entry = external global i8
 @no.memory = private constant [21 x i8] c"opreg: out of memory\00"
 declare i32 @enter(ptr, ptr, ptr, ptr, ptr)
-declare i32 @fegetenv(ptr)
-declare i32 @fesetenv(ptr)
-declare void @llvm.reset.fpenv()
+$FLOAT_STATE
 
 define internal void @gather(ptr %addresses, %Buffers %buffers) nounwind {
 start:
@@ -39,7 +37,6 @@ done:
 
 define ptr @handle(ptr %frame.at) nounwind {
 start:
-  %environment = alloca [16 x i64], align 16
   %error = alloca %Error
   %frame = load %Frame, ptr %frame.at
   %extension = extractvalue %Frame %frame, 1
@@ -54,7 +51,7 @@ describe:
   %metadata.at = getelementptr %Extension, ptr %extension, i32 0, i32 3
   %metadata = load ptr, ptr %metadata.at
   %version.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 1
-  store %Version { i64 24, ptr null, i32 0, i32 3 }, ptr %version.at
+  store %Version { i64 24, ptr null, i32 $major, i32 $minor }, ptr %version.at
   %traits.at = getelementptr %Metadata, ptr %metadata, i32 0, i32 2
   store i32 0, ptr %traits.at
   ret ptr null
@@ -69,10 +66,9 @@ run:
   call void @gather(ptr %addresses, %Buffers %operands)
   call void @gather(ptr %later, %Buffers %results)
   ; XLA's threads flush subnormals to zero, which the kernels must not.
-  %saved = call i32 @fegetenv(ptr %environment)
-  call void @llvm.reset.fpenv()
+  %modes = call i64 @reset_float_modes()
   %ran = call i32 @enter(ptr %addresses, ptr null, ptr null, ptr @entry, ptr null)
-  %restored = call i32 @fesetenv(ptr %environment)
+  call void @set_float_modes(i64 %modes)
   %failed = icmp eq i32 %ran, 0
   br i1 %failed, label %fail, label %done
 fail:

@@ -35,7 +35,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             try:
-                tensor.raw_data = _external_data(tensor, Path(path).parent)
+                tensor.raw_data = _external_data(tensor, Path(path))
             except OpregError as error:
                 raise OpregError(f"{os.fspath(path)}: the external data of {tensor.name!r}: {error}") from None
             tensor.ClearField("data_location")
@@ -74,7 +74,36 @@ def _tensors(model: Model) -> Iterator[Any]:
         yield from (each.t for node in holder.node for each in node.attribute if each.HasField("t"))
 
 
-def _external_data(tensor: Any, folder: Path) -> bytes:
+def _data_file(model: Path, location: str) -> Path:
+    """A model must not make us read the user's other files. In a download cache, though, all its files are links."""
+    named, folder = model.parent / location, _real(model.parent)
+    path = _real(named)
+    is_cached = _real(named.parent).is_relative_to(folder) and any(_holds(each, path) for each in _link_folders(model))
+    if os.path.isabs(location) or not (path.is_relative_to(folder) or is_cached):
+        raise OpregError(f"{location!r} leads outside the model's folder")
+    if not path.is_file():
+        raise OpregError(f"there is no file {location!r} beside the model")
+    return path
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _link_folders(path: Path) -> Iterator[Path]:
+    """The folder that each link leads to, on the way to a file."""
+    while path.is_symlink():
+        path = path.parent / path.readlink()
+        yield _real(path.parent)
+
+
+def _holds(blobs: Path, path: Path) -> bool:
+    """Hugging Face keeps a file in `<cache>/<repository>/blobs`, or for all repositories in `<cache>/blobs/<prefix>`."""
+    shared = blobs.parent.parent / "blobs"
+    return path.parent == blobs or (path.parent.parent == shared and (shared / ".huggingface-shared-blobs").is_file())
+
+
+def _external_data(tensor: Any, model: Path) -> bytes:
     fields = {entry.key: entry.value for entry in tensor.external_data}
     location, numbers = fields.get("location", ""), [fields.get(key, "0") for key in ("offset", "length")]
     if (
@@ -83,11 +112,7 @@ def _external_data(tensor: Any, folder: Path) -> bytes:
         or not all(str(n).isdecimal() and len(n) < 20 for n in numbers)
     ):
         raise OpregError("its location, offset or length is damaged")
-    path = Path(os.path.realpath(folder / location))
-    if os.path.isabs(location) or not path.is_relative_to(os.path.realpath(folder)):
-        raise OpregError(f"{location!r} leads outside the model's folder")
-    if not path.is_file():
-        raise OpregError(f"there is no file {location!r} beside the model")
+    path = _data_file(model, location)
     try:
         with open(path, "rb") as file:
             refuse_lfs_pointer(file.peek(), repr(location))

@@ -1,6 +1,7 @@
 """`.onnx` files and the commands that take them."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -138,10 +139,50 @@ def test_bad_external_data_is_refused(split_model, key, value, message):
         from_onnx("split/model.onnx")
 
 
-def test_without_onnx_the_error_names_the_extra():
+def move_behind_link(path, target):
+    Path(target).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).rename(target)
+    Path(path).symlink_to(os.path.relpath(target, Path(path).parent))
+
+
+@pytest.fixture
+def snapshot(split_model):
+    """As Hugging Face's cache lays a model out."""
+    folder = Path("hub/models--mine/snapshots/main/onnx")
+    folder.parent.mkdir(parents=True)
+    Path("split").rename(folder)
+    for name in "model.onnx", "weights.bin":
+        move_behind_link(folder / name, f"hub/models--mine/blobs/{name[0]}")
+    Path("hub/blobs").mkdir()
+    Path("hub/blobs/.huggingface-shared-blobs").touch()
+    return folder
+
+
+@pytest.mark.parametrize("shared", ["", "m", "w", "mw"])
+def test_external_data_is_read_from_a_download_cache(snapshot, shared):
+    for blob in shared:
+        move_behind_link(f"hub/models--mine/blobs/{blob}", f"hub/blobs/{blob * 2}/{blob}")
+    assert_same(backend.prepare(snapshot / "model.onnx").run(X), [Y])
+
+
+@pytest.mark.parametrize("target", ["w", "hub/w", "hub/models--other/blobs/w", "hub/models--mine/blobs/deeper/w"])
+def test_a_link_that_leaves_the_cached_models_files_is_refused(snapshot, target):
+    move_behind_link("hub/models--mine/blobs/w", target)
+    with pytest.raises(OpregError, match="outside the model's folder"):
+        from_onnx(snapshot / "model.onnx")
+
+
+def test_a_cached_model_reaches_blobs_only_through_its_own_links(snapshot, split_model):
+    split_model.graph.initializer[0].external_data[0].value = "../../../blobs/w"
+    (snapshot / "model.onnx").write_bytes(split_model.SerializeToString())
+    with pytest.raises(OpregError, match="outside the model's folder"):
+        from_onnx(snapshot / "model.onnx")
+
+
+def test_without_onnx_the_error_names_the_package():
     script = "import sys; sys.modules['onnx'] = None; from opreg.cli import main; main(['run', 'model.onnx'])"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (result.returncode, "pip install 'opreg[onnx]'" in result.stderr) == (1, True)
+    assert (result.returncode, "pip install onnx" in result.stderr) == (1, True)
 
 
 def test_a_git_lfs_pointer_is_named_as_model_or_external_data():

@@ -57,6 +57,11 @@ def to_array(tensor: Any) -> Array:
     return array.view(wanted) if array.itemsize == wanted.itemsize else array.astype(wanted)
 
 
+def as_decimal(number: float) -> float:
+    """The shortest decimal that gives this float32, which is what opreg's float arguments mean too."""
+    return float(str(np.float32(number)))
+
+
 def to_tensor(array: Array, name: str = "") -> Any:
     data = array.astype(array.dtype.newbyteorder("<"), copy=False) if array.dtype.kind in "fiu" else array
     return TensorProto(name=name, dims=array.shape, data_type=ELEMENT_TYPE[array.dtype.name], raw_data=data.tobytes())

@@ -1,9 +1,9 @@
-"""ONNX's arithmetic, comparisons, reductions and matrix products."""
+"""ONNX's arithmetic, comparisons and matrix products."""
 
 from __future__ import annotations
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from opreg.base import dtypes
@@ -74,25 +74,19 @@ def extreme(n: Nets, node: Node, *inputs: Value) -> Value:
     return n.add(node.type, *inputs)
 
 
-@imports("Sum", "Mean")
+@imports("Sum")
 def total(n: Nets, node: Node, *inputs: Value) -> Value:
     if inputs[0].shape is not None and all(x.shape == inputs[0].shape for x in inputs):
-        result = n.add("Sum", *inputs)
-    else:  # opreg's Sum does not broadcast.
-        result = reduce(lambda a, b: n.add("Add", a, b), inputs)
-    return result if node.type == "Sum" else n.add("Div", result, n.number(len(inputs), result.dtype))
+        return n.add("Sum", *inputs)
+    # opreg's Sum does not broadcast.
+    return n.cast(reduce(partial(n.add, "Add"), map(n.widened, inputs)), inputs[0].dtype)
 
 
-@imports("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceSumSquare")
-def reduction(n: Nets, node: Node, x: Value, listed: Value | None = None) -> Value:
-    axes, keepdims, may_skip = node.ints("axes", listed), node["keepdims"], node["noop_with_empty_axes"]
-    if not axes and may_skip:
-        alone = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceSumSquare": "Sqr"}.get(node.type)
-        return n.add(alone, x) if alone else x
-    if node.type != "ReduceSumSquare":
-        return n.add(node.type, x, axes=axes or None, keepdims=keepdims)
-    squares = n.add("Sqr", n.cast(x, "float32") if x.dtype in ("float16", "bfloat16") else x)
-    return n.cast(n.add("ReduceSum", squares, axes=axes or None, keepdims=keepdims), x.dtype)
+@imports("Mean")
+def mean(n: Nets, node: Node, *inputs: Value) -> Value:
+    """In float64, where no sum of a narrower type overflows."""
+    whole = total(n, node, *(n.cast(x, "float64") for x in inputs))
+    return n.cast(n.add("Div", whole, n.number(len(inputs), "float64")), inputs[0].dtype)
 
 
 @imports("MatMul")
@@ -108,11 +102,16 @@ def gemm(n: Nets, node: Node, a: Value, b: Value, c: Value | None = None) -> Val
     node.ignore("broadcast")
     rank = a.ndim if node.version >= 29 else 2
     alpha, beta, trans_a, trans_b = node["alpha"], node["beta"], bool(node["transA"]) and rank > 1, bool(node["transB"])
-    if c and alpha == beta == 1 and trans_b and not trans_a and b.shape and c.shape == b.shape[:1]:
-        return n.add("FC", a, b, c, axis=None if rank == 2 else rank - 1)
-    result = n.add("BatchMatMul", a, b, trans_a=trans_a or None, trans_b=trans_b or None, broadcast=1)
+    if c and alpha == beta == 1 and not trans_a and b.shape:
+        # FC adds the bias before it rounds, which for 16-bit data is worth a transpose.
+        is_narrow = a.dtype in ("float16", "bfloat16")
+        if (trans_b or is_narrow) and c.shape == (b.shape[0 if trans_b else -1],):
+            return n.add("FC", a, b if trans_b else n.transpose(b, [1, 0]), c, axis=None if rank == 2 else rank - 1)
+    addend = c if beta else None
+    factors = (a, b) if alpha == 1 and addend is None else map(n.widened, (a, b))
+    result = n.add("BatchMatMul", *factors, trans_a=trans_a or None, trans_b=trans_b or None, broadcast=1)
     result = _scaled(n, result, alpha)
-    return result if c is None or beta == 0 else n.add("Add", result, _scaled(n, c, beta))
+    return n.cast(n.add("Add", result, _scaled(n, n.widened(addend), beta)) if addend else result, a.dtype)
 
 
 def _scaled(n: Nets, x: Value, factor: float) -> Value:

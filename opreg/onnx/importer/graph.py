@@ -260,7 +260,7 @@ class _Conversion:
         if not has_body(schema):
             raise OpregError("the operator is supported only on constants and shapes")
         body, opset = body_of(
-            proto, schema, inputs, lambda name: fresh_name(f"{proto.output[0]}/{name}", self.nets.taken)
+            proto, schema, inputs, types, lambda name: fresh_name(f"{proto.output[0]}/{name}", self.nets.taken)
         )
         needed, read = _needed(body, [name for name in proto.output if name in self.read])
         self.read.update(read)
@@ -273,6 +273,10 @@ class _Conversion:
 
     def _infer(self, proto: Any, schema: Any, inputs: Sequence[Value | None], opset: int) -> dict[str, Declared]:
         """A model's layers repeat, so most nodes are like an earlier one."""
+        if schema.deprecated and schema.name == "GroupNormalization":
+            # Models have it, but onnx refuses to look. Its successor differs in the length of scale and bias.
+            schema = _schema(schema.name, NEWEST_OPSET)
+            inputs = [*inputs[:1], *(x and Value(x.name, x.dtype) for x in inputs[1:])]
         small = [_shown_to_inference(x) for x in inputs]
         operands = (x and (x.dtype, x.shape, data is not None and data.tobytes()) for x, data in zip(inputs, small))
         attributes = tuple(each.SerializeToString() for each in proto.attribute)

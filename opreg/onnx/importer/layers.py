@@ -1,13 +1,12 @@
-"""ONNX's convolution, pooling, normalisation and dropout."""
+"""ONNX's convolution, pooling and dropout."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
 
@@ -124,8 +123,7 @@ def pool(n: Nets, node: Node, x: Value) -> Value:
 
 def _average_with_overhangs(n: Nets, x: Value, window: _Window, overhangs: Sequence[int]) -> Value:
     """The padding counts but the overhang does not, so the last window of an axis was divided by too much."""
-    wide = n.cast(x, dtypes.compute_type(x.dtype))
-    (y,) = n.add_many("AveragePool", 1, [wide], count_include_pad=1, **window.arguments())
+    (y,) = n.add_many("AveragePool", 1, [n.widened(x)], count_include_pad=1, **window.arguments())
     for axis, (kernel, overhang) in enumerate(zip(window.kernel, overhangs)):
         if overhang > 0:
             factors = np.ones(
@@ -145,45 +143,6 @@ def _pooled(size: int | str | None, window: _Window, axis: int) -> int | None:
 @imports("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(n: Nets, node: Node, x: Value) -> Value:
     return x if x.shape and x.ndim == 2 else n.add(node.type.removeprefix("Global"), x, global_pooling=1)
-
-
-@imports("BatchNormalization")
-def batch_norm(n: Nets, node: Node, x: Value, *parameters: Value) -> Value:
-    node.ignore("momentum")
-    if node["training_mode"] or node["is_test"] == 0 or len(node.is_read) > 1:
-        raise OpregError("training mode is not supported")
-    if node["spatial"] == 0:
-        raise OpregError("the attribute spatial=0 is not supported")
-    types = {each.dtype for each in (x, *parameters)}
-    dtype = x.dtype if len(types) == 1 else "float64" if "float64" in types else "float32"
-    is_vector = x.shape is not None and x.ndim == 1  # A batch with one channel.
-    batch = n.add("ExpandDims", x, dims=[1]) if is_vector else x
-    y = n.add("SpatialBN", *(n.cast(each, dtype) for each in (batch, *parameters)), is_test=1, epsilon=node["epsilon"])
-    return n.cast(n.add("Squeeze", y, dims=[1]) if is_vector else y, x.dtype)
-
-
-@imports("LayerNormalization", "RMSNormalization")
-def row_norm(n: Nets, node: Node, x: Value, scale: Value, bias: Value | None = None) -> list[Value]:
-    node.ignore("stash_type")  # Statistics are in float32 at least.
-    op_type, axis, rows = node.type.removesuffix("alization"), node["axis"], list(filter(None, (scale, bias)))
-    args = {"axis": axis, "epsilon" if op_type == "LayerNorm" else "eps": node["epsilon"]}
-    fit = x.shape is not None and all((row.shape, row.dtype) == (x.shape[axis:], x.dtype) for row in rows)
-    y, *statistics = n.add_many(op_type, 3 if any(node.is_read[1:]) else 1, [x, *rows * fit], **args)
-    for operation, row in zip(("Mul", "Add"), () if fit else rows):  # They may broadcast in other ways.
-        y = n.add(operation, n.cast(y, row.dtype), row)
-    if not statistics:
-        return [y]
-    mean, deviation = (replace(each, dtype=dtypes.compute_type(x.dtype)) for each in statistics)
-    dims = list(range(x.axis(axis) + 1, x.ndim))
-    others = [n.add("ExpandDims", each, dims=dims) if dims else each for each in (mean, n.add("Reciprocal", deviation))]
-    return [y, *(n.cast(each, "float32") for each in others)]
-
-
-@imports("LRN")
-def lrn(n: Nets, node: Node, x: Value) -> Value:
-    if node["size"] % 2 == 0:
-        raise OpregError("an even size is not supported")
-    return n.add("LRN", x, size=node["size"], alpha=node["alpha"], beta=node["beta"], bias=node["bias"])
 
 
 @imports("Dropout")

@@ -223,6 +223,10 @@ class Nets:
             return x
         return replace(self.add("Cast", x, dtype=dtype, to=dtypes.DATA_TYPE[dtype]), shape=x.shape)
 
+    def widened(self, x: Value) -> Value:
+        """A result of several steps is rounded to 16 bits once, at the end, since a step may overflow or cancel."""
+        return self.cast(x, dtypes.compute_type(x.dtype)) if x.dtype in dtypes.FLOATS else x
+
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         if x.shape == tuple(shape):
             return x

@@ -98,7 +98,7 @@ def _link_folders(path: Path) -> Iterator[Path]:
 
 
 def _holds(blobs: Path, path: Path) -> bool:
-    """Hugging Face keeps a file in `<cache>/<repository>/blobs`, or for all repositories in `<cache>/blobs/<prefix>`."""
+    """Hugging Face keeps a file in `<cache>/<repository>/blobs`, or shares it in `<cache>/blobs/<prefix>`."""
     shared = blobs.parent.parent / "blobs"
     return path.parent == blobs or (path.parent.parent == shared and (shared / ".huggingface-shared-blobs").is_file())
 

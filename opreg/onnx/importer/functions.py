@@ -30,8 +30,8 @@ def body_of(
 ) -> tuple[list[Any], int]:
     """The nodes that stand for this one, and their operator set. `types` are those of its outputs.
 
-    ONNX writes its definitions for real numbers. So all steps are taken in one type, float32 or float64, and each result
-    is rounded once.
+    ONNX writes its definitions for real numbers. So all steps are taken in one type, float32 or float64, and each
+    result is rounded once.
     """
     working = "float64" if any(x and x.dtype == "float64" for x in inputs) else "float32"
     inner, operands = copy.deepcopy(proto), list(inputs)

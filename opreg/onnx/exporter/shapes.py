@@ -23,7 +23,18 @@ def copy(g: Writer, op: Op, x: Value, like: Value | None = None) -> Value:
 
 @exports("Cast", moves_data=True)
 def cast(g: Writer, op: Op, x: Value) -> Value:
-    return g.cast(x, op.output.dtype)
+    saturates = x.dtype in dtypes.FLOATS and op.output.dtype in dtypes.INTEGERS
+    return g.cast(_saturated(g, x, op.output.dtype) if saturates else x, op.output.dtype)
+
+
+def _saturated(g: Writer, x: Value, dtype: str) -> Value:
+    """As int64 within the range of `dtype`, with 0 for NaN. ONNX leaves the cast of what does not fit undefined."""
+    wide, (lowest, highest) = g.cast(x, dtypes.compute_type(x.dtype)), dtypes.integer_range(dtype)
+    # A float may not hold the highest integer, but it holds the power of two after it.
+    low, beyond, zero = (g.constant(float(number), wide.dtype) for number in (lowest, highest + 1, 0))
+    raised = g.add("Where", g.add("Less", wide, low), low, wide)
+    whole = g.cast(replace(wide, name=g.add("Where", g.add("Less", wide, beyond), raised, zero)), "int64")
+    return replace(whole, name=g.add("Where", g.add("GreaterOrEqual", wide, beyond), g.constant(highest), whole))
 
 
 @exports("Shape", moves_data=True)

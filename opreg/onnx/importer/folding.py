@@ -33,6 +33,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Equal": np.equal,
     "Less": np.less,
     "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
     "Not": np.logical_not,
     "Where": np.where,
 }
@@ -109,7 +110,7 @@ def _arithmetic(node: Node, inputs: Sequence[Value]) -> Array | None:
         if not all(a == b or (_is_comparable(a, b) and _is_comparable(b, a)) for a, b in pairs):
             return None
         return np.array([a == b for a, b in pairs]).reshape(np.broadcast(*data).shape)
-    if node.type in ("Less", "Greater"):
+    if node.type in ("Less", "Greater", "GreaterOrEqual"):
         return None
     function, operands = ("sub", [0, *data]) if node.type == "Neg" else (node.type.lower(), data)
     return np.asarray(np.frompyfunc(partial(combined, function), 2, 1)(*operands), object)

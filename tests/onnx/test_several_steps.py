@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import finfo
 
 from opreg import OpregError, core, workspace
 from opreg.base import dtypes
 from tests.onnx.models import assert_same, in_onnxruntime, in_opreg, model_of, node, onnx
-from tests.support import needs
 
 from opreg.onnx import backend, from_onnx, to_onnx  # isort: skip
 
-finfo = needs("ml_dtypes").finfo
+
 INF = np.inf
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about infinities and empty axes
 

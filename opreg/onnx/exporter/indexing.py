@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
+from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.ops.sizes import ON_INTEGERS, evaluate_size
-from opreg.schema.layouts import normalize_axis
+from opreg.schema.layouts import normalize_axes, normalize_axis
 
 _TO_THE_END = 2**63 - 1
 
@@ -74,9 +76,23 @@ def sizes(g: Writer, op: Op, *inputs: Value) -> str:
 
 @exports("Resize")
 def resize(g: Writer, op: Op, x: Value, target: Value) -> str:
-    attributes = dict(op.signature.args) | {"axes": op["axes"] or None}
-    operands = [g.cast(target, "float32")] if "float" in target.dtype else ["", g.cast(target, "int64")]
-    return g.add("Resize", x, "", *operands, **attributes)
+    axes, are_scales = normalize_axes(op["axes"], x.ndim), target.dtype in dtypes.FLOATS
+    # Only a cubic reaches past the edge's own value, and onnxruntime refuses the attribute for other modes.
+    attributes = dict(
+        op.signature.args, axes=None, exclude_outside=int(op["exclude_outside"] and op["mode"] == "cubic")
+    )
+    if op["coordinate_transformation_mode"] == "half_pixel_symmetric" and g.opset < 19:
+        if are_scales:
+            raise OpregError("half_pixel_symmetric with scales needs operator set 19")
+        attributes["coordinate_transformation_mode"] = "half_pixel"  # Given sizes leave no fraction to share out.
+    listed = g.cast(g.reshape(target, lambda shape: [math.prod(shape)]), "float32" if are_scales else "int64").name
+    if axes and g.opset >= 18:
+        attributes["axes"] = list(axes)
+    elif axes:
+        unchanged = g.constant([1] * x.ndim, "float32") if are_scales else g.add("Shape", x)
+        picks = [x.ndim + axes.index(axis) if axis in axes else axis for axis in range(x.ndim)]
+        listed = g.add("Gather", g.add("Concat", unchanged, listed, axis=0), g.constant(picks))
+    return g.add("Resize", x, "", *([listed] if are_scales else ["", listed]), **attributes)
 
 
 @exports("ResizeNearest")

@@ -52,19 +52,23 @@ def _given_tails(op: Op, heads: list[int]) -> list[int]:
     return [op["pad_b"] or 0, op["pad_r"] or 0] if op["pad"] is None and len(heads) == 2 else heads
 
 
+def _kernel(op: Op, w: Value) -> Shape:
+    return w.fixed(slice(2, None) if op["order"] == "NCHW" else slice(1, -1))
+
+
 @exports("Conv", "Conv1D", "Conv2D", "Conv3D")
 def conv(g: Writer, op: Op, x: Value, w: Value, *bias: Value) -> str:
-    attributes = _window(op, x, spatial_shape(w.fixed(), op["order"]))
+    attributes = _window(op, x, _kernel(op, w))
     name = g.add("Conv", _to_nchw(g, op, x), _to_nchw(g, op, w), *bias, group=op["group"], **attributes)
     return _from_nchw(g, op, name)
 
 
 @exports("ConvTranspose")
 def conv_transpose(g: Writer, op: Op, x: Value, w: Value, *bias: Value) -> str:
-    order = op["order"]
-    axes = transposed_window_of(op.signature.args, *(spatial_shape(s, order) for s in (x.trials[0], w.fixed()))).axes
+    axes = transposed_window_of(op.signature.args, spatial_shape(x.trials[0], op["order"]), _kernel(op, w)).axes
     beyond = [axis.head + axis.size - axis.reach for axis in axes]
     attributes = {
+        "kernel_shape": [axis.kernel for axis in axes],
         "strides": [axis.stride for axis in axes],
         "dilations": [axis.dilation for axis in axes],
         "pads": [*(axis.head for axis in axes), *(max(-each, 0) for each in beyond)],

@@ -49,6 +49,9 @@ def _as_argument(bound: Value) -> float | None:
 @imports("PRelu")
 def prelu(n: Nets, node: Node, x: Value, slope: Value) -> Value:
     """ONNX lines the slope up with X's last axes; opreg with axis 1, or in NHWC order with the last."""
+    if slope.shape is None or not all(isinstance(size, int) for size in slope.shape):  # A free size may broadcast.
+        is_negative = n.add("LT", x, n.number(0, x.dtype), dtype="bool")
+        return n.add("Where", is_negative, n.add("Mul", x, slope), x, dtype=x.dtype)
     sizes = slope.sizes()
     if math.prod(sizes) == 1 or (node.version < 7 and len(sizes) == 1):
         return n.add("PRelu", x, slope)

@@ -9,6 +9,7 @@ import numpy as np
 
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
+from opreg.onnx.importer.symbols import combined
 
 
 @dataclass
@@ -77,7 +78,9 @@ def conv_transpose(n: Nets, node: Node, x: Value, w: Value, bias: Value | None =
             raise OpregError("an output that reaches a stride or more past the last window is not supported")
     group = node["group"] if node["group"] != 1 else None
     inputs, adjs = [x, w, *filter(None, [bias])], extras if any(extras) else None
-    node.shape = (x.dims[0], w.size(1) * node["group"], *(_spread(x, window, extras, axis) for axis in range(rank)))
+    if x.shape is not None:
+        channels = combined("mul", w.shape[1], node["group"]) if w.shape and w.shape[1] is not None else None
+        node.shape = (x.dims[0], channels, *(_spread(x, window, extras, axis) for axis in range(rank)))
     return n.add_many("ConvTranspose", 1, inputs, group=group, adjs=adjs, **window.arguments())[0]
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import opreg
 from opreg import SchemaError, core, functional, workspace
+from tests.support import needs
 
 
 def derivatives(op_type, arrays, seed, orders=1, **args):
@@ -22,7 +23,7 @@ def derivatives(op_type, arrays, seed, orders=1, **args):
 
 
 def torch_derivatives(function, arrays, seed, orders=1):
-    import torch
+    torch = needs("torch")
 
     inputs = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in arrays]
     y = function(torch, *inputs)

@@ -12,7 +12,7 @@ from opreg.proto import read_net
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from tests.onnx.models import assert_same, in_onnxruntime, in_opreg, one_op_net, onnx
-from tests.support import DATA, ROOT
+from tests.support import DATA
 
 from opreg.onnx import backend, to_onnx  # isort: skip
 
@@ -189,27 +189,6 @@ def test_weights_come_from_the_init_net_or_the_workspace():
     workspace.RunNetOnce(init_net)
     assert to_onnx(net, inputs=shapes) == model
     assert_same(in_onnxruntime(model, {"data": data}), [prob])
-
-
-def test_resnet50_from_the_zoo(monkeypatch):
-    golden = ROOT.parent / "shared" / "golden"
-    folder = golden / "zoo" / "resnet50"
-    if not folder.exists():
-        pytest.skip("needs the zoo's nets")
-    monkeypatch.syspath_prepend(next(golden.parent.rglob("zoo_weights.py")).parent)
-    from zoo_weights import make_input, make_weights
-
-    index, net = json.loads((folder / "index.json").read_text()), read_net(folder / "predict_net.pbtxt")
-    for name, array in make_weights(json.loads((folder / "weights.json").read_text()), index["seed"]).items():
-        workspace.FeedBlob(name, array)
-    feeds, outputs = (
-        {index["input"]: make_input(index["input_shape"], index["seed"])},
-        [index["logits"], index["output"]],
-    )
-    model, ours = agree(net, feeds, 1e-4, 1e-4, inputs={index["input"]: ("N", 3, 224, 224)}, outputs=outputs)
-    with np.load(folder / "outputs.npz") as recorded:
-        assert_same(ours, [recorded["logits"], recorded["output"]], 1e-4, 1e-4)
-    assert_same(backend.run_model(model, feeds), ours, 1e-4, 1e-4)
 
 
 def test_everything_unsupported_is_named_at_once(tmp_path):

@@ -32,9 +32,15 @@ class ForwardOp:
     """
 
     def __init__(
-        self, definition: OperatorDef, signature: Signature, output_grads: Sequence[str | None], names: BlobNamer
+        self,
+        definition: OperatorDef,
+        signature: Signature,
+        output_grads: Sequence[str | None],
+        names: BlobNamer,
+        exact: bool = False,
     ) -> None:
         self.definition, self.signature = definition, signature
+        self.exact = exact  # Otherwise Caffe2's definitions are asked for, whatever they lose.
         self.input_count, self.output_count = signature.input_count, signature.output_count
         self._output_grads, self._names = output_grads, names
         self.preliminary_ops: list[OperatorDef] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from opreg.errors import GradientError
 from opreg.formula.nodes import ZERO
@@ -28,10 +28,10 @@ def make_gradient(
 ) -> Gradient:
     if signature.schema.stops_gradient:
         return Gradient([], {}, {})
-    maker = registry.maker(op.type) or (partial(_from_formula, exact=exact) if signature.form else None)
+    maker = registry.maker(op.type) or (_from_formula if signature.form else None)
     if maker is None:
         raise GradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
-    forward = ForwardOp(op, signature, output_grads, names)
+    forward = ForwardOp(op, signature, output_grads, names, exact)
     made = maker(forward)
     made = [made] if isinstance(made, OperatorDef) else made
     if not isinstance(made, list | tuple) or not all(isinstance(each, OperatorDef) for each in made):
@@ -70,9 +70,9 @@ class _Recipe:
     why: str = ""
 
 
-def _from_formula(op: ForwardOp, exact: bool) -> list[OperatorDef]:
+def _from_formula(op: ForwardOp) -> list[OperatorDef]:
     absent = tuple([index for index in range(op.output_count) if not op.has_output_grad(index)])
-    recipe = _recipe(op.signature, absent, exact)
+    recipe = _recipe(op.signature, absent, op.exact)
     if not recipe.gives:
         return []
     inputs = [op.input(i, recipe.why) if how == "input" else getattr(op, how)(i) for how, i in recipe.reads]

@@ -1057,9 +1057,9 @@ ZerosLike:
 
 Cast:
   doc: >
-    Converts to another type. Fractions are cut off, NaN becomes the integer 0, and whole numbers that do not fit
-    wrap around. Infinities, and numbers beyond int64, become the type's limits. Gradients pass between floating-point
-    types only.
+    Converts to another type. A float becomes an integer by losing its fraction; beyond the type's range it becomes the
+    nearer limit, and NaN becomes 0. An integer that does not fit another integer type wraps around. Gradients pass
+    between floating-point types only.
   family: shape
   inputs: {X: Tensor of any shape.}
   outputs: {Y: Same shape as `X`.}

@@ -89,10 +89,12 @@ def apply(op: str, args: Sequence[Any]) -> Any:
 
 
 def convert(values: Any, dtype: str) -> Any:
-    """Round as a kernel's store does: a float becomes an integer by truncating, saturating at 64 bits and wrapping."""
+    """Round as a kernel's store does: a float becomes an integer by truncating and saturating, and NaN becomes 0."""
     if values.dtype.kind == "f" and dtype in dtypes.INTEGERS:
-        whole = np.clip(np.nan_to_num(values.astype(np.float64)), -(2.0**63), np.nextafter(2.0**63, 0))
-        values = np.where(values >= 2.0**63, 2**63 - 1, whole.astype(np.int64))
+        wide, (low, high) = np.nan_to_num(values.astype(np.float64)), dtypes.integer_range(dtype)
+        # float64 lacks int64's highest number, but has the one after it.
+        whole = np.clip(wide, float(low), np.nextafter(float(high + 1), 0))
+        values = np.where(wide >= float(high + 1), high, whole.astype(np.int64))
     return values.astype(dtypes.numpy_dtype(dtype))
 
 

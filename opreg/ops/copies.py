@@ -5,7 +5,6 @@ from __future__ import annotations
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
@@ -53,11 +52,6 @@ def zeros_like(b: Builder, op: Signature, like: Tensor) -> Tensor:
 @lowering("Cast")
 def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
     dtype = dtypes.from_data_type(op.args["to"])
-    if x.dtype in dtypes.FLOATS and dtype in dtypes.INTEGERS and dtype != "int64":
-        # A store saturates at int64's limits and then wraps, which would turn +inf into -1.
-        value, (low, high) = b.load(x), dtypes.integer_range(dtype)
-        held = select(value >= 2.0**63, high, select(value <= -(2.0**63), low, value))
-        return b.map(held, dtype, "float64" if dtype == "int32" else "")
     # The wider of the two compute types lets a cast fuse with the arithmetic after it, where that loses nothing.
     is_exact = dtype in dtypes.FLOATS and dtypes.ITEMSIZE[x.dtype] <= (4 if dtype == "float64" else 2)
     return b.map(b.load(x), dtype) if is_exact else b.copy(x, dtype)

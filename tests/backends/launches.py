@@ -9,6 +9,8 @@ from opreg.ir.kernel import Access, Kernel, Launch, Read, Write, dense_strides, 
 X, Y = node("load", value=0), node("load", value=1)
 SCALAR = node("scalar", value=0)
 
+_NUDGES = (0, *(sign * 2.0**-digits for sign in (1, -1) for digits in (7, 10, 23, 52)))
+
 
 def access(shape, kept):
     """Dense over the axes marked 1, broadcast over those marked 0."""
@@ -65,6 +67,15 @@ def by_rows(rows, columns, dtype):
 def cast(source, target):
     full = Access(0, (1,))
     return launch((37,), dtypes.compute_type(source), [(source, full)], [(target, full, X)])
+
+
+def around_the_ends(source, target):
+    """Floats on both sides of an integer type's limits, and what a cast must make of them."""
+    low, high = int(np.iinfo(target).min), int(np.iinfo(target).max)
+    near = [(end + step) * (1 + ratio) for end in (low, high) for step in (-1, -0.5, 0, 0.5, 1) for ratio in _NUDGES]
+    with np.errstate(over="ignore"):
+        x = np.array([*near, 300, -7, -0.9, 1e30, -1e30, np.inf, -np.inf, np.nan]).astype(dtypes.numpy_dtype(source))
+    return x, [int(min(max(value, low), high)) if value == value else 0 for value in x.astype("d").tolist()]
 
 
 def cases():

@@ -13,10 +13,22 @@ import pytest
 from opreg.backends.cuda import CudaBackend
 from opreg.backends.cuda.emit import emit
 from opreg.backends.cuda.schedule import schedule
+from opreg.base import dtypes
 from opreg.base.dtypes import numpy_dtype
 from opreg.formula.nodes import TRUE, const, node, rarely, select
 from opreg.ir.kernel import Access
-from tests.backends.launches import X, Y, access, by_rows, launch, leaky, make_buffers, product_and_sum
+from tests.backends.launches import (
+    X,
+    Y,
+    access,
+    around_the_ends,
+    by_rows,
+    cast,
+    launch,
+    leaky,
+    make_buffers,
+    product_and_sum,
+)
 from tests.cuda import fake_cupy, host_runner
 from tests.cuda.cases import (
     FULL,
@@ -147,10 +159,12 @@ def test_16_bit_conversions_round_once_to_nearest_even(backend, dtype):
     np.testing.assert_array_equal(found.astype("f"), wide[1:][finite])
 
 
-def test_floats_saturate_on_their_way_to_integers(backend):
-    x = np.float32([np.nan, np.inf, -np.inf, 2.0**63, -1e30, -2.9, 2.9])
-    top = 2**63 - 1
-    assert apply(backend, [X], "float32", x, dtype="int64")[0].tolist() == [0, top, -top - 1, top, -top - 1, -2, 2]
+@pytest.mark.parametrize("source", dtypes.FLOATS)
+def test_floats_saturate_on_their_way_to_integers(source, backend):
+    compile_together(cast(source, target) for target in dtypes.INTEGERS)
+    for target in dtypes.INTEGERS:
+        x, expected = around_the_ends(source, target)
+        assert apply(backend, [X], dtypes.compute_type(source), x, dtype=target)[0].tolist() == expected
 
 
 def test_integers_wrap_and_division_truncates(backend):

@@ -5,6 +5,9 @@ import pytest
 
 import opreg
 from opreg import core, functional, workspace
+from opreg.base import dtypes
+from opreg.formula.evaluate import convert
+from tests.backends.launches import around_the_ends
 from tests.scratch import load, scratch_registry  # noqa: F401
 from tests.support import run_op
 
@@ -59,6 +62,23 @@ def test_cast_saturates_at_the_infinities(source, target):
     limits = np.iinfo(target)
     got = run_op("Cast", np.array([np.inf, -np.inf, 1e30, -1e30, np.nan, 7.9], source), to=target)
     assert got.tolist() == [limits.max, limits.min, limits.max, limits.min, 0, 7]
+
+
+@pytest.mark.parametrize("target", dtypes.INTEGERS)
+@pytest.mark.parametrize("source", dtypes.FLOATS)
+def test_cast_saturates_at_each_types_ends(source, target):
+    x, expected = around_the_ends(source, target)
+    assert run_op("Cast", x, to=target).tolist() == convert(x.astype("d"), target).tolist() == expected
+
+
+def test_a_fused_cast_saturates_too(monkeypatch):
+    monkeypatch.setenv("OPREG_FUSION", "always")
+    net = core.Net("there_and_back")
+    net.Scale("x", scale=2.0).Cast([], to="int8").Cast([], "y", to="float")
+    workspace.FeedBlob("x", np.float32([150, -150, 3.3, np.nan]))
+    workspace.CreateNet(net, keep=["y"])
+    workspace.RunNet(net)
+    assert workspace.FetchBlob("y").tolist() == [127, -128, 6, 0]
 
 
 def test_the_sign_of_a_zero_argument_counts():

@@ -32,7 +32,7 @@ def widen(f: Function, target: Target, value: Value, dtype: str, element: str) -
         if element == "i64":
             return f.cast("sext" if signed else "zext", value, element)
         return f.cast("sitofp" if signed else "uitofp", value, element)
-    return _truncate(f, value) if element == "i64" else resize_float(f, value, element)
+    return _truncate(f, value, "int64") if element == "i64" else resize_float(f, value, element)
 
 
 def narrow(f: Function, target: Target, value: Value, dtype: str) -> Value:
@@ -41,7 +41,7 @@ def narrow(f: Function, target: Target, value: Value, dtype: str) -> Value:
     if dtype == "bool":
         return f.cast("zext", f.compare("icmp ne" if is_integer else "fcmp une", value, _zero(value)), "i8")
     if "float" not in dtype:
-        return f.cast("trunc", value if is_integer else _truncate(f, value), STORAGE[dtype])
+        return f.cast("trunc", value, STORAGE[dtype]) if is_integer else _truncate(f, value, dtype)
     if is_integer:
         value = f.cast("sitofp", value, "float" if dtype == "float32" else "double")
     if dtype in ("float32", "float64"):
@@ -61,9 +61,10 @@ def _zero(like: Value) -> Value:
     return Value(like.type, "zeroinitializer")
 
 
-def _truncate(f: Function, value: Value) -> Value:
-    kind = vector("i64", lanes_of(value))
-    return f.intrinsic("fptosi.sat", kind, value, overloads=[kind, value.type])
+def _truncate(f: Function, value: Value, dtype: str) -> Value:
+    """Beyond the type's range to its nearer end, and NaN to 0."""
+    kind, name = vector(STORAGE[dtype], lanes_of(value)), "fptosi.sat" if dtype.startswith("int") else "fptoui.sat"
+    return f.intrinsic(name, kind, value, overloads=[kind, value.type])
 
 
 def _round_to_odd(f: Function, wide: Value) -> Value:

@@ -73,9 +73,12 @@ DEVICE float32 round_to_odd(float64 x) {
   return from_bits((bits(near) - (fabs(back) > fabs(x))) | (back < x || back > x));
 }
 
-template <class T> DEVICE int64 saturate(T x) {
-  const int64 highest = 0x7FFFFFFFFFFFFFFF;
-  return x != x ? 0 : x >= T(0x1p63) ? highest : x <= T(-0x1p63) ? -highest - 1 : int64(x);
+// A float may lack the type's highest number, but has the power of two after it.
+template <class To, class From> DEVICE To saturate(From x) {
+  constexpr bool is_signed = To(-1) < 0;
+  constexpr uint64 beyond = 1ull << (8 * sizeof(To) - is_signed);
+  constexpr To highest = To(beyond - 1), lowest = To(~highest);
+  return x != x ? To(0) : x >= From(beyond) ? highest : x <= From(lowest) ? lowest : To(x);
 }
 
 template <class To, class From> DEVICE To convert(From x) {
@@ -87,7 +90,7 @@ template <class To, class From> DEVICE To convert(From x) {
   else if constexpr (same<To, float16> && same<From, float32>) return float16(float_to_half(x));
   else if constexpr (same<To, bfloat16> && same<From, float32>) return bfloat16(float_to_bfloat(x));
   else if constexpr (same<To, float16> || same<To, bfloat16>) return convert<To>(round_to_odd(x));
-  else if constexpr (is_float<From> && !is_float<To>) return To(saturate(x));
+  else if constexpr (is_float<From> && !is_float<To>) return saturate<To>(x);
   else return To(x);
 }
 

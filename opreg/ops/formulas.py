@@ -154,7 +154,8 @@ def specialised_values(
 def _follows_ieee(form: Form) -> bool:
     """Built-in arithmetic rounds and overflows as NumPy's does. Only its functions' derivatives have limits to take."""
     root = form.root
-    is_arithmetic = root.family != "activation" and not (form.order and len(root.inputs) == 1 and root.is_pointwise)
+    is_function = root.max_input == 1 and root.is_pointwise
+    is_arithmetic = root.family != "activation" and not (form.order and is_function)
     return root is builtin_schema(root.name) and (is_arithmetic or root.shape == "rows")
 
 

@@ -1,5 +1,7 @@
 """High orders and many inputs. Work is counted, never timed."""
 
+import cProfile
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -63,6 +65,20 @@ def test_differentiation_is_linear_in_the_inputs(op_type, visits):
         return sum(visits)
 
     assert work(422) < 12 * work(42)
+
+
+@pytest.mark.parametrize("op_type", ["Max", "Min", "WeightedSum"])
+def test_planning_a_gradient_is_linear_in_the_inputs(op_type, reference_backend):
+    def calls(count):
+        net, names = core.Net("many"), [f"x{index}" for index in range(count)]
+        net.AddGradientOperators([getattr(net, op_type)(names, "y")])
+        for name in names:
+            workspace.FeedBlob(name, np.ones(1, "f"))
+        with cProfile.Profile() as profile:
+            workspace.RunNetOnce(net)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(300) < 8 * calls(50)
 
 
 @pytest.mark.parametrize(("op_type", "pick"), [("Max", np.argmax), ("Min", np.argmin)])

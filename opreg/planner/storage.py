@@ -13,6 +13,9 @@ from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
 from opreg.planner.draft import Draft, Storage
 
+# How many times its size a buffer's slot may be. Small buffers that live long would otherwise each hold a large one.
+_MOST_SPARE = 16
+
 
 def assign_storage(draft: Draft) -> None:
     """May append steps to the program: a copy for each blob whose old value is needed after its new one is made."""
@@ -93,6 +96,12 @@ def _lend_outputs(program: Program, storage: Storage, born: dict[int, int], last
                         break
 
 
+def _take(pool: list[tuple[int, int]], size: int) -> int | None:
+    """The smallest free slot that fits, or else the largest, to be grown."""
+    position = min(bisect_left(pool, (size, -1)), len(pool) - 1)
+    return pool.pop(position)[1] if pool and pool[position][0] <= _MOST_SPARE * size else None
+
+
 def _assign_scratch(program: Program, storage: Storage, last: dict[int, int]) -> None:
     slot_of, slots, first_scratch = storage.slot_of, storage.slots, len(storage.slots)
     free: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by device: (bytes, slot), sorted
@@ -107,10 +116,8 @@ def _assign_scratch(program: Program, storage: Storage, last: dict[int, int]) ->
             if old is not None:
                 dying.remove(old)
                 slot_of[new] = slot_of[old]
-            elif pool := free[spec.device]:
-                # The smallest that fits, or else the largest, grown.
-                size, slot_of[new] = pool.pop(min(bisect_left(pool, (spec.nbytes, -1)), len(pool) - 1))
-                slots[slot_of[new]] = Spec((max(size, spec.nbytes),), "uint8", spec.device)
+            elif (slot := _take(free[spec.device], spec.nbytes)) is not None:
+                slot_of[new], slots[slot] = slot, Spec((max(slots[slot].size, spec.nbytes),), "uint8", spec.device)
             else:
                 storage.add(new, Spec((spec.nbytes,), "uint8", spec.device))
         for buffer in {*dying, *(b for b in step.writes if last[b] == index and slot_of[b] >= first_scratch)}:

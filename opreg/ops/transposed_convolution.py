@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
-from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
-from opreg.ir.tensor import Tensor
+from opreg.ir.tensor import Spec, Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.convolution import gradients
+from opreg.ops.patches import Convolution
 from opreg.ops.window_arguments import spatial_shape, transposed_window_of
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
@@ -25,29 +24,17 @@ def conv_transpose(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor
             f"{order} order, which group={groups} must divide"
         )
     window = transposed_window_of(op.args, places, spatial_shape(w.shape, order))
-    images, depth, each, rank = x.shape[0], w.shape[0] // groups, w.shape[channel], len(places)
-    if bias is not None and bias.shape != (groups * each,):
-        raise OpregError(f"b must have one element for each of {groups * each} channels, found shape {bias.shape}")
-    filters, count = w.reshape(groups, depth, each * window.taps), math.prod(places)
-    taps, spots = range(2 + (order == "NCHW"), 2 + (order == "NCHW") + rank), range(3 + rank, 3 + 2 * rank)
-    # Shares have the axes (image, group, *a filter's, *places).
-    data = x.reshape(images, groups, depth, count)
-    if order == "NHWC":
-        data = x.reshape(images, count, groups, depth).transpose(0, 2, 3, 1)
-    shares = b.matmul(filters.T, data).reshape(images, groups, *w.shape[1:], *places)
-    channels = [1, 2] if order == "NCHW" else [1, 2 + rank]
-    layout = [0, *channels, *spots] if order == "NCHW" else [0, *spots, *channels]
-    shares = shares.transpose(*taps, *layout)
-    total = b.new(window.padded_shape(shares.shape[rank:]), dtypes.compute_type(x.dtype))
-    b.write((total, b.scalar(0)))
-    if shares.size:
-        window.scatter(b, window.patches(total), lambda share: share, shares)
-    value = b.load(window.interior(total))
-    if bias is not None:
-        value += b.load(bias.reshape(groups, each, *[1] * (rank if order == "NCHW" else 0)))
+    channels = groups * w.shape[channel]
+    if bias is not None and bias.shape != (channels,):
+        raise OpregError(f"b must have one element for each of {channels} channels, found shape {bias.shape}")
     sizes = [axis.size for axis in window.axes]
-    shape = (images, groups * each, *sizes) if order == "NCHW" else (images, *sizes, groups * each)
-    return b.map(value, x.dtype).reshape(*shape)
+    shape = (x.shape[0], channels, *sizes) if order == "NCHW" else (x.shape[0], *sizes, channels)
+    # This is the gradient of the Conv that would turn Y's shape into X's.
+    _, total = gradients(b, Convolution(b, op.args, Spec(shape, x.dtype, x.device), w, window), None, w, x, True)
+    assert total is not None
+    if bias is None:
+        return b.converted(total, x.dtype)
+    return b.map(b.load(total) + b.load(bias.reshape(channels, *[1] * (x.ndim - 1 - channel))), x.dtype)
 
 
 @gradient_maker("ConvTranspose")

@@ -60,7 +60,7 @@ def window_of(args: Mapping[str, Any], shape: Shape, implied_kernel: Shape | Non
 
 
 def transposed_window_of(args: Mapping[str, Any], places: Shape, kernel: Shape) -> Window:
-    """It slides over ConvTranspose's output, in which the groups and their channels have an axis each."""
+    """It slides over ConvTranspose's output."""
     kernel, strides, dilations, pads = _geometry(args, len(places), kernel)
     extras, axes = _spelt(args, "adj", "hw", len(places)) or (0,) * len(places), []
     if not all(0 <= extra < stride for extra, stride in zip(extras, strides)):
@@ -70,7 +70,7 @@ def transposed_window_of(args: Mapping[str, Any], places: Shape, kernel: Shape) 
         axes.append(axis._replace(size=axis.reach - axis.head - tail + extra))
     if 0 in places or any(axis.size < 1 for axis in axes):
         raise OpregError(f"an image of {places} with a kernel of {kernel} and pads of {pads} leaves no output")
-    return Window(3 if args["order"] == "NCHW" else 1, tuple(axes))
+    return Window(2 if args["order"] == "NCHW" else 1, tuple(axes))
 
 
 def _spelt(args: Mapping[str, Any], name: str, sides: str, count: int, missing: int = 0) -> Shape | None:

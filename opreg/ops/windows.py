@@ -155,9 +155,12 @@ class Window:
             choices = (index, axis.stride // common), (place, axis.dilation // common)
             yield min(choices, key=lambda choice: -(-shape[choice[0]] // choice[1]))
 
-    def _disjoint_parts(self, shape: Shape) -> Iterator[Sequence[Cut]]:
+    def check_overlap(self, shape: Shape) -> None:
         if (passes := self.scatter_passes(shape)) > _MAX_SCATTER_PASSES:
             raise OpregError(f"{passes:,} windows overlap at one place; a gradient allows {_MAX_SCATTER_PASSES:,}")
+
+    def _disjoint_parts(self, shape: Shape) -> Iterator[Sequence[Cut]]:
+        self.check_overlap(shape)
         return itertools.product(*(pieces(axis, shape[axis], length) for axis, length in self._disjoint_lengths(shape)))
 
     def padded_zeros(self, b: Builder, x: Tensor) -> Tensor:

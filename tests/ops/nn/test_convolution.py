@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from opreg import OpregError, core, workspace
-from opreg.ops import convolution
+from opreg.ops import patches
 from tests.ops.nn.oracle import compare, functional, normal, padded
 from tests.support import run_op
 
@@ -26,7 +26,7 @@ def check(rng, image, filters, kernels, *, dtype="float32", bias=True, group=1, 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_layers_match_torch(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(convolution, "_CPU_SCRATCH", int(rng.choice([40, 400, 1 << 21])))
+    monkeypatch.setattr(patches, "_CPU_SCRATCH", int(rng.choice([40, 400, 1 << 21])))
     rank, group = rng.choice([1, 2, 2, 3]), int(rng.choice([1, 1, 2, 3]))
     kernels, strides, dilations = rng.integers(1, [[4], [4], [3]], (3, rank))
     pads = rng.integers(0, 3, 2 * rank) * rng.integers(2)
@@ -54,6 +54,21 @@ def test_random_layers_match_torch(seed, monkeypatch):
 )
 def test_special_shapes_match_torch(image, filters, kernels, args, order, rng):
     check(rng, image, filters, kernels, order=order, **args)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(
+    ("image", "kernels", "args"),
+    [
+        ((2, 4, 14, 15), [5, 4], {"group": 2, "pads": [2, 1, 0, 3]}),
+        ((1, 2, 1, 150), [1, 24], {"strides": [1, 2], "dilations": [1, 3]}),
+        ((1, 2, 100), [80], {"dtype": "float16"}),
+    ],
+)
+def test_parts_that_cut_taps_or_columns_match_torch(image, kernels, args, order, rng, monkeypatch):
+    monkeypatch.setattr(patches, "_CPU_SCRATCH", 1)
+    monkeypatch.setattr(patches, "_MAX_PARTS", 2)
+    check(rng, image, 2, kernels, order=order, **args)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])

@@ -101,3 +101,35 @@ class Contraction(Work):
         assert kernel.reads[0] == ("float32", CONTIGUOUS), f"it does not finish its sums: {self}"
         assert not kernel.reduces and not kernel.by_rows, f"a tile is not enough to finish it: {self}"
         finish.verify([operands[0], *operands[2:]], device)
+
+
+@dataclass(frozen=True, eq=False)
+class Repair(Work):
+    """A product that replaces what a quicker method has stored, for those matrices of its batch that are in doubt.
+
+    The operands are left, right, a float32 for each matrix, and the result. A matrix is left as it is if its number
+    is below `limit`, which a NaN is not. The cost is that of the usual run, which repairs nothing.
+    """
+
+    product: Contraction
+    limit: float
+    kind, is_native = "repair", True
+
+    @property
+    def reach(self) -> list[int]:
+        left, right, out = self.product.reach
+        return [left, right, math.prod(self.product.batch), out]
+
+    def extent(self, operand: int) -> int:
+        return math.prod(self.product.batch) if operand == 2 else 0
+
+    def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
+        return backends(device).prepare([(self, range(len(arrays)))])(arrays)
+
+    def __str__(self) -> str:
+        return f"unless below {self.limit:g}: {self.product}"
+
+    def verify(self, operands: Sequence[Any], device: int) -> None:
+        left, right, doubts, out = operands
+        assert (doubts.dtype, doubts.device) == ("float32", device), f"wrong doubts: {self}"
+        self.product.verify([left, right, out], device)

@@ -15,7 +15,7 @@ from opreg.backends import CPU, backend_for
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, Term, const, node, substitute, walk
-from opreg.ir.contraction import MAX_AXES, Contraction
+from opreg.ir.contraction import MAX_AXES, Contraction, Repair
 from opreg.ir.kernel import (
     CONTIGUOUS,
     Access,
@@ -182,26 +182,11 @@ class Builder:
     def contract(self, left: Tensor, right: Tensor, out: Tensor, batch_axes: int, depth_axes: int) -> None:
         """Sums of products, by generated code. `left` has the axes (*batch, *rows, *depth, 1 or columns), `right`
         (*batch, all of depth, columns), and `out` (*batch, *rows, columns). None is empty. See `Contraction`."""
-        left = left.broadcast_to((*left.shape[:-1], out.shape[-1]))
+        self._add(_contraction(left, right, out, batch_axes, depth_axes), [left, right], [out])
 
-        def joined(axes: slice, *tensors: Tensor) -> tuple[Shape, list[Shape]]:
-            sizes, accesses = collapse(left.shape[axes], [Access(0, each.strides[axes]) for each in tensors])
-            return sizes, [access.strides for access in accesses]
-
-        batch, (left_batch, right_batch) = joined(slice(batch_axes), left, right)
-        rows, (along_rows,) = joined(slice(batch_axes, -1 - depth_axes), left)
-        depth, (along_depth,) = joined(slice(-1 - depth_axes, -1), left)
-        shape, accesses = collapse(out.shape, [Access(0, dense_strides(out.shape)), out.access], keep_rows=True)
-        store = Write(out.dtype, inner_mode(accesses[1]), node("load", value=0))
-        work = Contraction(
-            batch,
-            rows,
-            depth,
-            Access(left.offset, (*left_batch, *along_rows, *along_depth, left.strides[-1])),
-            Access(right.offset, (*right_batch, *right.strides[-2:])),
-            Launch(shared_kernel("float32", (Read("float32", CONTIGUOUS),), (store,), 0), shape, accesses, ()),
-        )
-        self._add(work, [left, right], [out])
+    def repair(self, left: Tensor, right: Tensor, out: Tensor, depth_axes: int, doubts: Tensor, limit: float) -> None:
+        """As `contract` with one batch axis, but only where `doubts`, a whole tensor, is not below `limit`."""
+        self._add(Repair(_contraction(left, right, out, 1, depth_axes), limit), [left, right, doubts], [out])
 
     @contextmanager
     def standing_for(self, flops: int) -> Iterator[None]:
@@ -275,6 +260,28 @@ class Builder:
         return Fragment(
             tuple(self._buffers), tuple(self._steps), tuple(numbers), known, self.assumptions, self._saved_flops
         )
+
+
+def _contraction(left: Tensor, right: Tensor, out: Tensor, batch_axes: int, depth_axes: int) -> Contraction:
+    left = left.broadcast_to((*left.shape[:-1], out.shape[-1]))
+
+    def joined(axes: slice, *tensors: Tensor) -> tuple[Shape, list[Shape]]:
+        sizes, accesses = collapse(left.shape[axes], [Access(0, each.strides[axes]) for each in tensors])
+        return sizes, [access.strides for access in accesses]
+
+    batch, (left_batch, right_batch) = joined(slice(batch_axes), left, right)
+    rows, (along_rows,) = joined(slice(batch_axes, -1 - depth_axes), left)
+    depth, (along_depth,) = joined(slice(-1 - depth_axes, -1), left)
+    shape, accesses = collapse(out.shape, [Access(0, dense_strides(out.shape)), out.access], keep_rows=True)
+    store = Write(out.dtype, inner_mode(accesses[1]), node("load", value=0))
+    return Contraction(
+        batch,
+        rows,
+        depth,
+        Access(left.offset, (*left_batch, *along_rows, *along_depth, left.strides[-1])),
+        Access(right.offset, (*right_batch, *right.strides[-2:])),
+        Launch(shared_kernel("float32", (Read("float32", CONTIGUOUS),), (store,), 0), shape, accesses, ()),
+    )
 
 
 @lru_cache(maxsize=1024)

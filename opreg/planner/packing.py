@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opreg.backends import CPU, backend_for
 from opreg.ir.backend import Array
-from opreg.ir.contraction import Contraction
+from opreg.ir.contraction import Contraction, Repair
 from opreg.ir.kernel import Access, dense_strides
 from opreg.ir.layouts import Layout
 from opreg.ir.program import Program
@@ -19,6 +19,9 @@ from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
 from opreg.planner.draft import Draft
 from opreg.planner.pruning import drop_dead_steps
+
+# Recipes repeat the steps that they share. Beyond this many times the program, weights are left to each run.
+_RECIPES_PER_STEP = 4
 
 
 class Recipe(NamedTuple):
@@ -34,15 +37,23 @@ class Recipe(NamedTuple):
         return _packed_spec(self.matrices, self.panel)
 
     def run(self, read: Callable[[str], Array], packed: Array) -> None:
-        backend, given = backend_for(CPU), {number: read(name) for name, number in self.program.inputs.items()}
-        arrays = [given[n] if n in given else backend.empty(*spec[:2]) for n, spec in enumerate(self.program.buffers)]
-        _run(self.program.steps, arrays)
-        _run(_packing(self.program.buffers[-1], self.matrices, self.panel), [arrays[-1], packed])
+        """A step at a time, so that a long chain holds only the values that it still needs."""
+        buffers, steps = self.program.buffers, self.program.steps
+        arrays = {number: read(name) for name, number in self.program.inputs.items()}
+        last_use = {buffer: index for index, step in enumerate(steps) for buffer in (*step.reads, *step.writes)}
+        for index, step in enumerate(steps):
+            operands = dict.fromkeys((*step.reads, *step.writes))
+            arrays |= {n: backend_for(CPU).empty(*buffers[n][:2]) for n in operands if n not in arrays}
+            _run(step, arrays)
+            for buffer in operands:
+                if last_use[buffer] == index and buffer != len(buffers) - 1:
+                    del arrays[buffer]
+        for step in _packing(buffers[-1], self.matrices, self.panel):
+            _run(step, {0: arrays[len(buffers) - 1], 1: packed})
 
 
-def _run(steps: list[Step], arrays: list[Array]) -> None:
-    if steps:
-        backend_for(CPU).prepare([(step.work, (*step.reads, *step.writes)) for step in steps])(arrays)()
+def _run(step: Step, arrays: dict[int, Array]) -> None:
+    step.work.bind(backend_for, CPU, [arrays[buffer] for buffer in (*step.reads, *step.writes)])()
 
 
 def _packed_spec(matrices: Layout, panel: int) -> Spec:
@@ -73,32 +84,71 @@ def pack_weights(draft: Draft) -> None:
         return
     draft.steady = {name: draft.is_steady(name) for name in program.inputs}
     names = {buffer: name for name, buffer in program.inputs.items() if draft.steady[name]}
-    # For each buffer that is constant so far, the steps that have led to it.
-    makers: dict[int, frozenset[int]] = dict.fromkeys(names, frozenset())
-    varying: set[int] = set()
+    constants = _Constants(program, names)
     known: dict[Hashable, int] = {}
     for index, step in enumerate(program.steps):
-        work = step.work
-        if isinstance(work, Contraction) and step.reads[1] in makers:
-            steps = [program.steps[number] for number in sorted(makers[step.reads[1]])]
-            matrices, packed = _packed(work, panel)
-            recipe = _recipe(program, steps, names, step.reads[1], matrices, panel)
-            if recipe.key not in known:
-                known[recipe.key] = program.add_buffer(recipe.spec)
-                program.prepared[known[recipe.key]] = recipe
-            program.steps[index] = step._replace(work=packed, reads=(step.reads[0], known[recipe.key], *step.reads[2:]))
-        launch = step.launch
-        is_constant = launch and not launch.kernel.draws and all(buffer in makers for buffer in step.reads)
-        if is_constant and step.device == CPU and varying.isdisjoint(step.writes):
-            earlier = [makers.get(buffer, ()) for buffer in (*step.reads, *step.writes)]
-            makers.update(dict.fromkeys(step.writes, frozenset([index]).union(*earlier)))
-        else:
-            varying.update(step.writes)
-            for buffer in step.writes:
-                makers.pop(buffer, None)
+        if (product := _to_pack(step, names)) and step.reads[1] in constants:
+            matrices, packed = _packed(product, panel)
+            if recipe := constants.recipe(step.reads[1], matrices, panel):
+                if recipe.key not in known:
+                    known[recipe.key] = program.add_buffer(recipe.spec)
+                    program.prepared[known[recipe.key]] = recipe
+                work = replace(step.work, product=packed) if isinstance(step.work, Repair) else packed
+                reads = (step.reads[0], known[recipe.key], *step.reads[2:])
+                program.steps[index] = step._replace(work=work, reads=reads)
+        constants.note(index, step)
     if known:
         draft.budget = math.inf  # Such a net is for serving, where a kernel compiled later would hold up a request.
     drop_dead_steps(draft)
+
+
+def _to_pack(step: Step, steady: Container[int]) -> Contraction | None:
+    """A repair seldom runs, so its weights are worth a copy only if every run would otherwise compute them."""
+    if isinstance(step.work, Repair):
+        return None if step.reads[1] in steady else step.work.product
+    return step.work if isinstance(step.work, Contraction) else None
+
+
+class _Constants:
+    """The buffers that follow from steady blobs alone, as far as the steps have been noted."""
+
+    def __init__(self, program: Program, names: dict[int, str]) -> None:
+        self._program, self._names = program, names
+        self._last_writer: dict[int, int | None] = dict.fromkeys(names)
+        self._earlier: dict[int, list[int]] = {}  # for each constant step, those that last wrote its operands
+        self._varying: set[int] = set()
+        self._recipes: dict[Hashable, Recipe] = {}
+        self._steps_left = _RECIPES_PER_STEP * len(program.steps)
+
+    def __contains__(self, buffer: int) -> bool:
+        return buffer in self._last_writer
+
+    def note(self, index: int, step: Step) -> None:
+        launch = step.launch
+        is_constant = launch and not launch.kernel.draws and all(buffer in self for buffer in step.reads)
+        if is_constant and step.device == CPU and self._varying.isdisjoint(step.writes):
+            writers = map(self._last_writer.get, (*step.reads, *step.writes))
+            self._earlier[index] = [writer for writer in writers if writer is not None]
+            self._last_writer.update(dict.fromkeys(step.writes, index))
+        else:
+            self._varying.update(step.writes)
+            for buffer in step.writes:
+                self._last_writer.pop(buffer, None)
+
+    def recipe(self, buffer: int, matrices: Layout, panel: int) -> Recipe | None:
+        last = self._last_writer[buffer]
+        if (key := (buffer, last, matrices)) not in self._recipes:
+            if last is not None and self._steps_left <= 0:
+                return None
+            found, waiting = set[int](), [] if last is None else [last]
+            while waiting:
+                if (index := waiting.pop()) not in found:
+                    found.add(index)
+                    waiting += self._earlier[index]
+            self._steps_left -= len(found)
+            steps = [self._program.steps[index] for index in sorted(found)]
+            self._recipes[key] = _recipe(self._program, steps, self._names, buffer, matrices, panel)
+        return self._recipes[key]
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Generated products and convolutions, on any processor. This file needs only NumPy."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -281,6 +282,78 @@ def test_winograds_method_stays_close_and_counts_as_the_direct_one(shape, filter
     assert workspace.GetOperatorCost(net.Proto().op[0]).flops == direct
     assert_close(workspace.FetchBlob("y"), expected, 5e-6)
     assert_array_equal(workspace.FetchBlob("y"), run_op("Conv", x, w, kernel=3, pad=pad))
+
+
+def assert_close_in_each_window(found, x, w, pad):
+    """Each output against the terms of its own sum, so that an outlier excuses no error elsewhere."""
+    with np.errstate(all="ignore"):
+        expected, scale = convolved(x, w, pad=pad), convolved(abs(x), abs(w), pad=pad)
+    is_finite = np.isfinite(expected)
+    assert_array_equal(found[~is_finite], expected[~is_finite])
+    assert (abs(found[is_finite] - expected[is_finite]) <= 1e-5 * scale[is_finite]).all()
+
+
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, -np.inf, 3e38, -1e20])
+@pytest.mark.parametrize(
+    ("shape", "pad", "order"),
+    [((3, 32, 25, 27), 1, "NCHW"), ((3, 32, 26, 26), 0, "NHWC"), ((2, 128, 12, 13), 1, "NCHW")],
+)
+def test_an_outlier_stays_in_its_windows(shape, pad, order, outlier, rng):
+    x, w, net = normal(rng, *shape), normal(rng, shape[1] + 3, shape[1], 3, 3) / 16, core.Net("outlier")
+    net.Conv(["x", "w"], "y", kernel=3, pad=pad, order=order)
+    axes = (0, 1, 2, 3) if order == "NCHW" else (0, 2, 3, 1)
+
+    def result(x, w):
+        plan = run(net, {"x": x.transpose(axes), "w": w.transpose(axes)})
+        assert "repair" in {step.work.kind for step in plan.steps} and len(plan.batches) == 1
+        return workspace.FetchBlob("y").transpose(np.argsort(axes))
+
+    usual = result(x, w)
+    for place in (0, 0), (5, 6), (-1, -1), (4, 3):
+        spoilt = x.copy()
+        spoilt[1, 7, *place] = outlier
+        assert_close_in_each_window(found := result(spoilt, w), spoilt, w, pad)
+        assert_array_equal(np.delete(found, 1, 0), np.delete(usual, 1, 0))
+    w[2, 5, 0, 1] = outlier
+    x[:, 5] = np.where(x[:, 5] < 0, 0, np.tanh(x[:, 5]))
+    assert_close_in_each_window(result(x, w), x, w, pad)
+
+
+def test_a_repair_serves_computed_filters_gradients_and_what_follows(rng):
+    x, w, net = normal(rng, 1, 32, 24, 24), normal(rng, 3, 3, 32, 32), core.Net("computed")
+    net.Conv([net.Negative("x"), net.Transpose("w", axes=[3, 2, 0, 1])], kernel=3, pad=1).Negative([], "y")
+    x[0, 3, 9, 9] = np.inf
+    plan = run(net, {"x": x, "w": w}, keep=["y"])
+    assert not any(plan.program.inputs["w"] in step.reads for step in plan.steps)
+    assert_close_in_each_window(workspace.FetchBlob("y"), x, w := w.transpose(3, 2, 0, 1), 1)
+    net = core.Net("transposed")
+    grads = net.AddGradientOperators({net.ConvTranspose(["h", "w"], "y", kernel=3, pad=1): "dy"})
+    run(net, {"h": np.ones_like(x), "w": w, "dy": x})
+    assert_close_in_each_window(workspace.FetchBlob(grads["h"]), x, w, 1)
+
+
+def test_a_long_chain_of_constants_is_packed_in_little_memory(rng):
+    net, blob, w = core.Net("long"), "w", normal(rng, 256, 256)
+    for _ in range(1000):
+        blob = net.Negative(blob)
+    net.MatMul(["x", blob], "y")
+    tracemalloc.start()
+    try:
+        plan = run(net, {"x": np.eye(2, 256, dtype="f"), "w": w}, keep=["y"])
+        assert tracemalloc.get_traced_memory()[1] < 40 * w.nbytes
+    finally:
+        tracemalloc.stop()
+    assert len(plan.steps) == 1
+    assert_array_equal(workspace.FetchBlob("y"), w[:2])
+
+
+def test_recipes_that_share_a_chain_stay_linear_in_the_net():
+    net, blob, products = core.Net("shared"), "w", []
+    for _ in range(200):
+        products.append(net.MatMul(["x", blob := net.Negative(blob)]))
+    plan = run(net, {"x": np.ones((2, 16), "f"), "w": np.eye(16, dtype="f")}, keep=products)
+    assert sum(len(recipe.program.steps) for recipe in plan.program.prepared.values()) < 10 * len(products)
+    assert [workspace.FetchBlob(each).mean() for each in products] == [-1, 1] * 100
 
 
 def test_large_products_go_to_the_blas_in_training_or_on_request(rng):

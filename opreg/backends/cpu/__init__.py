@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
 import struct
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from opreg.backends.cpu.blocks import FINISH_WORD, Variant, blocks
+from opreg.backends.cpu.blocks import FINISH_WORD, Blocks, Variant, blocks
 from opreg.backends.cpu.emit import finish_source, kernel_source
 from opreg.backends.cpu.jit import Code
+from opreg.backends.cpu.repair import repair_source
 from opreg.backends.cpu.runner import runner
 from opreg.backends.cpu.schedule import Schedule, as_word, schedule
 from opreg.backends.cpu.target import host_target
@@ -21,7 +23,7 @@ from opreg.backends.host import ALIGNMENT, HostBackend, address
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Binder, Call, Placed
-from opreg.ir.contraction import MAX_AXES, Contraction
+from opreg.ir.contraction import MAX_AXES, Contraction, Repair
 from opreg.ir.kernel import Kernel, Launch
 
 # Work is elements times instructions and operands. Below this, waking a thread costs what it saves.
@@ -50,6 +52,11 @@ def _contraction_code(variant: Variant) -> Code:
     key = f"{variant} {host_target()} {MAX_AXES} {''.join(writers)}"
     source = cached(key, lambda: contraction_source(variant, host_target()).encode())
     return Code(source.decode(), host_target(), ("kernel",), {})
+
+
+@cache
+def _repair_code() -> Code:
+    return Code(repair_source(), host_target(), ("kernel",), {})
 
 
 _schedule = lru_cache(maxsize=1024)(schedule)
@@ -85,6 +92,8 @@ class _Tape:
             if isinstance(work, Contraction):
                 self._add_contraction(work, buffers, threaded_work)
                 elements += work.products // _PRODUCTS_PER_ELEMENT
+            elif isinstance(work, Repair):
+                self._add_repair(work, buffers)
             else:
                 self._add(work, buffers, threaded_work)
                 elements += work.size
@@ -126,11 +135,23 @@ class _Tape:
 
     def _add_contraction(self, work: Contraction, buffers: Sequence[int], threaded_work: int) -> None:
         plan = _blocks(work, panel_width(host_target()))
-        finish = _kernel_code(work.finish.kernel, plan.finish.grid_rank, False, False)
         # With few rows, the time goes to reading the weights.
         threaded = plan.chunks > 1 and work.products + _WORK_PER_WEIGHT * work.extent(1) >= threaded_work
         first = self._entry(_contraction_code(plan.variant), plan.chunks, threaded, plan.words)
-        self._codes.append(finish)
+        self._link(work, plan, buffers, first)
+
+    def _add_repair(self, work: Repair, buffers: Sequence[int]) -> None:
+        """On one thread, since sharing out its chunks would cost the usual run more than skipping them does."""
+        (left, right, doubts, out), plan = buffers, _blocks(work.product, panel_width(host_target()))
+        self._codes.append(code := _contraction_code(plan.variant))
+        own = [0, as_word(work.limit), plan.chunks // math.prod(work.product.batch), code.address("kernel")]
+        first = self._entry(_repair_code(), plan.chunks, False, [*own, *plan.words])
+        self._patches.append((first, doubts, 0))
+        self._link(work.product, plan, (left, right, out), first + len(own))
+
+    def _link(self, work: Contraction, plan: Blocks, buffers: Sequence[int], first: int) -> None:
+        """Point a contraction's words, from `first` on, to its finishing kernel and its operands."""
+        self._codes.append(finish := _kernel_code(work.finish.kernel, plan.finish.grid_rank, False, False))
         self._words[first + FINISH_WORD] = finish.address("kernel")
         self._patches += [(first + word, buffer, plan.words[word]) for word, buffer in zip(plan.address_words, buffers)]
 

@@ -12,7 +12,8 @@ from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known, of_sizes
 from opreg.onnx.importer.symbols import Size, combined, is_never_negative, quotient
 from opreg.onnx.tensors import Dims, dtype_of
-from opreg.ops.resizing import MAX_LENGTH
+
+MAX_LENGTH = 1 << 24  # The places that an axis is padded from are tabulated.
 
 
 @imports("Identity")

@@ -11,6 +11,7 @@ from opreg.ir.backend import Array, Call
 from opreg.planner.operations import Operations
 from opreg.planner.plan import Plan
 from opreg.runtime.blobs import BlobStore
+from opreg.runtime.room import check_room
 
 
 class Binding:
@@ -40,6 +41,7 @@ class Binding:
             blob = blobs.get(name)
             if blob and blob.spec == storage.slots[slot] and not blob.borrowed:
                 arrays[slot] = blob.value
+        check_room(self.plan, (spec for spec, array in zip(storage.slots, arrays) if array is None), self._ops)
         named = set(storage.outputs.values())
         scratch = [
             n for n, spec in enumerate(storage.slots) if arrays[n] is None and n not in named and spec.device == CPU

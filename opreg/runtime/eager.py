@@ -29,6 +29,7 @@ from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
 from opreg.runtime.arrays import as_dense, spec_of, to_host
 from opreg.runtime.blobs import BlobStore
+from opreg.runtime.room import check_room
 from opreg.runtime.strided import is_parameter, runs_natively
 from opreg.schema.arguments import numeric_leaves
 
@@ -168,6 +169,7 @@ def _plan(signature: Signature, arrays: Sequence[Array], args: Mapping[str, Any]
     program.outputs = {f"out{index}": buffer for index, buffer in enumerate(fragment.outputs) if buffer is not None}
     plan = Plan(program, None, budget=1)
     slots, results = plan.storage.slots[len(arrays) :], list(plan.storage.outputs.values())
+    check_room(plan, slots)
     floats = {name: float(value) for name, value in args.items() if is_float(signature.schema.name, name, value)}
     scalars = scalars_function(signature, fragment, floats)
     if values or not runs_natively(plan.steps):

@@ -3000,7 +3000,7 @@ AffineChannel:
   example: {inputs: {X: [[1, 2], [3, 4]], scale: [2, -1], bias: [0.5, 0]}, outputs: {Y: [[2.5, -2], [6.5, -4]]}}
 
 Resize:
-  doc: Resamples some axes to at most 16,777,216 elements each, as ONNX's Resize does. Beyond the edge lies the edge's value.
+  doc: Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value.
   family: layer
   inputs:
     X: Tensor of any shape.

@@ -5,6 +5,7 @@ Data is dense, with three axes, and the middle one is indexed or summed along. A
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -13,18 +14,26 @@ import numpy as np
 from opreg.backends import CPU
 from opreg.ir.backend import Array
 
+# NumPy widens all indices to 64 bits before it starts, so it is given at most this many at a time.
+_BLOCK = 1 << 18
+
 
 def take(data: Array, indices: Array, out: Array) -> None:
-    np.take(data, indices, 1, out, "wrap")
+    for start in range(0, len(indices), _BLOCK):
+        np.take(data, indices[start : start + _BLOCK], 1, out[:, start : start + _BLOCK], "wrap")
 
 
 def add_at(data: Array, indices: Array, out: Array) -> None:
     """Each sum takes its terms in the order of the indices, on every device."""
     outer, size, inner = out.shape
-    rows = np.arange(outer)[:, None] * size + indices.astype(np.int64) % size
+    count, planes = max(_BLOCK // inner, 1), max(_BLOCK // (inner * len(indices)), 1)
     out[...] = 0
     with np.errstate(all="ignore"):  # NumPy's `at` is quick on flat arrays alone.
-        np.add.at(out.reshape(-1), (rows[..., None] * inner + np.arange(inner)).reshape(-1), data.reshape(-1))
+        for first, start in itertools.product(range(0, outer, planes), range(0, len(indices), count)):
+            terms = data[first : first + planes, start : start + count]
+            rows = np.arange(first, first + len(terms))[:, None] * size
+            rows = rows + indices[start : start + count].astype(np.int64) % size
+            np.add.at(out.reshape(-1), (rows[..., None] * inner + np.arange(inner)).reshape(-1), terms.reshape(-1))
 
 
 def put(data: Array, indices: Array, out: Array) -> None:

@@ -7,7 +7,7 @@ import math
 from opreg.backends import indexing
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import node, select
+from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import MAX_ELEMENTS, Tensor
 from opreg.ops.builder import Builder
@@ -20,11 +20,16 @@ from opreg.schema.layouts import normalize_axis
 _SHORTEST_COUNT = 64  # Shorter rows would get a kernel of their own.
 
 
+def tabulated(b: Builder, count: int, *tables: tuple[str, Node]) -> list[Tensor]:
+    """For each type and formula of `column`, a vector of `count` values, worked out in float64."""
+    vectors = [b.new((max(count, _SHORTEST_COUNT),), dtype) for dtype, _ in tables]
+    b.write(*((vector, value) for vector, (_, value) in zip(vectors, tables)), compute="float64")
+    return [vector.narrow(0, 0, count) for vector in vectors]
+
+
 def positions(b: Builder, count: int, trailing: int = 0) -> Tensor:
     """0 to `count` - 1 as int64, followed by `trailing` axes of size 1."""
-    numbers = b.new((max(count, _SHORTEST_COUNT),), "int64")
-    b.write((numbers, node("column")), compute="float64")
-    return numbers.narrow(0, 0, count).reshape(count, *(1,) * trailing)
+    return tabulated(b, count, ("int64", node("column")))[0].reshape(count, *(1,) * trailing)
 
 
 def around(x: Tensor, axis: int) -> Tensor:

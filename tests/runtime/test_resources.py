@@ -9,7 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from opreg import OpregError, core, functional, workspace
-from opreg.backends import cpu, disk_cache
+from opreg.backends import CPU, cpu, disk_cache
+from opreg.ir.tensor import Spec
+from opreg.planner.joining import build_program
+from opreg.planner.operations import Operations
+from opreg.planner.plan import Plan
 
 
 @contextmanager
@@ -104,6 +108,57 @@ def test_a_blob_read_hundreds_of_times():
 def test_a_tensor_beyond_memory_is_an_error():
     with pytest.raises(OpregError, match="not enough memory"):
         workspace.RunOperatorOnce(core.CreateOperator("ConstantFill", [], "y", shape=[2**47]))
+
+
+def test_tensors_that_fit_one_by_one_but_not_together_are_refused_before_anything_runs(monkeypatch):
+    def grants_256_megabytes(shape, dtype):
+        if np.prod(shape) * np.dtype(dtype).itemsize > 1 << 28:
+            raise MemoryError
+        return empty(shape, dtype)
+
+    empty, net = np.empty, core.Net("greedy")
+    monkeypatch.setattr(np, "empty", grants_256_megabytes)
+    net.ConstantFill([], "small", shape=[1])
+    net.ConstantFill([], "x", shape=[1 << 25]).Relu([], "h").Relu([], "y")
+    with pytest.raises(OpregError, match=r"op 1 .* not enough memory: the run needs 402,653,188 bytes.*\(33554432,\)"):
+        workspace.RunNetOnce(net)
+    assert not workspace.HasBlob("small")
+
+
+@pytest.mark.parametrize(
+    ("shape", "sizes", "mode"),
+    [
+        ((1 << 19,), [1 << 21], "cubic"),
+        ((4, 256, 256), [4, 700, 700], "cubic"),
+        ((1 << 19, 2), [2, 1 << 19], "linear"),
+    ],
+)
+def test_resize_and_its_gradient_need_a_few_times_their_tensors(shape, sizes, mode):
+    net, x = core.Net("large"), np.ones(shape, "f")
+    net.AddGradientOperators({net.Resize(["x", "sizes"], "y", mode=mode): "y"})
+    workspace.FeedBlob("x", x)
+    workspace.FeedBlob("sizes", np.array(sizes))
+    with traced() as memory:
+        workspace.RunNetOnce(net)
+        assert memory()[1] < 7 * (x.nbytes + workspace.FetchBlob("y", copy=False).nbytes)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "shapes", "args"),
+    [
+        ("ConvTranspose", [(1, 16, 512, 512), (16, 16, 31, 31)], {}),
+        ("ConvTranspose", [(1, 1, 1 << 22, 1), (1, 1, 255, 1)], {"order": "NHWC"}),
+        ("Conv", [(1, 1, 1, 1 << 22), (2, 1, 1, 255)], {}),
+        ("Conv", [(1, 1, (1 << 22) + 99), (1, 1, 1 << 22)], {}),
+    ],
+)
+def test_convolutions_and_their_gradients_plan_a_few_times_their_tensors(op_type, shapes, args):
+    net, specs = core.Net("large"), {name: Spec(shape, "float32", CPU) for name, shape in zip("xw", shapes)}
+    net.AddGradientOperators({getattr(net, op_type)(["x", "w"], "y", **args): "y"})
+    program = build_program(Operations(net.Proto().op, "large"), 0, specs.get, None)
+    tensors = sum(spec.nbytes for spec in specs.values()) + program.buffers[program.outputs["y"]].nbytes
+    plan = Plan(program, None)
+    assert plan.scratch_bytes < 5 * tensors and len(plan.steps) < 8000
 
 
 def test_disk_cache_replaces_damaged_entries_and_stays_bounded(tmp_path, monkeypatch):

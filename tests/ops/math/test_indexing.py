@@ -163,7 +163,7 @@ def test_running_sums_lose_no_small_terms():
         ("Tile", [], {"tiles": -1}, "negative size"),
         ("Tile", [], {"tiles": 2**60}, "too large"),
         ("Resize", [np.float32([1, np.nan])], {}, "positive scale"),
-        ("Resize", [np.array([2, 2**40])], {}, "the limit is"),
+        ("Resize", [np.array([2, 2**46])], {}, "not enough memory"),
         ("ReduceBackSum", [np.array([1, 4])], {}, "length 4"),
         ("ReduceFrontMax", [], {"num_reduce_dim": 3}, "has 2 axes"),
         ("Sizes", [], {"values": ["size(0, 0) % 0"]}, "divides by zero"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from opreg import OpregError
+from opreg.backends import indexing
 from tests.ops.nn.oracle import compare, functional, normal, torch
 from tests.support import run_op
 
@@ -11,7 +12,14 @@ from tests.support import run_op
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
 @pytest.mark.parametrize(
     ("image", "filters", "stride", "pad", "adj", "group", "dilation"),
-    [((2, 4, 3, 4), (4, 3, 3, 2), 2, 1, 1, 2, 1), ((1, 2, 5), (2, 3, 3), 3, 0, 2, 1, 2)],
+    [
+        ((2, 4, 3, 4), (4, 3, 3, 2), 2, 1, 1, 2, 1),
+        ((1, 2, 5), (2, 3, 3), 3, 0, 2, 1, 2),
+        ((2, 3, 4, 4), (3, 1, 4, 4), 2, 1, 0, 3, 1),
+        ((1, 2, 20), (2, 2, 3), 1, 9, 0, 1, 1),
+        ((1, 2, 4, 5), (2, 2, 3, 3), 1, 40, 0, 1, 40),
+        ((2, 1, 2, 3, 2), (1, 2, 2, 1, 2), 5, 0, 4, 1, 1),
+    ],
 )
 def test_conv_transpose(order, image, filters, stride, pad, adj, group, dilation, rng):
     shapes = {"X": image, "W": filters, "b": filters[1] * group}
@@ -60,6 +68,15 @@ def test_rounding_picks_no_wrong_neighbour():
         found = run_op("Resize", np.arange(size), np.array([length]), **floor)
         np.testing.assert_array_equal(found, np.arange(length) * size // length)
     assert run_op("Resize", np.arange(20), np.float32([1.1]), **floor)[11] == 10
+
+
+def test_resize_and_its_gradient_in_blocks(rng, monkeypatch):
+    monkeypatch.setattr(indexing, "_BLOCK", 7)
+    x, sizes = torch.from_numpy(rng.normal(size=(2, 3, 9, 5))).requires_grad_(), np.array([2, 3, 4, 17])
+    y = functional.interpolate(x, (4, 17), mode="bicubic")
+    y.backward(dy := torch.from_numpy(rng.normal(size=y.shape)))
+    np.testing.assert_allclose(run_op("Resize", x.detach(), sizes, mode="cubic"), y.detach(), 0, 1e-13)
+    np.testing.assert_allclose(run_op("ResizeGradient", dy, x.detach(), sizes, mode="cubic"), x.grad, 0, 1e-13)
 
 
 def test_names_with_a_rank(rng):

@@ -1919,7 +1919,7 @@ PickLabelGradient:
 SoftmaxWithLoss:
   doc: >
     Softmax, and the mean cross-entropy of its rows. The loss is worked out from the scores, so it stays exact where a
-    probability rounds to zero. Labels and weights get no gradient.
+    probability rounds to zero. An exact gradient reaches soft labels and weights too.
   family: loss
   inputs:
     X: Scores.
@@ -1947,6 +1947,29 @@ SoftmaxWithLossGradient:
     P: The probabilities.
     dloss: {doc: Gradient of the loss., optional: true}
   outputs: {dX: Gradient of the scores.}
+
+SoftmaxWithLossLabelGradient:
+  doc: The gradient of SoftmaxWithLoss's loss by soft labels. It is 0 where a label of 0 masks a score of -inf.
+  gradient_of: SoftmaxWithLoss
+  inputs:
+    X: The scores.
+    label: {doc: The labels., dtypes: float}
+    dloss: Gradient of the loss.
+    weight: {doc: The weights., optional: true, dtypes: float}
+  outputs: {dlabel: Gradient of the labels.}
+
+SoftmaxWithLossWeightGradient:
+  doc: >
+    The gradient of SoftmaxWithLoss's loss by the weights; or, if P is given, that of SoftmaxWithLossGradient's output.
+    It is 0 where a weight of 0 masks a row whose loss is not finite.
+  gradient_of: SoftmaxWithLoss
+  inputs:
+    X: The scores; with P, the gradient of that output.
+    label: {doc: The labels., dtypes: [float, int32, int64]}
+    dloss: Gradient of the loss.
+    weight: {doc: The weights., dtypes: float}
+    P: {doc: The probabilities., optional: true}
+  outputs: {dweight: Gradient of the weights.}
 
 SquaredL2Distance:
   doc: Half the sum of squared differences, for each index of the first axis.
@@ -3075,7 +3098,7 @@ SigmoidCrossEntropyWithLogits:
   family: loss
   inputs:
     X: The logits.
-    T: {doc: "Targets between 0 and 1, of the same shape.", differentiable: false}
+    T: {doc: "Targets between 0 and 1, of the same shape.", differentiable: grad_on_targets}
   outputs: {Y: X's shape without its last axis.}
   args:
     log_D_trick: {type: bool, default: false, doc: "Whether to use a GAN's `-(2 * T - 1) * log(sigmoid(X))` instead."}
@@ -3084,12 +3107,23 @@ SigmoidCrossEntropyWithLogits:
       default: false
       check: unjoined_lr_loss + log_D_trick < 2
       doc: Whether to use `(1 - T) * softplus(X) - T * X` instead.
+    grad_on_targets: {type: bool, default: false, doc: Whether the targets get a gradient. An exact gradient implies it.}
   shape: reduce_last
   formula: |
     if_true = -X if unjoined_lr_loss else softplus(-X)
     if_false = -softplus(-X) if log_D_trick else softplus(X)
     ((0 if T == 0 else T * if_true) + (0 if T == 1 else (1 - T) * if_false)) / count
-  gradient: {reads: [dY, X, T]}
+  gradient:
+    # Written out, since the choices at T = 0 and T = 1 would hide a term from the slopes by T.
+    reads: [dY, X, T]
+    X: |
+      if_true = -1 if unjoined_lr_loss else -sigmoid(-X)
+      if_false = sigmoid(-X) if log_D_trick else sigmoid(X)
+      dY * ((T * if_true + (1 - T) * if_false) / count)
+    T: |
+      slope = 2 * softplus(-X) if log_D_trick else -X - softplus(X) if unjoined_lr_loss else -X
+      is_masked = (X == -inf and T == 0) or (X == inf and T == 1)
+      0 if is_masked else dY * (slope / count)
   example: {inputs: {X: [[0, 0], [1.0986123, -1.0986123]], T: [[1, 0], [1, 0]]}, outputs: {Y: [0.6931472, 0.28768207]}}
 
 # ---- Further pointwise math

@@ -95,6 +95,14 @@ def make_label_cross_entropy_gradient_gradient(op: ForwardOp) -> list[OperatorDe
     ]
 
 
+@gradient_maker("SigmoidCrossEntropyWithLogits")
+def make_sigmoid_cross_entropy_gradient(op: ForwardOp) -> list[OperatorDef]:
+    """Caffe2's gradient operator has one output, so it refuses one that has the targets' gradient too."""
+    wanted = ["X", "T"] if op.exact or op.arg("grad_on_targets") else ["X"]
+    inputs, outputs = [op.output_grad("Y"), op.input("X"), op.input("T")], map(op.input_grad, wanted)
+    return [make_op(f"{op.definition.type}Gradient", inputs, outputs, grad_on_targets=op.exact or None)]
+
+
 @lowering("Accuracy")
 def accuracy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
     rows = _rows(x)

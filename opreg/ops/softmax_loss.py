@@ -10,13 +10,10 @@ import numpy as np
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node, select
-from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.losses import is_label
-from opreg.proto.arguments import make_op
-from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import Signature, gradient_maker, lowering
+from opreg.registry import Signature, lowering
 from opreg.schema.layouts import RULES, normalize_axis
 
 
@@ -67,6 +64,23 @@ def _shares(b: Builder, op: Signature, rows: Tensor, weight: Tensor | None) -> N
     return each * b.load(b.map(select(node("eq", total, 0), 0, b.scalar(op.args["scale"]) / total)))
 
 
+def _shifted(score: Node) -> tuple[Node, Node]:
+    """The scores less their row's largest, and the sum of the exponentials of those."""
+    shifted = select(node("eq", score, math.inf), 0, score - node("row_max", score))
+    return shifted, node("row_sum", node("exp", shifted))
+
+
+def _masked_sum(factor: Node, value: Node) -> Node:
+    """A class that is masked by a score of -inf must not give 0 * inf."""
+    return node("row_sum", select(node("eq", factor, 0), 0, factor * value))
+
+
+def _entropy(op: Signature, shifted: Node, total: Node, target: Node) -> Node:
+    """Of each row. It is linear in soft labels, which add up to 1 only roughly."""
+    whole = node("log", total) * node("row_sum", target) if op.args["label_prob"] else node("log", total)
+    return whole - _masked_sum(target, shifted)
+
+
 @lowering("SoftmaxWithLoss")
 def softmax_with_loss(
     b: Builder, op: Signature, x: Tensor, label: Tensor, weight: Tensor | None = None
@@ -74,56 +88,60 @@ def softmax_with_loss(
     rows, target = _rows(op, x), _targets(b, op, x, label)
     if op.args["label_prob"]:
         b.check(_check_distributions, label.reshape(*rows.shape))
-    score, compute = b.load(rows), dtypes.compute_type(x.dtype)
-    shifted = select(node("eq", score, math.inf), 0, score - node("row_max", score))
-    power = node("exp", shifted)
-    total = node("row_sum", power)
-    # A class that is masked by a score of -inf must not give 0 * inf.
-    picked = node("row_sum", select(target > 0, target * shifted, 0))
+    compute, (shifted, total) = dtypes.compute_type(x.dtype), _shifted(b.load(rows))
     p, losses = b.new(rows.shape, x.dtype), b.new((rows.shape[0], 1), compute)
-    b.write((p, power * (1 / total)), (losses, node("log", total) - picked), compute=compute)
+    b.write((p, node("exp", shifted) * (1 / total)), (losses, _entropy(op, shifted, total, target)), compute=compute)
     share = _shares(b, op, rows, weight)
     loss = b.reduce(select(node("eq", share, 0), 0, b.load(losses) * share), [0], dtype=x.dtype)
     return [p.reshape(*x.shape), loss.reshape()]
 
 
+def _seed(b: Builder, dloss: Tensor) -> Node:
+    if dloss.size != 1:
+        raise OpregError(f"dloss must have one element, found shape {dloss.shape}")
+    return b.load(dloss.reshape())
+
+
+def _errors(b: Builder, op: Signature, x: Tensor, label: Tensor, p: Tensor) -> Node:
+    if (p.shape, p.dtype) != (x.shape, x.dtype):
+        raise OpregError(f"P must have X's type and shape, {x.dtype}{x.shape}, found {p.dtype}{p.shape}")
+    return b.load(_rows(op, p)) - _targets(b, op, x, label)
+
+
 @lowering("SoftmaxWithLossGradient")
 def softmax_with_loss_gradient(b: Builder, op: Signature, x: Tensor, label: Tensor, *rest: Tensor) -> Tensor:
     rows, weight, (p, dloss) = _rows(op, x), rest[0] if len(rest) == 3 else None, rest[-2:]
-    if (p.shape, p.dtype) != (x.shape, x.dtype):
-        raise OpregError(f"P must have X's type and shape, {x.dtype}{x.shape}, found {p.dtype}{p.shape}")
-    if dloss.size != 1:
-        raise OpregError(f"dloss must have one element, found shape {dloss.shape}")
-    error = b.load(p.reshape(*rows.shape)) - _targets(b, op, x, label)
-    value = error * (_shares(b, op, rows, weight) * b.load(dloss.reshape()))
+    value = _errors(b, op, x, label, p) * (_shares(b, op, rows, weight) * _seed(b, dloss))
     return b.map(value, x.dtype, dtypes.compute_type(x.dtype)).reshape(*x.shape)
 
 
-@gradient_maker("SoftmaxWithLoss")
-def make_softmax_with_loss_gradient(op: ForwardOp) -> list[OperatorDef]:
-    terms = []
-    if op.has_output_grad("loss"):
-        given = [op.input(position) for position in range(1, op.input_count)]
-        inputs = [op.input_like("X"), *given, op.output("P"), op.output_grad("loss")]
-        terms.append(make_op("SoftmaxWithLossGradient", inputs, []))
-    if op.has_output_grad("P"):
-        terms.append(make_op("SoftmaxGradient", [op.output("P"), op.output_grad("P")], [], axis=op.arg("axis")))
-    return op.add_terms("X", terms)
+@lowering("SoftmaxWithLossLabelGradient")
+def label_gradient(
+    b: Builder, op: Signature, x: Tensor, label: Tensor, dloss: Tensor, weight: Tensor | None = None
+) -> Tensor:
+    rows, target, compute = _rows(op, x), _targets(b, op, x, label), dtypes.compute_type(x.dtype)
+    (shifted, total), factor = _shifted(b.load(rows)), _shares(b, op, rows, weight) * _seed(b, dloss)
+    is_masked = node("eq", factor, 0) | (node("eq", target, 0) & node("eq", shifted, -math.inf))
+    slope = select(is_masked, 0, (node("log", total) - shifted) * factor)
+    return b.map(slope, label.dtype, compute).reshape(*label.shape)
 
 
-@gradient_maker("SoftmaxWithLossGradient")
-def make_softmax_with_loss_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
-    """dX is (P - targets) * shares * dloss, so the operator itself gives its slopes by P and by dloss."""
-    p, dloss, ddx, args = op.input_count - 2, op.input_count - 1, op.output_grad("dX"), op.signature.args
-    label, *weight = (op.input(position) for position in range(1, p))
-    zeros, one, slopes, products, total = map(op.temporary, ("zeros", "one", "slopes", "products", "total"))
-    without_targets = [ddx, zeros, *weight, ddx, op.input(dloss)]
-    return [
-        make_op("ZerosLike", [ddx], [zeros]),
-        make_op("SoftmaxWithLossGradient", without_targets, [op.input_grad(p)], **{**args, "label_prob": True}),
-        make_op("ConstantFill", [op.input_like(dloss)], [one], value=1.0),
-        make_op("SoftmaxWithLossGradient", [ddx, label, *weight, op.input(p), one], [slopes], **args),
-        make_op("Mul", [ddx, slopes], [products]),
-        make_op("SumElements", [products], [total]),
-        make_op("ResizeLike", [total, op.input_like(dloss)], [op.input_grad(dloss)]),
-    ]
+@lowering("SoftmaxWithLossWeightGradient")
+def weight_gradient(
+    b: Builder, op: Signature, x: Tensor, label: Tensor, dloss: Tensor, weight: Tensor, p: Tensor | None = None
+) -> Tensor:
+    rows, compute = _rows(op, x), dtypes.compute_type(x.dtype)
+    terms, share = b.new((rows.shape[0], 1), compute), _shares(b, op, rows, weight)
+    if p is None:
+        b.write((terms, _entropy(op, *_shifted(b.load(rows)), _targets(b, op, x, label))), compute=compute)
+    else:
+        b.write((terms, _masked_sum(_errors(b, op, x, label, p), b.load(rows))), compute=compute)
+    term, each = b.load(terms), b.load(weight.reshape(weight.size, 1))
+    if op.args["average_by_batch_size"]:
+        slope = term * _shares(b, op, rows, None)
+    else:
+        mean = b.load(b.reduce(select(node("eq", share, 0), 0, term * share), [0], dtype=compute))
+        total = b.load(b.reduce(each, [0], dtype=compute))
+        slope = select(node("eq", total, 0), 0, (term * b.scalar(op.args["scale"]) - mean) / total)
+    is_masked = node("eq", each, 0) & ~(abs(term) < math.inf)
+    return b.map(select(is_masked, 0, slope * _seed(b, dloss)), weight.dtype, compute).reshape(*weight.shape)

@@ -86,6 +86,8 @@ def jobs():
             found += [_example(schema, dtype) for dtype in floats or integers[:1]]
         if schema.shape in ("same", "rows") or (schema.formula and not schema.example):
             found += [_generated(schema, dtype) for dtype in floats]
+    soft = [np.float32([[1, -2, 0], [3, 3, 4]]), np.float32([[0.5, 0.5, 0], [0.25, 0, 0.75]]), np.float32([1, 3])]
+    found.append(Job("SoftmaxWithLoss", "float32", soft, {"label_prob": 1}, 2, [])._replace(exact=True))
     return found
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.composites import spelt_out
-from opreg.formula.nodes import FUNCTIONS, Node, const, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.nodes import FUNCTIONS, ZERO, Node, const, node, rewrite, select, substitute, var, variables, walk
 from opreg.formula.simplify import propagate_nan
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
@@ -135,7 +135,8 @@ def specialised_values(
     values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
     reads = [variables([value]) for value in values] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
-        values, ranges = float_form(values, _setting(form, known, compute, contracts))
+        find = _winners_apart if form.order and formula.fold in ("max", "min") else float_form
+        values, ranges = find(values, _setting(form, known, compute, contracts))
         values, signs = settle_conditions(values, known, compute)
         assumptions += ranges + signs
     values = spelt_out(values)
@@ -157,6 +158,18 @@ def _follows_ieee(form: Form) -> bool:
     is_function = root.max_input == 1 and root.is_pointwise
     is_arithmetic = root.family != "activation" and not (form.order and is_function)
     return root is builtin_schema(root.name) and (is_arithmetic or root.shape == "rows")
+
+
+def _winners_apart(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
+    """As `float_form`, which goes over each slope afresh. Who wins a fold depends on all inputs, so it is done once."""
+    chosen = [index for index, value in enumerate(values) if value.op == "select" and value.args[2] is ZERO]
+    slopes = list(values)
+    for index in chosen:
+        slopes[index] = values[index].args[1]
+    forms, ranges = float_form([*slopes, *(select(values[index].args[0], 1, 0) for index in chosen)], setting)
+    for index, wins in zip(chosen, forms[len(values) :]):
+        forms[index] = select(node("ne", wins, 0), forms[index], 0)
+    return forms[: len(values)], ranges
 
 
 def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: bool) -> Setting:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opreg import OpregError, core, workspace
+from opreg import OpregError, core, load_schemas, workspace
 from opreg.errors import GradientError
 from opreg.formula import derivative
 from opreg.registry import registry
@@ -67,8 +67,37 @@ def test_differentiation_is_linear_in_the_inputs(op_type, visits):
     assert work(422) < 12 * work(42)
 
 
-@pytest.mark.parametrize("op_type", ["Max", "Min", "WeightedSum"])
-def test_planning_a_gradient_is_linear_in_the_inputs(op_type, reference_backend):
+@pytest.fixture
+def peak(scratch_registry, tmp_path):
+    (path := tmp_path / "peak.yaml").write_text("""
+        Peak:
+          doc: The largest square.
+          family: math
+          inputs: {X: {doc: The candidates., variadic: true}}
+          outputs: {Y: Their largest square.}
+          shape: broadcast
+          formula: X * X
+          fold: max
+    """)
+    load_schemas(path)
+
+
+@pytest.mark.parametrize("count", [1, 2, 20])
+def test_a_users_fold_gives_the_first_winner_its_slopes(count, peak, rng):
+    net, values = core.Net("peak"), rng.integers(-4, 5, (count, 50)).astype("d")
+    names = [f"x{index}" for index in range(count)]
+    first = net.AddGradientOperators([net.Peak(names, "y")])
+    second = net.AddGradientOperators([first[name] for name in names])
+    for name, value in zip(names, values):
+        workspace.FeedBlob(name, value)
+    workspace.RunNetOnce(net)
+    wins = np.arange(count)[:, None] == abs(values).argmax(0)
+    assert_array_equal(workspace.FetchBlobs([first[name] for name in names]), 2 * values * wins)
+    assert_array_equal(workspace.FetchBlobs([second[name] for name in names]), 2 * wins)
+
+
+@pytest.mark.parametrize("op_type", ["Max", "Min", "WeightedSum", "Peak"])
+def test_planning_a_gradient_is_linear_in_the_inputs(op_type, peak, reference_backend):
     def calls(count):
         net, names = core.Net("many"), [f"x{index}" for index in range(count)]
         net.AddGradientOperators([getattr(net, op_type)(names, "y")])
@@ -78,7 +107,7 @@ def test_planning_a_gradient_is_linear_in_the_inputs(op_type, reference_backend)
             workspace.RunNetOnce(net)
         return sum(entry.callcount for entry in profile.getstats())
 
-    assert calls(300) < 8 * calls(50)
+    assert calls(160) < 5 * calls(40)
 
 
 @pytest.mark.parametrize(("op_type", "pick"), [("Max", np.argmax), ("Min", np.argmin)])

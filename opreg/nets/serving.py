@@ -48,6 +48,9 @@ class Predictor:
         self._inputs = [
             name for name in read if name in self._required or self._is_stand_in(name, ops[readers[name]].inputs[0])
         ]
+        unread = [name for name in self._declared if name not in readers and space.blobs[name].value is None]
+        if not self._required and unread[:1] == self._declared[:1]:  # Then a weight of zeros is no stand-in.
+            self._inputs = unread
         if not self._inputs:  # An init net that was written by hand may fill the input with zeros of its full shape.
             first = [name for name in read if name == ops[readers[name]].inputs[0] and space.blobs[name].spec]
             self._inputs = [name for name in first if not space.fetch(name).any()]

@@ -20,6 +20,7 @@ from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import ELEMENT_TYPE, Array
 from opreg.proto.caffe2_pb2 import PROTO_CPU, PROTO_CUDA, DeviceOption, NetDef
+from opreg.registry.definitions import of_built_ins
 from opreg.registry.signatures import device_number
 from opreg.runtime.arrays import as_array, is_dense, spec_of, to_host
 from opreg.runtime.space import Workspace
@@ -97,7 +98,7 @@ class _Loaded:
             else:
                 self._space.feed(name, array, self._device)
         if init:
-            self._space.run_once(NetDef(name=f"{net.name}_init", op=init, device_option=device))
+            self._space.run_once(of_built_ins(NetDef(name=f"{net.name}_init", op=init, device_option=device)))
         net.device_option.CopyFrom(device)
         self._net = self._space.create_net(net, keep=[], input_blobs=net.external_input)
 

@@ -161,3 +161,11 @@ def test_an_exported_input_cannot_be_left_out_but_a_weight_that_looks_like_one_c
 def test_a_list_binds_to_an_input_that_the_init_net_fills_at_full_size():
     predictor = workspace.Predictor(*affine(stand_in=[1, 2]))
     np.testing.assert_array_equal(predictor.run([X[:1]]), [[[21]]])
+
+
+def test_an_input_that_is_never_read_is_not_fed_to_a_weight_of_zeros():
+    init, net = core.Net("init"), core.Net("net")
+    init.ConstantFill([], "zeros", shape=[2])
+    net.AddExternalInput("x")
+    net.Copy("zeros", "y")
+    assert workspace.Predictor(init, net).run([np.float32([1, 2])])[0].tolist() == [0, 0]

@@ -426,9 +426,9 @@ class OperatorMethods:
         """
 
     def Cast(self, inputs: Names = None, outputs: Names | int = None, *, to: int | str | None = 1, **options: Any) -> BlobReference:
-        """Converts to another type. Fractions are cut off, NaN becomes the integer 0, and whole numbers that do not
-        fit wrap around. Infinities, and numbers beyond int64, become the type's limits. Gradients pass between
-        floating-point types only.
+        """Converts to another type. A float becomes an integer by losing its fraction; beyond the type's range it
+        becomes the nearer limit, and NaN becomes 0. An integer that does not fit another integer type wraps around.
+        Gradients pass between floating-point types only.
 
         Cast(X, to=1) -> Y
 
@@ -2524,8 +2524,7 @@ class OperatorMethods:
         """
 
     def Resize(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], mode: str | None = 'nearest', cubic_coeff_a: float | None = -0.75, exclude_outside: bool | int | None = False, coordinate_transformation_mode: str | None = 'half_pixel', nearest_mode: str | None = 'round_prefer_floor', **options: Any) -> BlobReference:
-        """Resamples some axes to at most 16,777,216 elements each, as ONNX's Resize does. Beyond the edge lies the
-        edge's value.
+        """Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value.
 
         Resize(X, target, axes=[], mode='nearest', cubic_coeff_a=-0.75, exclude_outside=False,
         coordinate_transformation_mode='half_pixel', nearest_mode='round_prefer_floor') -> Y
@@ -2715,10 +2714,10 @@ class OperatorMethods:
         Y: Same shape and type as `X`.
         """
 
-    def SigmoidCrossEntropyWithLogits(self, inputs: Names = None, outputs: Names | int = None, *, log_D_trick: bool | int | None = False, unjoined_lr_loss: bool | int | None = False, **options: Any) -> BlobReference:
+    def SigmoidCrossEntropyWithLogits(self, inputs: Names = None, outputs: Names | int = None, *, log_D_trick: bool | int | None = False, unjoined_lr_loss: bool | int | None = False, grad_on_targets: bool | int | None = False, **options: Any) -> BlobReference:
         """The binary cross entropy of `sigmoid(X)` with the targets, averaged over the last axis.
 
-        SigmoidCrossEntropyWithLogits(X, T, log_D_trick=False, unjoined_lr_loss=False) -> Y
+        SigmoidCrossEntropyWithLogits(X, T, log_D_trick=False, unjoined_lr_loss=False, grad_on_targets=False) -> Y
 
         X: The logits.
         T: Targets between 0 and 1, of the same shape.
@@ -2726,6 +2725,7 @@ class OperatorMethods:
         log_D_trick: Whether to use a GAN's `-(2 * T - 1) * log(sigmoid(X))` instead.
         unjoined_lr_loss: Whether to use `(1 - T) * softplus(X) - T * X` instead. (unjoined_lr_loss + log_D_trick <
         2)
+        grad_on_targets: Whether the targets get a gradient. An exact gradient implies it.
         """
 
     def Sign(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
@@ -2816,7 +2816,7 @@ class OperatorMethods:
 
     def SoftmaxWithLoss(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, scale: float | None = 1.0, label_prob: bool | int | None = False, average_by_batch_size: bool | int | None = False, **options: Any) -> Any:
         """Softmax, and the mean cross-entropy of its rows. The loss is worked out from the scores, so it stays exact
-        where a probability rounds to zero. Labels and weights get no gradient.
+        where a probability rounds to zero. An exact gradient reaches soft labels and weights too.
 
         SoftmaxWithLoss(X, label, [weight], axis=1, scale=1.0, label_prob=False, average_by_batch_size=False) -> P,
         loss
@@ -2844,6 +2844,42 @@ class OperatorMethods:
         P: The probabilities.
         [dloss]: Gradient of the loss.
         dX: Gradient of the scores.
+        axis: First axis of a row. A vector is one row.
+        scale: Multiplies the loss. (scale >= 0)
+        label_prob: Whether each row's label is a distribution over the classes.
+        average_by_batch_size: Whether to divide by the number of rows even if there are weights.
+        """
+
+    def SoftmaxWithLossLabelGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, scale: float | None = 1.0, label_prob: bool | int | None = False, average_by_batch_size: bool | int | None = False, **options: Any) -> BlobReference:
+        """The gradient of SoftmaxWithLoss's loss by soft labels. It is 0 where a label of 0 masks a score of -inf.
+
+        SoftmaxWithLossLabelGradient(X, label, dloss, [weight], axis=1, scale=1.0, label_prob=False,
+        average_by_batch_size=False) -> dlabel
+
+        X: The scores.
+        label: The labels.
+        dloss: Gradient of the loss.
+        [weight]: The weights.
+        dlabel: Gradient of the labels.
+        axis: First axis of a row. A vector is one row.
+        scale: Multiplies the loss. (scale >= 0)
+        label_prob: Whether each row's label is a distribution over the classes.
+        average_by_batch_size: Whether to divide by the number of rows even if there are weights.
+        """
+
+    def SoftmaxWithLossWeightGradient(self, inputs: Names = None, outputs: Names | int = None, *, axis: int | None = 1, scale: float | None = 1.0, label_prob: bool | int | None = False, average_by_batch_size: bool | int | None = False, **options: Any) -> BlobReference:
+        """The gradient of SoftmaxWithLoss's loss by the weights; or, if P is given, that of SoftmaxWithLossGradient's
+        output. It is 0 where a weight of 0 masks a row whose loss is not finite.
+
+        SoftmaxWithLossWeightGradient(X, label, dloss, weight, [P], axis=1, scale=1.0, label_prob=False,
+        average_by_batch_size=False) -> dweight
+
+        X: The scores; with P, the gradient of that output.
+        label: The labels.
+        dloss: Gradient of the loss.
+        weight: The weights.
+        [P]: The probabilities.
+        dweight: Gradient of the weights.
         axis: First axis of a row. A vector is one row.
         scale: Multiplies the loss. (scale >= 0)
         label_prob: Whether each row's label is a distribution over the classes.

@@ -29,7 +29,7 @@ def _takes(schema: Any, position: int, x: Value) -> bool:
 
 def export_counterpart(g: Writer, op: Op, *inputs: Value) -> list[str] | None:
     """`None` leaves the operator to its formula. So does a key that names a mere relative, with other operands."""
-    found = counterpart_of(op.signature.schema)
+    found = counterpart_of(op.signature.entry)
     if found and found.domain and op.signature.form is None:
         g.domains.add(found.domain)
         attributes = {name: op.signature.args.get(str(source), source) for name, source in found.sources(None).items()}

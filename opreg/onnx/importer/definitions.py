@@ -11,6 +11,7 @@ from opreg.onnx.files import Model, as_model
 from opreg.onnx.importer.graph import Converted, NeedsInputs, Source
 from opreg.onnx.tensors import Array
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.registry.definitions import of_built_ins
 
 
 def from_onnx(
@@ -55,4 +56,4 @@ def _definitions(converted: Converted) -> tuple[NetDef, NetDef]:
     for name, array in weights.items():
         init_net.op.append(fill_for(name, array))
     init_net.op.extend(init)
-    return init_net, net
+    return of_built_ins(init_net), net

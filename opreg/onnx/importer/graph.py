@@ -22,6 +22,7 @@ from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, declared, to_array, to_tensor
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import note_inputs
+from opreg.registry.definitions import of_built_ins
 
 # Other versions of an operator may mean something else, so they are refused.
 OLDEST_OPSET, NEWEST_OPSET = 6, 29
@@ -169,6 +170,7 @@ class _Conversion:
         main = _without_unread(nets.main, read)
         init = _without_unread(nets.init, read)
         net = NetDef(name=graph.name or "onnx", op=main, external_output=dict.fromkeys(self.source.outputs))
+        of_built_ins(net)
         used = (name for op in main for name in op.input if name in nets.constants)
         net.external_input.extend(dict.fromkeys([*self.fed, *used]))
         note_inputs(net, {n: (dtypes.DATA_TYPE[x.dtype], x.shape) for n, x in self.fed.items() if x.shape is not None})

@@ -21,7 +21,8 @@ from opreg.onnx.tensors import Array, Declared, Dims, to_array
 from opreg.planner.tracing import input_ports
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
-from opreg.registry import registry
+from opreg.registry import Entry, registry
+from opreg.registry.definitions import holding
 from opreg.registry.signatures import signature_of
 from opreg.schema.layouts import normalize_axis
 
@@ -145,13 +146,13 @@ class Nets:
         return self.add_many(op_type, 1, inputs, dtype, **args)[0]
 
     def add_many(
-        self, op_type: str, count: int, inputs: Sequence[Value], dtype: str = "", /, **args: Any
+        self, operator: Entry | str, count: int, inputs: Sequence[Value], dtype: str = "", /, **args: Any
     ) -> list[Value]:
-        names = [self.blob(x) for x in inputs]
+        """A name means the built-in operator."""
+        entry = registry.own(operator) if isinstance(operator, str) else operator
+        op_type, names = entry.schema.name, [self.blob(x) for x in inputs]
         outputs = [fresh_name(f"{self.prefix}/{op_type}", self.taken) for _ in range(count)]
-        if registry.stands_in(op_type) and not registry.schema(op_type).onnx:
-            raise OpregError(f"it needs the built-in {op_type}, whose name your own operator has taken")
-        op = make_op(op_type, names, outputs, **args)
+        op = holding(make_op(op_type, names, outputs, **args), entry)
         signature = signature_of(op, names, outputs)
         for port, x in zip(input_ports(signature), inputs):
             if x.dtype not in (port.dtypes or signature.schema.dtypes):
@@ -159,7 +160,8 @@ class Nets:
         is_constant = self.constants.issuperset(names)
         (self.init if is_constant else self.main).append(op)
         self.constants.update(outputs if is_constant else ())
-        made = Made(op_type, inputs, {name: value for name, value in args.items() if value is not None})
+        given = {name: value for name, value in args.items() if value is not None}
+        made = None if entry.is_users else Made(op_type, inputs, given)
         dtype = dtype or inputs[0].dtype
         return [Value(name, dtype, None, None, is_constant, None if i else made) for i, name in enumerate(outputs)]
 
@@ -266,7 +268,7 @@ def _as_counterpart(counterpart: Counterpart, n: Nets, node: Node, *inputs: Valu
     if not given or None in inputs[: len(given)]:
         raise OpregError("leaving out an input is supported only after the last that is given")
     args = {str(argument): node[attribute] for attribute, argument in counterpart.sources(node.schema).items()}
-    results = n.add_many(schema.name, len(node.is_read), given, **args)
+    results = n.add_many(counterpart.entry, len(node.is_read), given, **args)
     if node.schema is None and schema.formula and schema.shape == "same" and not schema.inputs[0].per_channel:
         node.shape = given[0].shape
     return [replace(y, dtype=declared.dtype) if declared else y for y, declared in zip(results, node.outputs)]

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import Node
 
 
@@ -21,7 +22,7 @@ class Bounds(NamedTuple):
 
 UNKNOWN = Bounds()
 _POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
-_FIXED = {"sigmoid": Bounds(0, 1), "ndtr": Bounds(0, 1), "tanh": Bounds(-1, 1), "sqrt": _POSITIVE}
+_EXACT_RANGES = ("sigmoid", "ndtr", "tanh", "sqrt")  # The math library never rounds these past their ends.
 
 
 def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
@@ -46,4 +47,4 @@ def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
             return _POSITIVE if (a.low >= 0) == (b.low >= 0) else _NEGATIVE
         case "sub", _ if current.args[1].op == "row_max" and current.args[1].args[0] is current.args[0]:
             return _NEGATIVE
-    return _FIXED.get(current.op, UNKNOWN)
+    return Bounds(*FUNCTIONS[current.op].range) if current.op in _EXACT_RANGES else UNKNOWN

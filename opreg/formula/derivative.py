@@ -10,6 +10,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.simplify import simpler
 from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, walk
 
 _MINUS_ONE = const(-1)
@@ -22,7 +24,7 @@ def _plus(a: Node, b: Node) -> Node:
 
 def _negated(a: Node) -> Node:
     if a.op == "const":
-        return a if a is ZERO else const(-a.value)
+        return a if a is ZERO else simpler(-a)
     return a.args[0] if a.op == "neg" else -a
 
 
@@ -46,7 +48,7 @@ def _times(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
         if _is_mask(factor, depth):  # Multiply inside the choice, so that its zero stays zero.
             condition, then, otherwise = factor.args
             return _choose(condition, _times(other, then, depth - 1), _times(other, otherwise, depth - 1))
-    return const(a.value * b.value) if a.op == b.op == "const" else a * b
+    return simpler(a * b) if a.op == b.op == "const" else a * b
 
 
 def masked_product(a: Node, b: Node) -> Node:
@@ -62,47 +64,20 @@ def _over(a: Node, b: Node, depth: int = _MAX_PUSH_DEPTH) -> Node:
     return a / b
 
 
-def _bell(x: Node, spread: float, height: float) -> Node:
-    return height * node("exp", -spread * (x * x))
-
-
-# The slope of y = f(x), given x and y.
+# The slope of y = f(x), given x and y, for what is not one of the FUNCTIONS.
 _SLOPES: dict[str, Callable[[Node, Node], Node]] = {
     "neg": lambda x, y: _MINUS_ONE,
     "abs": lambda x, y: select(x > 0, 1, select(x < 0, -1, 0)),
-    "exp": lambda x, y: y,
-    "expm1": lambda x, y: node("exp", x),
-    "tanh": lambda x, y: node("sech2", x),
-    "sech2": lambda x, y: -2 * node("tanh", x) * y,
-    "softplus": lambda x, y: node("sigmoid", x),
-    "sinh": lambda x, y: node("cosh", x),
-    "cosh": lambda x, y: node("sinh", x),
-    "tan": lambda x, y: 1 + y * y,
-    "erfc": lambda x, y: _bell(x, 1, -2 / math.sqrt(math.pi)),
-    "sigmoid": lambda x, y: y * node("sigmoid", _negated(x)),
-    "erf": lambda x, y: _bell(x, 1, 2 / math.sqrt(math.pi)),
-    "ndtr": lambda x, y: _bell(x, 0.5, 1 / math.sqrt(2 * math.pi)),
-    "sin": lambda x, y: node("cos", x),
-    "cos": lambda x, y: -node("sin", x),
-    **dict.fromkeys(("floor", "ceil", "round", "stop_gradient"), lambda x, y: ZERO),
+    "stop_gradient": lambda x, y: ZERO,
     "stored": lambda x, y: ONE,
-}
-# Those whose slope is a reciprocal: dividing saves a rounding and an overflow.
-_DIVISORS: dict[str, Callable[[Node, Node], Node]] = {
-    "log": lambda x, y: x,
-    "log1p": lambda x, y: 1 + x,
-    "log2": lambda x, y: math.log(2) * x,
-    "sqrt": lambda x, y: 2 * y,
-    "atan": lambda x, y: 1 + x * x,
-    "asinh": lambda x, y: node("hypot", x, 1),
 }
 
 
 def _power_rule(y: Node, d_base: Node, d_exponent: Node) -> Node:
     base, exponent = y.args
     if exponent.op == "const":
-        lower = exponent.value - 1
-        return _times(d_base, _times(exponent, ONE if lower == 0 else base if lower == 1 else base**lower))
+        lower = simpler(exponent - 1)
+        return _times(d_base, _times(exponent, ONE if lower is ZERO else base if lower is ONE else base**lower))
     by_base = select(node("eq", exponent, 0), 0, exponent * base ** (exponent - 1))
     by_exponent = select(node("eq", base, 0), 0, y * node("log", base))
     return _plus(_times(d_base, by_base), _times(d_exponent, by_exponent))
@@ -127,15 +102,16 @@ def _rule(y: Node, d: list[Node]) -> Node:
             return node(y.op, d[0])
         case "pow":
             return _power_rule(y, d[0], d[1])
-        case "select":
+        case "select" | "rarely":
             return _choose(x[0], d[1], d[2])
         case "min" | "max":
             # At a tie the operand that does not vary wins, whichever side it is on: max(0, X) is flat at 0.
             first, second = (1, 0) if d[0] is ZERO else (0, 1)
             wins = x[first] < x[second] if y.op == "min" else x[first] > x[second]
             return _choose(wins, d[first], d[second])
-        case op if op in _DIVISORS:
-            return _over(d[0], _DIVISORS[op](x[0], y))
+        case op if op in FUNCTIONS:
+            divisor = FUNCTIONS[op].divisor
+            return _over(d[0], divisor(x[0], y)) if divisor else _times(d[0], FUNCTIONS[op].slope_at(x[0], y))
     return _times(d[0], _SLOPES[y.op](x[0], y))
 
 

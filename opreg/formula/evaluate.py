@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from opreg.base import dtypes
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import Node, walk
 from opreg.formula.random import uniform
 
 
-def _sigmoid(x: Any) -> Any:
-    decay = np.exp(-np.abs(x))
-    return np.where(x < 0, decay, 1.0) / (1 + decay)
+class Computed(ABC):
+    """The value of a node that does more than one operation. It gets leaves as they were given, not yet rounded."""
+
+    @abstractmethod
+    def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any: ...
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -24,30 +28,9 @@ def _divide(a: Any, b: Any) -> Any:
     return (a - np.fmod(a, b)) // b  # Integers truncate, as in C.
 
 
-_erf = np.vectorize(math.erf, otypes=[np.float64])
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
-
 # Evaluated in float64 and rounded once, so that the reference is at least as exact as the kernels.
 _WIDE: dict[str, Callable[..., Any]] = {
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "tanh": np.tanh,
-    "sigmoid": _sigmoid,
-    "erf": _erf,
-    "ndtr": lambda x: _erfc(-x * math.sqrt(0.5)) / 2,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "asinh": np.arcsinh,
-    "sech2": lambda x: np.cosh(x) ** -2.0,
-    "softplus": lambda x: np.logaddexp(0, x),
-    "erfc": _erfc,
-    "log2": np.log2,
+    **{name: each.numpy for name, each in FUNCTIONS.items()},
     "hypot": np.hypot,
     "pow": np.power,
     "fma": lambda a, b, c: a * b + c,
@@ -62,10 +45,6 @@ _EXACT: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "min": np.minimum,
     "max": np.maximum,
-    "sqrt": np.sqrt,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round": np.rint,
     "select": np.where,
     "rarely": np.where,
     "stop_gradient": np.asarray,
@@ -112,6 +91,9 @@ def evaluate(
                 result = _EXACT[op](*args)
             elif op in _WIDE:
                 result = _WIDE[op](*(arg.astype(np.float64) for arg in args)).astype(compute)
+            elif isinstance(current.value, Computed):
+                given = [np.asarray(x.value if x.op == "const" else leaves.get(x, values[x])) for x in current.args]
+                result = np.asarray(current.value.evaluate(given, shape)).astype(compute)
             elif op == "stored":
                 result = convert(args[0], current.value or compute).astype(compute)
             elif op == "truth":

@@ -1,15 +1,17 @@
 """One immutable, interned node type. Equal expressions are the same object, so sharing comes for free.
 
 Leaves: `const` (a float), `truth` (a bool), `var` (a name), and in kernels `load` and `scalar` (an index).
-Numbers: add sub mul div neg pow abs min max hypot fma select, the FUNCTIONS, and `stored`, which rounds to a type.
+Numbers: add sub mul div neg pow abs min max hypot fma select, those of `functions.py`, and `stored`, which rounds to a type.
 Marks, which pass their operand on: stop_gradient as_written. `rarely` is a select whose condition seldom holds.
 Conditions: lt le eq ne and or not signbit.
 Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.
+A `Computed` node has an object as its value, which knows how to evaluate it: see `evaluate.py`.
 `random` draws a number for each element: see `random.py`.
 """
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,10 +20,6 @@ from weakref import WeakValueDictionary
 
 from opreg.base.forking import new_lock
 
-FUNCTIONS = (
-    *("exp", "expm1", "log", "log1p", "log2", "tanh", "sigmoid", "softplus", "erf", "erfc", "ndtr", "sqrt"),
-    *("sin", "cos", "tan", "atan", "sinh", "cosh", "asinh", "sech2", "floor", "ceil", "round"),
-)
 CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
 
@@ -130,6 +128,7 @@ def rarely(condition: Node, careful: Term, quick: Term) -> Node:
 
 
 ZERO, ONE = const(0), const(1)
+PI, EULER = const(math.pi), const(math.e)  # These two mean the numbers themselves; any other, its shortest decimal.
 TRUE, FALSE = node("truth", value=True), node("truth", value=False)
 
 

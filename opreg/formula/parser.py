@@ -12,18 +12,20 @@ from typing import Protocol
 
 from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
-from opreg.formula.nodes import CONDITIONS, FUNCTIONS, ROW_REDUCTIONS, Node, const, node, select, var, walk
-from opreg.formula.spellings import ALONG_LAST_AXIS, EULER, SPELLINGS, Spelling, power
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, const, node, select, var, walk
+from opreg.formula.spellings import ALONG_LAST_AXIS, SPELLINGS, Spelling, power
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 150
 MAX_TERMS = 2_000
 MAX_CALLS = 200  # Each is inlined, and compiling time grows faster than a kernel does.
 
-CONSTANTS = {"pi": math.pi, "inf": math.inf, "e": EULER.value}
+CONSTANTS = {"pi": math.pi, "inf": math.inf, "e": math.e}
 _ARITY = dict.fromkeys((*FUNCTIONS, "abs", "signbit", "stored", "stop_gradient", "as_written"), 1)
 _ARITY |= {"min": 2, "max": 2, "hypot": 2, "fma": 3}
 _FUNCTIONS: dict[str, Spelling] = {name: (count, partial(node, name)) for name, count in _ARITY.items()} | SPELLINGS
+_FUNCTIONS["where"] = 3, select
 _ROW_NODES: dict[str, Spelling] = {name: (1, partial(node, name)) for name in ROW_REDUCTIONS}
 _ROW_NODES["column"] = 0, partial(node, "column")
 _ARITHMETIC: dict[type, str] = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div"}
@@ -46,7 +48,6 @@ _ADVICE: dict[type, str] = {
 }
 # How to write what other libraries have a name for.
 _INSTEAD = {
-    "where": "a if condition else b",
     "power": "a ** b",
     "silu": "Swish(X)",
     "var": "mean((X - mean(X))**2)",
@@ -202,6 +203,8 @@ class _Reader:
             case ast.IfExp():
                 test = self.condition(tree.test, depth)
                 return select(test, self.number(tree.body, depth), self.number(tree.orelse, depth))
+            case ast.Call(func=ast.Name(id="where"), args=[test, then, otherwise], keywords=[]):
+                return select(self.condition(test, depth), self.number(then, depth), self.number(otherwise, depth))
             case ast.Call(func=ast.Name(id=name)):
                 return self._call(name, tree, depth)
         raise FormulaError(self._refusal(tree.func if isinstance(tree, ast.Call) else tree), tree.lineno)

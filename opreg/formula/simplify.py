@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import operator
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
 
 from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
+    EULER,
+    PI,
     CONDITIONS,
     FALSE,
     ONE,
@@ -21,23 +30,90 @@ from opreg.formula.nodes import (
 )
 
 _MAX_MULTIPLIED_POWER = 8
+_MAX_RATIONAL_POWER, _MAX_RATIONAL_BITS = 160, 4096  # Enough for any power of two that float32 holds.
+_RATIONAL: dict[str, Callable[..., Any]] = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
+_RATIONAL |= {"abs": abs, "min": min, "max": max, "floor": math.floor, "ceil": math.ceil, "round": round}
 
 
 def simplify(roots: Sequence[Node]) -> list[Node]:
-    """Fold constants and drop what changes no bit. `x + 0` stays: it turns -0.0 into +0.0."""
+    """Drop what changes no value, and fold constants where that is exact. `x + 0` stays: it turns -0.0 into +0.0."""
     return rewrite(roots, simpler)
 
 
 def simpler(current: Node) -> Node:
     """The same for one node, whose operands are simple already."""
-    return _simpler(current) or current
+    return (_folded(current) if _is_foldable(current) and _folds_exactly(current) else _simpler(current)) or current
+
+
+def rounded(roots: Sequence[Node]) -> list[Node]:
+    """As `simplify`, but all constants are folded, in float64. The result is for computing, and defines nothing."""
+    return rewrite(roots, rounder)
+
+
+def rounder(current: Node) -> Node:
+    return (_folded(current) if _is_foldable(current) else _simpler(current)) or current
+
+
+def _is_foldable(current: Node) -> bool:
+    is_operation = current.args and current.op != "stored" and current.op not in ROW_REDUCTIONS
+    return bool(is_operation) and all(arg.op in ("const", "truth") for arg in current.args)
+
+
+def _folded(current: Node) -> Node:
+    if (exact := rational(current)) is not None and exact and (decimal := _as_decimal(exact)):
+        return decimal
+    (value,) = evaluate([current], {})
+    return (TRUE if value else FALSE) if current.op in CONDITIONS else const(value)
+
+
+def _folds_exactly(current: Node) -> bool:
+    numbers = [arg for arg in current.args if arg.op == "const"]
+    if current.op in CONDITIONS or not all(math.isfinite(arg.value) for arg in numbers):
+        return True
+    if (exact := rational(current)) is not None:
+        return not exact or _as_decimal(exact) is not None
+    (value,) = evaluate([current], {})
+    return current.op in FUNCTIONS and numbers[0].value in (0, 1) and float(value) in (0, 0.5, 1)
+
+
+def _as_decimal(number: Fraction) -> Node | None:
+    fits = abs(number) < sys.float_info.max and decimal_of(float(number)) == number
+    return const(float(number)) if fits else None
+
+
+@lru_cache(maxsize=4096)
+def decimal_of(number: float) -> Fraction | None:
+    """What a constant or an argument means, if that is rational."""
+    is_rational = math.isfinite(number) and abs(number) not in (PI.value, EULER.value)
+    return Fraction(repr(number)) if is_rational else None
+
+
+def rational(root: Node, leaves: Mapping[Node, float] | None = None) -> Fraction | None:
+    """The exact value of an expression of constants and of `leaves`, where fractions of modest size can tell it."""
+    values: dict[Node, Fraction] = {}
+    for found in walk([root]):
+        number = found.value if found.op == "const" else (leaves or {}).get(found)
+        args = [values[arg] for arg in found.args]
+        value = _rational_step(found.op, args) if number is None else decimal_of(number + 0)
+        if value is None or max(abs(value.numerator), value.denominator).bit_length() > _MAX_RATIONAL_BITS:
+            return None
+        values[found] = value
+    return values[root]
+
+
+def _rational_step(op: str, args: Sequence[Fraction]) -> Fraction | None:
+    match op, args:
+        case "div", [a, b] if b:
+            return a / b
+        case "pow", [a, b] if b.denominator == 1 and abs(b) <= _MAX_RATIONAL_POWER and (a or b >= 0):
+            return a ** int(b)
+        case "sqrt", [a] if a >= 0 and (root := Fraction(math.isqrt(a.numerator), math.isqrt(a.denominator))) ** 2 == a:
+            return root
+    return Fraction(_RATIONAL[op](*args)) if op in _RATIONAL else None
 
 
 def _simpler(current: Node) -> Node | None:
     op, args = current.op, current.args
-    if args and op != "stored" and op not in ROW_REDUCTIONS and all(arg.op in ("const", "truth") for arg in args):
-        (value,) = evaluate([current], {})
-        return (TRUE if value else FALSE) if op in CONDITIONS else const(value)
     if op in ("select", "rarely"):
         return args[1] if args[0] is TRUE or args[1] is args[2] else args[2] if args[0] is FALSE else None
     if op in ("and", "or"):

@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from opreg.formula.nodes import ONE, Node, const, node, select
-
-EULER = const(math.e)
+from opreg.formula.nodes import EULER, ONE, Node, node, select
+from opreg.formula.functions import FUNCTIONS
 
 
 def power(base: Node, exponent: Node) -> Node:
@@ -57,9 +56,7 @@ SPELLINGS: dict[str, Spelling] = {
     "square": (1, lambda x: x**2),
     "rsqrt": (1, lambda x: 1 / node("sqrt", x)),
     "atanh": (1, lambda x: (node("log1p", x) - node("log1p", -x)) / 2),
-    "ln": (1, partial(node, "log")),
-    "arctan": (1, partial(node, "atan")),
-    "arcsinh": (1, partial(node, "asinh")),
+    **{alias: (1, partial(node, name)) for name, each in FUNCTIONS.items() for alias in each.aliases},
     "minimum": (2, partial(node, "min")),
     "maximum": (2, partial(node, "max")),
 }

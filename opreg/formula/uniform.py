@@ -20,7 +20,7 @@ from opreg.formula.nodes import (
     substitute,
     walk,
 )
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 
 _PYTHON = {
     **{op: f"{{}} {sign} {{}}" for op, sign in zip(("add", "sub", "mul", "lt", "le"), ("+", "-", "*", "<", "<="))},
@@ -66,7 +66,7 @@ def settle_conditions(
             assumed.append(test if done[old] is TRUE else ~test)
         else:
             done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
-    return simplify([done[root] for root in roots]), assumed
+    return rounded([done[root] for root in roots]), assumed
 
 
 def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[list[Node], list[float]]:
@@ -88,7 +88,7 @@ def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[l
 
 def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mapping[Node, float]) -> Callable[..., Any]:
     """`evaluate` for single numbers, many times quicker. No text of the formula enters the code, only numbering."""
-    roots = simplify(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
+    roots = rounded(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
     nodes = walk([*leaves, *roots])
     names = {found: f"v{number}" for number, found in enumerate(nodes)}
     scope: dict[str, Any] = {"single": ctypes.c_float, "nodes": nodes, "slowly": _slowly}

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opreg.base.lru import cached_property
-from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, Node, printed, split_rare, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, printed, split_rare, walk
 from opreg.formula.simplify import count_flops
 from opreg.ir.work import Work
 

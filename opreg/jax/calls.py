@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opreg.formula.nodes import ONE, ZERO, Node, node, substitute, var, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 from opreg.ops.formulas import specialised_values
 from opreg.runtime.strided import formula_signature
 from opreg.schema import forms
@@ -59,7 +59,7 @@ class Call:
             found, scalars, *_ = specialised_values(op, form, leaves, {}, self.dtype, contracts=contracts)
             meanings = {node("scalar", value=i): numbers.setdefault(repr(x), number(x)) for i, x in enumerate(scalars)}
             values += substitute(found, meanings | ({leaves[-1]: ONE} if form is self.slope else {}))
-        return simplify(values)
+        return rounded(values)
 
 
 def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:

@@ -10,27 +10,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from opreg.formula.composites import spelt_out
+from opreg.formula.functions import spelt_out
 from opreg.formula.derivative import masked_product
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import (
-    CONDITIONS,
-    FALSE,
-    FUNCTIONS,
-    ONE,
-    ROW_REDUCTIONS,
-    ZERO,
-    Node,
-    const,
-    node,
-    rarely,
-    replaced,
-    rewrite,
-    select,
-    substitute,
-    var,
-    walk,
-)
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, rarely, replaced, rewrite, select, substitute, var, walk
 from opreg.formula.simplify import simplify
 from opreg.numerics.arguments import has_one_stretch, regimes_for, sorted_argument, with_zeros
 from opreg.numerics.polish import contracted

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from opreg.formula.bounds import Bounds, bounds_of
-from opreg.formula.composites import UNIT, spelt_out
+from opreg.formula.functions import UNIT, spelt_out
 from opreg.formula.nodes import Node, const, node, rewrite, split_rare, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 
 # In instructions on a vector. The second of a pair on one operand shares most of its work with the first.
 _COSTS = {"exp": 12, "expm1": 15, "log": 20, "log1p": 18, "tanh": 18, "sech2": 22, "sigmoid": 19, "erf": 28, "ndtr": 30}
@@ -70,7 +70,7 @@ def polished(root: Node) -> Node:
             return node("log1p", *found.args, value=UNIT)
         return found
 
-    return rewrite(simplify(spelt_out(simplify([root]))), finish)[0]
+    return rewrite(rounded(spelt_out(rounded([root]))), finish)[0]
 
 
 def contracted(roots: Sequence[Node], keep: frozenset[Node] = frozenset()) -> list[Node]:
@@ -85,4 +85,4 @@ def contracted(roots: Sequence[Node], keep: frozenset[Node] = frozenset()) -> li
             other = done[old.args[1 if is_first else 0]]
             signed = (a, other) if old.op == "add" else (a, -other) if is_first else (-a, other)
             done[old] = node("fma", signed[0], b, signed[1])
-    return simplify([done[root] for root in roots])
+    return rounded([done[root] for root in roots])

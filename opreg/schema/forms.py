@@ -16,7 +16,8 @@ from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import pull_back, pull_back_steps
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import CONDITIONS, FUNCTIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
 from opreg.numerics import respelt
 from opreg.schema.arguments import holds

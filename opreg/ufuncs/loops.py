@@ -16,7 +16,7 @@ from opreg.backends.cpu.jit import keep_forever
 from opreg.backends.host import address
 from opreg.base import dtypes
 from opreg.formula.nodes import TRUE, Node, const, node, select, substitute, var
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED
 from opreg.ops.builder import Builder
 from opreg.ops.formulas import specialised_values
@@ -69,7 +69,7 @@ def _entries(operator: Operator, dtype: str, patterns: Sequence[Sequence[int]]) 
     values, scalars, *_ = specialised_values(op, form, leaves, {}, dtype, contracts=True)
     # A loop cannot raise. Outside its domain it gives NaN, as NumPy's own do.
     numbers = {leaf: const(value) for leaf, value in numeric_leaves(operator.args).items()}
-    (is_valid,) = simplify(substitute([reduce(Node.__and__, operator.checks, TRUE)], numbers))
+    (is_valid,) = rounded(substitute([reduce(Node.__and__, operator.checks, TRUE)], numbers))
     values = [value if is_valid is TRUE else select(is_valid, value, math.nan) for value in values]
     entries = []
     for pattern in patterns:

@@ -15,7 +15,8 @@ from scipy import special
 from opreg.backends import mathlib
 from opreg.backends.cpu import CpuBackend
 from opreg.backends.mathlib import exponential, gaussian, logarithm, power, trigonometric
-from opreg.formula.nodes import FUNCTIONS, substitute, var, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import substitute, var, walk
 from opreg.formula.parser import parse
 from opreg.ir.kernel import Access
 from tests.backends.launches import X, Y, launch

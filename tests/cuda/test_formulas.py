@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from opreg.backends.cuda.schedule import schedule
-from opreg.formula.nodes import FUNCTIONS, ROW_REDUCTIONS, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import ROW_REDUCTIONS, walk
 from opreg.registry import registry
 from tests.cuda.cases import compile_together
 from tests.cuda.formulas import formula_jobs

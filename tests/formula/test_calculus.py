@@ -8,7 +8,8 @@ import pytest
 
 from opreg.formula.derivative import derivative, pull_back
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import FUNCTIONS, substitute, var, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import substitute, var, walk
 from opreg.formula.parser import parse
 from opreg.formula.simplify import count_flops, propagate_nan, simplify
 from opreg.formula.uniform import hoist_scalars, settle_conditions

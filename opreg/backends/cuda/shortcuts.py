@@ -14,9 +14,9 @@ from functools import lru_cache
 from opreg.backends import mathlib
 from opreg.backends.mathlib.coefficients import FLOAT32
 from opreg.backends.mathlib.primitives import clamp, fma, polynomial
-from opreg.formula.composites import spelt_out
+from opreg.formula.functions import spelt_out
 from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 from opreg.ir.kernel import Kernel
 
 _NARROW = ("float16", "bfloat16")
@@ -27,7 +27,7 @@ _LN2 = math.log(2)
 
 @lru_cache(maxsize=512)
 def in_primitives(kernel: Kernel) -> Kernel:
-    values = simplify(spelt_out([write.value for write in kernel.writes]))
+    values = rounded(spelt_out([write.value for write in kernel.writes]))
     is_narrow = [write.dtype in _NARROW for write in kernel.writes]
     # A row's results share their sums, and are never fused.
     if kernel.compute == "float32" and (all(is_narrow) or not kernel.by_rows):

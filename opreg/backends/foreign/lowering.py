@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from opreg.backends.foreign.spellings import spelling
 from opreg.backends.foreign.targets import Target
 from opreg.formula.nodes import ZERO, Node, node, rewrite, select
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 
 _QUOTIENTS, _POWERS = ("div", "sigmoid"), ("exp", "pow", "sqrt")
 _SUMS, _PRODUCTS = ("add", "sub"), ("mul", "div")
@@ -22,7 +22,7 @@ def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
             return current.args[0]
         return None if current.op in offered else spelling(current, compute, "erfc" in offered)
 
-    roots = simplify(roots)
+    roots = rounded(roots)
     while (lowered := rewrite(roots, spelt)) != roots:
         roots = lowered
     return rewrite(roots, _guarded) if "opaque" in offered else roots

@@ -26,9 +26,9 @@ from opreg.backends.mathlib.power import general_power
 from opreg.backends.mathlib.primitives import Format, round_to_even
 from opreg.backends.mathlib.trigonometric import atan, cos, sin
 from opreg.formula.bounds import Bounds, bounds_of
-from opreg.formula.composites import UNIT, spelt_out
+from opreg.formula.functions import UNIT, spelt_out
 from opreg.formula.nodes import Node, node, select, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import rounded
 
 __all__ = ["expand"]
 
@@ -58,7 +58,7 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
         bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
         return result
 
-    roots, done = simplify(spelt_out(roots)), dict[Node, Node]()
+    roots, done = rounded(spelt_out(roots)), dict[Node, Node]()
     sloped = {found.args[0] for found in walk(roots) if found.op == "sech2"}
     for old in walk(roots):
         done[old] = rule(node(old.op, *(done[arg] for arg in old.args), value=old.value), sloped.issuperset(old.args))

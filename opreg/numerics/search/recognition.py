@@ -9,19 +9,8 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from opreg.formula.evaluate import apply, evaluate
-from opreg.formula.nodes import (
-    CONDITIONS,
-    FUNCTIONS,
-    ONE,
-    ROW_REDUCTIONS,
-    ZERO,
-    Node,
-    const,
-    node,
-    select,
-    variables,
-    walk,
-)
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, variables, walk
 from opreg.formula.simplify import simpler, simplify
 
 _KNOWN: list[Callable[[Node], Node]] = [

@@ -1,0 +1,253 @@
+"""A definition's value over the reals at one point, to the last digit. It knows nothing of any search.
+
+Digits are added until the result is settled. Where it is 0 / 0 or the like, or an input is infinite, it is the limit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from flint import arb
+
+from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
+from opreg.numerics.balls import INDETERMINATE, OUTSIDE, Balls, Number, binary, decimal, sign, working_with
+from opreg.numerics.precision import DOUBLE, Precision
+
+# The last is enough for the square of the largest float64 to cancel down to the smallest, in a limit.
+_BITS = (128, 640, 3200, 12_800)
+_SETTLED_BITS = 58
+# A limit is told from points this many octaves away, far beyond any number of the type, and then half as many again.
+_OCTAVES = {"float32": 320, "float64": 1200}
+_FURTHER, _STEPS = 1.5, 3
+_TREND, _WAVING_TREND = 1.2, 1e6  # Steps that grow or shrink by this much lead to infinity or to 0.
+_WAVE_TRIALS = 12  # A wave keeps its sign at so many unrelated points only once in 2,048 times.
+
+Row = list[Number]  # one number for each column, or one for all
+Point = Mapping[Node, Row]
+
+
+class Truth:
+    """Of `roots`. A leaf among `arguments` means its shortest decimal. A slope at a kink is that from below."""
+
+    def __init__(
+        self,
+        roots: Sequence[Node],
+        arguments: Collection[Node] = (),
+        precision: Precision = DOUBLE,
+        is_slope: bool = False,
+    ) -> None:
+        self.roots, self._arguments, self._precision, self._is_slope = tuple(roots), arguments, precision, is_slope
+
+    def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
+        """The roots at these positions; by default all."""
+        return [row[0] for row in self.along({leaf: [x] for leaf, x in leaves.items()}, 1, wanted)]
+
+    def along(
+        self, leaves: Mapping[Node, Sequence[float]], length: int, wanted: Sequence[int] | None = None
+    ) -> list[list[float]]:
+        """Each leaf has a number for each column of a row, or one for all."""
+        roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
+        run = _Run(leaves, length, self._arguments, self._precision)
+        with working_with(_BITS[0]):
+            found, conditions = run.settled(roots)
+            for root, row in zip(roots, found):
+                if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
+                    limits = run.limits(root, conditions, self._is_slope)
+                    row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
+            return [run.floats(root, row) for root, row in zip(roots, found)]
+
+
+def exact_value(root: Node, arguments: Mapping[Node, float] | None = None) -> float:
+    """Of an expression of constants and arguments."""
+    return _exact_value(root, tuple((arguments or {}).items()))
+
+
+@lru_cache(maxsize=4096)
+def _exact_value(root: Node, arguments: tuple[tuple[Node, float], ...]) -> float:
+    return Truth([root], dict(arguments)).at(dict(arguments))[0]
+
+
+@lru_cache(maxsize=512)
+def _program(roots: tuple[Node, ...]) -> list[Node]:
+    return walk(roots)
+
+
+class _Run:
+    def __init__(
+        self, leaves: Mapping[Node, Sequence[float]], length: int, arguments: Collection[Node], precision: Precision
+    ) -> None:
+        self.leaves, self.length, self.arguments, self.precision = leaves, length, arguments, precision
+        numbers = [x for row in leaves.values() for x in row]
+        self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
+
+    def _point(self, moves: Mapping[Node, Sequence[float]], octaves: int) -> Point:
+        """A leaf that moves does so by a tiny part of itself, or from 0, or from infinity to a huge number."""
+        point, scale = {}, arb(2) ** octaves
+        for leaf, row in self.leaves.items():
+            point[leaf] = list(map(decimal if leaf in self.arguments else binary, row))
+            for column, move in enumerate(moves.get(leaf, ())):
+                if math.isinf(x := row[column]):
+                    point[leaf][column] = scale * math.copysign(move, x)
+                elif move:
+                    point[leaf][column] += arb(abs(x) or 1) * move / scale
+        return point
+
+    def _attempt(
+        self, roots: tuple[Node, ...], point: Point, balls: Balls, fixed: Mapping[Node, Row]
+    ) -> dict[Node, Row]:
+        values, rules = dict(point), dict[str, Any]()
+        for found in _program(roots):
+            op = found.op
+            if op in ("const", "truth"):
+                values[found] = [decimal(found.value) if op == "const" else found.value]
+            elif op == "column":
+                values[found] = list(map(arb, range(self.length)))
+            elif op in ROW_REDUCTIONS:
+                values[found] = [balls.row(op, _spread(values[found.args[0]], self.length))]
+            elif found.args:
+                rule, args = rules.get(op) or rules.setdefault(op, balls.rule(op)), [values[x] for x in found.args]
+                size = self.length if self.length > 1 and any(len(arg) > 1 for arg in args) else 1
+                values[found] = list(map(rule, *(args if size == 1 else [_spread(arg, size) for arg in args])))
+                if op in ("div", "signbit"):
+                    self._mind_negative_zeros(found, values)
+            if found in fixed:
+                pairs = zip(_spread(fixed[found], self.length), _spread(values[found], self.length))
+                values[found] = [new if old is None else old for old, new in pairs]
+        return values
+
+    def _mind_negative_zeros(self, found: Node, values: dict[Node, Row]) -> None:
+        """The reals have one zero. Where its sign matters, it is that of the steps in floating point."""
+        operand = _spread(values[found.args[-1]], len(values[found]))
+        if any(type(x) is arb and x.is_zero() for x in operand):
+            for column, (x, stepwise) in enumerate(zip(operand, self._stepwise(found.args[-1]))):
+                if type(x) is arb and x.is_zero() and stepwise == 0 and math.copysign(1, stepwise) < 0:
+                    old = values[found][column]
+                    values[found][column] = True if found.op == "signbit" else old and old == old and -old or old
+
+    def _stepwise(self, root: Node) -> list[float]:
+        leaves = {leaf: np.array(row, np.float64) for leaf, row in self.leaves.items()}
+        return np.broadcast_to(evaluate([root], leaves, shape=(self.length,))[0], self.length).tolist()
+
+    def _is_settled(self, value: Number) -> bool:
+        if type(value) is not arb:
+            return value is not None
+        is_beyond = abs(value) < self.precision.underflow * arb(0.25) or abs(value) > 2 * arb(self.precision.largest)
+        return is_beyond or value.rel_accuracy_bits() >= _SETTLED_BITS
+
+    def settled(
+        self,
+        roots: tuple[Node, ...],
+        moves: Mapping[Node, Sequence[float]] | None = None,
+        octaves: int = 0,
+        fixed: Mapping[Node, Row] | None = None,
+    ) -> tuple[list[Row], dict[Node, Row]]:
+        """Each result from the fewest digits that settle it; and the conditions."""
+        results: list[Row] = [[None] * self.length for _ in roots]
+        is_limit, values = self.has_infinity and not moves, dict[Node, Row]()
+        ladder = _BITS[:2] if is_limit else [bits for bits in _BITS if bits > octaves + _BITS[0]] if moves else _BITS
+        for bits in ladder:
+            with working_with(bits):
+                pending = tuple(root for root, row in zip(roots, results) if any(x is None for x in row))
+                if not pending:
+                    break
+                balls = Balls(bits == _BITS[-1], is_limit)
+                values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
+                for root, row in zip(roots, results):
+                    for column, value in enumerate(_spread(values[root], self.length)):
+                        if row[column] is None and self._is_settled(value):
+                            row[column] = value
+        return results, {found: row for found, row in values.items() if found.op in CONDITIONS}
+
+    def limits(self, root: Node, conditions: Mapping[Node, Row], is_slope: bool) -> Row:
+        """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
+        read = [leaf for leaf in _program((root,)) if leaf in self.leaves]
+        has_waves = any(each.op in FUNCTIONS and FUNCTIONS[each.op].shape == "waves" for each in _program((root,)))
+        results: Row = [None] * self.length
+        for chosen in self._movable(read):
+            paths = [self._followed(root, way, conditions, has_waves) for way in self._ways(chosen)]
+            for column, ends in enumerate(zip(*paths)):
+                defined = [end for end in ends if end is not OUTSIDE]
+                if results[column] is None and defined and all(end is not None for end in defined):
+                    is_kink = is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
+                    if is_kink or all(self._agree(defined[0], end) for end in defined):
+                        results[column] = defined[0]
+            if all(each is not None for each in results):
+                break
+        return results
+
+    def _movable(self, read: Sequence[Node]) -> Iterator[dict[Node, list[bool]]]:
+        earlier = None
+        for tensors_too, zeros_too in ((False, False), (False, True), (True, True)):
+            marks = {
+                leaf: [
+                    math.isinf(x) or (zeros_too and not x) or (tensors_too and leaf not in self.arguments)
+                    for x in self.leaves[leaf]
+                ]
+                for leaf in read
+            }
+            chosen = {leaf: row for leaf, row in marks.items() if any(row)}
+            if chosen and chosen != earlier:
+                yield chosen
+            earlier = chosen
+
+    def _ways(self, chosen: Mapping[Node, Sequence[bool]]) -> Iterator[dict[Node, list[float]]]:
+        """From below, from above and, where several move, from both sides at other rates."""
+        places = [(leaf, column) for leaf, row in chosen.items() for column, moves in enumerate(row) if moves]
+        are_infinite = all(math.isinf(self.leaves[leaf][column]) for leaf, column in places)
+        for way in range(3 if len(places) > 1 else 1 if are_infinite else 2):
+            moves = {leaf: [0.0] * len(row) for leaf, row in chosen.items()}
+            for number, (leaf, column) in enumerate(places):
+                side = (-1, 1, (-1) ** number)[way]
+                moves[leaf][column] = side * (1 + 2 * ((number + 1) * math.sqrt(2 + way * 5) % 1))
+            yield moves
+
+    def _followed(self, root: Node, way: Mapping[Node, Sequence[float]], fixed: Mapping[Node, Row], waves: bool) -> Row:
+        def at(step: int, stretch: float = 1.0) -> Row:
+            octaves = round(_OCTAVES[self.precision.name] * _FURTHER**step)
+            moves = {leaf: [move * stretch for move in row] for leaf, row in way.items()}
+            return self.settled((root,), moves, octaves, fixed)[0][0]
+
+        steps = [at(0), at(1)]
+        waves = waves and self.has_infinity
+        if not waves and all(map(self._agree, *steps)):
+            return steps[-1]
+        steps += map(at, range(2, _STEPS))
+        trials = [at(0, 1 + math.sqrt(number + 0.5) % 1) for number in range(_WAVE_TRIALS * waves)]
+        return [self._end_of(each[:_STEPS], each[_STEPS:]) for each in zip(*steps, *trials)]
+
+    def _end_of(self, steps: Sequence[Number], trials: Sequence[Number]) -> Number:
+        if all(self._agree(steps[-1], each) for each in (*steps[1:], *trials)):
+            return steps[-1]
+        if any(type(each) is not arb for each in (*steps, *trials)):
+            return None
+        trend, sides = _WAVING_TREND if trials else _TREND, set(map(sign, (*steps, *trials)))
+        if all(abs(later) * trend < abs(earlier) for earlier, later in pairwise(steps)):
+            return arb(0)
+        grows = all(abs(later) > trend * abs(earlier) for earlier, later in pairwise(steps))
+        return (sides.pop() or 0) * math.inf if grows and sides in ({1}, {-1}) else None
+
+    def _agree(self, a: Number, b: Number) -> bool:
+        if a is None or b is None or a is OUTSIDE or b is OUTSIDE:
+            return a is b is OUTSIDE
+        first, second = float(a), float(b)
+        is_same = self.precision.rounded(first) == self.precision.rounded(second)
+        return is_same or math.isclose(first, second, rel_tol=self.precision.rounding)
+
+    def floats(self, root: Node, row: Row) -> list[float]:
+        found = [math.nan if value is None else float(value) for value in row]
+        for column, value in enumerate(row):
+            if found[column] == 0 and root.op not in CONDITIONS:
+                side = sign(value) or (self._stepwise(root)[column] if value.is_zero() else 1)
+                found[column] = math.copysign(0, side if side == side and (sign(value) or not side) else 1)
+        return found
+
+
+def _spread(row: Row, length: int) -> Row:
+    return row * length if len(row) < length else row

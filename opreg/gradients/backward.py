@@ -212,7 +212,8 @@ class _NetNames:
         if culprit is None or (shape_only and self._keeps_shape(version)):
             return blob
         overwriter = state.ops[culprit]
-        if not (shape_only or overwriter.is_gradient_op or state.exact):
+        # `why` tells of arguments for which the schema itself gives up training in place.
+        if not (shape_only or overwriter.is_gradient_op or (state.exact and not why)):
             writer = state.versions.writer(version)
             origin = "as it was given" if writer is None else f"as op {writer} wrote it"
             text = describe_op(overwriter.type, overwriter.input, overwriter.output)

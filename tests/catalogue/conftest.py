@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.scratch import scratch_registry  # noqa: F401
+
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):

@@ -11,7 +11,6 @@ from opreg.conformance.truth import Oracle, Quantity, quantities
 from opreg.formula.nodes import var
 from opreg.formula.parser import parse
 from opreg.registry import registry
-from opreg.schema.learned import with_learned_arguments
 from tests.support import cli
 
 X = var("X")
@@ -108,8 +107,8 @@ def test_several_inputs_are_swept_in_turn():
 
 
 def test_learned_inputs_are_swept_and_differentiated(load):
-    learned = with_learned_arguments(opreg.define("Bent", "X + as_written(exp(a) - 1) * X * X", a=1.0), ["a"])
-    assert misses(learned)
+    opreg.define("Bent", "X + as_written(exp(a) - 1) * X * X", a=1.0)
+    assert misses(registry.schema("Bent_learning_a"))
     (scaled,) = load(
         "Scaled: {doc: A, inputs: {X: In, W: {doc: B, scalar: true}}, outputs: {Y: Out}, formula: W * X**2}"
     )

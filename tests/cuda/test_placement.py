@@ -45,9 +45,9 @@ def test_importing_opreg_does_not_import_cupy(tmp_path):
 def test_without_cupy_nothing_falls_back_to_the_cpu(fake, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     assert (workspace.has_gpu_support, workspace.NumCudaDevices()) == (False, 0)
-    with pytest.raises(OpregError, match=r"cannot feed 'x'.*opreg\[cuda13\]"):
+    with pytest.raises(OpregError, match=r"cannot feed 'x'.*pip install cupy-cuda13x"):
         workspace.FeedBlob("x", X, GPU)
-    with pytest.raises(OpregError, match=r"ConstantFill.*opreg\[cuda13\]"):
+    with pytest.raises(OpregError, match=r"ConstantFill.*pip install cupy-cuda13x"):
         workspace.RunOperatorOnce(core.CreateOperator("ConstantFill", [], "y", shape=[2], device_option=GPU))
     assert not workspace.Blobs()
 

@@ -153,6 +153,7 @@ def test_a_type_that_is_edited_by_hand_means_its_name():
 
 
 def test_a_replaced_formula_is_forgotten():
+    before = registry.state.retired
     for factor in range(5):
         opreg.define("Edited", f"{factor} * X")
-    assert not registry.state.retired
+    assert registry.state.retired == before

@@ -96,7 +96,7 @@ def test_a_graph_with_its_backward_pass_and_reduction_is_one_kernel(monkeypatch)
     net.AddGradientOperators([net.Sum([net.Relu(h), net.Sigmoid(h)], "y")])
     run(net, ["x_grad", "slope_grad"], x=np.ones((2, 3, 40), "f"), slope=np.ones(3, "f"))
     (step,) = steps_of(net)
-    assert {"PRelu", "ReluGradient", "SigmoidGradient", "Sum", "PReluGradient"} <= set(step)
+    assert {"PRelu", "ReluGradient", "SigmoidExactGradient", "Sum", "PReluGradient"} <= set(step)
 
 
 def test_bias_fuses_with_its_activation_and_unkept_work_is_dropped(monkeypatch):

@@ -19,6 +19,10 @@ class GradientError(OpregError):
     """A net cannot be differentiated."""
 
 
+class NoGradientError(GradientError):
+    """An operator has no gradient at all."""
+
+
 class UnknownNameError(OpregError, AttributeError):
     """An operator or helper was looked up as an attribute, and there is none."""
 

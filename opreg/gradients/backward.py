@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from opreg.errors import GradientError, OpregError, prefixed, suggest
+from opreg.errors import GradientError, NoGradientError, OpregError, prefixed, suggest
 from opreg.gradients.given import gradient_of
 from opreg.gradients.makers import Gradient, mark_as_gradient
 from opreg.proto.arguments import make_op
@@ -13,6 +14,10 @@ from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
 from opreg.registry.definitions import as_built_in, known_entry
 from opreg.registry.signatures import describe_op, signature_of
+from opreg.schema.model import ports_for
+
+# The inputs of losses that hold labels or weights. An operator with no gradient may make those: they are then data.
+_TARGETS = {"SoftmaxWithLoss": ("label", "weight"), "SigmoidCrossEntropyWithLogits": ("T",)}
 
 
 class UnusedStopError(GradientError, ValueError):
@@ -61,6 +66,7 @@ class _Pass:
         self.suffixes: dict[str, int] = {}
         self.reshaped: dict[str, int] = {}  # the last version of a blob that may have a new shape
         self.seeds = seeds
+        self.required = set(map(self.versions.latest, seeds))  # reached otherwise than through a loss's targets
         for blob, seed in seeds.items():
             version = self.versions.latest(blob)
             if seed is None:
@@ -125,15 +131,19 @@ class _Pass:
         if not any(output_grads):
             return
         names = _NetNames(self, index, avoid=())
-        gradient = gradient_of(op, output_grads, names, self.exact)
+        is_required = not self.required.isdisjoint(writes)
+        gradient = (gradient_of if is_required else _gradient_if_any)(op, output_grads, names, self.exact)
         if not _overwrites_safely(gradient, output_grads):
             names = _NetNames(self, index, avoid=output_grads)
             gradient = gradient_of(op, output_grads, names, self.exact)
         names.check_direct_reads(gradient.ops)
         self.result.ops += gradient.ops
+        targets = _target_positions(op)
         for position, name in sorted((gradient.written | gradient.passed_on).items()):
             self.parts.setdefault(reads[position], []).append(name)
             self.users[reads[position]] = index
+            if is_required and position not in targets:
+                self.required.add(reads[position])
         for blob, _ in writes:
             if any(reads[position][0] != blob for position in gradient.passed_on):
                 # Another blob's gradient now lies under this name, so earlier versions must not write there.
@@ -147,6 +157,22 @@ class _Pass:
             blob = version[0]
             if all(blob != name for name, _ in reads) and version not in self.versions.read and blob not in self.seeds:
                 raise UnusedStopError(f"nothing reads {blob!r}, so no gradient is stopped; read it, or stop in place")
+
+
+def _target_positions(op: OperatorDef) -> list[int]:
+    entry = known_entry(op)
+    names = entry and not entry.is_users and _TARGETS.get(entry.root.gradient_of or entry.root.name)
+    if not entry or not names:
+        return []
+    form = signature_of(op, op.input[:], op.output[:]).form
+    inputs = form.inputs if form else ports_for(entry.schema.inputs, len(op.input))
+    return [position for position, each in enumerate(inputs) if each.name in names]
+
+
+def _gradient_if_any(op: OperatorDef, output_grads: Sequence[str | None], names: _NetNames, exact: bool) -> Gradient:
+    with suppress(NoGradientError):
+        return gradient_of(op, output_grads, names, exact)
+    return Gradient([], {}, {})
 
 
 def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from opreg.errors import GradientError
+from opreg.errors import GradientError, NoGradientError
 from opreg.formula.nodes import ZERO
 from opreg.gradients.forward_op import BlobNamer, ForwardOp
 from opreg.proto.arguments import make_op
@@ -33,7 +33,7 @@ def make_gradient(
     assert entry is not None
     maker = entry.code.maker or (_from_formula if signature.form else None)
     if maker is None:
-        raise GradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
+        raise NoGradientError(f"{op.type} has no gradient. Put a StopGradient after it, or register a gradient maker")
     forward = ForwardOp(op, signature, output_grads, names, exact)
     made = maker(forward)
     made = [made] if isinstance(made, OperatorDef) else made

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.backends import CPU
 from opreg.base import dtypes
-from opreg.errors import GradientError, OpregError
+from opreg.errors import NoGradientError, OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import checked_shape
 from opreg.proto.arguments import make_op
@@ -144,7 +144,7 @@ registry.register_implementation("PythonGradient", Direct(_run))
 @gradient_maker("Python")
 def python_gradient(op: ForwardOp) -> list[OperatorDef]:
     if _functions(op.arg("token")).gradient is None:
-        raise GradientError("net.Python was given no grad_f. Give one, or put a StopGradient after the operator")
+        raise NoGradientError("net.Python was given no grad_f. Give one, or put a StopGradient after the operator")
     inputs, outputs = range(op.input_count), range(op.output_count)
     reads = [*map(op.input, inputs), *map(op.output, outputs)]
     reads += map(op.output_grad, op.arg("grad_output_indices") or outputs)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import opreg
 from opreg import core, workspace
 from opreg.base.dtypes import numpy_dtype
+from opreg.errors import GradientError
 
 STEP = 1e-6
 
@@ -109,3 +111,40 @@ def test_caffe2s_definitions_are_still_to_be_had(op, seeds, inputs):
     (made,), grads = core.GradientRegistry.GetGradientForOp(core.CreateOperator(*op[:3], **op[3]), seeds)
     assert (made.type, made.input, made.output) == (f"{op[0]}Gradient", inputs, ["x_grad"])
     assert [arg.name for arg in made.arg] == list(op[3]) and not any(grads[1:])
+
+
+LOSSES = {
+    "labels": lambda net, t: net.SoftmaxWithLoss(["x", t], 2, label_prob=1)[1],
+    "weights": lambda net, t: net.SoftmaxWithLoss(["x", "classes", net.ReduceMax(t, axes=[1], keepdims=0)], 2)[1],
+    "targets": lambda net, t: net.SigmoidCrossEntropyWithLogits(["x", t]),
+}
+
+
+def two_orders(loss, targets):
+    net = core.Net("data")
+    first = net.AddGradientOperators([LOSSES[loss](net, targets(net))])
+    second = net.AddGradientOperators([net.Sqr(first["x"])])
+    workspace.FeedBlob("x", np.array([[0.5, -1], [2, 1]]))
+    workspace.FeedBlob("classes", np.array([0, 1]))
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlobs([first["x"], second["x"]])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_an_operator_with_no_gradient_may_make_the_targets(loss):
+    values = np.array([[0.25, 0.75], [1, 0]])
+    workspace.FeedBlob("fed", values)
+    opreg.operator("Lookup")(lambda X: values)
+    for targets in (
+        lambda net: net.Python(lambda inputs, outputs: outputs[0].feed(values))("x", "t"),
+        lambda net: net.Abs(net.Lookup("x", "t"), "t"),
+    ):
+        assert_array_equal(two_orders(loss, targets), two_orders(loss, lambda net: "fed"))
+
+
+def test_an_operator_with_no_gradient_is_refused_if_it_also_leads_to_the_scores():
+    opreg.operator("Lookup")(lambda X: X)
+    net = core.Net("both")
+    t = net.Abs(net.Lookup("x", "t"), "u")
+    with pytest.raises(GradientError, match="Lookup has no gradient"):
+        net.AddGradientOperators([net.SigmoidCrossEntropyWithLogits([net.Sqr(t), t])])

@@ -9,6 +9,7 @@ from opreg.errors import GradientError, suggest
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature
+from opreg.registry.definitions import as_built_in
 from opreg.schema.model import Port, ports_for
 
 Key = str | int  # a port's name in the schema, or a position
@@ -25,7 +26,7 @@ class BlobNamer(Protocol):
 
 
 class ForwardOp:
-    """Ask only for what the gradient reads: asking for a blob that has been overwritten is an error.
+    """Ask only for what the gradient reads: a blob that has been overwritten costs a copy.
 
     The maker's operators take the device and engine of the forward one. Those that share its arguments by their
     schema, as `<Op>Gradient` does, take the arguments too. An input has a gradient if one of them writes it.
@@ -99,7 +100,8 @@ class ForwardOp:
             return list(terms)
         for term in terms:
             term.output.append(self.temporary("term"))
-        return [*terms, make_op("Sum", [term.output[0] for term in terms], [self.input_grad(key)])] if terms else []
+        parts = [term.output[0] for term in terms]
+        return [*terms, as_built_in(make_op("Sum", parts, [self.input_grad(key)]))] if terms else []
 
     def _input_position(self, key: Key) -> int:
         return self._position(key, self.signature.schema.inputs, self.input_count, "input")

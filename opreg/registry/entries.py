@@ -98,6 +98,7 @@ class Entry:
     module: str = ""  # the top-level module or package that declared it
     neighbours: Mapping[str, Entry] = field(default_factory=dict)  # what names meant until it was replaced
     is_whole: bool = True  # False if it was read from a file that could not carry its code
+    has_twin: bool = False  # An earlier operator had the same name and formula, and code that this one has not.
     # How it is generated from `source`.
     source: Entry | None = None
     learn: tuple[str, ...] = ()
@@ -185,7 +186,7 @@ class Entry:
     @cached_property
     def mark(self) -> str:
         mark = Mark(self.declared.root.name, self.learn, self.formula, suffix=self.schema.name[len(self.root.name) :])
-        needs_token = self.is_users and (self.codes or not self.formula or not self.is_whole)
+        needs_token = self.is_users and (self.codes or self.has_twin or not self.formula or not self.is_whole)
         return str(mark._replace(token=self.token, python=self.python) if needs_token else mark)
 
 

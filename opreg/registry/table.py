@@ -143,7 +143,7 @@ class Registry:
             mark, state = read_mark(text), self.state
             if mark.formula and not mark.token:
                 current = state.users.get(mark.operator), state.plugged.get(mark.operator)
-                for each in (*filter(None, current), *reversed(list(state.retired.values()))):
+                for each in (*state.retired.values(), *filter(None, current)):  # Any after the first has a token.
                     if each.root.name == mark.operator and each.formula == mark.formula:
                         return each
             return self.marked(text)
@@ -153,8 +153,11 @@ class Registry:
     def as_meant_by(self, maker: Entry, name: str) -> Entry | None:
         """A name in the gradient maker of an operator that has been replaced, or that came with a plug-in."""
         declared, state = maker.declared, self.state
-        if declared.token in state.retired and (then := _named(declared.neighbours.get, name)):
-            return self.registered_as(then.declared.mark).named(name)
+        if retired := state.retired.get(declared.token):
+            if then := _named(retired.neighbours.get, name):
+                return self.registered_as(then.declared.mark).named(name)
+            if retired.neighbours.keys().isdisjoint(declared_names(name)):
+                return self.built_in(name) or _named(state.plugged.get, name)
         is_plugged = state.plugged.get(declared.root.name) is declared
         return (_named(state.plugged.get, name) or self.built_in(name)) if is_plugged else None
 
@@ -199,19 +202,32 @@ class Registry:
                         f"{old.root.line}), and one of the two belongs to the package {owner}; choose another name"
                     )
                 waiting = {each.name: self.state.codes[each.name]} if not old and each.name in self.state.codes else {}
-                entries.append(Entry(each, waiting, new_token(), module))
+                entry = Entry(each, waiting, new_token(), module)
+                earlier = (other.formula for other in self.state.retired.values() if other.root.name == each.name)
+                entries.append(replace(entry, has_twin=any(formula == entry.formula for formula in earlier)))
             if entries:
                 self._enter(entries, self._is_providing())
 
     def _enter(self, entries: Sequence[Entry], is_plugged: bool) -> None:
         state, kind = self.state, "plugged" if is_plugged else "users"
         table, retired = getattr(state, kind), {}
+        if any(self._changes_a_meaning(entry, table, is_plugged) for entry in entries):
+            # A maker names other operators. What was built from it so far keeps those of its time.
+            new = {entry.root.name for entry in entries}
+            makers = [each for name, each in table.items() if each.has_makers and name not in new]
+            entries = [*entries, *(replace(each, token=new_token()) for each in makers)]
         for entry in entries:
             old = table.get(entry.root.name)
             if old and old.token != entry.token and read_mark(old.mark).token:
                 retired[old.token] = replace(old, neighbours=table if old.has_makers else {})
         changed = {kind: {**table, **{entry.root.name: entry for entry in entries}}}
         self.restore(replace(state, retired={**state.retired, **retired}, **changed))
+
+    def _changes_a_meaning(self, entry: Entry, table: Table, is_plugged: bool) -> bool:
+        name = entry.root.name
+        if name in table:
+            return table[name].token != entry.token
+        return not is_plugged and table.keys().isdisjoint(declared_names(name)) and self.loaded(name) is not None
 
     def restore(self, state: State) -> None:
         self.state = state
@@ -230,6 +246,10 @@ class Registry:
                 return self.restore(replace(self.state, codes={**self.state.codes, name: code}))
             old = found.declared
             new = replace(old, codes={**old.codes, name: code}, token=new_token() if replaces else old.token)
+            if not replaces:  # The same operator may be retired under other tokens, for its maker's sake.
+                same = (each for each in self.state.retired.values() if each.codes is old.codes)
+                filled = {each.token: replace(each, codes=new.codes) for each in same}
+                self.state = replace(self.state, retired={**self.state.retired, **filled})
             self._enter([new], self.state.plugged.get(old.root.name) is old)
 
     def _update_own(self, name: str, **fields: Any) -> None:

@@ -156,3 +156,65 @@ def test_a_replaced_formula_is_forgotten():
     for factor in range(5):
         opreg.define("Edited", f"{factor} * X")
     assert not registry.state.retired
+
+
+def use_as_gradient(name, helper):
+    opreg.gradient_maker(name)(lambda op: [core.CreateOperator(helper, op.output_grad(0), op.input_grad(0))])
+
+
+def slope(net):
+    return result(net, net.AddGradientOperators(["y"])["x"])
+
+
+@pytest.mark.parametrize(("helper", "before"), [("Helper", 3), ("Negative", -1)])
+def test_the_names_in_a_maker_mean_what_they_did_when_the_net_was_built(helper, before):
+    opreg.define("Helper", "3 * X")
+    opreg.operator("Plain")(lambda X: X)
+    use_as_gradient("Plain", helper)
+    nets = [built("Plain")]
+    for factor in (5, 7):
+        opreg.define(helper, f"{factor} * X")
+        nets.append(built("Plain"))
+    opreg.operator("Plain")(lambda X: -X)
+    assert [(result(net), slope(net)) for net in nets] == [(2, before), (2, 5), (2, 7)]
+
+
+def test_a_maker_may_name_an_operator_that_is_declared_after_the_net():
+    opreg.operator("Cube")(lambda X: X)
+    use_as_gradient("Cube", "CubeGradient")
+    net = built("Cube")
+    opreg.define("Relu", "X")
+    opreg.operator("CubeGradient")(lambda dY: 9 * dY)
+    assert slope(net) == 9
+
+
+def test_a_formula_that_comes_back_has_none_of_its_earlier_code():
+    opreg.define("Edited", "X * X")
+    first = built("Edited")
+    use_as_gradient("Edited", "Negative")
+    opreg.implementation("Edited", engine="MINE")(lambda X: X + 40)
+    opreg.define("Edited", "X")
+    opreg.define("Edited", "X * X")
+    second = core.Net("n")
+    second.Edited("x", "y", engine="MINE")
+    opreg.define("Edited", "X")
+    assert (slope(first), result(second), slope(second)) == (-1, 4, 4)
+
+
+def test_terms_are_added_up_by_the_built_in_sum():
+    opreg.define("Sum(A, B)", "A - B")
+    opreg.operator("Twice")(lambda X: 2 * X)
+    opreg.gradient_maker("Twice")(
+        lambda op: op.add_terms(0, [core.CreateOperator("Copy", op.output_grad(0), []) for _ in range(2)])
+    )
+    assert slope(built("Twice")) == 2
+
+
+def test_an_engine_added_later_serves_a_net_whose_maker_has_outlived_a_name():
+    opreg.operator("Plain")(lambda X: X)
+    use_as_gradient("Plain", "Negative")
+    net = core.Net("n")
+    net.Plain("x", "y", engine="LATE")
+    opreg.define("Negative", "X")
+    opreg.implementation("Plain", engine="LATE")(lambda X: X + 40)
+    assert (result(net), slope(net)) == (42, -1)

@@ -101,7 +101,7 @@ def _plain(name: str) -> str:
 
 def _register(new: Sequence[OpSchema]) -> list[OpSchema]:
     by_name = {schema.name: schema for schema in new}
-    taken = {_plain(name): name for name in registry.loaded_names() if registry.is_users(name)}
+    taken = {_plain(name): name for name in registry.users_names()}
     hand_written = {name.removesuffix(SUFFIX): name for name in taken.values() if name.endswith(SUFFIX)}
     for schema in new:
         name, problem = schema.name, ""

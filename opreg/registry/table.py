@@ -182,6 +182,10 @@ class Registry:
         shown = [name for name in builtin_names() if state.users.keys().isdisjoint(declared_names(name))]
         return sorted({*shown, *state.users, *state.plugged})
 
+    def users_names(self) -> list[str]:
+        """Those of `loaded_names` that mean a user's operator. It reads no built-in schema without need."""
+        return [name for name in sorted({*self.state.users, *self.state.plugged}) if self.is_users(name)]
+
     def schemas(self) -> list[OpSchema]:
         return [self.schema(name) for name in self.names()]
 

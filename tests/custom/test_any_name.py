@@ -6,6 +6,7 @@ import pytest
 import opreg
 from opreg import SchemaError, brew, core, functional, model_helper, optimizer, workspace
 from opreg.predictor import mobile_exporter, predictor_exporter
+from opreg.registry import table
 from opreg.schema.builtin import builtin_names
 from tests.custom.test_replacing import built, result
 from tests.support import needs
@@ -127,3 +128,10 @@ def test_the_bridges_use_the_built_ins():
     assert (layer(x).tolist(), opreg.torch.module("Cube")(x).tolist()) == ([8, 0], [1002, 1000])
     assert torch.autograd.grad(glu(x), x)[0].tolist() == [0.5, 0.5]
     assert (gated(jax.numpy.array([2.0, 0.0])), opreg.jax.function("Glu")(1.0)) == (1, 1001)
+
+
+def test_a_definition_looks_up_no_other_built_in_operator(monkeypatch):
+    asked, find = set(), table.builtin_schema
+    monkeypatch.setattr(table, "builtin_schema", lambda name: asked.add(name) or find(name))
+    opreg.define("Lone", "X + 1")
+    assert not asked.intersection(builtin_names())

@@ -15,6 +15,7 @@ from opreg.registry import Entry, Signature, registry
 from opreg.registry.definitions import as_built_in, holding, known_entry
 from opreg.schema import forms
 from opreg.schema.arguments import holds
+from opreg.schema.written import exact_gradient_form
 
 
 @dataclass
@@ -95,6 +96,12 @@ def _from_formula(op: ForwardOp) -> list[OperatorDef]:
     return [make_op(op.definition.type + recipe.suffix, inputs, outputs, **recipe.args)]
 
 
+def _has_own_engine(forward: Signature) -> bool:
+    """Whether the definition asks for an engine under which a user has implemented `<Op>Gradient`."""
+    gradient = forward.entry and forward.entry.declared.named(forward.schema.name + forms.SUFFIX)
+    return bool(gradient and any(engine in forward.engine.split(",") for _, engine in gradient.code.array_functions))
+
+
 @lru_cache(maxsize=1024)
 def _recipe(signature: Signature, absent: tuple[int, ...], exact: bool) -> _Recipe:
     form = signature.form
@@ -106,8 +113,10 @@ def _recipe(signature: Signature, absent: tuple[int, ...], exact: bool) -> _Reci
         gradient = forms.first_gradient_form(form, signature.args, absent)
         if not holds(requires := form.root.formula.requires, signature.args):
             why = f" (its output is enough only if {requires.text})"
-        if exact:
-            precise = forms.first_gradient_form(form, {**signature.args, forms.EXACT_ARG: True}, absent)
+        if exact and not _has_own_engine(signature):
+            precise = exact_gradient_form(
+                form, signature.args, absent, bool(signature.entry and signature.entry.is_users)
+            )
             if precise.values != gradient.values:
                 gradient, suffix = precise, forms.EXACT + forms.SUFFIX
         positions = {role: position for position, role in enumerate(form.ports)}

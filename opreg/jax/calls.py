@@ -13,6 +13,7 @@ from opreg.ops.formulas import specialised_values
 from opreg.runtime.strided import formula_signature
 from opreg.schema import forms
 from opreg.schema.forms import Form
+from opreg.schema.written import exact_gradient_form
 
 # Which operands of an operation may be multiples of the seed, for the result to be one.
 _LINEAR = {
@@ -38,6 +39,7 @@ class Call:
     transpose: Form | None = None  # where it is known already
     slope: Form | None = None  # a gradient whose value for a seed of 1 is a further result
     has_maker: bool = False  # its gradient is written in Python
+    is_users: bool = False
 
     def __repr__(self) -> str:
         return self.form.root.name + "'" * self.form.order
@@ -67,7 +69,7 @@ def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, .
     form = call.form
     if form.order:
         return forms.higher_gradient_form(form, (), _without(len(form.inputs), moving)), moving
-    return _trimmed(form, forms.first_gradient_form(form, call.arguments | {forms.EXACT_ARG: True}, ()), moving)
+    return _trimmed(form, exact_gradient_form(form, call.arguments, (), call.is_users), moving)
 
 
 @lru_cache(maxsize=512)

@@ -120,6 +120,7 @@ def _applied(entry: Entry, inputs: Sequence[Any], given: Mapping[str, Any], engi
         (Result(space, dtype),) * len(form.outputs),
         not engine,
         has_maker=entry.is_users and bool(entry.code.maker),
+        is_users=entry.is_users,
     )
     return [y.reshape(output) for y in apply(call, *operands)]
 

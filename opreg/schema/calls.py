@@ -5,20 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from opreg.errors import OpregError, suggest
-from opreg.formula.derivative import pull_back
-from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import Node, const, node, select, substitute, var, variables, walk
+from opreg.formula.nodes import Node, const, node, select, substitute, var, variables
 from opreg.formula.simplify import propagate_nan, simplify
-from opreg.formula.ties import settle_ties
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import Form, forward_form
 from opreg.schema.model import ALWAYS, OpSchema, count_allowed, describe_count
 from opreg.schema.sections import numeric_names
-
-_SAMPLES = 4096
+from opreg.schema.written import has_another_gradient
 
 
 class Lookup(NamedTuple):
@@ -42,7 +36,7 @@ class Lookup(NamedTuple):
             )
         form = forward_form(schema, len(operands))
         leaves = _arguments(form, keywords)
-        if self.is_users(name) and (self.has_maker(name) or _has_another_gradient(form, leaves)):
+        if self.is_users(name) and (self.has_maker(name) or has_another_gradient(form, leaves)):
             raise OpregError(
                 "its gradient is written by hand and is not the slope of its formula, so a call would lose it. "
                 "Write the formula out; a + stop_gradient(b - a) has the value of b and the slope of a"
@@ -78,25 +72,3 @@ def _arguments(form: Form, keywords: Mapping[str, Node]) -> dict[Node, Node]:
     defaults = {name: schema.arguments[name].default for name in numeric_names(schema.arguments)}
     leaves = {var(name): const(default) for name, default in defaults.items() if default is not None}
     return leaves | {var(name): value for name, value in keywords.items()}
-
-
-def _has_another_gradient(form: Form, arguments: Mapping[Node, Node]) -> bool:
-    """Tried at many scales, and at the numbers that the formulas name, where kinks lie."""
-    formula, output = form.root.formula, form.outputs[0].name
-    assert formula is not None
-    roles = [role for role in form.ports if role in formula.gradients]
-    inputs, seed = [var(role) for role in roles], var(f"d{output}")
-    written = substitute([formula.gradients[role] for role in roles], {var(output): form.values[0]})
-    derived = pull_back(settle_ties(form.values, inputs), [seed], inputs)
-    fixed = {leaf: value for leaf, value in arguments.items() if value.op == "const"}
-    roots = substitute([formula.requires.test, *written, *derived], fixed)
-    corners = [0.0, *(sign * found.value for found in walk(roots) if found.op == "const" for sign in (1, -1))]
-    draws, leaves = np.random.default_rng(0), {}
-    for name in sorted(variables(roots)):
-        spread = draws.normal(size=_SAMPLES) * 10 ** draws.normal(0, 1.5, _SAMPLES)
-        leaves[var(name)] = np.where(draws.random(_SAMPLES) < 0.1, draws.choice(corners, _SAMPLES), spread)
-    applies, *values = evaluate(roots, leaves)
-    with np.errstate(all="ignore"):
-        margin = 1e-9 * np.abs(leaves.get(seed, 0))
-        pairs = zip(values, values[len(roles) :])
-        return any(np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin)) for a, b in pairs)

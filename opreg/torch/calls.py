@@ -27,6 +27,7 @@ from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.layouts import BROADCASTING
 from opreg.schema.learned import reading_inputs
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
+from opreg.schema.written import exact_gradient_form
 from opreg.torch.kernels import FormulaKernels, run_registered
 
 FORMAT = 2
@@ -95,7 +96,7 @@ class FormulaCall(Call):
             if form.order:
                 form = forms.higher_gradient_form(form, absent_outputs, absent_inputs)
             else:
-                first = forms.first_gradient_form(form, every | {forms.EXACT_ARG: True}, absent_outputs)
+                first = exact_gradient_form(form, every, absent_outputs, entry.is_users)
                 form = _without_gradients_of(first, absent_inputs)
         self.form, self.signature = form, formula_signature(form, every)
         self.flows = (not schema.stops_gradient,) * len(form.outputs)

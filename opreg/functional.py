@@ -166,6 +166,43 @@ def _signature(schema: OpSchema) -> inspect.Signature:
 
 _WRITTEN_OUT: dict[str, Callable[..., Any]] = {"LeakyRelu": leaky_relu, "PRelu": prelu}
 _made = {function.__name__ for function in _WRITTEN_OUT.values()}
+for _op_type, _written in _WRITTEN_OUT.items():
+    _written.__qualname__ = f"_built_in.{_op_type}"
+
+
+class _BuiltIn:
+    """A function is pickled as its `__qualname__`, which leads here, where no user's operator hides it."""
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        if op_type.startswith("_"):
+            raise AttributeError(op_type)
+        return _make(registry.own(op_type))
+
+    def __reduce__(self) -> str:
+        return "_built_in"
+
+
+_built_in = _BuiltIn()
+
+
+class _UsersFunction(partial[Any]):
+    """Its pickle carries the operator."""
+
+    entry: Entry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.entry.declared.mark, self.entry.schema.name)
+
+    def __get__(self, instance: object, owner: type | None = None) -> _UsersFunction:
+        return self  # With this, `help` takes it for a function.
+
+    def __repr__(self) -> str:
+        return f"<function {function_name(self.entry.schema.name)}>"
+
+
+def _restored(mark: str, op_type: str) -> Callable[..., Any]:
+    """Pickles name this function."""
+    return _make(registry.registered_as(mark).named(op_type) or registry.entry(op_type))
 
 
 @lru_cache(maxsize=1024)
@@ -173,10 +210,14 @@ def _make(entry: Entry) -> Callable[..., Any]:
     if not entry.is_users and entry.schema.name in _WRITTEN_OUT:
         return _WRITTEN_OUT[entry.schema.name]
     # An operator in Python may yet be given its implementation.
-    function = _Function((lambda: entry) if entry.has_formula else partial(registry.marked, entry.mark)).quick
-    function.__name__ = function.__qualname__ = function_name(entry.schema.name)
+    function: Any = _Function((lambda: entry) if entry.has_formula else partial(registry.marked, entry.mark)).quick
+    if entry.is_users:
+        function = _UsersFunction(function)
+        function.entry = entry
+    function.__name__ = function_name(entry.schema.name)
+    function.__qualname__ = function.__name__ if entry.is_users else f"_built_in.{entry.schema.name}"
     function.__doc__ = help_text(entry)
-    function.__signature__ = _signature(entry.schema)  # type: ignore[attr-defined]
+    function.__signature__ = _signature(entry.schema)
     return function
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import opreg
-from opreg import GradientError, OpregError, core, workspace
+from opreg import GradientError, OpregError, core, functional, workspace
 from opreg.predictor import mobile_exporter, predictor_exporter
 from opreg.proto import caffe2_pb2, read_net, write_net
 from opreg.registry import registry
@@ -155,3 +155,16 @@ def test_exact_gradients_of_each_format_still_run(version):
     workspace.RunNetOnce(read_net(DATA / "formats" / f"exact_{version}.pbtxt"))
     found = workspace.FetchBlobs(["x_grad", "x_grad_2"])
     np.testing.assert_allclose(found, [[3 * np.exp(-20)], [-3 * np.exp(-20)]], 1e-6)
+
+
+@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
+def test_a_pickled_function_keeps_its_meaning(protocol):
+    functions = [functional.relu, functional.leaky_relu]
+    opreg.define("Relu", "X + 1")
+    functions.append(functional.relu)
+    opreg.define("Relu", "X + 2")
+    saved = pickle.dumps(functions, protocol)
+    as_in_a_new_process()
+    for name in ("Relu", "LeakyRelu"):
+        opreg.define(name, "X + 3")
+    assert [function(np.array([-5.0])).item() for function in pickle.loads(saved)] == [0, -1, -4]

@@ -88,6 +88,10 @@ class ModelHelper(OperatorMethods):
         self.grad_map: dict[BlobReference, BlobReference] = {}
         self.param_to_grad: dict[BlobReference, BlobReference] = {}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        names = set(map(str, [*state["params"], *state["_computed"]]))
+        vars(self).update({"_param_names": names, "_readers": {}} | state)  # Pickles of format 2 lack these.
+
     def __repr__(self) -> str:
         return f"<ModelHelper {self.name!r} with {len(self.params)} parameters>"
 

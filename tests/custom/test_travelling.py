@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import opreg
-from opreg import GradientError, OpregError, core, functional, workspace
+from opreg import GradientError, OpregError, brew, core, functional, workspace
 from opreg.predictor import mobile_exporter, predictor_exporter
 from opreg.proto import caffe2_pb2, read_net, write_net
 from opreg.registry import registry
@@ -168,3 +168,9 @@ def test_a_pickled_function_keeps_its_meaning(protocol):
     for name in ("Relu", "LeakyRelu"):
         opreg.define(name, "X + 3")
     assert [function(np.array([-5.0])).item() for function in pickle.loads(saved)] == [0, -1, -4]
+
+
+def test_a_model_that_was_pickled_in_format_2_can_be_built_on():
+    model = pickle.loads((DATA / "formats/model_2.pickle").read_bytes())
+    brew.fc(model, "y", "z", 2, 2)
+    assert list(map(str, model.params)) == ["y_w", "y_b", "z_w", "z_b"]

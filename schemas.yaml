@@ -712,12 +712,12 @@ Log:
   example: {inputs: {X: [1, 2]}, outputs: {Y: [0, 0.6931472]}}
 
 Sum:
-  doc: Adds tensors of one shape.
+  doc: Adds tensors of one shape. A sum of bools is true where any term is.
   family: math
   inputs:
     X: {doc: The terms., variadic: true}
   outputs: {Y: Their sum.}
-  dtypes: [float, integer]
+  dtypes: [float, integer, bool]
   inplace: {Y: X}
   shape: same_as(X)
   formula: X

@@ -15,6 +15,7 @@ from opreg.ops.builder import Builder
 from opreg.ops.formulas import lower_formula
 from opreg.registry import Direct, Lowering, Signature
 from opreg.schema.arguments import holds
+from opreg.schema.builtin import builtin_schema
 from opreg.schema.model import Port, ports_for
 
 MAX_SHAPE_INPUT_ELEMENTS = 65_536
@@ -77,14 +78,31 @@ def _trace(op: Signature, specs: Sequence[Spec], names: Sequence[str], values: d
                 f"the random counter {names[-1]!r} must be one int64, found {counter.dtype}{counter.shape}"
             )
     b.random_state = op.seed, counter and b.moved(counter, CPU)
+    whole = _whole_type(op, specs)
+    if whole:
+        inputs = [x if port.dtypes else b.copy(x, "float64") for port, x in zip(input_ports(op), inputs)]
     results = lower(b, op, *_with_leading_ones(op, inputs))
     outputs = [results] if isinstance(results, Tensor) else list(results or ())[: op.output_count]
+    if whole:
+        outputs = [y and b.copy(y, whole) for y in outputs]
     if len(outputs) != op.output_count:
         raise OpregError(f"with these arguments it has {len(outputs)} output(s), found {op.output_count}")
     if counter:
         outputs.append(advanced := b.new((1,), "int64", CPU))
         b.call(lambda old, new: new.__setitem__(0, old[0] + 1), [b.moved(counter, CPU)], [advanced])
     return b.finish(len(specs), outputs)
+
+
+def _whole_type(op: Signature, specs: Sequence[Spec]) -> str:
+    """The data's type, where a gradient operator is for floats and its forward one has run on integers or bools.
+
+    The backward pass knows no types, so it also goes through whatever made the input of a Cast.
+    """
+    forward = op.schema.gradient_of and op.entry and not op.entry.is_users and builtin_schema(op.schema.gradient_of)
+    if not forward or op.form:
+        return ""
+    dtype = next((spec.dtype for port, spec in zip(input_ports(op), specs) if not port.dtypes), "")
+    return dtype if dtype not in op.schema.dtypes and dtype in forward.dtypes else ""
 
 
 def _with_leading_ones(op: Signature, inputs: list[Tensor]) -> list[Tensor]:
@@ -100,7 +118,7 @@ def check_inputs(op: Signature, specs: Sequence[Spec], names: Sequence[str]) -> 
     for port, spec, name in zip(input_ports(op), specs, names):
         label = f"input {port.name}" + (f" ({name!r})" if name not in ("", port.name) else "")
         allowed = port.dtypes or op.schema.dtypes
-        if spec.dtype not in allowed:
+        if spec.dtype not in allowed and (port.dtypes or spec.dtype != _whole_type(op, specs)):
             raise OpregError(f"{label} must be {_either(allowed)}, found {spec.dtype}")
         if port.dtypes is None:
             shared = shared or (label, spec.dtype)

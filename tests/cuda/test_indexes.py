@@ -141,3 +141,17 @@ def test_only_indexes_that_the_host_has_not_seen_are_waited_for(fake, source, wa
     fake.log.clear()
     workspace.RunNet(net, 3)
     assert sum(kind in ("download", "synchronize") for kind, _ in fake.log) == 3 * waits
+
+
+@pytest.mark.parametrize("dtype", ["int32", "bool"])
+def test_weights_may_be_cast_from_gathered_whole_numbers(cupy, dtype):
+    net = core.Net("weighted")
+    with core.DeviceScope(CUDA):
+        workspace.FeedBlob("x", np.zeros((2, 2), "f"))
+        workspace.FeedBlob("table", np.array([1, 0], dtype))
+        workspace.FeedBlob("label", np.int32([0, 1]))
+        picked = net.Gather(["table", "label"])
+        weight = net.Mul([net.Cast(picked, to=core.DataType.FLOAT) for _ in range(2)])
+        grads = net.AddGradientOperators([net.SoftmaxWithLoss(["x", "label", weight], 2)[1]])
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlob(grads["x"]).tolist() == [[-0.5, 0.5], [0, 0]]

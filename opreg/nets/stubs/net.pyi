@@ -3071,7 +3071,7 @@ class OperatorMethods:
         """
 
     def Sum(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
-        """Adds tensors of one shape.
+        """Adds tensors of one shape. A sum of bools is true where any term is.
 
         Sum(X...) -> Y
 

@@ -148,3 +148,37 @@ def test_an_operator_with_no_gradient_is_refused_if_it_also_leads_to_the_scores(
     t = net.Abs(net.Lookup("x", "t"), "u")
     with pytest.raises(GradientError, match="Lookup has no gradient"):
         net.AddGradientOperators([net.SigmoidCrossEntropyWithLogits([net.Sqr(t), t])])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("dtype", ["int32", "uint8", "bool"])
+@pytest.mark.parametrize(
+    "picked",
+    [
+        lambda net: net.Gather(["table", "classes"]),
+        lambda net: net.Slice("table", starts=[0, 0], ends=[2, 2]),
+        lambda net: net.Tile("table", tiles=1, axis=0),
+    ],
+)
+def test_targets_may_be_cast_from_whole_numbers(loss, dtype, picked):
+    workspace.FeedBlob("table", np.eye(2, dtype=dtype))
+    workspace.FeedBlob("fed", np.eye(2))
+    found = two_orders(loss, lambda net: net.Cast(picked(net), to=core.DataType.DOUBLE))
+    assert_array_equal(found, two_orders(loss, lambda net: "fed"))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_mask_may_be_cast_twice(loss):
+    def targets(net):
+        return net.Mul([net.Cast("mask", to=core.DataType.DOUBLE) for _ in range(2)])
+
+    workspace.FeedBlob("mask", np.eye(2, dtype=bool))
+    workspace.FeedBlob("fed", np.eye(2))
+    assert_array_equal(two_orders(loss, targets), two_orders(loss, lambda net: "fed"))
+
+
+def test_a_sum_of_bools_is_true_where_any_is():
+    workspace.FeedBlob("a", np.array([False, True, True]))
+    workspace.FeedBlob("b", np.array([False, False, True]))
+    workspace.RunOperatorOnce(core.CreateOperator("Sum", ["a", "b"], "y"))
+    assert_array_equal(workspace.FetchBlob("y").view("uint8"), [0, 1, 1])

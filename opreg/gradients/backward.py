@@ -14,7 +14,8 @@ from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
 from opreg.registry.definitions import as_built_in, known_entry
 from opreg.registry.signatures import describe_op, signature_of
-from opreg.schema.model import ports_for
+from opreg.schema.forms import Operand
+from opreg.schema.model import Port, ports_for
 
 # The inputs of losses that hold labels or weights. An operator with no gradient may make those: they are then data.
 _TARGETS = {"SoftmaxWithLoss": ("label", "weight"), "SigmoidCrossEntropyWithLogits": ("T",)}
@@ -165,7 +166,7 @@ def _target_positions(op: OperatorDef) -> list[int]:
     if not entry or not names:
         return []
     form = signature_of(op, op.input[:], op.output[:]).form
-    inputs = form.inputs if form else ports_for(entry.schema.inputs, len(op.input))
+    inputs: Sequence[Operand | Port] = form.inputs if form else ports_for(entry.schema.inputs, len(op.input))
     return [position for position, each in enumerate(inputs) if each.name in names]
 
 

@@ -12,6 +12,7 @@ from opreg.inspection.samples import gradient_definitions
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from opreg.schema.text import formula_lines
+from tests.scratch import scratch_registry  # noqa: F401
 from tests.support import ROOT, cli
 
 USER_OPS = ROOT / "tests" / "catalogue" / "user_ops.yaml"

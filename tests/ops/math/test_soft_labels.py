@@ -8,6 +8,7 @@ import opreg
 from opreg import core, workspace
 from opreg.base.dtypes import numpy_dtype
 from opreg.errors import GradientError
+from tests.scratch import scratch_registry  # noqa: F401
 
 STEP = 1e-6
 

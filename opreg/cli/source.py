@@ -76,5 +76,5 @@ def _source(launch: Launch, target: str) -> str:
     from opreg.backends.cpu.target import host_target
 
     plan = schedule(launch)
-    source = emit.kernel_source(launch.kernel, host_target(), plan.grid_rank, plan.short_rows)
+    source = emit.kernel_source(launch.kernel, host_target(), plan.grid_rank, plan.short_rows).text
     return source if target == "llvm" else jit.assembly(source, host_target())

@@ -188,6 +188,15 @@ def split_rare(roots: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     return [usual[root] for root in roots], list(dict.fromkeys(conditions))
 
 
+def dependents(roots: Iterable[Node], leaves: Iterable[Node]) -> set[Node]:
+    """The leaves, and the nodes that read them."""
+    found = set(leaves)
+    for current in walk(roots):
+        if not found.isdisjoint(current.args):
+            found.add(current)
+    return found
+
+
 def variables(roots: Iterable[Node]) -> set[str]:
     return {found.value for found in walk(roots) if found.op == "var"}
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import CONDITIONS, FALSE, ZERO, Node, node, rewrite, select, substitute, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, ZERO, Node, dependents, node, rewrite, select, substitute, walk
 from opreg.formula.simplify import simplify
 
 _KINKS = ("max", "min", "abs")
@@ -41,8 +41,8 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
     kinks = [found for found in walk([value], lambda found: found.op in CONDITIONS) if found.op in _KINKS]
     verdicts = []
     for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
-        dependents = _dependents(value, leaf)
-        own = [kink for kink in kinks if kink in dependents]
+        moving = dependents([value], [leaf])
+        own = [kink for kink in kinks if kink in moving]
         for point in _meeting_points(own, leaf) if len(own) > 1 else ():
             below, first_below = _one_sided(value, leaf, point, own, -1)
             above, _ = _one_sided(value, leaf, point, own, 1)
@@ -62,14 +62,6 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
                 taken = select(first_below[old], *_branches(new))
                 done[old] = select(applies & node("eq", *_branches(old)), taken, done[old])
     return done.get(value, value)
-
-
-def _dependents(value: Node, leaf: Node) -> set[Node]:
-    found = {leaf}
-    for current in walk([value]):
-        if not found.isdisjoint(current.args):
-            found.add(current)
-    return found
 
 
 def _branches(kink: Node) -> tuple[Node, ...]:

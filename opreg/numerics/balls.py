@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from flint import arb, ctx
 
 from opreg.base.forking import new_lock
@@ -214,8 +215,6 @@ def _passing_on(rule: Callable[..., Number]) -> Callable[..., Number]:
 
 
 def _in_numpy(op: str, number: float) -> float:
-    import numpy as np
-
     with np.errstate(all="ignore"):
         return float(FUNCTIONS[op].numpy(np.float64(number)))
 

@@ -1,29 +1,36 @@
-"""Cutting a formula into functions of one variable, each of which gets its own form."""
+"""For each of a formula's results, the quickest way that is known to be right: its own steps, a judged form, or the ladder."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import zip_longest
+from typing import NamedTuple
 
-import numpy as np
-
-from opreg.formula.functions import spelt_out
 from opreg.formula.derivative import masked_product
-from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, rarely, replaced, rewrite, select, substitute, var, walk
-from opreg.formula.simplify import simplify
-from opreg.numerics.arguments import has_one_stretch, regimes_for, sorted_argument, with_zeros
-from opreg.numerics.polish import contracted
-from opreg.numerics.spelling import passed_through, respelt
+from opreg.formula.functions import spelt_out
+from opreg.formula.nodes import FALSE, ONE, TRUE, ZERO, Node, const, node, rarely, replaced, rewrite, select, substitute, walk
+from opreg.formula.simplify import rounder, simpler, simplify
+from opreg.numerics.conditions import Conditions
+from opreg.numerics.factors import factors_of, stretches
+from opreg.numerics.finish import contracted, folded, with_unit_logarithms
+from opreg.numerics.identities import passed_through, respelt
+from opreg.numerics.ladder import climbing
+from opreg.numerics.limits import with_common_slope, with_limits
+from opreg.numerics.plain import Plain
+from opreg.numerics.precision import PRECISIONS, allowed_units
+from opreg.numerics.quick import X, quick_form, typical
+from opreg.numerics.rows import row_forms, uses_rows
+from opreg.numerics.stand_in import stand_in
 
-_MAX_NODES = 1500  # A larger part, such as a derivative of high order, stays as it is.
-_OPAQUE = ("as_written", "stored", "column", *ROW_REDUCTIONS)
-_NEAR_ZERO = np.array([0, 0.01])
-_X, _SHIFTED = var("the variable"), var("the shifted variable")
+_HALVES = [each / 2 for each in range(-8, 9)]
+_MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
+_MAX_FACTORS, _MAX_LIMITS = 3, 12
+_MODEST_OCTAVES = 13  # A factor that underflows stays negligible beside others that are together below this power of two.
+_PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
+_STRETCHED = node("var", value=("the stretched variable",))
 
 
 @dataclass(frozen=True)
@@ -34,206 +41,201 @@ class Setting:
     arguments: Mapping[Node, float] = field(default_factory=dict)
     defaults: Mapping[Node, float] = field(default_factory=dict)
     learned: Collection[Node] = ()  # tensors that act as arguments
+    seeds: Collection[Node] = ()  # gradients of outputs
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
-    contracts: bool = False  # The target has a cheap fma.
+    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a ladder
+
+
+class _Part(NamedTuple):
+    """`careful` holds where `doubt` does, and `quick` elsewhere."""
+
+    quick: Node
+    doubt: Node = FALSE
+    careful: Node = ZERO
+
+    @property
+    def whole(self) -> Node:
+        return self.quick if self.doubt is FALSE else rarely(self.doubt, self.careful, self.quick)
 
 
 def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
-    tensors = [found for found in walk(values) if found.op == "var" and found not in setting.arguments]
-    cutter = _Cutter(
-        replace(setting, learned={*setting.learned, *_stretching(values, {*tensors} - {*setting.learned})})
-    )
-    with np.errstate(all="ignore"):
-        forms = [cutter.whole(*each) for each in zip_longest(respelt(values, tensors), setting.slopes_by)]
-    kept = frozenset(spelt_out(walk(found for found in walk(forms) if found.op == "as_written")))
-    forms = spelt_out(forms)
-    return contracted(forms, kept | cutter.linear) if setting.contracts else forms, list(
-        dict.fromkeys(cutter.assumptions)
-    )
+    former = _Former(setting)
+    return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
 
 
-def _stretching(values: Sequence[Node], tensors: set[Node]) -> list[Node]:
-    """A tensor that stretches a function of another, as A does in f(A * X) / A, acts as a learned argument."""
-    nodes = walk(values) if len(tensors) > 1 else []
-    calls = [read for found in nodes if found.op in FUNCTIONS and len(read := tensors.intersection(walk([found]))) > 1]
-    divisors = [found.args[1] for found in nodes if found.op == "div" and found.args[1] in tensors]
-    return [divisor for divisor in divisors if any(divisor in read for read in calls)][:1]
+def _is_opaque(found: Node) -> bool:
+    return found.op in ("as_written", "stored")
 
 
-class _Cutter:
+class _Former:
     def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        self.assumptions: list[Node] = []
-        self.linear: set[Node] = set()
-        self._sources: dict[Node, tuple[Node, ...]] = {}  # the full-size tensors, or opaque parts, that a node reads
-        self._forms: dict[Node, Node] = {}
-        self._by: Node | None = None
+        self.setting, self.conditions = setting, Conditions(setting.arguments)
+        precision, self.allowed = PRECISIONS[setting.compute], allowed_units(setting.order)
+        self.precision = precision.flushing() if setting.is_portable else precision
+        self.plain = Plain(self.conditions, precision)
+        self._inputs: dict[Node, tuple[Node, ...]] = {}
+        self._opaque: dict[Node, Node] = {}
 
-    def whole(self, root: Node, by: Node | None) -> Node:
-        if by is not self._by:
-            self._by, self._forms = by, {}
-        return self.form(root)
+    def forms(self, values: Sequence[Node], slopes_by: Sequence[Node | None] = ()) -> list[Node]:
+        """What is rounded on purpose counts as an input."""
+        opaque = [found for found in walk(values, _is_opaque) if _is_opaque(found)]
+        leaves = {found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque}
+        values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
+        values = self.conditions.settled(values)
+        values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
+        if uses_rows(values):
+            forms = row_forms(values)
+        else:
+            forms = [self.form(*each) for each in zip_longest(self.conditions.solved(values), slopes_by)]
+        stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
+        inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
+        meanings = {leaves[x]: node("stored", inner[x], value=x.value) if x in inner else x for x in opaque}
+        return substitute(forms, meanings)
 
-    def sources(self, root: Node) -> tuple[Node, ...]:
-        for found in walk([root], self._sources.__contains__):
-            if found not in self._sources:
-                read = tuple(dict.fromkeys(source for arg in found.args for source in self._sources[arg]))
-                is_tensor = (
-                    found.op == "var" and found not in self.setting.arguments and found not in self.setting.learned
-                )
-                is_opaque = found.op in _OPAQUE and (read or found.op != "stored")
-                self._sources[found] = (found,) if is_tensor or is_opaque else read
-        return self._sources[root]
+    def inputs(self, root: Node) -> tuple[Node, ...]:
+        for found in walk([root], self._inputs.__contains__):
+            if found not in self._inputs:
+                is_input = found.op == "var" and found not in self.setting.arguments
+                read = (leaf for arg in found.args for leaf in self._inputs[arg])
+                self._inputs[found] = (found,) if is_input else tuple(dict.fromkeys(read))
+        return self._inputs[root]
 
-    def form(self, root: Node) -> Node:
-        parts: dict[Node, tuple[Node, tuple[Node, ...]]] = {}
+    def _finished(self, *forms: Node, contracts: bool = True) -> list[Node]:
+        done = with_unit_logarithms(folded(self.conditions.with_thresholds(forms, self.precision)))
+        return contracted(spelt_out(done)) if contracts and not self.setting.is_portable else done
 
-        def is_part(found: Node) -> bool:
-            if found in self._forms or found.op == "as_written" or not self.sources(found):
-                self._forms.setdefault(found, found)
-                return True
-            if found.args and found.op not in CONDITIONS and found.op not in _OPAQUE and (cut := self._cut(found)):
-                parts[found] = cut
-            return found in parts
+    def form(self, root: Node, by: Node | None) -> Node:
+        """A gradient is its seed times a slope, which is rounded by itself."""
+        if root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0]):
+            if set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
+                return select(*self._finished(root.args[0]), self.form(root.args[1], by), ZERO)
+        seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
+        factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None)
+        if not factors or any(factors.get(seed) is not seed for seed in seeds):
+            factors, seeds = {"rest": root}, []
+        core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
+        slope = with_common_slope(core, by) if by in self.inputs(core) and by is not None else core
+        if slope is core and self.plain.steps(root):
+            return self._as_it_stands(root)
+        part = self._quick(slope, self.allowed - len(seeds)) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
+        if not seeds:
+            return part.whole
+        seed = reduce(Node.__mul__, seeds)
+        if _has_flat_part(part.quick):
+            return _Part(masked_product(seed, part.quick), part.doubt, masked_product(seed, self._masked(slope, part.careful))).whole
+        return masked_product(seed, part.whole)
 
-        for found in walk([root], is_part):
-            if found in parts:
-                self._forms[found] = self._part(found, *parts[found])
-            elif found not in self._forms:
-                self._forms[found] = node(found.op, *(self._forms[arg] for arg in found.args), value=found.value)
-        return self._forms[root]
+    def _masked(self, root: Node, value: Node) -> Node:
+        """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""
+        if root.op == "select" and _has_flat_part(root) and self.plain.steps(root.args[0]):
+            return simpler(select(*self._finished(root.args[0]), *(self._masked(arm, value) for arm in root.args[1:])))
+        return root if root is ZERO else value
 
-    def _cut(self, root: Node) -> tuple[Node, tuple[Node, ...]] | None:
-        """A variable and some factors, if the root is those factors times a function of that variable."""
-        sources = self.sources(root)
-        if len(sources) == 1:
-            return sources[0], ()
-        if len(sources) > 8 or len(inside := walk([root], lambda found: found in sources)) > _MAX_NODES:
+    def _as_it_stands(self, root: Node) -> Node:
+        form = self.plain.form(root, () if self.setting.order else self.setting.learned)
+        return self._finished(form, contracts=len(set(self.inputs(root)) - {*self.setting.seeds}) > 1)[0]
+
+    def _quick(self, root: Node, allowed: float) -> _Part | None:
+        if (steps := self.plain.steps(root)) and steps.units <= allowed:
+            return _Part(self._as_it_stands(root))
+        inputs = self.inputs(root)
+        if len(inputs) == 1:
+            return self._judged(root, inputs[0], allowed)
+        if len(inputs) > _MAX_FACTORS:
             return None
-        # A variable may be made of several tensors, as A - B is.
-        joints = [found for found in inside[:-1] if len(self.sources(found)) > 1 and found.op not in CONDITIONS]
-        for variable in (*sources, *joints[:4]):
-            factors = self._factors(root, variable)
-            if factors is not None and set(factors).isdisjoint(self.sources(variable)):
-                return variable, factors
+        (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
+        if made := self._product(compiled, allowed):
+            return self._doubting(root, *made, TRUE)
+        ordered = sorted(inputs, key=lambda leaf: leaf in self.setting.learned)
+        for joint, function, a, power in stretches(compiled, ordered, _STRETCHED):
+            scale = simplify([a**power])[0]
+            if made := self._product(function, allowed - 1 - abs(power), [scale] * bool(power)):
+                quick, doubt = substitute(made, {_STRETCHED: joint})
+                (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
+                is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
+                return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0))
         return None
 
-    def _factors(self, root: Node, variable: Node) -> tuple[Node, ...] | None:
-        """The tensors other than `variable` of which the root is a multiple; None unless they are nothing but that."""
-        sources, found = self.sources(root), dict[Node, tuple[Node, ...]]()
-        for each in walk([root], lambda each: each is variable or each in sources):
-            if each is variable or each in sources:
-                found[each] = () if each is variable else (each,)
+    def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> tuple[Node, Node] | None:
+        """Of functions of one input each; and where one is so large that another's underflow, or an overflow, would count."""
+        factors = factors_of(root, lambda leaf: leaf if self.inputs(leaf) else None)
+        if factors is None:
+            return None
+        number, functions = factors.pop(None, ONE), sorted(factors.values(), key=lambda each: -len(walk([each])))
+        if not functions:
+            return None
+        functions[0] = simpler(number * functions[0])
+        plain = {each: steps.units for each in functions if (steps := self.plain.steps(each))}
+        count = len(functions) + len(others)
+        spare = allowed - sum(plain.values()) - (count - 1)
+        share = spare / max(len(functions) - len(plain), 1)
+        parts = [self._quick(each, plain.get(each, share)) for each in functions] if spare >= 0 else [None]
+        values = [*(part.whole for part in parts if part), *others]
+        if len(values) < count:
+            return None
+        squares = reduce(lambda total, each: node("fma", each, each, total), values[1:], values[0] * values[0])
+        return reduce(Node.__mul__, values), squares > 4.0 ** (_MODEST_OCTAVES // (count - 1)) if count > 1 else FALSE
+
+    def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> _Part:
+        """With an infinite input, a product of functions is that of their limits."""
+        is_infinite = reduce(Node.__or__, [node("eq", abs(leaf), math.inf) for leaf in self.inputs(root)])
+        needed = doubt & ~rounder(is_infinite & follows_ieee)
+        return _Part(quick, doubt, select(needed, self._ladder(root, needed), quick))
+
+    def _with_arguments(self, root: Node, all_compiled: bool = False) -> tuple[Node, dict[Node, tuple[float, float]]]:
+        """Terms often cancel at a default or a small half, so those are compiled in. Any other stands for its octave."""
+        leaves, compiled, ranges = [leaf for leaf in walk([root]) if leaf in self.setting.arguments], {}, {}
+        for leaf in leaves:
+            value, special = self.setting.arguments[leaf], [*_HALVES, self.setting.defaults.get(leaf, 0)]
+            if all_compiled or self.setting.is_portable or value in special or not 1e-300 < abs(value) < 1e300:
+                compiled[leaf], test = const(value), node("eq", leaf, value)
+                self.conditions.assumptions.append(test if value else test & (1 / leaf * math.copysign(1, value) > 0))
                 continue
-            own = [found[arg] for arg in each.args]
-            terms = [found[arg] for arg in each.args[each.op == "select" :] if arg is not ZERO]
-            is_sum = each.op in ("add", "sub", "neg") or (each.op == "select" and not own[0])
-            if each.op == "mul" or (each.op == "div" and not own[1]):
-                found[each] = tuple(sorted(own[0] + own[1], key=sources.index))
-            elif is_sum and len(set(terms)) == 1:
-                found[each] = terms[0]
-            elif any(own):
-                return None
-            else:
-                found[each] = ()
-        return found[root]
+            least, size = math.ldexp(0.5, math.frexp(value)[1]), leaf if value > 0 else -leaf
+            ranges[leaf] = (least, 2 * least) if value > 0 else (-2 * least, -least)
+            others = [node("ne", leaf, each) for each in special if ranges[leaf][0] <= each <= ranges[leaf][1]]
+            self.conditions.assumptions.append(reduce(Node.__and__, others, (least <= size) & (size < 2 * least)))
+        if compiled:
+            zeros = {leaf: number for leaf, number in compiled.items() if not number.value}
+            (root,) = simplify(substitute([root], {leaf: x for leaf, x in compiled.items() if leaf not in zeros}))
+            (root,) = simplify(substitute([with_limits(root, zeros)], zeros))
+            (root,) = respelt(self.conditions.settled([root]), self.inputs(root))
+        return root, ranges
 
-    def _part(self, root: Node, variable: Node, factors: tuple[Node, ...]) -> Node:
-        (function,) = simplify(replaced([root], {variable: _X} | dict.fromkeys(factors, ONE)))
-        inner = {leaf: self._inner(leaf) for leaf in (variable, *factors)}
-        nodes = walk([function])
-        is_kinked = variable is self._by and any(found.op in CONDITIONS and _X in found.args for found in nodes)
-        if len(nodes) > _MAX_NODES or (_is_linear(function) and not is_kinked):
-            (form,) = replaced([self._with_strong_zeros(root, variable)], inner)
-            self.linear.update(walk([form], set(inner.values()).__contains__))
-            return form
-        function, shifted = _centred(function)
-        inner[variable] = substitute([shifted], {_X: inner[variable]})[0]
-        quick, doubt, careful = self._regimes(function, variable is self._by)
-        if _X not in walk([quick, careful]):  # A constant still gives NaN for NaN.
-            quick = careful = select(node("ne", _X, _X), _X, quick)
-        quick, doubt, careful = substitute([quick, doubt, careful], {_X: inner[variable]})
-        if careful.op == "select" and careful.args[0] is doubt:
-            careful = careful.args[1]
-        factor = reduce(Node.__mul__, [inner[each] for each in factors]) if factors else ONE
-        if factors and _has_flat_part(quick):
-            quick, careful = masked_product(factor, quick), masked_product(factor, careful)
-            return quick if doubt is FALSE else rarely(doubt, careful, quick)
-        return masked_product(factor, quick if doubt is FALSE else rarely(doubt, careful, quick))
+    def _judged(self, root: Node, x: Node, allowed: float) -> _Part | None:
+        setting = self.setting
+        allowed *= _PORTABLE_SLACK if setting.is_portable else 1
+        for all_compiled in (False, True):
+            function, ranges = self._with_arguments(root, all_compiled)
+            task = substitute([function], {x: X})[0], tuple(ranges.items()), self.precision, allowed, setting.order
+            if (found := len(ranges) <= _MAX_RANGED and quick_form(*task, setting.is_portable)) or not ranges:
+                break
+        if not found:
+            return None
+        quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
+        if x not in self.inputs(quick):  # A constant still gives NaN for NaN.
+            quick = select(node("ne", x, x), x, quick)
+        if doubt is FALSE:
+            return _Part(quick)
+        needed = reduce(Node.__and__, [node("ne", x, point) for point, _ in found.known], doubt)
+        careful = self._ladder(function, needed)
+        for point, value in found.known:
+            careful = select(node("eq", x, point), value, careful)
+        return _Part(quick, doubt, careful)
 
-    def _inner(self, leaf: Node) -> Node:
-        if leaf.op == "as_written" or not leaf.args:
-            return leaf
-        return node(leaf.op, *map(self.form, leaf.args), value=leaf.value) if leaf.op in _OPAQUE else self.form(leaf)
-
-    def _regimes(self, function: Node, is_slope: bool) -> tuple[Node, Node, Node]:
-        setting, octaves, compiled = self.setting, {}, {}
-        # A shift moves the places where forms change, so no other value can stand for it.
-        is_shifted = not has_one_stretch(function, _X, setting.arguments, {*FUNCTIONS} - {"sqrt"})
-        for leaf in walk([function]):
-            if leaf in setting.arguments:
-                value = setting.arguments[leaf]
-                octave, assumption = sorted_argument(
-                    leaf, value, [value if is_shifted else setting.defaults.get(leaf, 1)]
-                )
-                self.assumptions.append(assumption)
-                if octave is None:
-                    compiled[leaf] = const(value)
-                else:
-                    octaves[leaf] = octave
-        zeros = {leaf: value for leaf, value in compiled.items() if not value.value}
-        (function,) = substitute([function], {leaf: value for leaf, value in compiled.items() if value.value})
-        (function,) = respelt([with_zeros(function, _X, zeros)], [_X]) if compiled else [function]
-        return regimes_for(function, _X, tuple(octaves.items()), setting.compute, setting.order, is_slope)
-
-    def _with_strong_zeros(self, root: Node, variable: Node) -> Node:
-        """An argument of 0 times an infinite input is 0. The zero keeps its sign, which a gradient may read."""
-        largest = float(np.finfo(self.setting.compute).max)
-
-        def strong(found: Node) -> Node | None:
-            if found.op != "mul" or (sizes := [len(self.sources(arg)) > 0 for arg in found.args]).count(True) != 1:
-                return None
-            weight, tensor = found.args[::-1] if sizes[0] else found.args
-            leaves = [each for each in walk([weight]) if each.op == "var"]
-            is_learned = any(leaf in self.setting.learned for leaf in leaves)
-            if not leaves or (is_learned and self.setting.order):
-                return None
-            bound = select(node("eq", weight, 0), largest, math.inf)
-            held = weight * node("min", node("max", tensor, -bound), bound)
-            return held if is_learned else select(node("eq", weight, 0), held, found)
-
-        return rewrite([root], strong)[0] if variable.op == "var" else root
-
-
-def _centred(function: Node) -> tuple[Node, Node]:
-    """A function of nothing but x - c has its 0 / 0, and its series, at c. Gives it in terms of that, and that."""
-    for found in walk([function])[:-1]:
-        if found.op in ("add", "sub") and _X in found.args and _is_linear(found):
-            (marked,) = replaced([function], {found: _SHIFTED})
-            sample = {leaf: 1.3 for leaf in walk([function]) if leaf.op == "var"} | {_X: _NEAR_ZERO, _SHIFTED: 0.0}
-            (at_zero, beside), at_centre = evaluate([function, marked], sample)
-            # The shift would round away the digits of a root at 0, as in sqrt(1 + x) - 1.
-            if _X not in walk([marked]) and (np.isnan(at_centre) or not abs(at_zero) < 1e-4 * abs(beside)):
-                return substitute([marked], {_SHIFTED: _X})[0], found
-    return function, _X
+    def _ladder(self, root: Node, needed: Node) -> Node:
+        root, ranges = self._with_arguments(root)
+        inputs, is_slope = self.inputs(root), self.setting.order > 0
+        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
+        if self.setting.is_portable:
+            return self.conditions.with_thresholds([stand_in(root, {}, self.precision, is_slope)], self.precision)[0]
+        allowed = self.allowed - self.setting.order
+        return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
 
 
 def _has_flat_part(form: Node) -> bool:
     return form is ZERO or (form.op == "select" and any(map(_has_flat_part, form.args[1:])))
-
-
-def _is_linear(function: Node) -> bool:
-    """Whether each of its pieces reads the variable once, scales it, and shifts it once: nothing can go wrong there."""
-    shifts = {_X: 0}
-    for found in walk([function]):
-        moving = [shifts[arg] for arg in found.args[found.op == "select" :] if arg in shifts]
-        if moving and found.op not in CONDITIONS:
-            is_plain = found.op in ("add", "sub", "mul") and len(moving) == 1
-            if not is_plain and found.op not in ("select", "neg", "abs", "min", "max", "stop_gradient"):
-                return False
-            shifts[found] = max(moving) + (found.op in ("add", "sub"))
-    return shifts.get(function, 0) < 2

@@ -63,6 +63,8 @@ def has_same_domain(a: Node, b: Node, signs: Mapping[Node, int] | None = None) -
 
 @lru_cache(maxsize=4096)
 def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...]) -> bool:
+    # Without a choice both are continuous, so what holds on either side of a tie holds at it.
+    sides = (-1, 0, 1) if any(found.op in ("select", "rarely") for found in walk([a, b])) else (-1, 1)
     a, b = elementary([a, b])
     steps: dict[Hashable, list[Fraction]] = {}
     cases, budget = [dict[str, int]()], _MAX_CASES + _MAX_RESTARTS
@@ -78,22 +80,20 @@ def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...]) -> bool:
             continue
         except _UndecidedError as error:
             case = cases.pop()
-            cases += [case | {error.args[0]: side} for side in (-1, 1)]
+            cases += [case | {error.args[0]: side} for side in sides]
         except (_NoProofError, RecursionError):
             return False
     return True
 
 
 class _Algebra:
-    """Ties are left out: there a polynomial is 0, which holds only on a set that the caller must treat itself.
-
-    `case` has the signs that are assumed. `steps` has, for each argument, the multiples of it whose exp is an atom.
-    """
+    """`case` has the signs that are assumed. `steps` has, for each argument, the multiples whose exp is an atom."""
 
     def __init__(self, signs: Mapping[Node, int], case: Mapping[str, int], steps: dict[Hashable, list[Fraction]]):
         self._signs, self._case, self._steps = signs, case, steps
         self._atoms: dict[Hashable, int] = {}
         self._positive: set[int] = set()
+        self._roots_of_zero: set[int] = set()  # positive atoms that may yet be 0
         self._logs: dict[int, Ratio] = {}  # of an atom
         self._exps: dict[int, Polynomial] = {}  # of an atom that is the logarithm of this polynomial's size
         self._squares: dict[int, Polynomial] = {}
@@ -160,15 +160,13 @@ class _Algebra:
         return 0 if not sides else sides.pop() if len(sides) == 1 else None
 
     def sign(self, polynomial: Polynomial) -> int:
+        """Where the polynomial is 0, either sign may come out."""
         if (evident := self._evident_sign(polynomial)) is not None:
             return evident
         content, factors = polynomial.factor()
         result = 1 if content > 0 else -1
         for factor in (factor for factor, power in factors if power % 2):
-            side = self._evident_sign(factor) or self._case.get(self._name(factor))
-            if side is None:
-                raise _UndecidedError(self._name(factor)) if self._may_split else _NoProofError
-            result *= side
+            result *= self._evident_sign(factor) or self._assumed(factor) or 1
         return result
 
     def _holds(self, condition: Node) -> bool:
@@ -178,10 +176,24 @@ class _Algebra:
         if op == "truth":
             return condition.value
         gap = self.value(args[0] if op == "signbit" else args[0] - args[1])
-        if op in ("eq", "ne"):
-            return gap.above.is_zero() == (op == "eq")
-        side = self.sign(gap.above) * self.sign(gap.below)
-        return side < 0 or (op == "le" and not side)
+        side = 0 if self._vanishes(gap.above) else self.sign(gap.above) * self.sign(gap.below)
+        if op == "signbit" and not side:
+            raise _NoProofError
+        return {"eq": not side, "ne": bool(side), "le": side <= 0}.get(op, side < 0)
+
+    def _is_never_zero(self, polynomial: Polynomial) -> bool:
+        certain = self._positive - self._roots_of_zero
+        terms = ({number for number, power in enumerate(powers) if power} for powers in polynomial.monoms())
+        return bool(self._evident_sign(polynomial)) and any(map(certain.issuperset, terms))
+
+    def _vanishes(self, polynomial: Polynomial) -> bool:
+        factors = [] if self._is_never_zero(polynomial) else [factor for factor, _ in polynomial.factor()[1]]
+        return polynomial.is_zero() or any(not self._is_never_zero(each) and not self._assumed(each) for each in factors)
+
+    def _assumed(self, factor: Polynomial) -> int:
+        if (name := self._name(factor)) not in self._case:
+            raise _UndecidedError(name) if self._may_split else _NoProofError
+        return self._case[name]
 
     def value(self, found: Node) -> Ratio:
         if found not in self._values:
@@ -279,6 +291,7 @@ class _Algebra:
     def _root(self, polynomial: Polynomial) -> Ratio:
         number, atom = self._atom(("sqrt", self._name(polynomial)), True)
         self._squares[number] = polynomial
+        self._roots_of_zero.update([number] * (not self._is_never_zero(polynomial)))
         return atom
 
     def pow(self, a: Ratio, b: Ratio) -> Ratio:

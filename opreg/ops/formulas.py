@@ -26,7 +26,7 @@ from opreg.ops.row_formulas import write_by_rows
 from opreg.registry import Signature
 from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.builtin import builtin_schema
-from opreg.schema.forms import Form, forward_form
+from opreg.schema.forms import COMPUTED, Form, forward_form
 from opreg.schema.layouts import RULES, Layout, Shape
 
 _MAX_FOLDED_INPUTS = 16
@@ -129,17 +129,16 @@ def specialised_values(
     leaves = {} if var("largest") in {*known, *views} else {var("largest"): const(_LARGEST[compute])}
     # A gradient that reads Y's sign bit requires `alpha >= 0`, and counts on such a zero being +0.0.
     leaves |= {leaf: leaf + 0 for leaf in walk([formula.requires.test]) if leaf in known}
-    values = rewrite(form.values, lambda n: _as_stored(n.args[0], dtype) if n.op == "stored" else leaves.get(n))
+    values = rewrite(form.values, lambda n: _as_stored(n, dtype) if n.op == "stored" else leaves.get(n))
     divisor = 1.0
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
-    values, assumptions = settle_conditions(_with_plain_powers(values, known), known, compute)
-    reads = [variables([value]) for value in values] if form.nan_sources else []
+    values, assumptions = _with_plain_powers(values, known), list[Node]()
+    reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
-        find = _winners_apart if form.order and formula.fold in ("max", "min") else float_form
-        values, ranges = find(values, _setting(form, known, compute, contracts))
-        values, signs = settle_conditions(values, known, compute)
-        assumptions += ranges + signs
+        values, assumptions = float_form(values, _setting(form, known, compute, contracts))
+    values, signs = settle_conditions(values, known, compute)
+    assumptions += signs
     values = spelt_out(values)
     if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
         values, divisor = [values[0].args[0]], constants["count"]
@@ -161,25 +160,15 @@ def _follows_ieee(form: Form) -> bool:
     return root is builtin_schema(root.name) and (is_arithmetic or root.shape == "rows")
 
 
-def _winners_apart(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
-    """As `float_form`, which goes over each slope afresh. Who wins a fold depends on all inputs, so it is done once."""
-    chosen = [index for index, value in enumerate(values) if value.op == "select" and value.args[2] is ZERO]
-    slopes = list(values)
-    for index in chosen:
-        slopes[index] = values[index].args[1]
-    forms, ranges = float_form([*slopes, *(select(values[index].args[0], 1, 0) for index in chosen)], setting)
-    for index, wins in zip(chosen, forms[len(values) :]):
-        forms[index] = select(node("ne", wins, 0), forms[index], 0)
-    return forms[: len(values)], ranges
-
-
 def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: bool) -> Setting:
     ports = [(var(each.name), form.ports.get(each.role)) for each in form.inputs if not each.is_gradient]
     learned = {leaf for leaf, port in ports if port and (port.per_channel or port.scalar)}
     defaults = numeric_leaves({arg.name: arg.default for arg in form.root.args})
     full = [role for role, port in form.ports.items() if not port.per_channel and not port.scalar]
     roles = [each.role if each.role in form.ports or len(full) > 1 else full[0] for each in form.outputs]
-    return Setting(compute, known, defaults, learned, form.order, list(map(var, roles)) * form.is_derived, contracts)
+    seeds = {var(each.name) for each in form.inputs if each.is_gradient}
+    slopes_by = list(map(var, roles)) * form.is_derived
+    return Setting(compute, known, defaults, learned, seeds, form.order, slopes_by, not contracts)
 
 
 @lru_cache(maxsize=512)
@@ -237,7 +226,8 @@ def _with_plain_powers(values: Sequence[Node], known: Collection[Node]) -> list[
     return rewrite(values, plain)
 
 
-def _as_stored(value: Node, dtype: str) -> Node:
+def _as_stored(stored: Node, dtype: str) -> Node:
+    value, dtype = stored.args[0], dtypes.compute_type(dtype) if stored.value == COMPUTED else dtype
     # An argument reaches 16-bit data by way of float32, and rounding twice can differ from rounding once.
     is_narrow = dtypes.compute_type(dtype) == "float32" != dtype
     return node("stored", node("stored", value, value="float32") if is_narrow else value, value=dtype)

@@ -19,13 +19,14 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.numerics import respelt
+from opreg.numerics import respelt, unpatched
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
 
 SUFFIX = "Gradient"
 EXACT = "Exact"  # before the suffixes. Caffe2 refuses such a name, and would ignore an argument.
+COMPUTED = "computed"  # in place of a type, for `stored`: that in which the kernel computes
 MAX_ORDER = 16
 MAX_NODES = 50_000
 MAX_STEPS = 5_000_000
@@ -109,13 +110,15 @@ def _split_fold(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tu
     assert form.root.formula is not None
     columns, parts, part_grads = _folded_terms(form.root, len(form.inputs)), [], []
     for index, grad in zip(present, grads):
-        is_open = TRUE
-        for term in columns[index]:
+        is_open, fold = TRUE, form.root.formula.fold
+        held = [node("stored", term, value=COMPUTED) if term.args else term for term in columns[index]]
+        best = reduce(partial(node, fold), held)
+        for term, own in zip(columns[index], held):
             part_grads.append(grad)
-            if form.root.formula.fold == "add":
+            if fold == "add":
                 parts.append(term)
                 continue
-            wins = node("eq", term, form.values[index]) | node("ne", term, term)
+            wins = node("eq", own, best) | node("ne", own, own)
             parts.append(select(is_open & wins, term, 0))
             is_open &= ~wins
     return parts, part_grads
@@ -168,7 +171,7 @@ def _first_gradient(
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
-        results = [settle_joint_ties(result, varying) for result in respelt(results, varying)]
+        results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results), varying)]
     values = pull_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}

@@ -75,7 +75,7 @@ def test_kernels_compile_for_other_processors(target):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     for name in ("leaky-float16-9", "leaky-bfloat16-9", "sum-float32-(41, 13)-(0, 1)", "rows-float32-10"):
-        assert compile_object(kernel_source(CASES[name].kernel, target, 1, streaming=True), target)
+        assert compile_object(kernel_source(CASES[name].kernel, target, 1, streaming=True).text, target)
 
 
 def test_generic_processor():

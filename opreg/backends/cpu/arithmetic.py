@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opreg.backends.cpu.convert import STORAGE, narrow, widen
+from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, lanes_of, vector
 from opreg.backends.cpu.target import Target
 from opreg.base import dtypes
-from opreg.formula.nodes import Node
+from opreg.formula.nodes import Node, walk
 
 _FLOAT_TESTS = {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq", "ne": "fcmp une"}
 _INTEGER_TESTS = {"lt": "icmp slt", "le": "icmp sle", "eq": "icmp eq", "ne": "icmp ne"}
@@ -29,19 +29,28 @@ def literal(value: float, element: str) -> str:
 
 
 class Arithmetic:
-    def __init__(self, f: Function, target: Target, compute: str) -> None:
+    def __init__(self, f: Function, target: Target, compute: str, lanes: int = 0) -> None:
         self._f, self._target = f, target
         self.element = STORAGE[compute]
-        self.lanes = target.vector_bytes // dtypes.ITEMSIZE[compute]
-        self._integer = "i32" if compute == "float32" else "i64"
+        self.lanes = lanes or target.vector_bytes // dtypes.ITEMSIZE[compute]
 
     def constant(self, text: str, element: str) -> Value:
         return Value(vector(element, self.lanes), f"splat ({element} {text})")
+
+    def emit_all(self, roots: Sequence[Node], leaves: Mapping[Node, Value]) -> list[Value]:
+        values = dict(leaves)
+        for found in walk(roots):
+            values[found] = values.get(found) or self.emit(found, [values[arg] for arg in found.args])
+        return [values[root] for root in roots]
 
     def emit(self, current: Node, args: Sequence[Value]) -> Value:
         f, op = self._f, current.op
         if op == "const":
             return self.constant(literal(current.value, self.element), self.element)
+        if op == "wide":
+            return self.constant(f"0x{current.value:016X}", "double")
+        if op in ("widened", "narrowed"):
+            return resize_float(f, args[0], "double" if op == "widened" else self.element)
         if op == "truth":
             return self.constant(str(current.value).lower(), "i1")
         if op in ("select", "rarely"):
@@ -57,7 +66,7 @@ class Arithmetic:
         return self._on_integers(op, args) if self.element == "i64" else self._on_floats(current, args)
 
     def _bits(self, value: Value) -> Value:
-        return self._f.cast("bitcast", value, self._integer)
+        return self._f.cast("bitcast", value, _integer_like(element_of(value)))
 
     def _on_floats(self, current: Node, args: Sequence[Value]) -> Value:
         f, op = self._f, current.op
@@ -71,14 +80,15 @@ class Arithmetic:
             return f.let(args[0].type, f"fneg {args[0]}")
         if op == "libm":
             return self._libm(current.value, args[0], args[1], args[2:])
+        element = element_of(args[0]) if args else self.element
         if op == "bits":
-            width = int(self._integer[1:])
-            bits = self.constant(str((current.value + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)), self._integer)
+            width = int(_integer_like(element)[1:])
+            bits = self.constant(str((current.value + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)), f"i{width}")
         elif op in _SHIFTS:
             bits = f.op(_SHIFTS[op], self._bits(args[0]), current.value)
         else:
             bits = f.op(op.removeprefix("bit_"), self._bits(args[0]), self._bits(args[1]))
-        return f.cast("bitcast", bits, self.element)
+        return f.cast("bitcast", bits, element)
 
     def _on_integers(self, op: str, args: Sequence[Value]) -> Value:
         f, a = self._f, args[0]
@@ -95,17 +105,20 @@ class Arithmetic:
         return f.select(traps, f.op("mul", a, args[1]), f.op("sdiv", a, f.select(traps, filled(a, 1), args[1])))
 
     def _libm(self, name: str, needed: Value, fast: Value, args: Sequence[Value]) -> Value:
-        f = self._f
+        f, element = self._f, element_of(fast)
 
         def lane_by_lane() -> list[Value]:
-            function, exact = name + "f" if self.element == "float" else name, fast
+            function, exact = name + "f" if element == "float" else name, fast
             for lane in range(self.lanes):
-                result = f.call(self.element, function, *(f.lane(arg, lane) for arg in args))
+                result = f.call(element, function, *(f.lane(arg, lane) for arg in args))
                 exact = f.let(exact.type, f"insertelement {exact}, {result}, i32 {lane}")
             return [f.select(needed, exact, fast)]
 
-        anywhere = f.intrinsic("vector.reduce.or", "i1", needed, overloads=[needed.type])
-        return f.branch(anywhere, lane_by_lane, lambda: [fast])[0]
+        return f.branch(f.any(needed), lane_by_lane, lambda: [fast])[0]
+
+
+def _integer_like(element: str) -> str:
+    return "i32" if element == "float" else "i64"
 
 
 def identity(reduce: str, element: str, lanes: int) -> Value:
@@ -130,7 +143,7 @@ def pairwise(f: Function, reduce: str, values: Sequence[Value]) -> Value:
     pairs = list(zip(values[::2], values[1::2]))
     if reduce == "sum" or element_of(values[0]) == "i64":
         return pairwise(f, reduce, [combine(f, reduce, *pair) for pair in pairs])
-    best, integer = values[0], "i32" if element_of(values[0]) == "float" else "i64"
+    best, integer = values[0], _integer_like(element_of(values[0]))
     for value in values[1:]:
         best = f.select(f.compare("fcmp ogt" if reduce == "max" else "fcmp olt", value, best), value, best)
     bits = f.cast("bitcast", best, integer)

@@ -13,16 +13,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 from opreg.backends import mathlib
 from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal, pairwise
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
+from opreg.backends.cpu.ladder import LadderCalls
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.short_rows import Rows, ShortRows
 from opreg.backends.cpu.target import Target
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
+from opreg.backends.widths import with_first_rungs
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
@@ -36,12 +39,19 @@ def memory_types(kernel: Kernel) -> list[str]:
     ]
 
 
+class Source(NamedTuple):
+    text: str
+    calls: LadderCalls
+
+
 def kernel_source(
     kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
-) -> str:
+) -> Source:
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma, branches=True)
+    values = with_first_rungs(values, target.has_fma, has_host=True)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
-    return _Emitter(replace(kernel, writes=writes), target, short_rows, streaming).source(grid_rank)
+    emitter = _Emitter(replace(kernel, writes=writes), target, short_rows, streaming)
+    return Source(emitter.source(grid_rank), emitter.calls)
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
@@ -67,6 +77,10 @@ class _Emitter:
         self.f = Function("kernel")
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
+        self.calls = LadderCalls(self.f, target, self.lanes)
+        for found in kernel.nodes:
+            if found.op == "ladder":
+                self.calls.prepare(found)
         self.lines: list[Line] = []
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
@@ -90,8 +104,9 @@ class _Emitter:
         operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
         words = [HEADER_WORDS + grid_rank + index * (grid_rank + 3) for index in range(len(operands) + 1)]
         for index in range(kernel.scalars):
-            scalar = f.cast("fptrunc", f.param(words[-1] + index, STORAGE[kernel.accumulator]), self.arithmetic.element)
-            self.fixed |= {n: f.splat(scalar, self.lanes) for n in kernel.nodes if (n.op, n.value) == ("scalar", index)}
+            given, leaf = f.param(words[-1] + index, STORAGE[kernel.accumulator]), node("scalar", value=index)
+            meanings = {leaf: f.cast("fptrunc", given, self.arithmetic.element), node("unrounded", leaf): given}
+            self.fixed |= {n: f.splat(meanings[n], self.lanes) for n in kernel.nodes if n in meanings}
         for write, word in zip(kernel.writes, words[len(kernel.reads) :]):
             if write.reduce:
                 self._clear_partials(write.reduce, self._plane_start(word, [chunk]), f.param(word + 1))
@@ -197,8 +212,14 @@ class _Emitter:
                 one = self._widened(current, self.sources[current].load(i64(0), 1))
                 self.fixed[current] = self.f.shuffle(one, [0] * self.lanes)
             else:
-                self.fixed[current] = self.arithmetic.emit(current, [self.fixed[arg] for arg in current.args])
+                self.fixed[current] = self._emit(current, [self.fixed[arg] for arg in current.args])
         return [current for current in needed if current in self.varying]
+
+    def _emit(self, current: Node, args: Sequence[Value], part: Part | None = None) -> Value:
+        if current.op != "ladder":
+            return self.arithmetic.emit(current, args)
+        needed = self.f.op("and", args[0], part.mask) if part else args[0]
+        return resize_float(self.f, self.calls.emit(current, needed, args[1:]), self.arithmetic.element)
 
     def _widened(self, load: Node, raw: Value) -> Value:
         return widen(self.f, self.target, raw, self.sources[load].dtype, self.arithmetic.element)
@@ -280,8 +301,7 @@ class _Emitter:
         return [across_lanes(f, kind, total) for (kind, _), total in zip(reductions, totals)]
 
     def _any(self, conditions: Sequence[Value]) -> Value:
-        joined = reduce(lambda a, b: self.f.op("or", a, b), conditions)
-        return self.f.intrinsic("vector.reduce.or", "i1", joined, overloads=[joined.type])
+        return self.f.any(reduce(lambda a, b: self.f.op("or", a, b), conditions))
 
     def _part(self, remaining: Value) -> Part:
         f = self.f
@@ -311,7 +331,7 @@ class _Emitter:
                     position = self.f.op("add", self.position, place)
                     values[current] = uniform(self.f, position, [values[arg] for arg in current.args])
                 elif current not in self.sources:
-                    values[current] = self.arithmetic.emit(current, [values[arg] for arg in current.args])
+                    values[current] = self._emit(current, [values[arg] for arg in current.args], part)
                 elif part is None:
                     values[current] = self._widened(current, self.sources[current].load(place, self.lanes))
         return computed

@@ -101,6 +101,14 @@ class Function:
     def intrinsic(self, name: str, kind: str, *args: Value, overloads: Sequence[str] = ()) -> Value:
         return self.call(kind, ".".join(["llvm", name, *map(_mangled, overloads or [kind])]), *args)
 
+    def symbol(self, name: str) -> Value:
+        """An address that is given when the code is loaded."""
+        self._declarations.add(f"@{name} = external global i8")
+        return Value("ptr", f"@{name}")
+
+    def any(self, lanes: Value) -> Value:
+        return self.intrinsic("vector.reduce.or", "i1", lanes, overloads=[lanes.type])
+
     def param(self, index: int, kind: str = "i64") -> Value:
         return self.let(kind, f"load {kind}, {self.offset(Value('ptr', '%params'), i64(index), 'i64')}")
 
@@ -148,6 +156,13 @@ class Function:
         onward = self._fresh("onward")
         self.do(f"br {condition}, label %{loop.after}, label %{onward}, !prof !1")
         self._enter(onward)
+
+    def when(self, condition: Value, emit: Callable[[], object]) -> None:
+        def then() -> list[Value]:
+            emit()
+            return []
+
+        self.branch(condition, then, list)
 
     def branch(
         self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]

@@ -25,9 +25,12 @@ _MACHINE_OPTIONS = {"opt": 2, "jit": True} | (
 
 
 class Code:
-    """Loaded functions. Their addresses hold for as long as this object lives."""
+    """Loaded functions. Their addresses hold for as long as this object lives, which keeps the `owner` of its imports."""
 
-    def __init__(self, source: str, target: Target, exports: tuple[str, ...], imports: dict[str, int]) -> None:
+    def __init__(
+        self, source: str, target: Target, exports: tuple[str, ...], imports: dict[str, int], owner: object = None
+    ) -> None:
+        self._owner = owner
         with _lock:
             key = f"{llvm.llvm_version_info} {target} {_MACHINE_OPTIONS}\n{source}"
             builder = llvm.JITLibraryBuilder().add_object_img(cached(key, lambda: compile_object(source, target)))

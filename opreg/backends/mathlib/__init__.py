@@ -30,11 +30,15 @@ from opreg.formula.functions import UNIT, spelt_out
 from opreg.formula.nodes import Node, node, select, walk
 from opreg.formula.simplify import rounded
 
-__all__ = ["expand"]
+__all__ = ["expand", "format_of"]
 
 _FUNCTIONS = {each.__name__: each for each in (exp, expm1, log, log1p, tanh, sech2, sigmoid, erf, ndtr, sin, cos, atan)}
 _FUNCTIONS["round"] = round_to_even
 _LAYOUTS = {"float32": (32, 23, coefficients.FLOAT32), "float64": (64, 52, coefficients.FLOAT64)}
+
+
+def format_of(compute: str, has_fma: bool) -> Format:
+    return Format(*_LAYOUTS[compute], has_fma)
 
 
 def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = False) -> list[Node]:
@@ -48,13 +52,13 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
         elif op == "rarely" and not branches:
             result = select(*args)
         elif op == "pow":
-            result = general_power(args[0], args[1], Format(*_LAYOUTS[compute], has_fma))
+            result = general_power(args[0], args[1], format_of(compute, has_fma))
         elif op == "log1p" and current.value == UNIT:
-            result = unit_log1p(args[0], Format(*_LAYOUTS[compute], has_fma))
+            result = unit_log1p(args[0], format_of(compute, has_fma))
         elif op == "tanh":
-            result = tanh(args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma), with_slope)
+            result = tanh(args[0], bounds[args[0]], format_of(compute, has_fma), with_slope)
         elif op in _FUNCTIONS:
-            result = _FUNCTIONS[op](args[0], bounds[args[0]], Format(*_LAYOUTS[compute], has_fma))
+            result = _FUNCTIONS[op](args[0], bounds[args[0]], format_of(compute, has_fma))
         bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
         return result
 

@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, Node, const, node, walk
-from opreg.numerics.algebra import NOTHING, Algebra, Atom, Term, TooHardError
-from opreg.numerics.elementary import elementary
-from opreg.numerics.rendering import Plain
+from opreg.numerics.search.algebra import NOTHING, Algebra, Atom, Term, TooHardError
+from opreg.formula.functions import elementary
+from opreg.numerics.search.rendering import Plain
 
 Value = TypeVar("Value")
 
@@ -26,7 +26,7 @@ class Expansion(ABC, Generic[Value]):
         self._varying = {x}
 
     def expand(self, root: Node) -> Value:
-        root = elementary(root)
+        (root,) = elementary([root])
         for found in walk([root]):
             if not self._varying.isdisjoint(found.args):
                 self._varying.add(found)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
 
 from opreg.formula.evaluate import apply, evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, variables, walk
-from opreg.formula.simplify import simpler, simplify
+from opreg.formula.nodes import EULER, ONE, Node, const, node, select, variables, walk
+from opreg.formula.simplify import simplify
+from opreg.numerics.search.constants import snapped
+from opreg.numerics.truth import exact_value
 
 _KNOWN: list[Callable[[Node], Node]] = [
     *(lambda u, op=op: node(op, u) for op in ("sigmoid", "tanh", "softplus", "expm1", "log1p", "ndtr", "erf")),
@@ -21,16 +23,21 @@ _KNOWN: list[Callable[[Node], Node]] = [
 _SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"floor", "ceil", "round"})
 _STRETCHES = (1, -1, 2, -2, 0.5, -0.5, math.sqrt(2), -math.sqrt(2))
 _POINTS = np.array([-0.43, -0.11, 0.07, 0.31, 0.47, 1.9, -2.3])
-_MAX_NODES, _FAINT = 24, 1e-5
+_MAX_NODES = 72
 _PROBE = node("var", value="a probe")
 
 Product = tuple[float, tuple[tuple[Node, int], ...]]
 
 
+@lru_cache(maxsize=4096)
+def _is_constant(root: Node) -> bool:
+    return all(found.op == "const" or found.op in _SMOOTH for found in walk([root], lambda found: found.op not in _SMOOTH))
+
+
 def _factored(root: Node) -> Product:
     """A number, and the other factors with exponents of 1 or -1."""
-    if root.op == "const":
-        return root.value, ()
+    if _is_constant(root):
+        return exact_value(root), ()
     if root.op not in ("neg", "mul", "div"):
         return 1.0, ((root, 1),)
     (a, left), (b, right) = _factored(root.args[0]), (-1.0, ()) if root.op == "neg" else _factored(root.args[1])
@@ -43,10 +50,10 @@ def _key(factors: Sequence[tuple[Node, int]]) -> frozenset[tuple[Node, int, int]
     return frozenset((*each, factors.count(each)) for each in factors)
 
 
-def _multiplied(number: float, factors: Sequence[tuple[Node, int]]) -> Node:
-    number = rounded if math.isclose(number, rounded := float(f"{number:.8g}"), rel_tol=1e-13) else number
+def _multiplied(number: float, factors: Sequence[tuple[Node, int]], like: Node) -> Node:
+    number = short if math.isclose(number, short := float(f"{number:.8g}"), rel_tol=1e-13) else number
     total = reduce(lambda total, each: total * each[0] if each[1] > 0 else total / each[0], factors, ONE)
-    return simplify([-total if number == -1 else number * total])[0]
+    return simplify([-total if number == -1 else snapped([const(number)], like)[0] * total])[0]
 
 
 @lru_cache(maxsize=256)
@@ -70,21 +77,7 @@ def _values(root: Node, core: frozenset[tuple[Node, int, int]], size: float) -> 
                 return None
             args = [values[arg] for arg in found.args]
             values[found] = apply(found.op, args) if args else np.full_like(_POINTS, found.value)
-            if _hides(found.op, args, values[found]):
-                return None
     return values[root]
-
-
-def _hides(op: str, args: Sequence[np.ndarray], result: np.ndarray) -> bool:
-    """Whether an operand that varies has next to no effect at the points, so that they say nothing of it."""
-    spreads = [np.ptp(each[np.isfinite(each)]) if np.isfinite(each).any() else 0 for each in (result, *args)]
-    size = np.abs(result[np.isfinite(result)]).max(initial=0)
-    effects = spreads[1:] if op in ("add", "sub") else spreads[:1] * len(args)
-    return any(spread and not effect > _FAINT * size for spread, effect in zip(spreads[1:], effects))
-
-
-def _roots(root: Node) -> set[Node]:
-    return {found for found in walk([root]) if found.op in ("sqrt", "pow", "hypot", "abs", "min", "max")}
 
 
 def _recognised(root: Node) -> Node | None:
@@ -92,7 +85,7 @@ def _recognised(root: Node) -> Node | None:
     operands = [found.args[0] for found in inside if found.op in FUNCTIONS and found is not root]
     if root.op == "log" and root.args[0].op in ("add", "sub"):
         operands += root.args[0].args
-    if not operands or len(inside) > 3 * _MAX_NODES:
+    if not operands or len(inside) > _MAX_NODES:
         return None
     operands = [*reversed(operands), *(found for found in inside if found.op == "var")]
     # The innermost operand first, which takes in the most.
@@ -107,10 +100,8 @@ def _recognised(root: Node) -> Node | None:
                 np.isnan(values) & np.isnan(_table(stretch))
             )
             for index in np.flatnonzero(agree.all(1) & (ratios[:, 0] != 0)):
-                known = _KNOWN[index](_multiplied(stretch * number, factors))
-                # A root may have a kink beyond the points.
-                if known.op == "asinh" or _roots(root) <= _roots(known):
-                    return _multiplied(float(ratios[index, 0]), [(known, 1)])
+                known = _KNOWN[index](_multiplied(stretch * number, factors, root))
+                return _multiplied(float(ratios[index, 0]), [(known, 1)], root)
     return None
 
 
@@ -135,65 +126,13 @@ def _of_two(found: Node) -> Node | None:
     return None
 
 
-def _unpatched(found: Node) -> Node | None:
-    """A choice that only fills in one point with the limit there. Its derivative would miss the slope."""
-    test = found.args[0]
-    if test.op not in ("eq", "ne") or sorted(arg.op for arg in test.args) != ["const", "var"]:
-        return None
-    point, leaf = sorted(test.args, key=lambda arg: arg.op)
-    patch, general = found.args[1:] if test.op == "eq" else found.args[:0:-1]
-    others = [each for each in walk([found]) if each.op == "var"]
-    if any(each.op in ROW_REDUCTIONS or each.op == "column" for each in walk([found])):
-        return None
-    leaves = {each: _POINTS[:, None] * (1 + 0.37 * n) + 0.1 * n for n, each in enumerate(others)}
-    (there,) = evaluate([patch], leaves | {leaf: point.value})
-    (near,) = evaluate([general], leaves | {leaf: point.value + np.array([1e-3, -1e-3, 2e-3, -2e-3])})
-    limit = np.broadcast_to(near, (len(_POINTS), 4)) @ np.array([[4], [4], [-1], [-1]]) / 6
-    has_pole = np.isnan(evaluate([general], leaves | {leaf: point.value})[0]).all()
-    return general if np.allclose(limit, there, 1e-8, 1e-8) and (not has_pole or point is ZERO) else None
-
-
-def _respelt(found: Node) -> Node | None:
-    if found.op == "select":
-        return _unpatched(found)
-    if found.op == "pow" and found.args[0] is const(math.e):
-        return node("exp", found.args[1])
+def spellings(found: Node) -> Iterator[Node]:
+    """What may well be the same as this."""
+    if found.op == "pow" and found.args[0] is EULER:
+        yield node("exp", found.args[1])
     if found.op not in ("add", "sub", "div", "log", "log1p", "sqrt"):
-        return None
-    if better := _of_two(found) or (_recognised(found) if found.op != "sqrt" else None):
-        return better
-    inverse = _recognised(1 / found.args[1]) if found.op == "div" else None
-    return simplify([found.args[0] * inverse])[0] if inverse else None
-
-
-def passed_through(found: Node) -> Node:
-    """Once derivatives are taken, a + stop_gradient(b - a) is b, even where a is infinite."""
-    match found.op, found.args:
-        case "stop_gradient", [x]:
-            return x
-        case ("add", [a, b]) if b.op == "sub" and b.args[1] is a:
-            return b.args[0]
-        case "add", [b, a] if b.op == "sub" and b.args[1] is a:
-            return b.args[0]
-        case "sub", [a, b] if b.op == "sub" and b.args[0] is a:
-            return b.args[1]
-        case "add", [a, b] if b.op == "sub" and b.args[0] is b.args[1]:
-            return a
-    return found
-
-
-def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
-    """What is inside `as_written`, or free of `inputs`, stays."""
-    done: dict[Node, Node] = {}
-    varying = set(inputs)
+        return
     with np.errstate(all="ignore"):
-        for old in walk(roots, lambda found: found.op == "as_written"):
-            if old.op == "as_written":
-                done[old] = old
-                varying.add(old)
-                continue
-            new = simpler(node(old.op, *(done[arg] for arg in old.args), value=old.value))
-            if not varying.isdisjoint(old.args):
-                varying.add(old)
-            done[old] = (_respelt(new) if old in varying and old.op not in CONDITIONS else None) or new
-    return [done[root] for root in roots]
+        better = _of_two(found) or (_recognised(found) if found.op != "sqrt" else None)
+        inverse = _recognised(1 / found.args[1]) if found.op == "div" and not better else None
+    yield from filter(None, [better, inverse and simplify([found.args[0] * inverse])[0]])

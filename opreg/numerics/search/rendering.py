@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from opreg.formula.nodes import ONE, Node, const, node, select
-from opreg.numerics.algebra import UNITY, Algebra, Term
+from opreg.numerics.search.algebra import UNITY, Algebra, Term
 
 _MAX_MULTIPLIED = 16
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cache, partial
 
 from opreg.formula.nodes import Node, node, select
-from opreg.numerics.algebra import NOTHING, UNITY, Atom, Powers, Render, Term, TooHardError
-from opreg.numerics.elementary import horner
-from opreg.numerics.expansion import Expansion
-from opreg.numerics.rendering import Plain, Scaled
+from opreg.numerics.search.algebra import NOTHING, UNITY, Atom, Powers, Render, Term, TooHardError
+from opreg.numerics.fitting import horner
+from opreg.numerics.search.expansion import Expansion
+from opreg.numerics.search.rendering import Plain, Scaled
 
 _ROOT_PI = math.sqrt(math.pi)
 _SMALL = 0.3  # Below this, the rest of a function comes from its series.

@@ -1,0 +1,157 @@
+"""The rungs of a ladder as native functions. Each is compiled when a lane first reaches it.
+
+A kernel calls the first with a frame: rows of float64 that hold the operands, the result, and the same again for the
+last point that each lane asked for. A result that is still wanted is PENDING. A rung passes on what it leaves so.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from opreg.backends.cpu.arithmetic import Arithmetic
+from opreg.backends.cpu.ball_steps import BallProgram
+from opreg.backends.cpu.callbacks import Callback, call_link
+from opreg.backends.cpu.ir import Function, Value, filled, i64, vector
+from opreg.backends.cpu.jit import Code
+from opreg.backends.cpu.target import Target
+from opreg.backends.host import address
+from opreg.backends.widths import in_float64
+from opreg.formula.nodes import Node
+from opreg.numerics.ladder import Ladder, Rung, operand
+
+PENDING = 0x7FF8_0000_0BAD_1DEA  # a NaN that no arithmetic makes
+_FRAME = Value("ptr", "%params")
+
+
+class Frame:
+    def __init__(self, f: Function, start: Value, lanes: int, operands: int) -> None:
+        self.f, self.start, self.kind, self.operands = f, start, vector("i64", lanes), operands
+        self.pending = filled(Value(self.kind, ""), PENDING)
+
+    def load(self, row: int) -> Value:
+        return self.f.let(self.kind, f"load {self.kind}, {self.f.offset(self.start, i64(row), self.kind)}, align 8")
+
+    def store(self, row: int, value: Value) -> None:
+        self.f.do(f"store {self.f.cast('bitcast', value, 'i64')}, {self.f.offset(self.start, i64(row), self.kind)}, align 8")
+
+    def wanted(self) -> Value:
+        return self.f.compare("icmp eq", self.load(self.operands), self.pending)
+
+    def answer(self, where: Value, value: Value) -> None:
+        f = self.f
+        chosen = f.select(f.op("and", where, self.wanted()), f.cast("bitcast", value, "i64"), self.load(self.operands))
+        self.store(self.operands, chosen)
+
+    def if_wanted(self, emit: Callable[[], object]) -> None:
+        self.f.when(self.f.any(self.wanted()), emit)
+
+    def pass_on(self) -> None:
+        self.if_wanted(lambda: call_link(self.f, self.f.symbol("onward"), self.start))
+
+
+class Climber:
+    """A table of links, one for each rung. That of a rung that is not yet compiled leads to Python."""
+
+    def __init__(self, ladder: Ladder, operands: int, lanes: int, target: Target) -> None:
+        self._ladder, self._operands, self._lanes, self._target = ladder, operands, lanes, target
+        self._makers = [self._recalling, self._conditioned, self._in_balls]
+        self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
+        self.address = address(self._links)
+        for number, function in enumerate([*(partial(self._reach, n) for n in range(len(self._makers))), self._exactly]):
+            self._kept.append(callback := Callback(function))
+            self._links[number] = callback.link
+        self._ready: dict[int, int] = {}
+
+    def _reach(self, number: int, frame: int) -> None:
+        """Only the function of a link changes, in one store, since other threads may be reading it."""
+        onward = self.address + (number + 1) * self._links.strides[0]
+        if number not in self._ready:
+            f = Function("kernel")
+            imports = self._makers[number](Frame(f, _FRAME, self._lanes, self._operands))
+            self._kept.append(code := Code(f.text(), self._target, ("kernel",), imports | {"onward": onward}))
+            self._ready[number] = self._links[number, 0] = code.address("kernel")
+        ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(self._ready[number])(frame)
+
+    def _try(self, frame: Frame, rung: Rung | None) -> None:
+        if rung is not None:
+            f, arithmetic = frame.f, Arithmetic(frame.f, self._target, "float64", self._lanes)
+            given = {operand(row): f.cast("bitcast", frame.load(row), "double") for row in range(self._operands)}
+            value, is_sure = arithmetic.emit_all(in_float64(rung, self._target.has_fma), given)
+            frame.answer(is_sure, value)
+
+    def _recalling(self, frame: Frame) -> dict[str, int]:
+        """So a tensor of one special number costs one climb in each chunk."""
+        f, rows = frame.f, self._operands + 1
+        same = [f.compare("icmp eq", frame.load(row), frame.load(rows + row)) for row in range(self._operands)]
+        frame.answer(reduce(partial(f.op, "and"), same), frame.load(rows + self._operands))
+
+        def climb() -> None:
+            self._try(frame, self._ladder.guarded)
+            is_hard = frame.wanted()
+            frame.pass_on()
+            for row in range(rows):
+                frame.store(rows + row, f.select(is_hard, frame.load(row), frame.load(rows + row)))
+
+        frame.if_wanted(climb)
+        return {}
+
+    def _conditioned(self, frame: Frame) -> dict[str, int]:
+        self._try(frame, self._ladder.conditioned)
+        frame.pass_on()
+        return {}
+
+    def _in_balls(self, frame: Frame) -> dict[str, int]:
+        self._kept.append(program := BallProgram(self._ladder, self._lanes, self._target))
+        if program.is_short_enough:
+            value, is_sure = program.emit_call(frame.f, frame.start)
+            frame.answer(is_sure, value)
+        frame.pass_on()
+        return program.imports
+
+    def _exactly(self, frame: int) -> None:
+        rows = np.frombuffer((ctypes.c_double * ((self._operands + 1) * self._lanes)).from_address(frame))
+        rows = rows.reshape(-1, self._lanes)
+        for lane in np.flatnonzero(rows[-1].view(np.int64) == PENDING):
+            rows[-1, lane] = self._ladder.exact(rows[:, lane].tolist())
+
+
+_climbers: WeakValueDictionary[tuple[object, ...], Climber] = WeakValueDictionary()
+
+
+class LadderCalls:
+    """The calls of one kernel. Its code needs `imports`, and must not outlive this."""
+
+    def __init__(self, f: Function, target: Target, lanes: int) -> None:
+        self._f, self._target, self._lanes = f, target, lanes
+        self._frames: dict[Node, tuple[Frame, Value]] = {}
+        self._climbers: list[Climber] = []
+        self.imports: dict[str, int] = {}
+
+    def prepare(self, found: Node) -> None:
+        """At the function's start."""
+        f, operands, name = self._f, len(found.args) - 1, f"ladder{len(self._frames)}"
+        key = found.value, operands, self._lanes, self._target
+        self._climbers.append(_climbers.get(key) or _climbers.setdefault(key, Climber(*key)))
+        start = f.let("ptr", f"alloca i64, i64 {2 * (operands + 1) * self._lanes}")
+        frame = Frame(f, start, self._lanes, operands)
+        for row in range(operands + 1, 2 * (operands + 1)):
+            frame.store(row, frame.pending)
+        self._frames[found], self.imports[name] = (frame, f.symbol(name)), self._climbers[-1].address
+
+    def emit(self, found: Node, needed: Value, operands: Sequence[Value]) -> Value:
+        """In float64."""
+        f, (frame, link) = self._f, self._frames[found]
+        nothing = filled(frame.pending, 0)
+
+        def climb() -> list[Value]:
+            for row, value in enumerate([*operands, f.select(needed, frame.pending, nothing)]):
+                frame.store(row, value)
+            call_link(f, link, frame.start)
+            return [frame.load(frame.operands)]
+
+        return f.cast("bitcast", f.branch(f.any(needed), climb, lambda: [nothing])[0], "double")

@@ -1,0 +1,100 @@
+"""Conditions that a kernel decides without error: those of an input against another, or against a threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from opreg.formula.derivative import derivative
+from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, replaced, rewrite, substitute, walk
+from opreg.formula.simplify import rounded, simpler, simplify
+from opreg.numerics.precision import Precision
+from opreg.numerics.uniform import exactly
+
+COMPARISONS = ("lt", "le", "eq", "ne")
+_MAX_NODES = 40  # of a comparison that is solved
+
+
+class Conditions:
+    """`arguments` has their values. What is done here holds for others too, if they meet `assumptions`."""
+
+    def __init__(self, arguments: Mapping[Node, float]) -> None:
+        self.arguments, self.assumptions = arguments, list[Node]()
+        self._uniform: dict[Node, bool] = {}
+
+    def is_uniform(self, root: Node) -> bool:
+        for found in walk([root], self._uniform.__contains__):
+            if found not in self._uniform:
+                is_derived = bool(found.args) and found.op[:4] != "row_" and all(map(self._uniform.get, found.args))
+                self._uniform[found] = is_derived or found in self.arguments or found.op in ("const", "truth")
+        return self._uniform[root]
+
+    def holds(self, condition: Node) -> bool:
+        """Of arguments. A decimal and a float64 are in the same order, so leaves compare as they are."""
+        is_direct = all(not arg.args for arg in condition.args)
+        return self.holds_as_computed(condition if is_direct else node("ne", exactly(condition), 0))
+
+    def holds_as_computed(self, test: Node) -> bool:
+        leaves = {leaf: node("const", value=float(self.arguments[leaf])) for leaf in walk([test]) if leaf.op == "var"}
+        verdict = rounded(substitute([test], leaves))[0] is TRUE
+        self.assumptions += [test if verdict else ~test] * bool(leaves)
+        return verdict
+
+    def settled(self, roots: Sequence[Node]) -> list[Node]:
+        """Without the branches that arguments alone decide."""
+
+        def is_test(found: Node) -> bool:
+            return found.op in CONDITIONS and bool(found.args) and self.is_uniform(found)
+
+        tests = [found for found in walk(roots, is_test) if is_test(found)]
+        return simplify(replaced(roots, {test: TRUE if self.holds(test) else FALSE for test in tests}))
+
+    def solved(self, roots: Sequence[Node]) -> list[Node]:
+        """Comparisons that are linear in one input, as that input against a threshold."""
+        return rewrite(roots, lambda found: self._solved(found.op, *found.args) if found.op in COMPARISONS else None)
+
+    def _solved(self, op: str, a: Node, b: Node) -> Node:
+        test = node(op, a, b)
+        nodes = walk([a, b]) if a is not b else []
+        tensors = [found for found in nodes if found.op == "var" and found not in self.arguments]
+        if len(tensors) != 1 or len(nodes) > _MAX_NODES or all(self.is_uniform(x) or _is_size(x) for x in (a, b)):
+            return test
+        for side, (inner, other) in enumerate(((a, b), (b, a))):
+            if inner.op in ("max", "min") and op in ("lt", "le") and self.is_uniform(other):
+                parts = [(each, other)[:: 1 - 2 * side] for each in inner.args]
+                tests = self.settled([self._solved(op, *part) for part in parts])
+                return simpler(node("and" if (inner.op == "max") != side else "or", *tests))
+        (x,), gap = tensors, a - b
+        if not all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes):
+            return test
+        slope, start = simplify([derivative(gap, x), *substitute([gap], {x: ZERO})])
+        if not self.holds((0 < abs(slope)) & (abs(slope) + abs(start) < float("inf"))):
+            return test
+        threshold = ZERO if start.op == "const" and not start.value else simpler(simpler(-start) / slope)
+        return node(op, x, threshold) if self.holds(0 < slope) else node(op, threshold, x)
+
+    def _is_linear_step(self, found: Node) -> bool:
+        fixed = list(map(self.is_uniform, found.args))
+        return found.op in ("add", "sub", "neg") or (found.op == "mul" and any(fixed)) or (found.op == "div" and fixed[1])
+
+    def with_thresholds(self, roots: Sequence[Node], precision: Precision) -> list[Node]:
+        """Each threshold as the number of the type that gives every input the true verdict."""
+
+        def rule(found: Node) -> Node | None:
+            fixed = list(map(self.is_uniform, found.args)) if found.op in COMPARISONS else []
+            if fixed.count(True) != 1:
+                return None
+            threshold, x = found.args[:: 1 if fixed[0] else -1]
+            if threshold.op == "const" and threshold.value in (0, float("inf"), float("-inf")):
+                return None
+            if found.op in ("lt", "le"):
+                edge = exactly(threshold, precision, 1 if (found.op == "le") == fixed[0] else -1)
+                return node(found.op, *(edge, x)[:: 1 if fixed[0] else -1])
+            down, up = (exactly(threshold, precision, way) for way in (-1, 1))
+            is_equal = node("eq", x, up) if up is down else (up <= x) & (x <= down)
+            return is_equal if found.op == "eq" else node("ne", x, up) if up is down else ~is_equal
+
+        return rewrite(roots, rule)
+
+
+def _is_size(found: Node) -> bool:
+    return found.op == "var" or (found.op in ("abs", "neg") and _is_size(found.args[0]))

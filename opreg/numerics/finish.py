@@ -1,0 +1,60 @@
+"""From a form over the reals to the steps that a kernel takes. None of this adds to the error that was bounded."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from opreg.formula.bounds import Bounds, bounds_of
+from opreg.formula.functions import UNIT
+from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, Node, const, node, rewrite, walk
+from opreg.formula.simplify import rounded
+from opreg.numerics.truth import exact_value
+
+_NOT_REAL = ("stored", "as_written", "ladder", "exactly", "residue", *ROW_REDUCTIONS)
+
+
+def folded(roots: Sequence[Node]) -> list[Node]:
+    """Each expression of constants as the float64 nearest to it."""
+    constant: set[Node] = set()
+    done: dict[Node, Node] = {}
+
+    def value(found: Node) -> Node:
+        if found in constant and found.args:
+            return (TRUE if exact_value(found) else FALSE) if found.op in CONDITIONS else const(exact_value(found))
+        return done.get(found, found)
+
+    for old in walk(roots, lambda found: found.op == "as_written"):
+        if old.op in ("const", "truth") or (old.args and old.op not in _NOT_REAL and constant.issuperset(old.args)):
+            constant.add(old)
+        else:
+            done[old] = node(old.op, *map(value, old.args), value=old.value)
+    return rounded(list(map(value, roots)))
+
+
+def with_unit_logarithms(roots: Sequence[Node]) -> list[Node]:
+    bounds: dict[Node, Bounds] = {}
+
+    def marked(found: Node) -> Node:
+        bound = bounds_of(found, [bounds[arg] for arg in found.args])
+        if found.op == "log1p" and bounds[found.args[0]].low >= 0 and bounds[found.args[0]].high <= 1:
+            found = node("log1p", *found.args, value=UNIT)
+        bounds[found] = bound
+        return found
+
+    return rewrite(roots, marked)
+
+
+def contracted(roots: Sequence[Node], keep: Collection[Node] = ()) -> list[Node]:
+    """A product that only feeds a sum is rounded together with it, except in `keep`."""
+    uses = Counter([*roots, *(arg for found in walk(roots) for arg in found.args)])
+    done: dict[Node, Node] = {}
+    for old in walk(roots):
+        done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
+        products = [arg for arg in old.args if arg.op == "mul" and uses[arg] == 1]
+        if old.op in ("add", "sub") and products and old not in keep:
+            (a, b), is_first = (done[arg] for arg in products[0].args), products[0] is old.args[0]
+            other = done[old.args[1 if is_first else 0]]
+            signed = (a, other) if old.op == "add" else (a, -other) if is_first else (-a, other)
+            done[old] = node("fma", signed[0], b, signed[1])
+    return rounded([done[root] for root in roots])

@@ -1,0 +1,60 @@
+"""A definition with well-conditioned functions for their spellings. The search proposes each, and a proof accepts it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, dependents, node, replaced, walk
+from opreg.formula.simplify import simpler
+from opreg.numerics import search
+from opreg.numerics.proof import are_equal, has_same_domain
+
+_MAX_NODES = 200  # of what a proof sees
+
+
+def is_identity(a: Node, b: Node) -> bool:
+    """First with the parts that they have in common as unknowns, which is the quicker proof."""
+    leaves = [found for found in walk([a]) if found.op in ("var", "column", *ROW_REDUCTIONS)]
+    common = dependents([a], leaves).intersection(walk([a]))
+    parts = [found for found in walk([b], common.__contains__) if found in common and found.args]
+    unknowns = {part: node("var", value=("part", number)) for number, part in enumerate(parts)}
+    pairs = dict.fromkeys([tuple(replaced([a, b], unknowns)), (a, b)])
+    return any(len(walk(pair)) <= _MAX_NODES and are_equal(*pair) and has_same_domain(*pair) for pair in pairs)
+
+
+@lru_cache(maxsize=8192)
+def _respelt(found: Node) -> Node:
+    return next((other for other in search.spellings(found) if is_identity(found, other)), found)
+
+
+def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
+    """What is inside `as_written`, or free of `inputs`, stays."""
+    done: dict[Node, Node] = {}
+    varying = set(inputs)
+    for old in walk(roots, lambda found: found.op == "as_written"):
+        if old.op == "as_written":
+            done[old] = old
+            varying.add(old)
+            continue
+        new = simpler(node(old.op, *(done[arg] for arg in old.args), value=old.value))
+        if not varying.isdisjoint(old.args):
+            varying.add(old)
+        done[old] = _respelt(new) if old in varying and old.op not in CONDITIONS else new
+    return [done[root] for root in roots]
+
+
+def passed_through(found: Node) -> Node:
+    """Once derivatives are taken, a + stop_gradient(b - a) is b, even where a is infinite."""
+    match found.op, found.args:
+        case "stop_gradient", [x]:
+            return x
+        case ("add", [a, b]) if b.op == "sub" and b.args[1] is a:
+            return b.args[0]
+        case "add", [b, a] if b.op == "sub" and b.args[1] is a:
+            return b.args[0]
+        case "sub", [a, b] if b.op == "sub" and b.args[0] is a:
+            return b.args[1]
+        case "add", [a, b] if b.op == "sub" and b.args[0] is b.args[1]:
+            return a
+    return found

@@ -1,0 +1,185 @@
+"""Where a form of one input is within its bound. Boxes cover all of the type's numbers, so nothing hides between."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from opreg.formula.derivative import derivative
+from opreg.formula.nodes import Node, walk
+from opreg.numerics.intervals import Array, Span, Spans
+from opreg.numerics.precision import Precision
+
+USUAL = 12.0  # Four deviations of 3: inputs up to here should hardly ever leave the quick form.
+_PIECES, _MAX_ROUNDS = 4, 11
+_MAX_WORK = 1_500_000  # boxes times nodes; about 0.15 s
+_MAX_BOXES = 3000  # in one round, so that a hopeless stretch cannot use up the work
+_FINEST = 2.0**-17  # A narrower hole would be met too seldom to cost anything.
+_COARSE_HOLE = 2.0**-4  # Where a box fails at its middle too, so narrow a one is given up.
+_FINEST_ARGUMENT = 2.0**-4
+
+Hole = tuple[float, float]  # Its ends belong to it.
+
+
+def share_of_inputs(low: float, high: float) -> float:
+    """Of usual ones, which are normal, half with a deviation of 3 and half with 1."""
+    spreads = (USUAL / 4 * math.sqrt(2), math.sqrt(2))
+    return sum(math.erf(high / spread) - math.erf(low / spread) for spread in spreads) / 4
+
+
+class Task(NamedTuple):
+    """`ranges` has the least and the most that each argument may be."""
+
+    x: Node
+    ranges: Mapping[Node, tuple[float, float]]
+    precision: Precision
+    allowed: float
+
+
+class Judge:
+    """Of forms that equal `definition` over the reals, or nearly so. Its derivatives say what a unit of error is."""
+
+    def __init__(self, definition: Node, task: Task) -> None:
+        self.task, slope = task, derivative(definition, task.x)
+        self._slopes, self._work = [slope], 0
+
+    def _slope(self, order: int) -> Node:
+        if order > len(self._slopes):
+            self._slopes.append(derivative(self._slopes[-1], self.task.x))
+        return self._slopes[order - 1]
+
+    def _spans(self, boxes: Array, precision: Precision | None) -> Spans:
+        leaves = [self.task.x, *self.task.ranges]
+        return Spans({leaf: tuple(ends) for leaf, ends in zip(leaves, boxes)}, precision, self.task.ranges)
+
+    def _sensitivity(self, boxes: Array, order: int) -> Array:
+        """A lower bound on what a relative change of x does to the value, to this order."""
+        self._work += boxes.shape[-1] * len(walk([self._slope(order)])) // 3
+        reach = np.minimum(*abs(boxes[0]))
+        found = self._spans(boxes, None)[self._slope(order)].least * (reach if order == 1 else np.minimum(reach**2, 1))
+        return np.where(found < math.inf, found, 0.0)
+
+    def _units(self, span: Span, sensitivity: Array) -> Array:
+        precision = self.task.precision
+        share = np.where((sensitivity > 0) & (span.size < math.inf), span.size / (span.size + sensitivity), 1.0)
+        unit = np.maximum(precision.rounding * (span.least + sensitivity), precision.negligible)
+        units = span.relative * share / precision.rounding + span.absolute / unit
+        units = np.fmin(units, span.error / unit)
+        is_certain = span.undefined | (span.least >= precision.largest * (1 - precision.rounding))
+        return np.where(is_certain, 0.0, np.where(units == units, units, math.inf))
+
+    def at_points(self, points: Array, arguments: Mapping[Node, float]) -> Probe:
+        boxes = np.array([[points] * 2, *([np.full_like(points, arguments[leaf])] * 2 for leaf in self.task.ranges)])
+        with np.errstate(all="ignore"):
+            return Probe(self, self._spans(boxes, self.task.precision), sum(self._sensitivity(boxes, n) for n in (1, 2)))
+
+    def _passes(self, form: Node, boxes: Array, with_curvature: bool) -> Array:
+        """The derivatives are worked out only for the boxes that need them."""
+        count = boxes.shape[-1]
+        self._work += count * len(walk([form]))
+        span, sensitivity = self._spans(boxes, self.task.precision)[form], np.zeros(count)
+        passes = self._units(span, sensitivity) <= self.task.allowed
+        for order in (1, 2)[: 1 + with_curvature]:
+            if (needy := ~passes & (span.error < math.inf)).any():
+                sensitivity[needy] += self._sensitivity(boxes[..., needy], order)
+                passes = self._units(span, sensitivity) <= self.task.allowed
+        return passes
+
+    def holds_at_zero(self, form: Node) -> bool:
+        with np.errstate(all="ignore"):
+            return bool(self._passes(form, self._boxes(np.zeros(1), np.zeros(1)), False)[0])
+
+    def _boxes(self, lows: Array, highs: Array) -> Array:
+        """By leaf, end and box."""
+        ranges = ([np.full_like(lows, end) for end in ends] for ends in self.task.ranges.values())
+        return np.array([[lows, highs], *ranges])
+
+    def holes(self, form: Node, beyond: float = 0.0) -> list[Hole]:
+        """In order. They hold every finite x but 0, of a size over `beyond`, at which the bound is not proved."""
+        edges = _first_edges(self.task.precision)
+        edges = np.r_[beyond, edges[edges > beyond]] if beyond else edges
+        boxes = self._boxes(np.r_[-edges[1:], edges[:-1]], np.r_[-edges[:-1], edges[1:]])
+        found, self._work = [np.zeros((2, 0))], 0
+        with np.errstate(all="ignore"):
+            for number in range(_MAX_ROUNDS):
+                boxes = boxes[..., ~self._passes(form, boxes, number > 1)]
+                is_hole = self._are_hopeless(form, boxes) | (number == _MAX_ROUNDS - 1) | (self._work > _MAX_WORK)
+                found.append(boxes[0][:, is_hole])
+                boxes, given_up = _worth_refining(boxes[..., ~is_hole], np.hstack(found))
+                found.append(given_up[0])
+                if not boxes.size:
+                    break
+                boxes = _divided(boxes, number)
+        return _joined(np.hstack(found))
+
+    def _are_hopeless(self, form: Node, boxes: Array) -> Array:
+        if not boxes.size:
+            return np.zeros(0, bool)
+        least, most = np.sort(abs(boxes[0]), 0)
+        width, middles = most / least - 1, np.sqrt(abs(boxes[:, :1])) * np.sqrt(abs(boxes[:, 1:])) * np.sign(boxes[:, :1])
+        is_coarse_enough = (width < _COARSE_HOLE) | (least > 8 * USUAL) & (width < 256) | (most < _FINEST) | (least > 1 / _FINEST)
+        hopeless = (width < _FINEST) | (most - least <= self.task.precision.underflow)
+        if (tried := is_coarse_enough & ~hopeless).any():
+            hopeless[tried] = ~self._passes(form, np.repeat(middles[..., tried], 2, 1), True)
+        return hopeless
+
+
+class Probe(NamedTuple):
+    """The bounds at single points. They prove nothing, and only guide the search."""
+
+    judge: Judge
+    spans: Spans
+    sensitivity: Array
+
+    def units(self, form: Node, relative: bool = False) -> Array:
+        with np.errstate(all="ignore"):
+            return self.judge._units(self.spans[form], self.sensitivity * (not relative))
+
+
+def _first_edges(precision: Precision) -> Array:
+    """Narrow where inputs usually lie, and ever wider beyond."""
+    outer = np.unique(np.round(2 ** np.arange(3, 10.1, 0.25)))
+    octaves = np.r_[-outer, np.arange(-7, -2), np.arange(-2, 7.1, 0.125), outer]
+    with np.errstate(over="ignore"):
+        edges = np.r_[2.0**octaves, float(np.finfo(precision.name).smallest_subnormal), precision.largest]
+    return np.unique(edges[(edges >= edges[-2]) & (edges <= edges[-1])])
+
+
+def _worth_refining(boxes: Array, holes: Array) -> tuple[Array, Array]:
+    """Those short of the first hole beyond the usual inputs, and of these the nearest to 1; and the others."""
+    above, below = holes[0][holes[0] > USUAL].min(initial=math.inf), holes[1][holes[1] < -USUAL].max(initial=-math.inf)
+    distance = np.where((boxes[0, 0] >= above) | (boxes[0, 1] <= below), math.inf, abs(np.log(abs(boxes[0, 0]))))
+    order = np.argsort(distance, kind="stable")
+    count = min(int((distance < math.inf).sum()), _MAX_BOXES // _PIECES)
+    return boxes[..., order[:count]], boxes[..., order[count:]]
+
+
+def _divided(boxes: Array, number: int) -> Array:
+    """x is cut in every round, and one argument in each from the second on."""
+    argument = 1 + (number - 1) % (len(boxes) - 1) if number and len(boxes) > 1 else 0
+    if argument and abs(boxes[argument, 1, 0] / boxes[argument, 0, 0] - 1) > _FINEST_ARGUMENT:
+        return _cut(_cut(boxes, argument, 2), 0, _PIECES // 2)
+    return _cut(boxes, 0, _PIECES)
+
+
+def _cut(boxes: Array, leaf: int, pieces: int) -> Array:
+    low, high = boxes[leaf]
+    shares = np.linspace(0, 1, pieces + 1)[:, None]
+    edges = np.clip(np.sign(low) * abs(low) ** (1 - shares) * abs(high) ** shares, low, high)
+    edges[0], edges[-1] = low, high
+    edges.sort(0)
+    result = np.tile(boxes, pieces)
+    result[leaf] = edges[:-1].ravel(), edges[1:].ravel()
+    return result
+
+
+def _joined(holes: Array) -> list[Hole]:
+    result: list[Hole] = []
+    for low, high in sorted(zip(*holes.tolist())):
+        if result and low <= result[-1][1]:
+            low, high = result[-1][0], max(result.pop()[1], high)
+        result.append((low, high))
+    return result

@@ -1,0 +1,154 @@
+"""A definition that is computed in ever wider arithmetic, until its error is known to be small.
+
+The node `ladder(needed, *operands)` has its value in the lanes where `needed` holds. The rungs are float64 with a guard,
+then, on the CPU, the pairs of `widening.py`, and last `Truth`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg.base.lru import cached_property
+from opreg.formula.derivative import derivative
+from opreg.formula.evaluate import Computed, evaluate
+from opreg.formula.nodes import ZERO, Node, const, node, select, substitute, walk
+from opreg.formula.simplify import rounded, simplify
+from opreg.numerics.guard import SCALE, Bounded, Guard
+from opreg.numerics.precision import DOUBLE, Precision
+from opreg.numerics.stand_in import stand_in
+from opreg.numerics.truth import Truth
+from opreg.numerics.uniform import residue
+
+_MAX_GUARDED_NODES = 600  # A guard for more takes longer to compile than the pairs take to run.
+_MAX_CONDITIONED_NODES = 1200  # with the derivatives
+_REMEMBERED_POINTS = 1 << 12
+
+
+class Rung(NamedTuple):
+    """In float64, of the operands."""
+
+    value: Node
+    is_sure: Node
+
+
+def operand(index: int) -> Node:
+    return node("var", value=("operand", index))
+
+
+@dataclass(frozen=True)
+class Ladder(Computed):
+    """The first operands are `tensors`. Then come pairs of an argument and its residue; `typical` has their sizes."""
+
+    root: Node
+    tensors: int
+    typical: tuple[float, ...]
+    precision: Precision
+    allowed: float
+    is_slope: bool
+
+    def __repr__(self) -> str:
+        return repr(substitute([self.root], {leaf: node("var", value=f"#{leaf.value[1]}") for leaf in self.read})[0])
+
+    @cached_property
+    def read(self) -> list[Node]:
+        return [found for found in walk([self.root]) if found.op == "var"]
+
+    @cached_property
+    def arguments(self) -> dict[Node, float]:
+        return {operand(self.tensors + 2 * number): value for number, value in enumerate(self.typical)}
+
+    @cached_property
+    def terms(self) -> tuple[Node, ...]:
+        """What it usually computes."""
+        return tuple(rounded([self.root]))
+
+    @property
+    def tolerance(self) -> float:
+        """The relative error that a rung may have. Data that is narrower than float64 has room for little."""
+        return self.precision.rounding * (self.allowed if self.precision.name == DOUBLE.name else 0.5)
+
+    @property
+    def negligible(self) -> float:
+        return max(self.precision.underflow / 4, DOUBLE.negligible)
+
+    def _guard(self) -> Guard:
+        held, any_size = (math.log2(self.precision.underflow), math.log2(self.precision.largest)), (-math.inf, math.inf)
+        return Guard({leaf: any_size if leaf in self.arguments else held for leaf in self.read}, self.arguments)
+
+    def _rung(self, found: Bounded, sensitivity: Node) -> Rung:
+        spare = (self.tolerance - found.roundings * DOUBLE.rounding) * SCALE
+        slack = const(self.negligible * SCALE)
+        slack = slack if sensitivity is ZERO else node("fma", self.tolerance * SCALE, sensitivity, slack)
+        is_close = (found.absolute < node("fma", spare, found.size, slack)) & (found.size < math.inf)
+        # With a NaN among the inputs, the steps are what the formula means.
+        is_sure = reduce(Node.__or__, [node("ne", leaf, leaf) for leaf in self.read], is_close | found.is_undefined)
+        return Rung(*rounded([found.value, is_sure]))
+
+    @cached_property
+    def guarded(self) -> Rung | None:
+        return self._rung(self._guard()[self.root], ZERO) if len(walk([self.root])) <= _MAX_GUARDED_NODES else None
+
+    @cached_property
+    def conditioned(self) -> Rung | None:
+        """float64 data has no digits to spare. So this allows for what rounding the inputs would cost, as a unit does."""
+        if self.precision.name != DOUBLE.name or self.guarded is None:
+            return None
+        tensors = [leaf for leaf in self.read if leaf not in self.arguments]
+        slopes, guard = simplify([derivative(self.root, leaf) for leaf in tensors]), self._guard()
+        if len(walk(slopes)) > _MAX_CONDITIONED_NODES:
+            return None
+        least = [abs(leaf) * (guard[x].size - guard[x].error * (1 / SCALE)) for leaf, x in zip(tensors, slopes)]
+        known = [select((each > 0) & (each < math.inf), each, 0) for each in least]
+        return self._rung(guard[self.root], reduce(Node.__add__, known, ZERO))
+
+    @cached_property
+    def hostless(self) -> Node:
+        """The best that float64 can do where no further rung is to be had."""
+        return stand_in(self.root, self.arguments, DOUBLE, self.is_slope)
+
+    @cached_property
+    def _truth(self) -> Truth:
+        return Truth([self.root], self.arguments, self.precision, self.is_slope)
+
+    def exact(self, operands: Sequence[float]) -> float:
+        return _remembered(self, np.array([operands[leaf.value[1]] for leaf in self.read], np.float64).tobytes())
+
+    def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any:
+        held = [x.astype(self.precision.name) for x in operands[1 : 1 + self.tensors]]
+        needed, *given = np.broadcast_arrays(operands[0], *held, *operands[1 + self.tensors :])
+        result, places = np.zeros(needed.shape), np.flatnonzero(needed)
+        points = np.array([x.flat[places] for x in given], np.float64).reshape(len(given), len(places))
+        for name in ("guarded", "conditioned"):
+            if places.size and (rung := getattr(self, name)):
+                found = evaluate(rung, {operand(index): row for index, row in enumerate(points)})
+                result.flat[places], is_sure = np.broadcast_arrays(*found, places)[:2]
+                places, points = places[~is_sure], points[:, ~is_sure]
+        result.flat[places] = [self.exact(point) for point in points.T.tolist()]
+        return result
+
+
+@lru_cache(maxsize=_REMEMBERED_POINTS)
+def _remembered(ladder: Ladder, point: bytes) -> float:
+    return ladder._truth.at(dict(zip(ladder.read, np.frombuffer(point).tolist())))[0]
+
+
+def climbing(
+    root: Node,
+    needed: Node,
+    tensors: Sequence[Node],
+    arguments: Mapping[Node, float],
+    precision: Precision,
+    allowed: float,
+    is_slope: bool,
+) -> Node:
+    """`arguments` has a typical value for each."""
+    operands = [*tensors, *(each for leaf in arguments for each in (leaf, residue(leaf)))]
+    (own,) = substitute([root], {leaf: operand(index) for index, leaf in enumerate(operands)})
+    ladder = Ladder(own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope)
+    return node("ladder", needed, *operands, value=ladder)

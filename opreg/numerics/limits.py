@@ -1,0 +1,253 @@
+"""Exact limits in one leaf, as expressions of the others. They spare a kernel 0 / 0, and give a patch its slope."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+from opreg.formula.derivative import derivative
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import (
+    CONDITIONS,
+    ONE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    const,
+    dependents,
+    node,
+    replaced,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
+from opreg.formula.simplify import simpler, simplify
+from opreg.numerics.proof import are_equal, is_zero
+
+_LENGTHS = (2, 4, 7)  # of the series; a second derivative of a quotient of squares needs the last
+_MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
+_OPERAND = node("operand")
+
+
+class _NoLimitError(Exception):
+    pass
+
+
+class _TooShortError(Exception):
+    pass
+
+
+class _Series(NamedTuple):
+    """h**low times a power series in h. What follows the last term is unknown."""
+
+    low: int
+    terms: list[Node]
+
+    @property
+    def end(self) -> int:
+        return self.low + len(self.terms)
+
+    def at(self, power: int) -> Node:
+        if power >= self.end:
+            raise _TooShortError
+        return self.terms[power - self.low] if power >= self.low else ZERO
+
+
+def _plus(a: Node, b: Node) -> Node:
+    return b if a is ZERO else a if b is ZERO else simpler(a + b)
+
+
+def _times(a: Node, b: Node) -> Node:
+    return ZERO if ZERO in (a, b) else simpler(a * b)
+
+
+def _minus(a: Node) -> Node:
+    return a if a is ZERO else simpler(-a)
+
+
+_Visit, _Test, _Join = Callable[[Node], _Series], Callable[[Node], Node], Callable[[Node, Node], Node]
+
+
+class _Expansion:
+    """The leaf is `point + side * h`, for a small positive h."""
+
+    def __init__(self, leaf: Node, point: Node, side: int, length: int) -> None:
+        self._leaf, self._point, self._side, self._length, self._steps = leaf, point, side, length, 0
+
+    def limit(self, root: Node) -> Node:
+        moving, found = dependents([root], [self._leaf]), dict[Node, _Series]()
+        tests: dict[Node, Node] = {}
+
+        def visit(each: Node) -> _Series:
+            if each not in found:
+                found[each] = self._rule(each, visit, test) if each in moving else self._constant(each)
+            return found[each]
+
+        def test(each: Node) -> Node:
+            if each not in tests and each in moving:
+                is_logic = each.op in ("and", "or", "not")
+                tests[each] = simpler(node(each.op, *map(test, each.args))) if is_logic else self._test(each, visit)
+            return tests.get(each, each)
+
+        series = self._trimmed(visit(root), 0)
+        if series.low < 0 and series.terms:
+            raise _NoLimitError
+        return series.at(0)
+
+    def _constant(self, value: Node) -> _Series:
+        return _Series(0, [value, *[ZERO] * (self._length - 1)])
+
+    def _trimmed(self, a: _Series, stop: float = math.inf) -> _Series:
+        """Without the leading terms that are 0, up to the power `stop`."""
+        while a.terms and a.low < stop and is_zero(a.terms[0]):
+            a = _Series(a.low + 1, a.terms[1:])
+        return a
+
+    def _test(self, condition: Node, visit: _Visit) -> Node:
+        gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
+        return simpler(node("lt" if condition.op == "signbit" else condition.op, gap.at(gap.low), ZERO))
+
+    def _rule(self, found: Node, visit: _Visit, test: _Test) -> _Series:
+        op, args = found.op, found.args
+        if found is self._leaf:
+            return _Series(0, [self._point, const(self._side), *[ZERO] * (self._length - 2)])
+        if op == "select":
+            condition = test(args[0])
+            if condition.op == "truth":
+                return visit(args[1 if condition.value else 2])
+            return self._termwise(lambda a, b: simpler(select(condition, a, b)), visit(args[1]), visit(args[2]))
+        if op in _RESPELT and not (op == "pow" and args[1].op == "const"):
+            return visit(_RESPELT[op](*args))
+        a, *others = map(visit, args)
+        if op == "neg":
+            return _Series(a.low, list(map(_minus, a.terms)))
+        if op in ("add", "mul", "div"):
+            return {"add": self._add, "mul": self._multiply, "div": self._divide}[op](a, others[0])
+        if op == "pow" or (op in FUNCTIONS and FUNCTIONS[op].shape != "steps"):
+            return self._function(node(op, _OPERAND, *args[1:]), a)
+        raise _NoLimitError
+
+    def _termwise(self, join: _Join, a: _Series, b: _Series) -> _Series:
+        low = min(a.low, b.low)
+        return _Series(low, [join(a.at(power), b.at(power)) for power in range(low, max(min(a.end, b.end), low))])
+
+    def _add(self, a: _Series, b: _Series) -> _Series:
+        return self._termwise(_plus, a, b)
+
+    def _dot(self, a: Sequence[Node], b: Sequence[Node]) -> Node:
+        self._steps += len(a)
+        if self._steps > _MAX_STEPS:
+            raise _NoLimitError
+        return reduce(_plus, map(_times, a, reversed(b)), ZERO)
+
+    def _multiply(self, a: _Series, b: _Series) -> _Series:
+        a, b = _without_plain_zeros(a), _without_plain_zeros(b)
+        count = min(len(a.terms), len(b.terms))
+        return _Series(a.low + b.low, [self._dot(a.terms[: n + 1], b.terms[: n + 1]) for n in range(count)])
+
+    def _divide(self, a: _Series, b: _Series) -> _Series:
+        a, b, quotient = _without_plain_zeros(a), self._trimmed(b), list[Node]()
+        divisor = b.at(b.low)
+        for n in range(min(len(a.terms), len(b.terms))):
+            rest = _plus(a.terms[n], _minus(self._dot(b.terms[1 : n + 1], quotient)))
+            quotient.append(rest if rest is ZERO else simpler(rest / divisor))
+        return _Series(a.low - b.low, quotient)
+
+    def _function(self, call: Node, a: _Series) -> _Series:
+        a = self._trimmed(a, 1)
+        if a.low < 0 and a.terms:
+            raise _NoLimitError
+        centre, rest = a.at(0), _Series(1, [a.at(power) for power in range(1, min(a.end, self._length + 1))])
+        total, power = _Series(0, [ZERO] * rest.end), self._constant(ONE)
+        for n in range(rest.end):
+            (factor,) = simplify(substitute([call], {_OPERAND: centre}))
+            if any(each.op == "const" and not math.isfinite(each.value) for each in walk([factor])):
+                raise _NoLimitError
+            scale = _times(factor, simpler(ONE / math.factorial(n)))
+            total = self._add(total, _Series(power.low, [_times(scale, term) for term in power.terms]))
+            call, power = derivative(call, _OPERAND), self._multiply(power, rest)
+        return total
+
+
+def _without_plain_zeros(a: _Series) -> _Series:
+    count = next((index for index, term in enumerate(a.terms) if term is not ZERO), len(a.terms))
+    return _Series(a.low + count, a.terms[count:])
+
+
+_RESPELT: dict[str, Callable[..., Node]] = {
+    "sub": lambda a, b: a + -b,
+    "fma": lambda a, b, c: a * b + c,
+    "abs": lambda a: select(a < 0, -a, a),
+    "max": lambda a, b: select(a < b, b, a),
+    "min": lambda a, b: select(b < a, b, a),
+    "hypot": lambda a, b: node("sqrt", a * a + b * b),
+    "pow": lambda a, b: node("exp", b * node("log", a)),
+    "stop_gradient": lambda a: a,
+}
+
+
+@lru_cache(maxsize=1024)
+def limit(root: Node, leaf: Node, point: Node = ZERO) -> Node | None:
+    """None unless it is found, finite, and the same from both sides."""
+    nodes = walk([root])
+    if len(nodes) > _MAX_NODES or any(found.op in ROW_REDUCTIONS for found in nodes):
+        return None
+    for length in _LENGTHS:
+        try:
+            below, above = (_Expansion(leaf, point, side, length).limit(root) for side in (-1, 1))
+        except _TooShortError:
+            continue
+        except (_NoLimitError, RecursionError):
+            return None
+        return above if are_equal(below, above) else None
+    return None
+
+
+def _branches_at_zero(root: Node, leaf: Node) -> Node:
+    tests = [found for found in walk([root], lambda found: found.op in CONDITIONS) if found.op in CONDITIONS]
+    return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: ZERO})))))[0]
+
+
+def _divides_by_zero(root: Node, leaf: Node) -> bool:
+    moving = dependents([root], [leaf])
+    divisors = [found.args[1] for found in walk([root]) if found.op == "div" and found.args[1] in moving]
+    return len(moving) <= _MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: ZERO}))))
+
+
+def with_limits(root: Node, leaves: Collection[Node]) -> Node:
+    """Where one of these being 0 gives 0 / 0, with the limit of the branches that are taken there."""
+    result = root
+    for leaf in leaves:
+        branch = _branches_at_zero(root, leaf) if _divides_by_zero(root, leaf) else None
+        if branch and _divides_by_zero(branch, leaf) and (found := limit(branch, leaf)):
+            result = select(node("eq", leaf, 0), found, result)
+    return result
+
+
+def with_common_slope(slope: Node, by: Node) -> Node:
+    """At 0 a slope is the one that both sides agree on, if they do, whatever the rules for kinks and patches give."""
+    tests = [found for found in walk([slope]) if found.op in ("lt", "le", "eq", "ne")]
+    moving = dependents(tests, [by])
+    gaps = [Node.__sub__(*found.args) for found in tests if found in moving] if len(moving) <= _MAX_NODES else []
+    if not any(map(is_zero, simplify(substitute(gaps, {by: ZERO})))) or (common := limit(slope, by)) is None:
+        return slope
+    is_so = are_equal(simplify(substitute([slope], {by: ZERO}))[0], common)
+    return slope if is_so else select(node("eq", by, 0), common, slope)
+
+
+def unpatched(roots: Sequence[Node]) -> list[Node]:
+    """Without the choices that only fill in one point with the limit there. A derivative would miss the slope."""
+
+    def general(found: Node) -> Node | None:
+        test = found.args[0] if found.op == "select" else found
+        if found is test or test.op not in ("eq", "ne") or sorted(arg.op for arg in test.args) != ["const", "var"]:
+            return None
+        point, leaf = sorted(test.args, key=lambda arg: arg.op)
+        patch, usual = found.args[1:] if test.op == "eq" else found.args[:0:-1]
+        there = limit(usual, leaf, point) if math.isfinite(point.value) else None
+        return usual if there and are_equal(there, substitute([patch], {leaf: point})[0]) else None
+
+    return rewrite(roots, general)

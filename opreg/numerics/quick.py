@@ -1,0 +1,164 @@
+"""Decides on a form for a function of one variable: each piece is proved, and the judge tells where the whole holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, reduce
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from opreg.formula.evaluate import evaluate
+from opreg.formula.nodes import FALSE, ZERO, Node, node, select, substitute, var, walk
+from opreg.formula.simplify import rounder, simplify
+from opreg.numerics import search
+from opreg.numerics.finish import folded
+from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs
+from opreg.numerics.precision import Precision
+from opreg.numerics.proof import are_equal, has_same_domain
+from opreg.numerics.sides import SIDES, choice, on_side
+from opreg.numerics.taylor import is_close
+from opreg.numerics.truth import Truth
+
+X = var(("the variable",))  # type: ignore[arg-type]
+Ranges = tuple[tuple[Node, tuple[float, float]], ...]
+
+_MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
+_FIT_ROUNDINGS = 1.5  # between a fit and the definition
+# Of usual inputs, in the holes: so few that no other form is tried, and so many that the ladder alone is quicker.
+_FEW, _TOO_MANY = 0.003, 0.03
+_MAX_HOLES = 3  # besides the two ends of the line; each costs a test
+
+
+class Quick(NamedTuple):
+    """`form` holds unless `doubt` does. `known` has values at some of the points where it does not."""
+
+    form: Node
+    doubt: Node
+    known: tuple[tuple[float, float], ...]
+
+
+def _is_proved(piece: search.Piece, root: Node, side: int, task: Task) -> bool:
+    signs = {X: side} | {leaf: 1 if low > 0 else -1 for leaf, (low, _) in task.ranges.items()}
+    form, own = on_side(piece.form, X, side), on_side(root, X, side)
+    if form is not own and not (are_equal(form, own, signs) and has_same_domain(form, own, signs)):
+        return False
+    return not piece.fitted or _is_close(piece.fitted, own, side * piece.radius * (1 + 1e-6), task.precision)
+
+
+@lru_cache(maxsize=256)
+def _is_close(fitted: Node, root: Node, end: float, precision: Precision) -> bool:
+    return is_close(fitted, root, X, end, precision, _FIT_ROUNDINGS)
+
+
+def _joined(below: search.Piece, above: search.Piece) -> Node:
+    def with_fit(piece: search.Piece) -> Node:
+        return choice(abs(X) < piece.radius, piece.fitted, piece.form) if piece.fitted else piece.form
+
+    if below[1:] == above[1:]:
+        return with_fit(above._replace(form=choice(X < 0, below.form, above.form)))
+    return choice(X < 0, with_fit(below), with_fit(above))
+
+
+def _merged(holes: list[Hole], largest: float) -> list[Hole]:
+    """Those beyond the usual inputs reach to the end. Of the others, the closest are joined."""
+    low = max((high for _, high in holes if high < -USUAL), default=None)
+    high = min((low for low, _ in holes if low > USUAL), default=None)
+    holes = [each for each in holes if each[1] >= -USUAL and each[0] <= USUAL]
+    holes = [(-largest, low)] * (low is not None) + holes + [(high, largest)] * (high is not None)  # type: ignore[list-item, operator]
+    while len(holes) > 1:
+        share, n = min((share_of_inputs(a[1], b[0]), n) for n, (a, b) in enumerate(zip(holes, holes[1:])))
+        is_around_zero = -holes[n][1] <= 1e-44 >= holes[n + 1][0] and holes[n][1] < 0 < holes[n + 1][0]
+        if sum(max(map(abs, each)) < largest for each in holes) <= _MAX_HOLES and not is_around_zero:
+            break
+        holes[n : n + 2] = [(holes[n][0], holes[n + 1][1])]
+    return holes
+
+
+def _inside(holes: list[Hole], precision: Precision) -> Node:
+    """A hole at an end of the line takes in the infinity."""
+    largest, tests = precision.largest, []
+    ends = [abs(high if low <= -largest else low) for low, high in holes if -low >= largest or high >= largest]
+    if len(ends) == 2 and min(ends) > 2 * USUAL and holes[0][1] < 0 < holes[-1][0]:
+        holes, tests = holes[1:-1], [abs(X) >= min(ends)]
+    for low, high in holes:
+        if low < 0 < high and max(-low, high) < 1 / USUAL**3:
+            tests.append(abs(X) <= max(-low, high))
+        else:
+            tests.append(X <= high if low <= -largest < high < largest else X >= low if high >= largest else (X >= low) & (X <= high))
+    return reduce(lambda a, b: rounder(a | b), tests, FALSE)
+
+
+def _at(root: Node, point: float, precision: Precision) -> float:
+    return float(evaluate(folded([root]), {X: point}, precision.name)[0])
+
+
+def _is_right(found: float, truth: float, precision: Precision) -> bool:
+    """Only by luck does a form give so near a value at 0 or an infinity, but then it is right, too."""
+    truth = precision.rounded(truth)
+    return math.isclose(found, truth, rel_tol=2 * precision.rounding) or (found != found and truth != truth)
+
+
+def _with_ends(form: Node, doubt: Node, truth: Truth, precision: Precision) -> Quick:
+    """0 and the infinities, which no box holds. Where a form fails at one, the largest number may do in its place."""
+    known = []
+    for point in (0.0, -math.inf, math.inf):
+        (value,) = truth.at({X: point})
+        if _at(doubt, point, precision):
+            known.append((point, value))
+        elif not _is_right(_at(form, point, precision), value, precision):
+            held = node("max" if point < 0 else "min", X, math.copysign(precision.largest, point))
+            (clamped,) = substitute([form], {X: held})
+            if point and _is_right(_at(clamped, point, precision), value, precision):
+                form = clamped
+            elif point:
+                doubt, known = rounder(doubt | node("eq", X, point)), [*known, (point, value)]
+            else:
+                form = select(node("eq", X, 0), value, form)
+    return Quick(form, doubt, tuple(known))
+
+
+def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
+    """With arguments, whose values at 0 and the infinities are left to the ladder."""
+    if not judge.holds_at_zero(form) or not are_equal(*simplify(substitute([form, root], {X: ZERO}))):
+        doubt = rounder(doubt | node("eq", X, 0))
+    is_covered = all(_at(doubt, side * math.inf, judge.task.precision) for side in SIDES)
+    return Quick(form, doubt if is_covered else rounder(doubt | node("eq", abs(X), math.inf)), ())
+
+
+def _judged(root: Node, task: Task, pairs: Iterable[tuple[search.Piece, search.Piece]]) -> Iterable[tuple[float, Node, list[Hole]]]:
+    for pair in pairs:
+        if all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
+            spent = _FIT_ROUNDINGS * any(piece.fitted for piece in pair)
+            form = _joined(*pair)
+            holes = _merged(Judge(root, task._replace(allowed=task.allowed - spent)).holes(form), task.precision.largest)
+            yield sum(share_of_inputs(*each) for each in holes), form, holes
+
+
+def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:
+    """Within each range, and related to no other."""
+    shares = (0.1 + 0.8 * ((0.37 + number * math.sqrt(0.382)) % 1) for number in range(len(ranges)))
+    return {leaf: low + share * (high - low) for (leaf, (low, high)), share in zip(ranges.items(), shares)}
+
+
+@lru_cache(maxsize=1024)
+def quick_form(root: Node, ranges: Ranges, precision: Precision, allowed: float, order: int, is_last_resort: bool) -> Quick | None:
+    """Of X. With `is_last_resort` there is no ladder to leave it to, so a form is better than none."""
+    if len(walk([root])) > _MAX_NODES:
+        return None
+    task, best = Task(X, dict(ranges), precision, allowed), None
+    judge, written = Judge(root, task), (search.Piece(root),) * 2
+    with np.errstate(all="ignore"):
+        proposed = islice(search.proposals(root, judge, typical(task.ranges), not order), _MAX_PROPOSALS)
+        for found in islice(_judged(root, task, chain(proposed, [written])), _MAX_JUDGED):
+            best = found if best is None or found[0] < best[0] else best
+            if best[0] < _FEW:
+                break
+    if best is None or (best[0] > _TOO_MANY and not is_last_resort):
+        return None
+    form, doubt = best[1], _inside(best[2], precision)
+    if ranges:
+        return _with_open_ends(form, doubt, root, judge)
+    return _with_ends(form, doubt, Truth([root], (), precision, order > 0), precision)

@@ -1,0 +1,52 @@
+"""The search computes in float64. This guesses which exact numbers its results stand for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+
+from opreg.formula.nodes import ONE, PI, Node, const, node, rewrite, walk
+from opreg.formula.simplify import rational, simpler
+from opreg.numerics.truth import exact_value
+
+_ROOT_TWO, _ROOT_PI = node("sqrt", 2), node("sqrt", PI)
+_USUAL = (_ROOT_TWO, _ROOT_PI, _ROOT_TWO * _ROOT_PI, PI, node("log", 2))
+_NOISE, _MAX_DIGITS, _MAX_DENOMINATOR = 4e-15, 11, 2000  # By chance, one number in a thousand is so near so simple a one.
+
+
+def constant_parts(root: Node) -> set[Node]:
+    found: set[Node] = set()
+    for each in walk([root]):
+        if each.op == "const" or (each.args and found.issuperset(each.args) and each.op[:4] != "row_"):
+            found.add(each)
+    return found
+
+
+def _simple(number: float) -> Node | None:
+    if math.isclose(short := float(f"{number:.{_MAX_DIGITS}g}"), number, rel_tol=_NOISE):
+        return const(short)
+    near = Fraction(number).limit_denominator(_MAX_DENOMINATOR)
+    is_near = abs(near.numerator) < _MAX_DENOMINATOR**2 and math.isclose(near, number, rel_tol=_NOISE)
+    return const(near.numerator) / near.denominator if is_near else None
+
+
+@lru_cache(maxsize=4096)
+def _guessed(number: float, bases: tuple[Node, ...]) -> Node:
+    if not math.isfinite(number) or (found := _simple(number)):
+        return found if math.isfinite(number) else const(number)  # type: ignore[return-value]
+    for base in bases:
+        if 0 < abs(size := exact_value(base)) < math.inf:
+            for factor, made in ((number / size, Node.__mul__), (number * size, Node.__truediv__)):
+                if math.isfinite(factor) and (found := _simple(factor)):
+                    return base if (found, made) == (ONE, Node.__mul__) else simpler(made(found, base))
+    return const(number)
+
+
+def snapped(roots: Sequence[Node], like: Node) -> list[Node]:
+    """Each number as a short decimal or a simple fraction, perhaps times a constant of `like` or a usual one."""
+    parts = constant_parts(like)
+    own = [each for each in walk([like]) if each in parts and each.op not in ("lt", "le", "eq", "ne")]
+    bases = (*(each for each in reversed(own) if rational(each) is None), *_USUAL, *own)
+    return rewrite(roots, lambda found: _guessed(found.value, bases) if found.op == "const" and found not in parts else None)

@@ -1,0 +1,64 @@
+"""A form's last touches, each worth an instruction or two; and what it then costs."""
+
+from __future__ import annotations
+
+import math
+
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import ONE, Node, const, dependents, node, walk
+from opreg.formula.simplify import simpler, simplify
+from opreg.numerics.finish import contracted, folded
+from opreg.numerics.truth import exact_value
+
+_COSTS = {name: each.cost for name, each in FUNCTIONS.items()} | {"pow": 90, "div": 4, "hypot": 12}
+_SHARED_COST = 5  # of the second function of a family
+_MINUS_ONE = const(-1)
+
+
+def cost(root: Node) -> float:
+    """In instructions on a vector."""
+    total, families = 0, set()
+    for found in walk(contracted(folded([root]))):
+        if found.args:
+            operand = found.args[0].args[0] if found.args[0].op == "neg" else found.args[0]
+            family = FUNCTIONS[found.op].family if found.op in FUNCTIONS else ""
+            total += _SHARED_COST if (family, operand) in families else _COSTS.get(found.op, 1)
+            families.update([(family, operand)] if family else [])
+    return total
+
+
+def _scaled(factor: Node, rest: Node) -> Node:
+    is_constant = not any(found.op == "var" for found in walk([factor]))
+    if is_constant and math.isclose(abs(value := exact_value(factor)), 1, rel_tol=1e-15):
+        return rest if value > 0 else simpler(-rest)
+    return factor * rest
+
+
+def polished(root: Node, x: Node) -> Node:
+    """Factors that do not depend on x meet in front, where they are multiplied out before the kernel runs."""
+    (root,) = simplify([root])
+    moving, done = dependents([root], [x]), dict[Node, Node]()
+
+    def split(found: Node) -> tuple[Node, Node]:
+        if found.op == "neg":
+            factor, rest = split(found.args[0])
+            return simpler(-factor), rest
+        return found.args if found.op == "mul" and found.args[0] not in moving else (ONE, found)  # type: ignore[return-value]
+
+    def gathered(op: str, a: Node, b: Node) -> Node:
+        if op == "div" and b not in moving:
+            op, b = "mul", simpler(1 / b)
+        if op != "mul":
+            return node(op, a, b)
+        a, b = (b, a) if b not in moving else (a, b)
+        (first, left), (second, right) = split(a), split(b)
+        if a not in moving:
+            return _scaled(simpler(a * second), right)
+        return a * b if ONE in (first, second) or a is b else _scaled(simpler(first * second), left * right)
+
+    for old in walk([root]):
+        args = [done[arg] for arg in old.args]
+        is_product = old in moving and old.op in ("mul", "div")
+        done[old] = gathered(old.op, *args) if is_product else node(old.op, *args, value=old.value)
+        moving.update(dependents([done[old]], [x]) if is_product else [done[old]] * (old in moving))
+    return done[root]

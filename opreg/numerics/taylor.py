@@ -1,0 +1,139 @@
+"""Bounds how far an approximation is from a definition near 0, by Taylor's series with an enclosed remainder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from flint import arb, arb_series
+
+from opreg.formula.functions import elementary
+from opreg.formula.nodes import Node, walk
+from opreg.numerics.balls import decimal, sign, working_with
+from opreg.numerics.precision import Precision
+
+# A coefficient at 0 that is below 2**-_ZERO_BITS counts as 0: no float can tell it from that.
+_BITS_AT_ZERO, _ZERO_BITS, _BITS = 1280, 1150, 160
+_TERMS = {"float32": 14, "float64": 24}
+_MAX_BOXES = 60  # on each side
+
+
+class _NotSmoothError(ArithmeticError):
+    pass
+
+
+class _Jets(NamedTuple):
+    """The series about one point of a box, and one whose coefficients enclose those about all its points."""
+
+    point: Any
+    box: Any
+
+
+def _coefficients(series: Any) -> list[Any]:
+    return [*series.coeffs(), *[arb(0)] * series.prec][: series.prec]
+
+
+def _vanishing(series: Any) -> int:
+    """How many of the first coefficients are 0."""
+    tiny = arb(2) ** -_ZERO_BITS
+    return next((power for power, each in enumerate(_coefficients(series)) if not abs(each) < tiny), series.prec)
+
+
+def _shifted(jets: _Jets, count: int) -> _Jets:
+    """Over x**count. If f(0) is 0, each coefficient of f(x) / x is a mean of the next one of f, within the box."""
+    if _vanishing(jets.point) < count or count >= jets.point.prec:
+        raise _NotSmoothError
+    return _Jets(*(arb_series(_coefficients(each)[count:], prec=each.prec - count) for each in jets))
+
+
+class _Expansion:
+    """With a `side`, the box reaches from the point 0 to that side."""
+
+    def __init__(self, x: Node, point: Any, box: Any, side: int) -> None:
+        self._side, self._found = side, {x: _Jets(arb_series([point, 1]), arb_series([box, 1]))}
+
+    def __getitem__(self, found: Node) -> _Jets:
+        if found not in self._found:
+            self._found[found] = self._step(found)
+        return self._found[found]
+
+    def _step(self, found: Node) -> _Jets:
+        op, args = found.op, found.args
+        if op == "const":
+            return _Jets(*[arb_series([decimal(found.value)])] * 2)
+        if op == "select":
+            return self[args[1 if self._holds(args[0]) else 2]]
+        if op == "pow" and args[1].op == "const" and args[1].value % 1 == 0:
+            power = _Jets(*(each ** abs(int(args[1].value)) for each in self[args[0]]))
+            return power if args[1].value > 0 else self._divide(_Jets(*[arb_series([1])] * 2), power)
+        if op == "div":
+            return self._divide(self[args[0]], self[args[1]])
+        if op not in _RULES:
+            raise _NotSmoothError
+        return _Jets(*(_RULES[op](*each) for each in zip(*map(self.__getitem__, args))))
+
+    def _divide(self, a: _Jets, b: _Jets) -> _Jets:
+        count = _vanishing(b.point) if self._side else 0
+        a, b = (_shifted(each, count) if count else each for each in (a, b))
+        return _Jets(a.point / b.point, a.box / b.box)
+
+    def _holds(self, condition: Node) -> bool:
+        op, args = condition.op, condition.args
+        if op in ("and", "or", "not"):
+            return not self._holds(args[0]) if op == "not" else (all if op == "and" else any)(map(self._holds, args))
+        gap = self[args[0] if op == "signbit" else args[0] - args[1]]
+        count = _vanishing(gap.point) if self._side else 0
+        side = sign(_coefficients(_shifted(gap, count).box)[0])
+        if not side:
+            raise _NotSmoothError
+        return op == "ne" or (op != "eq" and side * (self._side**count if count else 1) < 0)
+
+
+_RULES: dict[str, Callable[..., Any]] = {name: getattr(arb_series, name) for name in "exp log erfc sin cos atan".split()}
+_RULES |= {name: getattr(arb_series, f"__{name}__") for name in ("add", "sub", "mul", "neg")}
+_RULES["pow"] = lambda a, b: (b * a.log()).exp()
+_FAILURES = (ArithmeticError, ValueError, TypeError, RecursionError)
+
+
+def series_at_zero(root: Node, x: Node, side: int, count: int) -> list[float] | None:
+    """Up to `count` coefficients, from the constant term on."""
+    with working_with(_BITS_AT_ZERO, count):
+        try:
+            found = _coefficients(_Expansion(x, arb(0), arb(0), side)[elementary([root])[0]].point)
+        except _FAILURES:
+            return None
+        tiny = arb(2) ** -_ZERO_BITS
+        return [0.0 if abs(each) < tiny else float(each) for each in found] if all(x.is_finite() for x in found) else None
+
+
+def is_close(form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float) -> bool:
+    """Whether they differ by at most so many roundings, everywhere between 0 and `end`."""
+    (gap,) = elementary([(definition - form) / form])
+    terms, side = _TERMS[precision.name], 1 if end > 0 else -1
+    if any(found.op in ("floor", "round") for found in walk([gap])):
+        return False
+    start, width, allowed = 0.0, abs(end) / 4, roundings * precision.rounding
+    for _ in range(_MAX_BOXES):
+        stop = min(start + width, abs(end))
+        with working_with(_BITS if start else _BITS_AT_ZERO, terms if start else terms + 6):
+            box = arb(side * start).union(arb(side * stop))
+            point = box.mid() if start else arb(0)
+            try:
+                jets = _Expansion(x, point, box, 0 if start else side)[gap]
+                known, rest = _bound(_coefficients(jets.point)[:-1], _coefficients(jets.box)[-1], box - point)
+            except _FAILURES:
+                known = rest = arb.nan()
+        if known + rest <= allowed:
+            if stop == abs(end):
+                return True
+            start, width = stop, width * 1.4
+        else:
+            width /= 2
+    return False
+
+
+def _bound(coefficients: list[Any], last: Any, offset: Any) -> tuple[Any, Any]:
+    """Of the polynomial, and of the remainder."""
+    reach = offset.abs_upper()
+    known = sum(abs(each) * reach**power for power, each in enumerate(coefficients))
+    return known, abs(last) * reach ** len(coefficients)

@@ -6,13 +6,12 @@ would multiply the branch that was not taken by zero, and 0 * inf is NaN.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.simplify import simpler
 from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, walk
+from opreg.formula.simplify import simpler
 
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4

@@ -13,11 +13,11 @@ from typing import Any
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
-    EULER,
-    PI,
     CONDITIONS,
+    EULER,
     FALSE,
     ONE,
+    PI,
     ROW_REDUCTIONS,
     TRUE,
     Node,

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from opreg.formula.nodes import EULER, ONE, Node, node, select
 from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import EULER, ONE, Node, node, select
 
 
 def power(base: Node, exponent: Node) -> Node:

@@ -83,7 +83,9 @@ class Balls:
         if type(a) is type(b):
             return a * b
         first, second = sign(a), sign(b)
-        return None if first is None or second is None else first * second * math.inf if first * second else INDETERMINATE
+        return (
+            None if first is None or second is None else first * second * math.inf if first * second else INDETERMINATE
+        )
 
     def div(self, a: Number, b: Number) -> Number:
         """A division by 0 takes it for +0."""
@@ -198,7 +200,21 @@ class Balls:
     _stop_gradient = _as_written = _stored = _unmarked
 
 
-_TAKING_ANYTHING = "lt le eq ne signbit and or not select rarely stop_gradient as_written stored".split()
+_TAKING_ANYTHING = [
+    "lt",
+    "le",
+    "eq",
+    "ne",
+    "signbit",
+    "and",
+    "or",
+    "not",
+    "select",
+    "rarely",
+    "stop_gradient",
+    "as_written",
+    "stored",
+]
 _CLOSED = ("sqrt", "asin", "acos", "acosh")  # They have a value at the edge of their domain.
 
 

@@ -67,14 +67,16 @@ class Conditions:
         if not all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes):
             return test
         slope, start = simplify([derivative(gap, x), *substitute([gap], {x: ZERO})])
-        if not self.holds((0 < abs(slope)) & (abs(slope) + abs(start) < float("inf"))):
+        if not self.holds((abs(slope) > 0) & (abs(slope) + abs(start) < float("inf"))):
             return test
         threshold = ZERO if start.op == "const" and not start.value else simpler(simpler(-start) / slope)
-        return node(op, x, threshold) if self.holds(0 < slope) else node(op, threshold, x)
+        return node(op, x, threshold) if self.holds(slope > 0) else node(op, threshold, x)
 
     def _is_linear_step(self, found: Node) -> bool:
         fixed = list(map(self.is_uniform, found.args))
-        return found.op in ("add", "sub", "neg") or (found.op == "mul" and any(fixed)) or (found.op == "div" and fixed[1])
+        return (
+            found.op in ("add", "sub", "neg") or (found.op == "mul" and any(fixed)) or (found.op == "div" and fixed[1])
+        )
 
     def with_thresholds(self, roots: Sequence[Node], precision: Precision) -> list[Node]:
         """Each threshold as the number of the type that gives every input the true verdict."""

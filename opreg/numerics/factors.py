@@ -39,7 +39,9 @@ def _step(found: Node, args: Sequence[Factors]) -> Factors | None:
     if len(keys := differing.union(*args[:-2]) - {None}) > 1 or not terms:
         return None
     key = next(iter(keys), None)
-    parts = [simpler(arg.get(None, ONE) * arg.get(key, ONE)) if key is not None else arg.get(None, ONE) for arg in args[-2:]]
+    parts = [
+        simpler(arg.get(None, ONE) * arg.get(key, ONE)) if key is not None else arg.get(None, ONE) for arg in args[-2:]
+    ]
     parts = [ZERO if own is ZERO else part for part, own in zip(parts, found.args[-2:])]
     rest = {other: factor for other, factor in terms[0].items() if other is not None}
     return rest | {key: node(op, *found.args[:-2], *parts)}

@@ -18,9 +18,7 @@ def chebyshev_points(count: int) -> list[Any]:
 def interpolated(points: Sequence[Any], values: Sequence[Any], poles: int = 0) -> tuple[list[Any], list[Any]]:
     """The coefficients above and below, from the constant term up. That below is 1."""
     count = len(points) - poles
-    rows = [
-        [x**n for n in range(count)] + [-y * x**n for n in range(1, poles + 1)] for x, y in zip(points, values)
-    ]
+    rows = [[x**n for n in range(count)] + [-y * x**n for n in range(1, poles + 1)] for x, y in zip(points, values)]
     found = arb_mat(rows).solve(arb_mat([[y] for y in values]), algorithm="approx").entries()
     return found[:count], [arb(1), *found[count:]]
 

@@ -81,7 +81,9 @@ class Guard:
 
     def __getitem__(self, root: Node) -> Bounded:
         for found in walk([root], lambda found: found in self._found or found in self._tests):
-            if found.op in ("const", "truth") or (found.args and self._constant.issuperset(found.args) and found.op[:4] != "row_"):
+            if found.op in ("const", "truth") or (
+                found.args and self._constant.issuperset(found.args) and found.op[:4] != "row_"
+            ):
                 self._constant.add(found)
             elif found.op in CONDITIONS:
                 self._tests[found] = self._tests.get(found) or self._new_test(found)
@@ -97,7 +99,9 @@ class Guard:
             octave = math.log2(abs(value)) if 0 < abs(value) < math.inf else math.inf if value else 0
             absolute = const(_UNDERFLOW) if is_lost else ZERO
             undefined = TRUE if value != value else FALSE
-            self._found[found] = Bounded(const(value), float(not is_exact), absolute, undefined, (octave, octave), value >= 0)
+            self._found[found] = Bounded(
+                const(value), float(not is_exact), absolute, undefined, (octave, octave), value >= 0
+            )
         return self._found[found]
 
     def _test(self, found: Node) -> Test:
@@ -109,7 +113,9 @@ class Guard:
             parts = list(map(self._test, found.args))
             is_sure = reduce(lambda a, b: rounder(a & b), [part.is_sure for part in parts])
             deciding = [part.is_sure & (part.value if op == "or" else ~part.value) for part in parts if op != "not"]
-            return Test(node(op, *(part.value for part in parts)), TRUE if is_sure is TRUE else _either(is_sure, *deciding))
+            return Test(
+                node(op, *(part.value for part in parts)), TRUE if is_sure is TRUE else _either(is_sure, *deciding)
+            )
         a, b = map(self._number, (*found.args, ZERO)[:2])
         value = node(op, a.value) if op == "signbit" else node(op, a.value, b.value)
         keeps_sign = ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO
@@ -190,7 +196,9 @@ def _extreme(op: str, a: Bounded, b: Bounded) -> Bounded:
     value, roundings = node(op, a.value, b.value), max(a.roundings, b.roundings)
     absolute = _plus(a.absolute, b.absolute, _unless_finite(a), _unless_finite(b))
     if absolute is not ZERO:
-        is_clear = abs(a.value - b.value) * SCALE > _SLACK * _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))
+        is_clear = abs(a.value - b.value) * SCALE > _SLACK * _plus(
+            a.error, b.error, _unless_finite(a), _unless_finite(b)
+        )
         absolute = select(is_clear, rounder(select(node("eq", value, a.value), a.absolute, b.absolute)), absolute)
     is_positive = (any if op == "max" else all)((a.is_positive, b.is_positive))
     octaves = min(a.octaves[0], b.octaves[0]), max(a.octaves[1], b.octaves[1])
@@ -228,7 +236,9 @@ def _function(op: str, a: Bounded) -> Bounded:
     is_positive = record.range[0] >= 0 or (a.is_positive and record.shape == "rises" and low < 0 <= record.numpy(0.0))
     a = a._replace(roundings=a.roundings + record.drift)
     is_tame = record.condition < math.inf
-    roundings, moved = (record.error + a.roundings * record.condition, a.absolute) if is_tame else (record.error, a.error)
+    roundings, moved = (
+        (record.error + a.roundings * record.condition, a.absolute) if is_tame else (record.error, a.error)
+    )
     decays = record.range[0] == 0 and low < 0
     is_flat = (abs(a.value) > _FLAT_BEYOND) & node("eq", value, 0) if decays else FALSE
     absolute = ZERO

@@ -107,7 +107,9 @@ class Spans:
             return self._finished("add", [self._finished("mul", args[:2], precision), args[2]], precision)
         if op == "sub":
             return self._finished("add", [args[0], _negated(args[1])], precision)
-        is_scaling = op == "mul" and any(arg.op == "const" and abs(math.frexp(arg.value)[0]) == 0.5 for arg in found.args)
+        is_scaling = op == "mul" and any(
+            arg.op == "const" and abs(math.frexp(arg.value)[0]) == 0.5 for arg in found.args
+        )
         return self._finished("square" if op == "mul" and len({*found.args}) == 1 else op, args, precision, is_scaling)
 
     def _finished(self, op: str, args: list[Span], precision: Precision | None, is_scaling: bool = False) -> Span:
@@ -123,9 +125,9 @@ class Spans:
             span = self._rounded(span, roundings * (not is_scaling), precision, may_underflow=op != "add")
         # No error exceeds the span. Where an operand may have overflowed, nothing else is known.
         width, has_overflowed = span.high - span.low, reduce(np.logical_or, [arg.size == math.inf for arg in args])
-        by_width = has_overflowed | (width != width) | ~(span.absolute <= width) | ~(span.relative < 1)
+        by_width = has_overflowed | (width != width) | ~np.less_equal(span.absolute, width) | ~np.less(span.relative, 1)
         undefined = reduce(np.logical_or, [arg.undefined for arg in args], span.undefined)
-        if not by_width.any():
+        if not np.any(by_width):
             return span._replace(undefined=undefined)
         relative, absolute = np.where(by_width, 0.0, span.relative), np.where(by_width, width, span.absolute)
         return span._replace(relative=relative, absolute=absolute, undefined=undefined)
@@ -254,7 +256,10 @@ def _held_by(span: Span, log_size: Array, is_zero: Array) -> Span:
     """A product that float64 rounds to 0 is not 0, but its logarithm may show that it stays negligible."""
     low, high = span.low, span.high
     if np.any(is_lost := (span.size < _LEAST / DOUBLE.rounding) & ~is_zero):
-        low, high = np.where(is_lost, low - _LEAST * np.signbit(low), low), np.where(is_lost, high + _LEAST * ~np.signbit(high), high)
+        low, high = (
+            np.where(is_lost, low - _LEAST * np.signbit(low), low),
+            np.where(is_lost, high + _LEAST * ~np.signbit(high), high),
+        )
     if log_size is not None:
         bound = np.exp(log_size) + _LEAST
         low, high = np.clip(low, -bound, bound), np.clip(high, -bound, bound)
@@ -302,7 +307,9 @@ def _power(a: Span, b: Span) -> Span:
     logarithm = np.maximum(abs(np.log(base.low)), abs(np.log(base.high)))
     relative = np.expm1(b.size * -np.log1p(-a.relative - a.absolute / base.low) + _product(b.error, logarithm))
     undefined = (a.high < 0) & (np.floor(b.high) < b.low)
-    span = Span(np.where(is_flipped, -high, low) * is_known, np.where(is_flipped, -low, high) * is_known, relative * is_known)
+    span = Span(
+        np.where(is_flipped, -high, low) * is_known, np.where(is_flipped, -low, high) * is_known, relative * is_known
+    )
     return _held_by(span._replace(undefined=undefined), None, np.False_)
 
 
@@ -349,7 +356,9 @@ def _function(op: str, a: Span, precision: Precision | None) -> Span:
         steepest = Spans({_OPERAND: a[:2], _RESULT: span[:2]}, None)[_slope(op)].size
         absolute = _product(steepest, _product(a.relative, a.size))
         relative = np.fmin(_product(a.relative, record.condition), absolute / span.least)
-        span = _with_error(span._replace(absolute=_product(a.absolute, steepest)), relative, absolute, _NARROW * a.relative)
+        span = _with_error(
+            span._replace(absolute=_product(a.absolute, steepest)), relative, absolute, _NARROW * a.relative
+        )
         if a.log_size is not None and record.numpy(0.0) == 0:
             span = span._replace(log_size=_log_size(a) + np.log(2 * steepest))
     return span

@@ -74,7 +74,9 @@ class Judge:
     def at_points(self, points: Array, arguments: Mapping[Node, float]) -> Probe:
         boxes = np.array([[points] * 2, *([np.full_like(points, arguments[leaf])] * 2 for leaf in self.task.ranges)])
         with np.errstate(all="ignore"):
-            return Probe(self, self._spans(boxes, self.task.precision), sum(self._sensitivity(boxes, n) for n in (1, 2)))
+            return Probe(
+                self, self._spans(boxes, self.task.precision), sum(self._sensitivity(boxes, n) for n in (1, 2))
+            )
 
     def _passes(self, form: Node, boxes: Array, with_curvature: bool) -> Array:
         """The derivatives are worked out only for the boxes that need them."""
@@ -119,8 +121,13 @@ class Judge:
         if not boxes.size:
             return np.zeros(0, bool)
         least, most = np.sort(abs(boxes[0]), 0)
-        width, middles = most / least - 1, np.sqrt(abs(boxes[:, :1])) * np.sqrt(abs(boxes[:, 1:])) * np.sign(boxes[:, :1])
-        is_coarse_enough = (width < _COARSE_HOLE) | (least > 8 * USUAL) & (width < 256) | (most < _FINEST) | (least > 1 / _FINEST)
+        width, middles = (
+            most / least - 1,
+            np.sqrt(abs(boxes[:, :1])) * np.sqrt(abs(boxes[:, 1:])) * np.sign(boxes[:, :1]),
+        )
+        is_coarse_enough = (
+            (width < _COARSE_HOLE) | (least > 8 * USUAL) & (width < 256) | (most < _FINEST) | (least > 1 / _FINEST)
+        )
         hopeless = (width < _FINEST) | (most - least <= self.task.precision.underflow)
         if (tried := is_coarse_enough & ~hopeless).any():
             hopeless[tried] = ~self._passes(form, np.repeat(middles[..., tried], 2, 1), True)

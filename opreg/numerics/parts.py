@@ -11,7 +11,21 @@ from typing import NamedTuple
 
 from opreg.formula.derivative import masked_product
 from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import FALSE, ONE, TRUE, ZERO, Node, const, node, rarely, replaced, rewrite, select, substitute, walk
+from opreg.formula.nodes import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Node,
+    const,
+    node,
+    rarely,
+    replaced,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.factors import factors_of, stretches
@@ -28,7 +42,9 @@ from opreg.numerics.stand_in import stand_in
 _HALVES = [each / 2 for each in range(-8, 9)]
 _MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
 _MAX_FACTORS, _MAX_LIMITS = 3, 12
-_MODEST_OCTAVES = 13  # A factor that underflows stays negligible beside others that are together below this power of two.
+_MODEST_OCTAVES = (
+    13  # A factor that underflows stays negligible beside others that are together below this power of two.
+)
 _PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
 _STRETCHED = node("var", value=("the stretched variable",))
 
@@ -83,7 +99,9 @@ class _Former:
     def forms(self, values: Sequence[Node], slopes_by: Sequence[Node | None] = ()) -> list[Node]:
         """What is rounded on purpose counts as an input."""
         opaque = [found for found in walk(values, _is_opaque) if _is_opaque(found)]
-        leaves = {found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque}
+        leaves = {
+            found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque
+        }
         values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
         values = self.conditions.settled(values)
         values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
@@ -126,7 +144,9 @@ class _Former:
             return part.whole
         seed = reduce(Node.__mul__, seeds)
         if _has_flat_part(part.quick):
-            return _Part(masked_product(seed, part.quick), part.doubt, masked_product(seed, self._masked(slope, part.careful))).whole
+            return _Part(
+                masked_product(seed, part.quick), part.doubt, masked_product(seed, self._masked(slope, part.careful))
+            ).whole
         return masked_product(seed, part.whole)
 
     def _masked(self, root: Node, value: Node) -> Node:

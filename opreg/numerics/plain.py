@@ -47,7 +47,7 @@ class Plain:
 
     def _is_modest(self, number: Node) -> bool:
         size = abs(_computed(number))
-        return self._conditions.holds_as_computed(node("eq", size, 0) | ((1 / _MODEST < size) & (size < _MODEST)))
+        return self._conditions.holds_as_computed(node("eq", size, 0) | ((size > 1 / _MODEST) & (size < _MODEST)))
 
     def _number(self, found: Node) -> Steps:
         exact = rational(found)
@@ -107,7 +107,11 @@ class Plain:
             return weight * node("min", node("max", tensor, -bound), bound)  # The zero keeps its sign.
 
         nodes = walk([root], lambda found: is_uniform(found) or found.op in CONDITIONS)
-        kept = {found: _computed(found) if is_uniform(found) else found for found in nodes if found.op in CONDITIONS or is_uniform(found)}
+        kept = {
+            found: _computed(found) if is_uniform(found) else found
+            for found in nodes
+            if found.op in CONDITIONS or is_uniform(found)
+        }
         return rewrite(replaced([root], kept), strong)[0]
 
 

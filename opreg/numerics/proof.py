@@ -188,7 +188,9 @@ class _Algebra:
 
     def _vanishes(self, polynomial: Polynomial) -> bool:
         factors = [] if self._is_never_zero(polynomial) else [factor for factor, _ in polynomial.factor()[1]]
-        return polynomial.is_zero() or any(not self._is_never_zero(each) and not self._assumed(each) for each in factors)
+        return polynomial.is_zero() or any(
+            not self._is_never_zero(each) and not self._assumed(each) for each in factors
+        )
 
     def _assumed(self, factor: Polynomial) -> int:
         if (name := self._name(factor)) not in self._case:
@@ -225,7 +227,11 @@ class _Algebra:
         for powers, coefficient in a.above.terms():
             unit, factor = self.ratio(_RING.term(1, powers), a.below), Fraction(int(coefficient.p), int(coefficient.q))
             steps = self._steps.setdefault((kind, self._name(*unit)), [])
-            related = [step for step in steps if max(abs((factor / step).numerator), (factor / step).denominator) <= _MAX_RELATED]
+            related = [
+                step
+                for step in steps
+                if max(abs((factor / step).numerator), (factor / step).denominator) <= _MAX_RELATED
+            ]
             step = next((step for step in related if (factor / step).denominator == 1), None)
             if step is None and related:
                 steps[steps.index(related[0])] /= (factor / related[0]).denominator
@@ -270,7 +276,9 @@ class _Algebra:
             if lone is None:
                 number, logarithm = self._atom(("log", self._name(factor)), factor.is_constant())
                 self._exps[number] = factor
-            result = self.add(result, self.multiply(logarithm if lone is None else self._logs[lone], self.number(power)))
+            result = self.add(
+                result, self.multiply(logarithm if lone is None else self._logs[lone], self.number(power))
+            )
         return result
 
     def sqrt(self, a: Ratio) -> Ratio:

@@ -87,7 +87,13 @@ def _inside(holes: list[Hole], precision: Precision) -> Node:
         if low < 0 < high and max(-low, high) < 1 / USUAL**3:
             tests.append(abs(X) <= max(-low, high))
         else:
-            tests.append(X <= high if low <= -largest < high < largest else X >= low if high >= largest else (X >= low) & (X <= high))
+            tests.append(
+                high >= X
+                if low <= -largest < high < largest
+                else low <= X
+                if high >= largest
+                else (low <= X) & (high >= X)
+            )
     return reduce(lambda a, b: rounder(a | b), tests, FALSE)
 
 
@@ -128,12 +134,16 @@ def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
     return Quick(form, doubt if is_covered else rounder(doubt | node("eq", abs(X), math.inf)), ())
 
 
-def _judged(root: Node, task: Task, pairs: Iterable[tuple[search.Piece, search.Piece]]) -> Iterable[tuple[float, Node, list[Hole]]]:
+def _judged(
+    root: Node, task: Task, pairs: Iterable[tuple[search.Piece, search.Piece]]
+) -> Iterable[tuple[float, Node, list[Hole]]]:
     for pair in pairs:
         if all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
             spent = _FIT_ROUNDINGS * any(piece.fitted for piece in pair)
             form = _joined(*pair)
-            holes = _merged(Judge(root, task._replace(allowed=task.allowed - spent)).holes(form), task.precision.largest)
+            holes = _merged(
+                Judge(root, task._replace(allowed=task.allowed - spent)).holes(form), task.precision.largest
+            )
             yield sum(share_of_inputs(*each) for each in holes), form, holes
 
 
@@ -144,7 +154,9 @@ def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:
 
 
 @lru_cache(maxsize=1024)
-def quick_form(root: Node, ranges: Ranges, precision: Precision, allowed: float, order: int, is_last_resort: bool) -> Quick | None:
+def quick_form(
+    root: Node, ranges: Ranges, precision: Precision, allowed: float, order: int, is_last_resort: bool
+) -> Quick | None:
     """Of X. With `is_last_resort` there is no ladder to leave it to, so a form is better than none."""
     if len(walk([root])) > _MAX_NODES:
         return None

@@ -16,7 +16,9 @@ from opreg.numerics.precision import Precision
 from opreg.numerics.sides import SIDES
 from opreg.numerics.truth import Truth
 
-_SIZES = USUAL * np.array([1, 1.5, 2.5, 4, 6, 10, 20, 40, 100, 1e3, 1e5, 1e8, 1e11, 1e17, 1e25, 1e37, 1e75, 1e150, 1e306])
+_SIZES = USUAL * np.array(
+    [1, 1.5, 2.5, 4, 6, 10, 20, 40, 100, 1e3, 1e5, 1e8, 1e11, 1e17, 1e25, 1e37, 1e75, 1e150, 1e306]
+)
 _TOLERANCE = 4096  # roundings; what fails by less is not broken
 
 
@@ -26,7 +28,7 @@ def stand_in(root: Node, arguments: Mapping[Node, float], precision: Precision, 
     (result,) = (steps,) = folded([root])
     truth = Truth([root], arguments, precision, is_slope)
     for side in SIDES if len(tensors) == 1 else ():
-        (x,), sizes = tensors, np.r_[_SIZES[_SIZES < precision.largest], math.inf].astype(precision.name)
+        (x,), sizes = tensors, np.r_[_SIZES[precision.largest > _SIZES], math.inf].astype(precision.name)
         wanted = np.array([precision.rounded(truth.at({**arguments, x: side * size})[0]) for size in sizes.tolist()])
 
         def holds(form: Node) -> np.ndarray:

@@ -89,7 +89,9 @@ class _Expansion:
         return op == "ne" or (op != "eq" and side * (self._side**count if count else 1) < 0)
 
 
-_RULES: dict[str, Callable[..., Any]] = {name: getattr(arb_series, name) for name in "exp log erfc sin cos atan".split()}
+_RULES: dict[str, Callable[..., Any]] = {
+    name: getattr(arb_series, name) for name in ["exp", "log", "erfc", "sin", "cos", "atan"]
+}
 _RULES |= {name: getattr(arb_series, f"__{name}__") for name in ("add", "sub", "mul", "neg")}
 _RULES["pow"] = lambda a, b: (b * a.log()).exp()
 _FAILURES = (ArithmeticError, ValueError, TypeError, RecursionError)
@@ -103,7 +105,9 @@ def series_at_zero(root: Node, x: Node, side: int, count: int) -> list[float] | 
         except _FAILURES:
             return None
         tiny = arb(2) ** -_ZERO_BITS
-        return [0.0 if abs(each) < tiny else float(each) for each in found] if all(x.is_finite() for x in found) else None
+        return (
+            [0.0 if abs(each) < tiny else float(each) for each in found] if all(x.is_finite() for x in found) else None
+        )
 
 
 def is_close(form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float) -> bool:

@@ -34,7 +34,7 @@ Point = Mapping[Node, Row]
 
 
 class Truth:
-    """Of `roots`. A leaf among `arguments` means its shortest decimal. A slope at a kink is that from below."""
+    """Of `roots`. A leaf among `arguments` means its shortest decimal. A slope that is 0 / 0 at a kink is the mean of both."""
 
     def __init__(
         self,
@@ -129,7 +129,7 @@ class _Run:
             for column, (x, stepwise) in enumerate(zip(operand, self._stepwise(found.args[-1]))):
                 if type(x) is arb and x.is_zero() and stepwise == 0 and math.copysign(1, stepwise) < 0:
                     old = values[found][column]
-                    values[found][column] = True if found.op == "signbit" else old and old == old and -old or old
+                    values[found][column] = True if found.op == "signbit" else (old and old == old and -old) or old
 
     def _stepwise(self, root: Node) -> list[float]:
         leaves = {leaf: np.array(row, np.float64) for leaf, row in self.leaves.items()}
@@ -176,7 +176,9 @@ class _Run:
                 defined = [end for end in ends if end is not OUTSIDE]
                 if results[column] is None and defined and all(end is not None for end in defined):
                     is_kink = is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
-                    if is_kink or all(self._agree(defined[0], end) for end in defined):
+                    if is_kink and all(type(end) is arb for end in defined):
+                        results[column] = sum(defined) / len(defined)
+                    elif is_kink or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[0]
             if all(each is not None for each in results):
                 break

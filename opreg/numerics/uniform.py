@@ -40,7 +40,7 @@ class _Exactly(Computed):
         if exact is not None and math.isfinite(nearest):
             falls_short = (exact - Fraction(nearest)) * self.way > 0
         else:
-            test = _NEAREST < self.root if self.way > 0 else self.root < _NEAREST
+            test = self.root > _NEAREST if self.way > 0 else self.root < _NEAREST
             falls_short = bool(Truth([test], arguments).at(arguments | {_NEAREST: nearest})[0])
         number = np.dtype(self.precision.name).type
         return float(np.nextafter(number(nearest), number(self.way * math.inf))) if falls_short else nearest

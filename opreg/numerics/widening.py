@@ -67,7 +67,9 @@ class Series(NamedTuple):
     terms: int
 
     def of(self, x: Node) -> Node:
-        middle, scale = (_number(lambda: arb(each)) for each in ((self.high + self.low) / 2, 2 / (self.high - self.low)))  # noqa: B023
+        middle, scale = (
+            _number(lambda: arb(each)) for each in ((self.high + self.low) / 2, 2 / (self.high - self.low))
+        )  # noqa: B023
         t = node("within", (x - middle) * scale)
         first, *others = reversed(coefficients(self))
         total = _ball(*first)
@@ -258,7 +260,9 @@ def _lowered(roots: Sequence[Node], done: dict[Node, Node]) -> list[Node]:
 
 def in_balls(roots: Sequence[Node], leaves: Collection[Node], arguments: Collection[Node]) -> list[Node]:
     """Of a ladder's operands. `given` has their positions as its value."""
-    done = {leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves}
+    done = {
+        leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves
+    }
     roots, done = _lowered(roots, done), {}
     for old in walk(roots):
         args = [done[arg] for arg in old.args]

@@ -12,9 +12,8 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.functions import spelt_out
-from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ZERO, Node, const, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.functions import FUNCTIONS, spelt_out
+from opreg.formula.nodes import Node, const, node, rewrite, select, substitute, var, variables, walk
 from opreg.formula.simplify import propagate_nan
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor

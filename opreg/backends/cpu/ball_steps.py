@@ -85,7 +85,9 @@ class BallProgram:
                     f.do(f"store {value}, {place(found, part)}, align 8")
             with f.loop(i64(0), i64(self._words.size), _WORDS) as each:
                 words = f.offset(f.symbol("steps"), each.index, "i64")
-                f.do(f"call void {f.let('ptr', f'load ptr, {words}').name}({words}, {f.cast('ptrtoint', slots, 'i64')})")
+                f.do(
+                    f"call void {f.let('ptr', f'load ptr, {words}').name}({words}, {f.cast('ptrtoint', slots, 'i64')})"
+                )
             results = [load(place(next(reversed(self._slots)), part)) for part in (0, _PARTS - 1)]
             f.call("void", "free", slots)
             return results

@@ -14,17 +14,28 @@ from opreg.backends.cpu.ir import Function, Value, i64
 from opreg.backends.cpu.jit import Code, keep_forever
 from opreg.backends.cpu.target import host_target
 
-_API = (
-    "PyGILState_Ensure PyGILState_Release PyLong_FromVoidPtr PyObject_CallOneArg PyErr_Occurred PyErr_Clear "
-    "PyErr_WriteUnraisable PyThread_get_thread_ident PyThreadState_SetAsyncExc Py_IncRef Py_DecRef"
-).split()
+_API = [
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyLong_FromVoidPtr",
+    "PyObject_CallOneArg",
+    "PyErr_Occurred",
+    "PyErr_Clear",
+    "PyErr_WriteUnraisable",
+    "PyThread_get_thread_ident",
+    "PyThreadState_SetAsyncExc",
+    "Py_IncRef",
+    "Py_DecRef",
+]
 _LONG = f"i{8 * ctypes.sizeof(ctypes.c_long)}"
 _NULL = Value("ptr", "null")
 
 
 def call_link(f: Function, link: Value, data: Value) -> None:
     """A link is two words: a function, and its second argument."""
-    function, second = (f.let(kind, f"load {kind}, {f.offset(link, i64(n), 'i64')}") for n, kind in enumerate(("ptr", "i64")))
+    function, second = (
+        f.let(kind, f"load {kind}, {f.offset(link, i64(n), 'i64')}") for n, kind in enumerate(("ptr", "i64"))
+    )
     f.do(f"call void {function.name}({data}, {second})")
 
 

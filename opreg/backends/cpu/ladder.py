@@ -37,7 +37,9 @@ class Frame:
         return self.f.let(self.kind, f"load {self.kind}, {self.f.offset(self.start, i64(row), self.kind)}, align 8")
 
     def store(self, row: int, value: Value) -> None:
-        self.f.do(f"store {self.f.cast('bitcast', value, 'i64')}, {self.f.offset(self.start, i64(row), self.kind)}, align 8")
+        self.f.do(
+            f"store {self.f.cast('bitcast', value, 'i64')}, {self.f.offset(self.start, i64(row), self.kind)}, align 8"
+        )
 
     def wanted(self) -> Value:
         return self.f.compare("icmp eq", self.load(self.operands), self.pending)
@@ -62,7 +64,9 @@ class Climber:
         self._makers = [self._recalling, self._conditioned, self._in_balls]
         self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
         self.address = address(self._links)
-        for number, function in enumerate([*(partial(self._reach, n) for n in range(len(self._makers))), self._exactly]):
+        for number, function in enumerate(
+            [*(partial(self._reach, n) for n in range(len(self._makers))), self._exactly]
+        ):
             self._kept.append(callback := Callback(function))
             self._links[number] = callback.link
         self._ready: dict[int, int] = {}

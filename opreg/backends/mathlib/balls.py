@@ -10,8 +10,18 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opreg.backends.mathlib.primitives import Format, Pair, bit_and, bits, clamp, equal, exact_product, exact_sum, fma
-from opreg.backends.mathlib.primitives import pair_product
+from opreg.backends.mathlib.primitives import (
+    Format,
+    Pair,
+    bit_and,
+    bits,
+    clamp,
+    equal,
+    exact_product,
+    exact_sum,
+    fma,
+    pair_product,
+)
 from opreg.formula.nodes import ZERO, Node, const, node, select
 from opreg.numerics.widening import INFINITE, NOTHING, SERIES_ERROR, SERIES_SLOPE
 

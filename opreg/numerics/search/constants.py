@@ -13,7 +13,11 @@ from opreg.numerics.truth import exact_value
 
 _ROOT_TWO, _ROOT_PI = node("sqrt", 2), node("sqrt", PI)
 _USUAL = (_ROOT_TWO, _ROOT_PI, _ROOT_TWO * _ROOT_PI, PI, node("log", 2))
-_NOISE, _MAX_DIGITS, _MAX_DENOMINATOR = 4e-15, 11, 2000  # By chance, one number in a thousand is so near so simple a one.
+_NOISE, _MAX_DIGITS, _MAX_DENOMINATOR = (
+    4e-15,
+    11,
+    2000,
+)  # By chance, one number in a thousand is so near so simple a one.
 
 
 def constant_parts(root: Node) -> set[Node]:
@@ -49,4 +53,6 @@ def snapped(roots: Sequence[Node], like: Node) -> list[Node]:
     parts = constant_parts(like)
     own = [each for each in walk([like]) if each in parts and each.op not in ("lt", "le", "eq", "ne")]
     bases = (*(each for each in reversed(own) if rational(each) is None), *_USUAL, *own)
-    return rewrite(roots, lambda found: _guessed(found.value, bases) if found.op == "const" and found not in parts else None)
+    return rewrite(
+        roots, lambda found: _guessed(found.value, bases) if found.op == "const" and found not in parts else None
+    )

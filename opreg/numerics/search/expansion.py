@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import elementary
 from opreg.formula.nodes import CONDITIONS, Node, const, node, walk
 from opreg.numerics.search.algebra import NOTHING, Algebra, Atom, Term, TooHardError
-from opreg.formula.functions import elementary
 from opreg.numerics.search.rendering import Plain
 
 Value = TypeVar("Value")

@@ -26,7 +26,9 @@ from opreg.numerics.sides import SIDES, choice, on_side
 
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
 _FAILURES = (ArithmeticError, RecursionError)
-_SIZES = np.r_[2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38]
+_SIZES = np.r_[
+    2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
+]
 _POINTS = np.r_[-_SIZES, _SIZES]
 _SHARES = np.tile([share_of_inputs(*ends) for ends in zip([0, *_SIZES], _SIZES)], 2)
 _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit reaches further than the second.
@@ -50,7 +52,9 @@ class _Option(NamedTuple):
     penalty: float
 
 
-def _tails(root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float) -> tuple[list[Node], Node, Node]:
+def _tails(
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float
+) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
     plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest)
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
@@ -82,7 +86,9 @@ class _Chooser:
     def _reach(self, fails: Array, loses: Array) -> float:
         sizes = abs(_POINTS)
         reach = max(sizes[fails & (sizes < _FIT_REACH)].max(), _NEAR / 4)
-        return max(reach, last) if (last := sizes[loses & (sizes < 2 * _FIT_REACH)].max(initial=0)) < _FIT_REACH else reach
+        return (
+            max(reach, last) if (last := sizes[loses & (sizes < 2 * _FIT_REACH)].max(initial=0)) < _FIT_REACH else reach
+        )
 
     def _penalty(self, fails: Array) -> float:
         return _LADDER_COST * _SHARES[fails].sum() + _DOUBT_COST * fails.any() / 2
@@ -130,7 +136,9 @@ def proposals(root: Node, judge: Judge, sample: Mapping[Node, float], is_value: 
         (below, shared), (above, more) = map(chooser.candidates, SIDES)
         for option in (chooser.option(form, 0) for form in dict.fromkeys([*shared, *more]) if form is not written):
             ranked.append((cost(option.form) + option.penalty, option, option))
-        options = [[chooser.option(form, side) for form in dict.fromkeys(forms)] for side, forms in zip(SIDES, (below, above))]
+        options = [
+            [chooser.option(form, side) for form in dict.fromkeys(forms)] for side, forms in zip(SIDES, (below, above))
+        ]
         for a, b in product(*options):
             saved = _FIT_COST * bool(a.radius and b.radius)
             ranked.append((cost(choice(x < 0, a.form, b.form)) + a.penalty + b.penalty - saved, a, b))

@@ -31,7 +31,9 @@ Product = tuple[float, tuple[tuple[Node, int], ...]]
 
 @lru_cache(maxsize=4096)
 def _is_constant(root: Node) -> bool:
-    return all(found.op == "const" or found.op in _SMOOTH for found in walk([root], lambda found: found.op not in _SMOOTH))
+    return all(
+        found.op == "const" or found.op in _SMOOTH for found in walk([root], lambda found: found.op not in _SMOOTH)
+    )
 
 
 def _factored(root: Node) -> Product:

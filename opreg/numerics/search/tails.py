@@ -8,8 +8,8 @@ from contextlib import suppress
 from functools import cache, partial
 
 from opreg.formula.nodes import Node, node, select
-from opreg.numerics.search.algebra import NOTHING, UNITY, Atom, Powers, Render, Term, TooHardError
 from opreg.numerics.fitting import horner
+from opreg.numerics.search.algebra import NOTHING, UNITY, Atom, Powers, Render, Term, TooHardError
 from opreg.numerics.search.expansion import Expansion
 from opreg.numerics.search.rendering import Plain, Scaled
 

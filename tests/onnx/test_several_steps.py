@@ -20,12 +20,17 @@ def kind(request):
     return dtypes.numpy_dtype(request.param)
 
 
+# ONNX defines some operators for no wider type than float32.
+without_float64 = pytest.mark.parametrize("kind", ["float16", "bfloat16", "float32"], indirect=True)
+
+
 def opsets(op_type, kind):
     """The first operator set of each version of the operator that takes this type."""
     name = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(kind))).lower()
     versions = {each.since_version: each for each in onnx.defs.get_all_schemas_with_history() if each.name == op_type}
     found = {max(since, 6) for since, schema in versions.items() if f"tensor({name})" in schema.inputs[0].types}
-    return sorted(found) or pytest.skip(f"this release of onnx has no {op_type} for {name}")
+    assert found, f"onnx has no {op_type} for {name}"
+    return sorted(found)
 
 
 def check(op_type, opset, arrays, reference, weights=None, steps=1, scale=0, **attributes):
@@ -212,6 +217,7 @@ def test_attention(kind, rng):
             check("Attention", opset, arrays, lambda *x: reference(*x, softcap=0.3), softcap=0.3, **options)
 
 
+@without_float64
 def test_rotary_embedding_whose_products_cancel(kind, rng):
     def reference(x, cos, sin):
         first, second = np.split(x, 2, -1)
@@ -236,6 +242,7 @@ def test_a_mean_loss_whose_sum_is_too_large(op_type, kind, rng):
         check(op_type, opset, arrays, reference, steps=2, ignore_index=0)
 
 
+@without_float64
 def test_causal_convolution_with_its_activation(kind, rng):
     def reference(x, w):
         y = np.pad(x, [(0, 0), (0, 0), (1, 0)])[..., :-1] * w[:, :, 0] + x * w[:, :, 1]

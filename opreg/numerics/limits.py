@@ -78,16 +78,15 @@ class _Expansion:
         self._leaf, self._point, self._side, self._length, self._steps = leaf, point, side, length, 0
 
     def limit(self, root: Node) -> Node:
-        moving, found = dependents([root], [self._leaf]), dict[Node, _Series]()
-        tests: dict[Node, Node] = {}
+        found, tests = dict[Node, _Series](), dict[Node, Node]()
 
         def visit(each: Node) -> _Series:
             if each not in found:
-                found[each] = self._rule(each, visit, test) if each in moving else self._constant(each)
+                found[each] = self._rule(each, visit, test) if self._leaf in walk([each]) else self._constant(each)
             return found[each]
 
         def test(each: Node) -> Node:
-            if each not in tests and each in moving:
+            if each not in tests and self._leaf in walk([each]):
                 is_logic = each.op in ("and", "or", "not")
                 tests[each] = simpler(node(each.op, *map(test, each.args))) if is_logic else self._test(each, visit)
             return tests.get(each, each)

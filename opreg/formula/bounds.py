@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
 
 UNKNOWN = Bounds()
 _POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
-_EXACT_RANGES = ("sigmoid", "ndtr", "tanh", "sqrt")  # The math library never rounds these past their ends.
+EXACT_RANGES = ("sigmoid", "ndtr", "tanh", "sqrt")  # The math library never rounds these past their ends.
 
 
 def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
@@ -47,4 +47,4 @@ def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
             return _POSITIVE if (a.low >= 0) == (b.low >= 0) else _NEGATIVE
         case "sub", _ if current.args[1].op == "row_max" and current.args[1].args[0] is current.args[0]:
             return _NEGATIVE
-    return Bounds(*FUNCTIONS[current.op].range) if current.op in _EXACT_RANGES else UNKNOWN
+    return Bounds(*FUNCTIONS[current.op].range) if current.op in EXACT_RANGES else UNKNOWN

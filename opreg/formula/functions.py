@@ -131,18 +131,18 @@ def _bell(x: Node, spread: float) -> Node:
 
 # fmt: off
 FUNCTIONS: dict[str, Function] = {
-    "exp": Function(np.exp, lambda x, y: y, range=_FROM_ZERO, error=2, cost=12),
+    "exp": Function(np.exp, lambda x, y: y, range=_FROM_ZERO, error=1.8, cost=12),
     "expm1": Function(
-        np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=3,
+        np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=2.7,
         steepness=lambda x, y: y + (1 + _SPARE), cost=15,
     ),
-    "log": Function(np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=2, cost=20, aliases=("ln",), printed="ln"),
+    "log": Function(np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"),
     "log1p": Function(
-        np.log1p, divisor=lambda x, y: 1 + x, meaning=lambda x: log(1 + x), domain=(-1, math.inf), error=2.2, cost=18
+        np.log1p, divisor=lambda x, y: 1 + x, meaning=lambda x: log(1 + x), domain=(-1, math.inf), error=1.9, cost=18
     ),
     "log2": Function(
         np.log2, divisor=lambda x, y: log(2) * x, meaning=lambda x: log(x) / log(2), made_of=_log2,
-        ball=lambda x: x.log_base(2), domain=_FROM_ZERO, error=3.5, cost=24,
+        ball=lambda x: x.log_base(2), domain=_FROM_ZERO, error=2.8, cost=24,
     ),
     "sqrt": Function(
         np.sqrt, divisor=lambda x, y: 2 * y, meaning=lambda x: x**0.5, domain=_FROM_ZERO, range=_FROM_ZERO, error=1,
@@ -154,11 +154,11 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "tanh": Function(
         np.tanh, lambda x, y: node("sech2", x), meaning=lambda x: expm1(2 * x) / (exp(2 * x) + 1), range=_WITHIN_ONE,
-        error=3.8, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh",
+        error=3.6, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh",
     ),
     "sech2": Function(
         _numpy_sech2, lambda x, y: -2 * node("tanh", x) * y, meaning=lambda x: 4 * exp(2 * x) / (exp(2 * x) + 1) ** 2,
-        ball=_ball_sech2, shape="peak", range=(0, 1), error=6, drift=0.5, steepness=lambda x, y: 2 * y, cost=22,
+        ball=_ball_sech2, shape="peak", range=(0, 1), error=4.2, drift=0.5, steepness=lambda x, y: 2 * y, cost=22,
         family="tanh",
     ),
     "sigmoid": Function(
@@ -173,16 +173,16 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "erf": Function(
         _numpy_erf, lambda x, y: 2 / sqrt(PI) * _bell(x, 1), meaning=lambda x: 1 - node("erfc", x), range=_WITHIN_ONE,
-        error=3.5, condition=1, cost=28,
+        error=3.1, condition=1, cost=28,
     ),
     "erfc": Function(
         _numpy_erfc, lambda x, y: -2 / sqrt(PI) * _bell(x, 1), made_of=lambda x: 2 * node("ndtr", -math.sqrt(2) * x),
-        shape="falls", range=(0, 2), error=7, drift=1.7, cost=32,
+        shape="falls", range=(0, 2), error=4.5, drift=1.7, cost=32,
     ),
     "ndtr": Function(
         lambda x: _numpy_erfc(-x * math.sqrt(0.5)) / 2, lambda x, y: 1 / sqrt(2 * PI) * _bell(x, 0.5),
         meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=lambda x: (-x / type(x)(2).sqrt()).erfc() / 2,
-        range=(0, 1), error=5, drift=2, cost=30,
+        range=(0, 1), error=4.2, drift=2, cost=30,
     ),
     "sin": Function(
         np.sin, lambda x, y: node("cos", x), shape="waves", range=_WITHIN_ONE, error=3, steepness=lambda x, y: ONE,
@@ -198,32 +198,32 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "asin": Function(
         np.arcsin, divisor=lambda x, y: _cosine_of_sine(x), meaning=lambda x: 2 * atan(x / (1 + _cosine_of_sine(x))),
-        made_of=lambda x: atan(x / _cosine_of_sine(x)), domain=_WITHIN_ONE, range=(-1.6, 1.6), error=5, cost=32,
+        made_of=lambda x: atan(x / _cosine_of_sine(x)), domain=_WITHIN_ONE, range=(-1.6, 1.6), error=3.8, cost=32,
         aliases=("arcsin",), printed="arcsin",
     ),
     "acos": Function(
         np.arccos, divisor=lambda x, y: -_cosine_of_sine(x), meaning=lambda x: 2 * atan(sqrt((1 - x) / (1 + x))),
         made_of=lambda x: 2 * atan(sqrt((1 - x) / (1 + x))), shape="falls", domain=_WITHIN_ONE, range=(0, 3.2),
-        error=4.5, cost=32, aliases=("arccos",), printed="arccos",
+        error=3.3, cost=32, aliases=("arccos",), printed="arccos",
     ),
     "atan": Function(
-        np.arctan, divisor=lambda x, y: 1 + x * x, range=(-1.6, 1.6), error=2.7, condition=1, cost=20,
+        np.arctan, divisor=lambda x, y: 1 + x * x, range=(-1.6, 1.6), error=2.5, condition=1, cost=20,
         aliases=("arctan",), printed="arctan",
     ),
     "sinh": Function(
-        np.sinh, lambda x, y: node("cosh", x), meaning=lambda x: (expm1(x) - expm1(-x)) / 2, made_of=_sinh, error=5,
+        np.sinh, lambda x, y: node("cosh", x), meaning=lambda x: (expm1(x) - expm1(-x)) / 2, made_of=_sinh, error=3.7,
         steepness=lambda x, y: abs(y) + 1, cost=28,
     ),
     "cosh": Function(
         np.cosh, lambda x, y: node("sinh", x), meaning=lambda x: (exp(x) + exp(-x)) / 2, made_of=_cosh, shape="valley",
-        range=(1, math.inf), error=4.5, steepness=lambda x, y: y, cost=24,
+        range=(1, math.inf), error=3.7, steepness=lambda x, y: y, cost=24,
     ),
     "asinh": Function(
         np.arcsinh, divisor=lambda x, y: node("hypot", x, 1), meaning=lambda x: log(x + sqrt(x * x + 1)),
-        made_of=_asinh, error=3.5, condition=1, cost=36, aliases=("arcsinh",), printed="arsinh",
+        made_of=_asinh, error=2.8, condition=1, cost=36, aliases=("arcsinh",), printed="arsinh",
     ),
     "acosh": Function(
-        np.arccosh, divisor=lambda x, y: sqrt(x - 1) * sqrt(x + 1), made_of=_acosh, domain=(1, math.inf), error=4,
+        np.arccosh, divisor=lambda x, y: sqrt(x - 1) * sqrt(x + 1), made_of=_acosh, domain=(1, math.inf), error=3,
         meaning=lambda x: log(x + sqrt(x - 1) * sqrt(x + 1)), range=_FROM_ZERO, cost=32, aliases=("arccosh",),
         printed="arcosh",
     ),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opreg.formula.bounds import EXACT_RANGES
 from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
 from opreg.formula.nodes import CONDITIONS, Node, node, walk
 from opreg.formula.simplify import rational
@@ -121,21 +122,24 @@ class Spans:
             span, roundings = Span(-math.inf, math.inf, 0.0, math.inf), 0
         if precision is None:
             return Span(span.low, span.high)
-        if roundings:
-            span = self._rounded(span, roundings * (not is_scaling), precision, may_underflow=op != "add")
         # No error exceeds the span. Where an operand may have overflowed, nothing else is known.
         width, has_overflowed = span.high - span.low, reduce(np.logical_or, [arg.size == math.inf for arg in args])
         by_width = has_overflowed | (width != width) | ~np.less_equal(span.absolute, width) | ~np.less(span.relative, 1)
-        undefined = reduce(np.logical_or, [arg.undefined for arg in args], span.undefined)
-        if not np.any(by_width):
-            return span._replace(undefined=undefined)
-        relative, absolute = np.where(by_width, 0.0, span.relative), np.where(by_width, width, span.absolute)
-        return span._replace(relative=relative, absolute=absolute, undefined=undefined)
+        if np.any(by_width):
+            relative, absolute = np.where(by_width, 0.0, span.relative), np.where(by_width, width, span.absolute)
+            span = span._replace(relative=relative, absolute=absolute)
+        if roundings:
+            span = self._rounded(span, roundings * (not is_scaling), precision, may_underflow=op != "add")
+        if op in EXACT_RANGES:
+            span = span._replace(**{end: np.clip(getattr(span, end), *FUNCTIONS[op].range) for end in ("low", "high")})
+        return span._replace(undefined=reduce(np.logical_or, [arg.undefined for arg in args], span.undefined))
 
     def _rounded(self, span: Span, roundings: float, precision: Precision | None, may_underflow: bool = True) -> Span:
         assert precision is not None
+        fits = (roundings <= 1) & (span.size <= precision.largest)  # Rounding to nearest takes nothing past a float.
         span = _widened(span, roundings * precision.rounding)
-        low, high, absolute = span.low, span.high, span.absolute
+        low, high = (np.where(fits, np.clip(end, -precision.largest, precision.largest), end) for end in span[:2])
+        absolute = span.absolute
         if may_underflow and np.any(is_tiny := span.least < precision.underflow / precision.rounding):
             # Rounding to the nearest subnormal at most doubles a number, and may take it to 0.
             step = np.where(is_tiny, precision.underflow, 0.0)

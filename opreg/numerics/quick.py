@@ -19,14 +19,13 @@ from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs
 from opreg.numerics.precision import Precision
 from opreg.numerics.proof import are_equal, has_same_domain
 from opreg.numerics.sides import SIDES, choice, on_side
-from opreg.numerics.taylor import is_close
+from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 from opreg.numerics.truth import Truth
 
 X = var(("the variable",))  # type: ignore[arg-type]
 Ranges = tuple[tuple[Node, tuple[float, float]], ...]
 
 _MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
-_FIT_ROUNDINGS = 1.5  # between a fit and the definition
 # Of usual inputs, in the holes: so few that no other form is tried, and so many that the ladder alone is quicker.
 _FEW, _TOO_MANY = 0.003, 0.03
 _MAX_HOLES = 3  # besides the two ends of the line; each costs a test
@@ -50,7 +49,7 @@ def _is_proved(piece: search.Piece, root: Node, side: int, task: Task) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_close(fitted: Node, root: Node, end: float, precision: Precision) -> bool:
-    return is_close(fitted, root, X, end, precision, _FIT_ROUNDINGS)
+    return is_close(fitted, root, X, end, precision, FIT_ROUNDINGS[precision.name])
 
 
 def _joined(below: search.Piece, above: search.Piece) -> Node:
@@ -137,9 +136,10 @@ def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
 def _judged(
     root: Node, task: Task, pairs: Iterable[tuple[search.Piece, search.Piece]]
 ) -> Iterable[tuple[float, Node, list[Hole]]]:
+    seen = set()
     for pair in pairs:
-        if all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
-            spent = _FIT_ROUNDINGS * any(piece.fitted for piece in pair)
+        if pair not in seen and not seen.add(pair) and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
+            spent = FIT_ROUNDINGS[task.precision.name] * any(piece.fitted for piece in pair)
             form = _joined(*pair)
             holes = _merged(
                 Judge(root, task._replace(allowed=task.allowed - spent)).holes(form), task.precision.largest

@@ -15,6 +15,7 @@ from opreg.numerics.precision import Precision
 # A coefficient at 0 that is below 2**-_ZERO_BITS counts as 0: no float can tell it from that.
 _BITS_AT_ZERO, _ZERO_BITS, _BITS = 1280, 1150, 160
 _TERMS = {"float32": 14, "float64": 24}
+FIT_ROUNDINGS = {"float32": 0.8, "float64": 1.5}  # allowed between a fit and its definition, with float64 coefficients
 _MAX_BOXES = 60  # on each side
 
 

@@ -19,6 +19,7 @@ from opreg.numerics.taylor import series_at_zero
 _SERIES_TERMS, _BITS, _CHECKS = 16, 320, 12
 _COUNTS = {"float32": range(1, 11), "float64": (1, 2, 3, 4, *range(6, 23, 2))}
 _DIVISION_COST = 3  # in terms
+_NOISE = 2.0**-250  # A coefficient below this is 0, as where a function is even but for one term.
 _TARGET = 0.4  # roundings
 
 
@@ -66,6 +67,6 @@ def fit(root: Node, x: Node, side: int, radius: float, precision: Precision) -> 
                 t, front = x * x if is_even else x, ONE
                 for factor in [x] * (order % 2) + [x * x] * (order // 2):
                     front = front * factor
-                upper, lower = (horner(t, list(map(float, each))) for each in (above, below))
+                upper, lower = (horner(t, [float(x) * (abs(x) > _NOISE) for x in each]) for each in (above, below))
                 return simplify([front * upper / lower])[0]
     return None

@@ -22,6 +22,7 @@ from opreg.numerics.search.constants import snapped
 from opreg.numerics.search.near_zero import fit, series
 from opreg.numerics.search.polish import cost, polished
 from opreg.numerics.search.tails import tail_forms
+from opreg.numerics.taylor import FIT_ROUNDINGS
 from opreg.numerics.sides import SIDES, choice, on_side
 
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
@@ -35,6 +36,7 @@ _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit 
 _RELATIVE = 4.5  # roundings; a value, unlike a slope, should keep its digits even where a rounding of x would cost more
 # In instructions: of a fit, of a test for rare inputs, and of the ladder for each share of usual inputs.
 _FIT_COST, _DOUBT_COST, _LADDER_COST = 12, 3, 2000
+_MARGIN = 0.93  # A bound over a box is a little wider than that at a point.
 _WRITTEN_EDGE = 0.85  # Rearranged forms have longer chains of dependent steps.
 
 
@@ -77,11 +79,15 @@ class _Chooser:
     def option(self, form: Node, side: int) -> _Option:
         """`side` 0 is both."""
         here, sizes = _POINTS * side >= 0, abs(_POINTS)
-        fails, radius = here & (self.probe.units(form) > self.task.allowed), 0.0
-        if not self.sample and (fails & (sizes < _NEAR)).any():
+        units, allowed, radius = self.probe.units(form), _MARGIN * self.task.allowed, 0.0
+        if not self.sample and (here & (units > allowed) & (sizes < _NEAR)).any():
+            allowed -= FIT_ROUNDINGS[self.task.precision.name]
+            fails = here & (units > allowed)
             loses = here & (self.probe.units(form, True) > _RELATIVE) if self.is_value else fails
             radius = float(f"{1.08 * self._reach(fails, loses):.2g}")
-        return _Option(form, radius, self._penalty(fails & (sizes > radius)) + _FIT_COST * bool(radius))
+        # Where a form only just fails, the judge may yet pass it.
+        missed = here * (sizes > radius) * np.clip((units / allowed - 1) / (1 - _MARGIN), 0, 1) ** 3
+        return _Option(form, radius, self._penalty(missed) + _FIT_COST * bool(radius))
 
     def _reach(self, fails: Array, loses: Array) -> float:
         sizes = abs(_POINTS)
@@ -90,8 +96,8 @@ class _Chooser:
             max(reach, last) if (last := sizes[loses & (sizes < 2 * _FIT_REACH)].max(initial=0)) < _FIT_REACH else reach
         )
 
-    def _penalty(self, fails: Array) -> float:
-        return _LADDER_COST * _SHARES[fails].sum() + _DOUBT_COST * fails.any() / 2
+    def _penalty(self, missed: Array) -> float:
+        return _LADDER_COST * _SHARES @ missed + _DOUBT_COST * missed.max() / 2
 
     def candidates(self, side: int) -> tuple[list[Node], list[Node]]:
         """For this side, and for both."""

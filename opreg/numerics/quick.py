@@ -138,7 +138,11 @@ def _judged(
 ) -> Iterable[tuple[float, Node, list[Hole]]]:
     seen = set()
     for pair in pairs:
-        if pair not in seen and not seen.add(pair) and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
+        if (
+            pair not in seen
+            and not seen.add(pair)
+            and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES))
+        ):
             spent = FIT_ROUNDINGS[task.precision.name] * any(piece.fitted for piece in pair)
             form = _joined(*pair)
             holes = _merged(

@@ -16,10 +16,12 @@ from flint import arb, ctx
 
 from opreg.base.forking import new_lock
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import EULER, PI
+from opreg.formula.nodes import CONDITIONS, EULER, PI
 
 Number = Any
 OUTSIDE, INDETERMINATE = float("nan"), float("nan")  # of a function's domain; and 0 / 0 or its like, told by identity
+_MAX_MULTIPLIED = 2**32  # A higher power goes by the logarithm.
+_HUGE = 2**64  # Where Arb gives up on a function of more than this, it has overflowed every type.
 _using_arb = new_lock(delays_fork=True)  # Its precision belongs to the whole process.
 
 
@@ -83,9 +85,9 @@ class Balls:
         if type(a) is type(b):
             return a * b
         first, second = sign(a), sign(b)
-        return (
-            None if first is None or second is None else first * second * math.inf if first * second else INDETERMINATE
-        )
+        if first is None or second is None:
+            return None
+        return first * second * math.inf if first * second else INDETERMINATE
 
     def div(self, a: Number, b: Number) -> Number:
         """A division by 0 takes it for +0."""
@@ -108,10 +110,10 @@ class Balls:
         return -self.min(-a, -b)
 
     def pow(self, a: Number, b: Number) -> Number:
-        whole = None if type(b) is float or not (b.is_exact() or self.is_last) else b.unique_fmpz()
+        whole = _nearest_whole(b) if type(b) is not float and (b.is_exact() or self.is_last) else None
         if whole == 0 or (type(a) is not float and a == 1 and type(b) is not float):
             return arb(1)
-        if whole is not None and type(a) is not float and abs(whole) < 2**32:
+        if whole is not None and type(a) is not float and abs(whole) < _MAX_MULTIPLIED:
             return a**whole if whole > 0 else _passing_on(self.div)(arb(1), a**-whole)
         if whole is None and a < 0:
             return None if type(b) is not float and b.contains_integer() else OUTSIDE
@@ -132,7 +134,7 @@ class Balls:
         apply = record.ball if callable(record.ball) else getattr(arb, op)
         found = apply(a)
         if record.shape == "steps" and not found.is_exact() and self.is_last:
-            return apply(tie / 2) if (tie := _nearest_whole(2 * a)) is not None else found
+            return apply(arb(tie) / 2) if (tie := _nearest_whole(2 * a)) is not None else found
         if found.is_finite() and (record.shape == "waves" or found.rel_accuracy_bits() > 0 or a.is_exact()):
             return found
         return self._from_ends(op, apply, a, found)
@@ -147,7 +149,7 @@ class Balls:
         values = [apply(end) for end in ends]
         if all(value.is_finite() for value in values):
             return values[0].union(values[1])
-        grows = self.is_last and abs(a) > 2**64 and math.isinf(far := _in_numpy(op, (sign(a) or 0) * math.inf))
+        grows = self.is_last and abs(a) > _HUGE and math.isinf(far := _in_numpy(op, (sign(a) or 0) * math.inf))
         return far if grows else None
 
     def row(self, op: str, terms: Sequence[Number]) -> Number:
@@ -200,21 +202,7 @@ class Balls:
     _stop_gradient = _as_written = _stored = _unmarked
 
 
-_TAKING_ANYTHING = [
-    "lt",
-    "le",
-    "eq",
-    "ne",
-    "signbit",
-    "and",
-    "or",
-    "not",
-    "select",
-    "rarely",
-    "stop_gradient",
-    "as_written",
-    "stored",
-]
+_TAKING_ANYTHING = CONDITIONS | {"select", "rarely", "stop_gradient", "as_written", "stored"}
 _CLOSED = ("sqrt", "asin", "acos", "acosh")  # They have a value at the edge of their domain.
 
 
@@ -242,5 +230,5 @@ def _at_infinity(op: str, a: float) -> Number:
 
 
 def _nearest_whole(a: Any) -> Any:
-    whole = a.unique_fmpz()
-    return None if whole is None else arb(whole)
+    """The one whole number in a ball, if it is short enough to be written out."""
+    return a.unique_fmpz() if abs(a) < arb(2) ** ctx.prec else None

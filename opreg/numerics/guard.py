@@ -9,7 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
-from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, const, node, select, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import rational, rounder
 from opreg.numerics.precision import DOUBLE
 from opreg.numerics.truth import exact_value
@@ -22,6 +22,9 @@ _SLACK = 1.01  # for the second order, and for the roundings of the bound itself
 _FLAT_BEYOND = 800.0  # exp of less than minus this is 0.
 _LOWEST, _HIGHEST = -1000.0, 1000.0  # Between these powers of two nothing underflows or overflows.
 _SUM_ROUNDINGS = 3  # A row's sum is kept in several parts, so that its error hardly grows with its length.
+_NEAREST_TO_ROOT = -110  # In powers of two, no float64 brings a logarithm or a cosine nearer to 0, short of 0 itself.
+_DIGITS, _LONGEST_ROW = 53, 64  # in powers of two: how far a sum may cancel, and how many terms it may have
+_KEEPING_INFINITIES = ("add", "sub", "neg", "abs", "mul", "div", "select")
 _INFINITE = const(math.inf)
 
 
@@ -31,7 +34,7 @@ class Bounded(NamedTuple):
     value: Node
     roundings: float = 0.0
     absolute: Node = ZERO
-    is_undefined: Node = FALSE  # It is NaN, and so is the truth.
+    is_undefined: Node = FALSE  # It is NaN, and so is the truth: an input is, or an operand lies outside a domain.
     octaves: tuple[float, float] = (-math.inf, math.inf)  # between which its size lies, unless that is 0
     is_positive: bool = False  # or 0
 
@@ -62,7 +65,9 @@ def _fma(a: Node, b: Node, c: Node = ZERO) -> Node:
 
 
 def _either(*conditions: Node) -> Node:
-    return reduce(lambda a, b: rounder(a | b), conditions, FALSE)
+    """Each alternative once."""
+    parts = [found for found in walk(conditions, lambda found: found.op != "or") if found.op != "or"]
+    return reduce(lambda a, b: rounder(a | b), parts, FALSE)
 
 
 def _if_valid(condition: Node, absolute: Node) -> Node:
@@ -74,16 +79,18 @@ class Guard:
 
     def __init__(self, leaves: Mapping[Node, tuple[float, float]], arguments: Collection[Node]) -> None:
         self._found: dict[Node, Bounded] = {
-            leaf: Bounded(leaf, float(leaf in arguments), octaves=octaves) for leaf, octaves in leaves.items()
+            leaf: Bounded(leaf, 1, octaves=octaves)
+            if leaf in arguments
+            else Bounded(leaf, is_undefined=node("ne", leaf, leaf), octaves=octaves)
+            for leaf, octaves in leaves.items()
         }
         self._tests: dict[Node, Test] = {}
         self._constant: set[Node] = set()
 
     def __getitem__(self, root: Node) -> Bounded:
         for found in walk([root], lambda found: found in self._found or found in self._tests):
-            if found.op in ("const", "truth") or (
-                found.args and self._constant.issuperset(found.args) and found.op[:4] != "row_"
-            ):
+            is_derived = found.args and found.op not in ROW_REDUCTIONS and self._constant.issuperset(found.args)
+            if is_derived or found.op in ("const", "truth"):
                 self._constant.add(found)
             elif found.op in CONDITIONS:
                 self._tests[found] = self._tests.get(found) or self._new_test(found)
@@ -97,7 +104,8 @@ class Guard:
             is_exact = not math.isfinite(value) or Fraction(value) == exact
             is_lost = abs(value) < 2.0**_LOWEST and not is_exact
             octave = math.log2(abs(value)) if 0 < abs(value) < math.inf else math.inf if value else 0
-            absolute = const(_UNDERFLOW) if is_lost else ZERO
+            has_overflowed = math.isinf(value) and bool(found.args)
+            absolute = _INFINITE if has_overflowed else const(_UNDERFLOW) if is_lost else ZERO
             undefined = TRUE if value != value else FALSE
             self._found[found] = Bounded(
                 const(value), float(not is_exact), absolute, undefined, (octave, octave), value >= 0
@@ -118,11 +126,14 @@ class Guard:
             )
         a, b = map(self._number, (*found.args, ZERO)[:2])
         value = node(op, a.value) if op == "signbit" else node(op, a.value, b.value)
-        keeps_sign = ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO
-        if keeps_sign or (a.is_exact and b.is_exact):
-            return Test(value, node("eq", a.value, a.value) & node("eq", b.value, b.value))
-        error = _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))
-        return Test(value, (abs(a.value - b.value) * SCALE > _SLACK * error) | node("eq", error, 0))
+        if a.is_exact and b.is_exact:
+            return Test(value, TRUE)
+        if ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO:  # A relative error keeps the sign.
+            is_clear = rounder(node("eq", a.value, a.value)) & rounder(node("eq", b.value, b.value))
+        else:
+            error = _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))
+            is_clear = (abs(a.value - b.value) * SCALE > _SLACK * error) | node("eq", error, 0)
+        return Test(value, _either(rounder(is_clear), a.is_undefined, b.is_undefined))
 
     def _step(self, found: Node) -> Bounded:
         op = found.op
@@ -133,12 +144,30 @@ class Guard:
             made = _add(_multiply(*args[:2]), args[2])
         else:
             made = _function(op, args[0]) if op in FUNCTIONS else _RULES[op](*args)
+        if made.octaves[1] >= _HIGHEST:  # No later step brings an overflow back.
+            made = made._replace(octaves=(made.octaves[0], math.inf))
         return made._replace(is_undefined=_either(made.is_undefined, *(arg.is_undefined for arg in args)))
 
 
 def _unless_finite(a: Bounded) -> Node:
     """0, or NaN where a step has overflowed. It goes where an infinity could vanish without a trace."""
     return ZERO if a.octaves[1] < _HIGHEST or not a.value.args else a.value * 0
+
+
+def _is_no_overflow(a: Bounded) -> Node:
+    """Whether it is finite, or infinite because an input or a constant is, as in a mask."""
+    if a.octaves[1] < _HIGHEST:
+        return TRUE
+    is_given: dict[Node, Node] = {}
+    for found in walk([a.value], lambda found: found.op not in _KEEPING_INFINITIES):
+        if found.op not in _KEEPING_INFINITIES:
+            is_given[found] = FALSE if found.args else rounder(node("eq", rounder(abs(found)), math.inf))
+        elif found.op == "select":
+            test, first, second = found.args
+            is_given[found] = _either(rounder(test & is_given[first]), rounder(~test & is_given[second]))
+        else:
+            is_given[found] = _either(*(is_given[arg] for arg in found.args[: 1 if found.op == "div" else 2]))
+    return _either(a.size < math.inf, is_given[a.value])
 
 
 def _rounded(value: Node, roundings: float, absolute: Node, octaves: tuple[float, float], is_positive: bool) -> Bounded:
@@ -165,7 +194,7 @@ def _negated(a: Bounded) -> Bounded:
 
 def _add(a: Bounded, b: Bounded, op: str = "add") -> Bounded:
     value, are_positive = node(op, a.value, b.value), op == "add" and a.is_positive and b.is_positive
-    low = min(a.octaves[0], b.octaves[0]) - 53 * (not are_positive)
+    low = min(a.octaves[0], b.octaves[0]) - _DIGITS * (not are_positive)
     octaves = low, max(a.octaves[1], b.octaves[1]) + 1
     if are_positive:
         return Bounded(value, max(a.roundings, b.roundings) + 1, _plus(a.absolute, b.absolute), FALSE, octaves, True)
@@ -196,9 +225,8 @@ def _extreme(op: str, a: Bounded, b: Bounded) -> Bounded:
     value, roundings = node(op, a.value, b.value), max(a.roundings, b.roundings)
     absolute = _plus(a.absolute, b.absolute, _unless_finite(a), _unless_finite(b))
     if absolute is not ZERO:
-        is_clear = abs(a.value - b.value) * SCALE > _SLACK * _plus(
-            a.error, b.error, _unless_finite(a), _unless_finite(b)
-        )
+        error = _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))
+        is_clear = abs(a.value - b.value) * SCALE > _SLACK * error
         absolute = select(is_clear, rounder(select(node("eq", value, a.value), a.absolute, b.absolute)), absolute)
     is_positive = (any if op == "max" else all)((a.is_positive, b.is_positive))
     octaves = min(a.octaves[0], b.octaves[0]), max(a.octaves[1], b.octaves[1])
@@ -214,14 +242,15 @@ def _hypot(a: Bounded, b: Bounded) -> Bounded:
 def _power(a: Bounded, b: Bounded) -> Bounded:
     value = a.value**b.value
     relative = _fma(b.size, ZERO if a.is_exact else _fma(a.absolute, 1 / a.size, const(a.roundings * ROUNDING)))
-    relative = _fma(b.error, abs(node("log", node("max", a.size, 2.0**-1074))), relative)
+    relative = _fma(b.error, abs(node("log", node("max", a.size, DOUBLE.underflow))), relative)
     absolute = _plus(_fma(relative, abs(value)), _unless_finite(a), _unless_finite(b))
     is_near_whole = abs(b.value - node("round", b.value)) * SCALE <= b.error
     is_negative = a.value * SCALE < -a.error
     if not a.is_exact:
         absolute = _if_valid((a.absolute <= _LINEAR * a.size) & (relative <= _LINEAR), absolute)
     if not b.is_exact:
-        absolute = _if_valid((relative <= _LINEAR) & ~(is_negative & is_near_whole), absolute)
+        jumps = (is_negative & is_near_whole) | (node("eq", a.value, 0) & (b.absolute > _LINEAR * b.size))
+        absolute = _if_valid((relative <= _LINEAR) & ~jumps, absolute)
     made = _rounded(value, POWER_ERROR, absolute, (-math.inf, math.inf), a.is_positive)
     return made._replace(is_undefined=FALSE if a.is_positive else is_negative & ~is_near_whole & (a.size < math.inf))
 
@@ -231,7 +260,7 @@ def _function(op: str, a: Bounded) -> Bounded:
     if record.shape == "steps":
         reach = _SLACK / SCALE * _plus(a.error, a.size * (2 * ROUNDING))
         absolute = ZERO if a.is_exact else SCALE * (node(op, a.value + reach) - node(op, a.value - reach))
-        return Bounded(value, 0, absolute, FALSE, (0, a.octaves[1] + 1), a.is_positive)
+        return Bounded(value, 0, absolute, FALSE, (0, max(a.octaves[1], 0) + 1), a.is_positive)
     low, high = record.domain
     is_positive = record.range[0] >= 0 or (a.is_positive and record.shape == "rises" and low < 0 <= record.numpy(0.0))
     a = a._replace(roundings=a.roundings + record.drift)
@@ -240,7 +269,7 @@ def _function(op: str, a: Bounded) -> Bounded:
         (record.error + a.roundings * record.condition, a.absolute) if is_tame else (record.error, a.error)
     )
     decays = record.range[0] == 0 and low < 0
-    is_flat = (abs(a.value) > _FLAT_BEYOND) & node("eq", value, 0) if decays else FALSE
+    is_flat = (abs(a.value) > _FLAT_BEYOND) & node("eq", value, 0) & _is_no_overflow(a) if decays else FALSE
     absolute = ZERO
     if moved is not ZERO:
         steepness = record.steepness(a.value, value) if record.steepness else abs(record.slope_at(a.value, value))
@@ -250,7 +279,8 @@ def _function(op: str, a: Bounded) -> Bounded:
         absolute = rounder(select(rounder(is_flat & (moved <= _LINEAR * a.size)), 0, absolute))
     absolute = _plus(absolute, ZERO if decays else _unless_finite(a))
     top = math.log2(max(map(abs, record.range))) if not is_tame else max(a.octaves[1], 0)
-    bottom = min(a.octaves[0], 0) - 1 if is_tame else -110 if op in ("log", "log2", "cosh", "cos") else -math.inf
+    keeps_off_zero = op in ("log", "log2", "cosh", "cos")
+    bottom = min(a.octaves[0], 0) - 1 if is_tame else _NEAREST_TO_ROOT if keeps_off_zero else -math.inf
     made = _rounded(value, roundings, absolute, (bottom, top), is_positive)
     margin = a.error * (_SLACK / SCALE)
     outside = [a.value + margin < low] * (low > -math.inf and not (a.is_positive and low <= 0))
@@ -266,7 +296,7 @@ def _scale(op: str, a: Bounded, value: Node) -> Node:
 
 
 def _row_sum(a: Bounded) -> Bounded:
-    value, octaves = node("row_sum", a.value), (a.octaves[0] - 53, a.octaves[1] + 64)
+    value, octaves = node("row_sum", a.value), (a.octaves[0] - _DIGITS, a.octaves[1] + _LONGEST_ROW)
     if a.value.op == "const" or (a.value.op == "select" and all(x.op == "const" for x in a.value.args[1:])):
         summed = a  # It counts.
     else:

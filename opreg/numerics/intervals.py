@@ -22,12 +22,15 @@ _OPERAND, _RESULT = node("operand"), node("result")
 _LEAST = 2.0**-1074
 _NARROW = 1.1  # Where a value varies by less than this factor, a relative bound loses nothing to an absolute one.
 _DECAY = math.log(4)  # Each function that tends to 0 at an infinity is below 4 exp(-|x|) on that side.
+_SMALL = 0.25  # Within this of 0, a function that passes through it with a finite slope at most doubles its operand.
+_END_ERROR = 8 * DOUBLE.rounding  # of an end that NumPy has computed, relative
 
 
 class Span(NamedTuple):
     """Both the true value and the computed one lie from `low` to `high`. An infinite end stands for an overflow.
 
     They differ by at most `relative` times the true one, plus `absolute`. Where `undefined`, both are NaN.
+    Otherwise an end that is NaN says that nothing is known, not even that the computed value is a number.
     """
 
     low: Array
@@ -120,8 +123,10 @@ class Spans:
             span, roundings = _RULES[op][0](*args), _RULES[op][1]
         else:
             span, roundings = Span(-math.inf, math.inf, 0.0, math.inf), 0
-        if precision is None:
-            return Span(span.low, span.high)
+        if precision is None:  # A sum that cancels would bring the roundings of its terms' ends to the front.
+            blur = _END_ERROR * np.minimum(args[0].size, args[1].size) if op == "add" else 0.0
+            return Span(span.low - blur, span.high + blur)
+        span = _unknown_where(span, _may_give_nan(op, *args))
         # No error exceeds the span. Where an operand may have overflowed, nothing else is known.
         width, has_overflowed = span.high - span.low, reduce(np.logical_or, [arg.size == math.inf for arg in args])
         by_width = has_overflowed | (width != width) | ~np.less_equal(span.absolute, width) | ~np.less(span.relative, 1)
@@ -172,6 +177,21 @@ class Spans:
         return Verdict(can_hold | undefined, can_fail | undefined, undefined | (tie & (not is_exact)))
 
 
+def _may_give_nan(op: str, a: Span, b: Span | None = None) -> Array:
+    """Where an overflow meets its opposite or a zero, which the ends alone do not show."""
+    if b is not None and op == "add":
+        return ((a.high == math.inf) & (b.low == -math.inf)) | ((a.low == -math.inf) & (b.high == math.inf))
+    if b is not None and op == "mul":
+        return ((a.size == math.inf) & (b.least == 0)) | ((b.size == math.inf) & (a.least == 0))
+    return op in FUNCTIONS and FUNCTIONS[op].shape == "waves" and ~np.less(a.size, math.inf)
+
+
+def _unknown_where(span: Span, is_unknown: Array) -> Span:
+    if not np.any(is_unknown):
+        return span
+    return span._replace(low=np.where(is_unknown, math.nan, span.low), high=np.where(is_unknown, math.nan, span.high))
+
+
 def is_given(found: Node, leaves: Collection[Node]) -> bool:
     """Whether it is an input, but for its sign. Comparisons of those with numbers are made exact."""
     return found in leaves or (found.op in ("abs", "neg") and is_given(found.args[0], leaves))
@@ -182,14 +202,18 @@ def _constant(found: Node, precision: Precision | None) -> Span | Verdict:
     value = exact_value(found)
     if found.op in CONDITIONS:
         return Verdict(np.bool_(value), np.bool_(not value), np.False_)
+    if math.isinf(value) and found.args:  # It may only have overflowed.
+        return Span(*np.sort([math.copysign(DOUBLE.largest, value), value]), 0.0, math.inf)
     if precision is None or not math.isfinite(value):
         return Span(np.float64(value), np.float64(value), undefined=value != value)
     held, exact = precision.rounded(value), rational(found)
     error = math.inf if math.isinf(held) else abs(Fraction(held) - (Fraction(value) if exact is None else exact))
     error += abs(value) * DOUBLE.rounding * (exact is None)
     low, high = np.float64(min(value, held)), np.float64(max(value, held))
+    if exact != Fraction(value):
+        low, high = np.nextafter(low, -math.inf), np.nextafter(high, math.inf)
     if abs(value) < precision.underflow / precision.rounding and exact != 0:
-        return Span(low - _LEAST, high + _LEAST, 0.0, precision.underflow)
+        return Span(low, high, precision.rounding, precision.underflow)
     return Span(low, high, float(error / abs(value)) if value else 0.0)
 
 
@@ -318,7 +342,7 @@ def _power(a: Span, b: Span) -> Span:
 
 
 def _wave(a: Span, function: Callable[[Array], Array], crest: float) -> tuple[Array, Array]:
-    ends, margin = (function(a.low), function(a.high)), 1e-15 * (a.size + 1)
+    ends, margin = (function(a.low), function(a.high)), _END_ERROR * (a.size + 1)
 
     def passes(at: float) -> Array:
         return ~(np.floor((a.low - at - margin) / math.tau) == np.floor((a.high - at + margin) / math.tau))
@@ -343,6 +367,11 @@ def _slope(op: str) -> Node:
     return FUNCTIONS[op].slope_at(_OPERAND, _RESULT)
 
 
+@cache
+def _is_linear_at_zero(op: str) -> bool:
+    return bool(FUNCTIONS[op].numpy(0.0) == 0 and abs(FUNCTIONS[op].numpy(_LEAST)) <= 2 * _LEAST)
+
+
 def _function(op: str, a: Span, precision: Precision | None) -> Span:
     record = FUNCTIONS[op]
     if precision and record.drift:
@@ -363,8 +392,8 @@ def _function(op: str, a: Span, precision: Precision | None) -> Span:
         span = _with_error(
             span._replace(absolute=_product(a.absolute, steepest)), relative, absolute, _NARROW * a.relative
         )
-        if a.log_size is not None and record.numpy(0.0) == 0:
-            span = span._replace(log_size=_log_size(a) + np.log(2 * steepest))
+    if a.log_size is not None and _is_linear_at_zero(op):
+        span = span._replace(log_size=np.where(a.size < _SMALL, _log_size(a) + math.log(2), math.inf))
     return span
 
 

@@ -86,9 +86,7 @@ class Ladder(Computed):
         slack = const(self.negligible * SCALE)
         slack = slack if sensitivity is ZERO else node("fma", self.tolerance * SCALE, sensitivity, slack)
         is_close = (found.absolute < node("fma", spare, found.size, slack)) & (found.size < math.inf)
-        # With a NaN among the inputs, the steps are what the formula means.
-        is_sure = reduce(Node.__or__, [node("ne", leaf, leaf) for leaf in self.read], is_close | found.is_undefined)
-        return Rung(*rounded([found.value, is_sure]))
+        return Rung(*rounded([found.value, is_close | found.is_undefined]))
 
     @cached_property
     def guarded(self) -> Rung | None:
@@ -96,7 +94,7 @@ class Ladder(Computed):
 
     @cached_property
     def conditioned(self) -> Rung | None:
-        """float64 data has no digits to spare. So this allows for what rounding the inputs would cost, as a unit does."""
+        """float64 data has no digits to spare, so this allows for what rounding an input costs, as a unit does."""
         if self.precision.name != DOUBLE.name or self.guarded is None:
             return None
         tensors = [leaf for leaf in self.read if leaf not in self.arguments]

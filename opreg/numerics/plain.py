@@ -5,11 +5,11 @@ Each piece scales an input once and shifts it once, so every rounding is as one 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, Function
 from opreg.formula.nodes import CONDITIONS, ZERO, Node, node, replaced, rewrite, select, walk
 from opreg.formula.simplify import rational
 from opreg.numerics.conditions import COMPARISONS, Conditions
@@ -25,10 +25,15 @@ class Steps(NamedTuple):
     is_scaled: bool = False
     is_shifted: bool = False
     is_flat: bool = False  # Somewhere it is a constant, whose error no input would answer for after a shift.
-    numbers: frozenset[Node] = frozenset()  # its factors and shifts
+    numbers: frozenset[Node] = frozenset()  # its factors and shifts, and the constants that those act on
+    levels: frozenset[Node] = frozenset()  # the constants that it may be
+    inputs: frozenset[Node] = frozenset()  # those that its value grows with
 
 
-_LAST = Steps(0, True, True)
+def _joined(parts: Sequence[Steps]) -> Steps:
+    units, is_scaled, is_shifted, is_flat, *sets = zip(*parts or [Steps()])
+    numbers, levels, inputs = (frozenset[Node]().union(*each) for each in sets)
+    return Steps(max(units), any(is_scaled), any(is_shifted), any(is_flat), numbers, levels, inputs)
 
 
 class Plain:
@@ -52,7 +57,8 @@ class Plain:
     def _number(self, found: Node) -> Steps:
         exact = rational(found)
         held = self._precision.rounded(float(exact)) if exact is not None and abs(exact) < _MODEST else None
-        return Steps(float(held is None or Fraction(held) != exact), is_flat=found is not ZERO)
+        units = float(held is None or Fraction(held) != exact)
+        return Steps(units, is_flat=found is not ZERO, levels=frozenset([found]))
 
     def _step(self, found: Node) -> Steps | None:
         op, own = found.op, [self._found[arg] for arg in found.args]
@@ -61,36 +67,19 @@ class Plain:
             return None
         fixed = list(map(self._conditions.is_uniform, found.args))
         are_exact = not any(each.units for each, is_fixed in zip(args, fixed) if not is_fixed)
-        numbers = frozenset[Node]().union(*(each.numbers for each in args))
+        joined = _joined(args)
         if op in CONDITIONS:
             is_nan_test = op in COMPARISONS and found.args[0] is found.args[1]
-            return Steps(numbers=numbers) if are_exact or is_nan_test else None
-        joined = Steps(*map(max, zip(*(each[:4] for each in args or [Steps()]))), numbers=numbers)  # type: ignore[misc]
-        if op in ("var", "neg", "abs", "min", "max", "select") or (op == "add" and ZERO in found.args):
+            return Steps(numbers=joined.numbers) if are_exact or is_nan_test else None
+        if op == "var":
+            return Steps(inputs=frozenset([found]))
+        if op in ("neg", "abs", "min", "max", "select") or (op == "add" and ZERO in found.args):
             return joined
         if op in FUNCTIONS and are_exact:
-            record = FUNCTIONS[op]
-            return Steps(is_flat=True) if record.shape == "steps" else _LAST._replace(units=record.error + record.drift)
+            return _of_function(FUNCTIONS[op], joined)
         if op not in ("add", "sub", "mul", "div"):
             return None
-        return self._with_number(found, args, fixed, numbers) if any(fixed) else self._of_two(found, args, joined)
-
-    def _with_number(self, found: Node, args: list[Steps], fixed: list[bool], numbers: frozenset[Node]) -> Steps | None:
-        steps, number = args[fixed[0]], found.args[not fixed[0]]
-        steps = steps._replace(units=steps.units + _STEP_UNITS, numbers=numbers | {number})
-        if found.op in ("add", "sub"):
-            is_exact_sum = not args[0].units and not args[1].units
-            return None if steps.is_shifted or (steps.is_flat and not is_exact_sum) else steps._replace(is_shifted=True)
-        if found.op == "div" and fixed[0]:  # A quotient magnifies the error of a shift.
-            return None if steps.units > _STEP_UNITS else steps._replace(is_scaled=True)
-        return None if steps.is_scaled else steps._replace(is_scaled=True)
-
-    def _of_two(self, found: Node, args: list[Steps], joined: Steps) -> Steps | None:
-        if not joined.units:
-            return joined._replace(units=1.0, is_scaled=True, is_shifted=found.op in ("add", "sub"))
-        products = [x for x, steps in zip(found.args, args) if x.op == "mul" and steps.units == 1 and not steps.numbers]
-        is_fused = found.op in ("add", "sub") and products and args[0].units + args[1].units == 1
-        return _LAST._replace(units=2.0, numbers=joined.numbers) if is_fused and not joined.is_flat else None
+        return _with_number(found, args, fixed) if any(fixed) else _of_two(found, args, joined)
 
     def form(self, root: Node, learned: Collection[Node]) -> Node:
         """With its numbers exact. An argument of 0, or one of `learned`, times an infinite input is 0."""
@@ -113,6 +102,38 @@ class Plain:
             if found.op in CONDITIONS or is_uniform(found)
         }
         return rewrite(replaced([root], kept), strong)[0]
+
+
+def _of_function(record: Function, operand: Steps) -> Steps | None:
+    if record.shape == "steps":
+        return operand._replace(is_flat=True)
+    if record.drift and operand.is_flat:  # No input would answer for the drift.
+        return None
+    return operand._replace(units=record.error + record.drift, is_scaled=True, is_shifted=True)
+
+
+def _with_number(found: Node, args: list[Steps], fixed: list[bool]) -> Steps | None:
+    steps, number = args[fixed[0]], found.args[not fixed[0]]
+    levels = steps.levels if found.op in ("mul", "div") else ()
+    steps = steps._replace(units=steps.units + _STEP_UNITS, numbers=steps.numbers.union([number], levels))
+    if found.op in ("add", "sub"):
+        is_exact_sum = not args[0].units and not args[1].units
+        return None if steps.is_shifted or (steps.is_flat and not is_exact_sum) else steps._replace(is_shifted=True)
+    if found.op == "div" and fixed[0]:  # A quotient magnifies the error of a shift.
+        return None if steps.units > _STEP_UNITS else steps._replace(is_scaled=True)
+    return None if steps.is_scaled else steps._replace(is_scaled=True)
+
+
+def _of_two(found: Node, args: list[Steps], joined: Steps) -> Steps | None:
+    """An input that stands on both sides may meet itself as 0 / 0, or as infinity times 0, and have a limit there."""
+    is_square = found.op == "mul" and found.args[0] is found.args[1]
+    if not is_square and not args[0].inputs.isdisjoint(args[1].inputs):
+        return None
+    if not joined.units:
+        return joined._replace(units=1.0, is_scaled=True, is_shifted=found.op in ("add", "sub"))
+    products = [x for x, steps in zip(found.args, args) if x.op == "mul" and steps.units == 1 and not steps.numbers]
+    is_fused = found.op in ("add", "sub") and products and args[0].units + args[1].units == 1
+    return joined._replace(units=2.0, is_scaled=True, is_shifted=True) if is_fused and not joined.is_flat else None
 
 
 def _computed(number: Node) -> Node:

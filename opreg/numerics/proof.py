@@ -7,9 +7,10 @@ ratios are the same, so are the expressions. A proof may be missed; none rests o
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import lru_cache
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from flint import fmpq, fmpq_mpoly_ctx, fmpz
@@ -18,9 +19,11 @@ from opreg.formula.functions import elementary
 from opreg.formula.nodes import EULER, ZERO, Node, walk
 from opreg.formula.simplify import decimal_of
 
+# Beyond these a proof is given up, so that none takes more than some tenths of a second.
 _MAX_ATOMS, _MAX_TERMS, _MAX_DEGREE, _MAX_CASES, _MAX_RESTARTS = 28, 1500, 64, 48, 12
+_MAX_COEFFICIENT_BITS = 8192
 _MAX_RELATED = 6  # exp(a * x) and exp(b * x) are powers of one atom only while a / b is so simple a fraction.
-_MAX_FACTORED_BITS = 64
+_MAX_FACTORED_BITS = 64  # A larger number takes too long to split into primes.
 _RING = fmpq_mpoly_ctx.get(("v", _MAX_ATOMS))
 _ONE = _RING.constant(1)
 Polynomial = Any
@@ -53,11 +56,11 @@ def is_zero(root: Node, signs: Mapping[Node, int] | None = None) -> bool:
 
 
 def has_same_domain(a: Node, b: Node, signs: Mapping[Node, int] | None = None) -> bool:
-    """Whether both take roots and logarithms of the same things, apart from those that are never negative."""
-    algebra = _Algebra(dict(signs or {}), {}, {})
+    """Whether both take roots and logarithms of the same things, in the same branches, if those may be negative."""
+    algebra = _Algebra(dict(signs or {}), {}, {}, {})
     try:
         return algebra.risks(a) == algebra.risks(b)
-    except (_NoProofError, _FinerError):
+    except (_NoProofError, RecursionError):
         return False
 
 
@@ -67,11 +70,12 @@ def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...]) -> bool:
     sides = (-1, 0, 1) if any(found.op in ("select", "rarely") for found in walk([a, b])) else (-1, 1)
     a, b = elementary([a, b])
     steps: dict[Hashable, list[Fraction]] = {}
-    cases, budget = [dict[str, int]()], _MAX_CASES + _MAX_RESTARTS
+    names: dict[Hashable, int] = {}
+    cases, budget = [dict[int, int]()], _MAX_CASES + _MAX_RESTARTS
     while cases:
         if (budget := budget - 1) < 0:
             return False
-        algebra = _Algebra(dict(signs), cases[-1], steps)
+        algebra = _Algebra(dict(signs), cases[-1], steps, names)
         try:
             if not algebra.add(algebra.value(a), algebra.negated(algebra.value(b))).above.is_zero():
                 return False
@@ -89,8 +93,14 @@ def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...]) -> bool:
 class _Algebra:
     """`case` has the signs that are assumed. `steps` has, for each argument, the multiples whose exp is an atom."""
 
-    def __init__(self, signs: Mapping[Node, int], case: Mapping[str, int], steps: dict[Hashable, list[Fraction]]):
-        self._signs, self._case, self._steps = signs, case, steps
+    def __init__(
+        self,
+        signs: Mapping[Node, int],
+        case: Mapping[int, int],
+        steps: dict[Hashable, list[Fraction]],
+        names: dict[Hashable, int],
+    ) -> None:
+        self._signs, self._case, self._steps, self._names = signs, case, steps, names
         self._atoms: dict[Hashable, int] = {}
         self._positive: set[int] = set()
         self._roots_of_zero: set[int] = set()  # positive atoms that may yet be 0
@@ -107,11 +117,15 @@ class _Algebra:
         self._positive.update([number] * is_positive)
         return number, Ratio(_RING.gen(number), _ONE)
 
-    def _name(self, *polynomials: Polynomial) -> str:
+    def _name(self, *polynomials: Polynomial) -> int:
         """The same whatever numbers the atoms have, so that it holds from one case to the next."""
         keys = list(self._atoms)
-        return repr([sorted((sorted((repr(keys[i]), n) for i, n in enumerate(powers) if n), str(factor))
-                            for powers, factor in each.terms()) for each in polynomials])  # fmt: skip
+
+        def term(powers: Sequence[int], factor: Any) -> Hashable:
+            return frozenset((key, int(power)) for key, power in zip(keys, powers) if power), str(factor)
+
+        spelt = tuple(frozenset(starmap(term, each.terms())) for each in polynomials)
+        return self._names.setdefault(spelt, len(self._names))
 
     def _reduced(self, polynomial: Polynomial) -> Polynomial:
         for number in sorted(self._squares, reverse=True):
@@ -120,6 +134,8 @@ class _Algebra:
                 quotient, rest = divmod(polynomial, square)
                 polynomial = rest + quotient * self._squares[number]
         if len(polynomial) > _MAX_TERMS or polynomial.total_degree() > _MAX_DEGREE:
+            raise _NoProofError
+        if any(each.height_bits() > _MAX_COEFFICIENT_BITS for each in polynomial.coeffs()):
             raise _NoProofError
         return polynomial
 
@@ -209,7 +225,7 @@ class _Algebra:
         if op == "select":
             return self.value(found.args[1 if self._holds(found.args[0]) else 2])
         if op not in _RULES:
-            atom = self._atom(_identity(found), found in self._signs)[1]
+            atom = self._atom(found, found in self._signs)[1]
             return self.negated(atom) if self._signs.get(found, 1) < 0 else atom
         return _RULES[op](self, *map(self.value, found.args))
 
@@ -227,11 +243,7 @@ class _Algebra:
         for powers, coefficient in a.above.terms():
             unit, factor = self.ratio(_RING.term(1, powers), a.below), Fraction(int(coefficient.p), int(coefficient.q))
             steps = self._steps.setdefault((kind, self._name(*unit)), [])
-            related = [
-                step
-                for step in steps
-                if max(abs((factor / step).numerator), (factor / step).denominator) <= _MAX_RELATED
-            ]
+            related = [step for step in steps if max(map(abs, (factor / step).as_integer_ratio())) <= _MAX_RELATED]
             step = next((step for step in related if (factor / step).denominator == 1), None)
             if step is None and related:
                 steps[steps.index(related[0])] /= (factor / related[0]).denominator
@@ -276,9 +288,9 @@ class _Algebra:
             if lone is None:
                 number, logarithm = self._atom(("log", self._name(factor)), factor.is_constant())
                 self._exps[number] = factor
-            result = self.add(
-                result, self.multiply(logarithm if lone is None else self._logs[lone], self.number(power))
-            )
+            else:
+                logarithm = self._logs[lone]
+            result = self.add(result, self.multiply(logarithm, self.number(power)))
         return result
 
     def sqrt(self, a: Ratio) -> Ratio:
@@ -333,43 +345,46 @@ class _Algebra:
             return self.negated(self.odd(name, self.negated(a)))
         return self._atom((name, self._name(*a)))[1]
 
-    def risks(self, root: Node) -> set[Hashable]:
-        """The operands that might lie outside a domain. A sum of squares, say, is none."""
-        self._may_split, found = False, set[Hashable]()
-        for each in walk(elementary([root])):
+    def risks(self, root: Node) -> frozenset[Hashable]:
+        """The operands that might lie outside a domain, each with the choices under which it does harm."""
+        self._may_split, found, never_negative = False, dict[Node, frozenset[Hashable]](), set[Node]()
+        for each in (nodes := walk(elementary([root]))):
+            never_negative.update([each] * _is_never_negative(each, never_negative))
+            parts = [found[arg] for arg in each.args]
+            found[each] = frozenset[Hashable]().union(*parts)
+            if each.op == "select":
+                always = parts[1] & parts[2]
+                found[each] = always | {
+                    (each.args[0], n, part - always) for n, part in enumerate(parts) if part - always
+                }
             is_whole = each.op == "pow" and each.args[1].op == "const" and each.args[1].value % 1 == 0
-            if each.op in ("log", "pow") and not is_whole and not _is_never_negative(each.args[0]):
-                for _ in range(_MAX_RESTARTS):
-                    try:
-                        operand = self.value(each.args[0])
-                        if self._evident_sign(operand.above * operand.below) != 1:
-                            found.add(self._name(*operand))
-                        break
-                    except _FinerError:
-                        self._values.clear()
-                    except _NoProofError:
-                        found.add(each.args[0])
-                        break
-                else:
-                    raise _NoProofError
-        return found
+            if each.op in ("log", "pow") and not is_whole and each.args[0] not in never_negative:
+                found[each] |= self._risk(each.args[0])
+        return found[nodes[-1]]
+
+    def _risk(self, operand: Node) -> set[Hashable]:
+        """A sum of squares, say, is none."""
+        for _ in range(_MAX_RESTARTS):
+            try:
+                ratio = self.value(operand)
+                return set() if self._evident_sign(ratio.above * ratio.below) == 1 else {self._name(*ratio)}
+            except _FinerError:
+                self._values.clear()
+            except _NoProofError:
+                break
+        return {operand}
 
 
-def _is_never_negative(root: Node) -> bool:
-    """By its shape alone, which also tells it of a choice, such as an absolute value."""
-    op, args = root.op, root.args
+def _is_never_negative(found: Node, known: set[Node]) -> bool:
+    """By its shape alone, which also tells it of a choice, such as an absolute value. `known` tells of its operands."""
+    op, args = found.op, found.args
     if op == "select":
         is_size = args[0].op == "lt" and args[0].args == (args[2], ZERO) and args[1] is -args[2]
-        return is_size or all(map(_is_never_negative, args[1:]))
+        return is_size or known.issuperset(args[1:])
     if op in ("add", "mul", "div"):
         is_asinh = op == "add" and args[1] is (args[0] * args[0] + 1) ** 0.5
-        return is_asinh or (op == "mul" and args[0] is args[1]) or all(map(_is_never_negative, args))
-    return op in ("exp", "erfc") or (op == "const" and root.value >= 0) or (op == "pow" and _is_never_negative(args[0]))
-
-
-def _identity(found: Node) -> Hashable:
-    """Nodes are interned, and the proof holds on to them."""
-    return "leaf", id(found)
+        return is_asinh or (op == "mul" and args[0] is args[1]) or known.issuperset(args)
+    return op in ("exp", "erfc") or (op == "const" and found.value >= 0) or (op == "pow" and args[0] in known)
 
 
 _RULES: dict[str, Callable[..., Ratio]] = {

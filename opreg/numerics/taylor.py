@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 from flint import arb, arb_series
 
 from opreg.formula.functions import elementary
-from opreg.formula.nodes import Node, walk
+from opreg.formula.nodes import Node
 from opreg.numerics.balls import decimal, sign, working_with
 from opreg.numerics.precision import Precision
 
-# A coefficient at 0 that is below 2**-_ZERO_BITS counts as 0: no float can tell it from that.
+# A coefficient at 0 counts as 0 if its ball holds 0 and lies within 2**-_ZERO_BITS: no float can tell it from that.
 _BITS_AT_ZERO, _ZERO_BITS, _BITS = 1280, 1150, 160
 _TERMS = {"float32": 14, "float64": 24}
 FIT_ROUNDINGS = {"float32": 0.8, "float64": 1.5}  # allowed between a fit and its definition, with float64 coefficients
+_SPARE_TERMS = 6  # At 0, each division by a power of x uses up as many.
 _MAX_BOXES = 60  # on each side
+_FIRST_SHARE, _GROWTH = 0.25, 1.4  # of the stretch, for the first box; and of each box after one that holds
 
 
 class _NotSmoothError(ArithmeticError):
@@ -34,10 +36,13 @@ def _coefficients(series: Any) -> list[Any]:
     return [*series.coeffs(), *[arb(0)] * series.prec][: series.prec]
 
 
+def _is_zero(number: Any) -> bool:
+    return bool(number.contains(0) and abs(number) < arb(2) ** -_ZERO_BITS)
+
+
 def _vanishing(series: Any) -> int:
     """How many of the first coefficients are 0."""
-    tiny = arb(2) ** -_ZERO_BITS
-    return next((power for power, each in enumerate(_coefficients(series)) if not abs(each) < tiny), series.prec)
+    return next((power for power, each in enumerate(_coefficients(series)) if not _is_zero(each)), series.prec)
 
 
 def _shifted(jets: _Jets, count: int) -> _Jets:
@@ -105,22 +110,17 @@ def series_at_zero(root: Node, x: Node, side: int, count: int) -> list[float] | 
             found = _coefficients(_Expansion(x, arb(0), arb(0), side)[elementary([root])[0]].point)
         except _FAILURES:
             return None
-        tiny = arb(2) ** -_ZERO_BITS
-        return (
-            [0.0 if abs(each) < tiny else float(each) for each in found] if all(x.is_finite() for x in found) else None
-        )
+        return [0.0 if _is_zero(x) else float(x) for x in found] if all(x.is_finite() for x in found) else None
 
 
 def is_close(form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float) -> bool:
     """Whether they differ by at most so many roundings, everywhere between 0 and `end`."""
     (gap,) = elementary([(definition - form) / form])
     terms, side = _TERMS[precision.name], 1 if end > 0 else -1
-    if any(found.op in ("floor", "round") for found in walk([gap])):
-        return False
-    start, width, allowed = 0.0, abs(end) / 4, roundings * precision.rounding
+    start, width, allowed = 0.0, abs(end) * _FIRST_SHARE, roundings * precision.rounding
     for _ in range(_MAX_BOXES):
         stop = min(start + width, abs(end))
-        with working_with(_BITS if start else _BITS_AT_ZERO, terms if start else terms + 6):
+        with working_with(_BITS if start else _BITS_AT_ZERO, terms if start else terms + _SPARE_TERMS):
             box = arb(side * start).union(arb(side * stop))
             point = box.mid() if start else arb(0)
             try:
@@ -131,7 +131,7 @@ def is_close(form: Node, definition: Node, x: Node, end: float, precision: Preci
         if known + rest <= allowed:
             if stop == abs(end):
                 return True
-            start, width = stop, width * 1.4
+            start, width = stop, width * _GROWTH
         else:
             width /= 2
     return False

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 from flint import arb
@@ -31,7 +31,7 @@ FINITE = 2.0**34  # No exponent of a finite number's steps comes near this.
 NOTHING = -(2.0**60)  # the exponent of 0
 SERIES_ERROR, SERIES_SLOPE = 2.0**-90, 2.0  # of each series, by t; tests/numerics holds them to these
 _FAR = 2.0**30  # exp of less than minus this is only known to be tiny.
-_BITS = 320
+_BITS, _PAIR_ROUNDING = 320, 2.0**-104  # in which constants are worked out; and what a pair loses of one
 _TURN, _ERFC_SHIFT = 0.25, 4.0  # where a function changes from its series to another way; the middle of erfc's series
 
 
@@ -52,7 +52,7 @@ def _number(value: Callable[[], Any]) -> Node:
             return _ball(0, 0, NOTHING)
         exponent = math.frexp(float(number))[1] - 1
         high, low = _pair(number := number * arb(2) ** -exponent)
-        return _ball(high, low, exponent, 0.0 if (number - high - low).is_zero() else 2.0**-104)
+        return _ball(high, low, exponent, 0.0 if (number - high - low).is_zero() else _PAIR_ROUNDING)
 
 
 _UNSURE = _ball(1, 0, 0, math.inf)
@@ -67,10 +67,8 @@ class Series(NamedTuple):
     terms: int
 
     def of(self, x: Node) -> Node:
-        middle, scale = (
-            _number(lambda: arb(each)) for each in ((self.high + self.low) / 2, 2 / (self.high - self.low))
-        )  # noqa: B023
-        t = node("within", (x - middle) * scale)
+        middle, scale = (self.high + self.low) / 2, 2 / (self.high - self.low)
+        t = node("within", (x - _number(partial(arb, middle))) * _number(partial(arb, scale)))
         first, *others = reversed(coefficients(self))
         total = _ball(*first)
         for each in others:
@@ -258,16 +256,25 @@ def _lowered(roots: Sequence[Node], done: dict[Node, Node]) -> list[Node]:
     return [done[root] for root in roots]
 
 
+def _with_one_infinity(root: Node, given: Sequence[Node]) -> Node:
+    """Two infinite operands would be taken for the same number, though each may grow at its own rate."""
+    if len(given) < 2:
+        return root
+    count = reduce(Node.__add__, [_either(_size(x) - _ball(1, 0, FINITE), ZERO, ONE) for x in given])
+    return _choose(count - 1, root, root, _UNSURE)
+
+
 def in_balls(roots: Sequence[Node], leaves: Collection[Node], arguments: Collection[Node]) -> list[Node]:
     """Of a ladder's operands. `given` has their positions as its value."""
     done = {
         leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves
     }
-    roots, done = _lowered(roots, done), {}
+    given = list(done.values())
+    roots, done = [_with_one_infinity(root, given) for root in _lowered(roots, done)], {}
     for old in walk(roots):
         args = [done[arg] for arg in old.args]
         if old.op == "const":
-            done[old] = _number(lambda: decimal(old.value))  # noqa: B023
+            done[old] = _number(partial(decimal, old.value))
         else:
             done[old] = args[0] + -args[1] if old.op == "sub" else node(old.op, *args, value=old.value)
     return [done[root] for root in roots]

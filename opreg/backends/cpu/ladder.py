@@ -37,9 +37,8 @@ class Frame:
         return self.f.let(self.kind, f"load {self.kind}, {self.f.offset(self.start, i64(row), self.kind)}, align 8")
 
     def store(self, row: int, value: Value) -> None:
-        self.f.do(
-            f"store {self.f.cast('bitcast', value, 'i64')}, {self.f.offset(self.start, i64(row), self.kind)}, align 8"
-        )
+        f = self.f
+        f.do(f"store {f.cast('bitcast', value, 'i64')}, {f.offset(self.start, i64(row), self.kind)}, align 8")
 
     def wanted(self) -> Value:
         return self.f.compare("icmp eq", self.load(self.operands), self.pending)
@@ -64,9 +63,8 @@ class Climber:
         self._makers = [self._recalling, self._conditioned, self._in_balls]
         self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
         self.address = address(self._links)
-        for number, function in enumerate(
-            [*(partial(self._reach, n) for n in range(len(self._makers))), self._exactly]
-        ):
+        reaching = [partial(self._reach, number) for number in range(len(self._makers))]
+        for number, function in enumerate([*reaching, self._exactly]):
             self._kept.append(callback := Callback(function))
             self._links[number] = callback.link
         self._ready: dict[int, int] = {}
@@ -92,7 +90,7 @@ class Climber:
         """So a tensor of one special number costs one climb in each chunk."""
         f, rows = frame.f, self._operands + 1
         same = [f.compare("icmp eq", frame.load(row), frame.load(rows + row)) for row in range(self._operands)]
-        frame.answer(reduce(partial(f.op, "and"), same), frame.load(rows + self._operands))
+        frame.answer(reduce(partial(f.op, "and"), same, frame.wanted()), frame.load(rows + self._operands))
 
         def climb() -> None:
             self._try(frame, self._ladder.guarded)

@@ -29,6 +29,7 @@ _ROUNDING = 2.0**-101  # of a product or a quotient of pairs
 _OUTWARDS = 1 + 2.0**-40  # covers the roundings of a radius itself
 _APART = 300.0  # A term so many octaves below the other only adds to the radius.
 _WHOLE = 32.0  # octaves within which a nearest whole number is taken
+_MAX_EXPONENT = 2.0**51  # The sum of two such is still exact.
 _NAN = const(math.nan)
 
 
@@ -47,8 +48,9 @@ def _normal(pair: Pair, exponent: Node, radius: Node, form: Format) -> Ball:
     size = select(abs(pair.high) < radius, radius, abs(pair.high))
     biased = node("bit_or", node("shr", size, value=form.fraction_bits), const(2.0**52)) - 2.0**52
     scale = _power_of_two(form.bias - biased, form)
-    exponent = select(equal(size, 0), NOTHING, exponent + (biased - form.bias))
-    return Ball(pair.high * scale, pair.low * scale, exponent, fma(size, 0, radius * scale))
+    is_zero, exponent = equal(size, 0), exponent + (biased - form.bias)
+    radius = select(is_zero | (abs(exponent) < _MAX_EXPONENT), fma(size, 0, radius * scale), _NAN)
+    return Ball(pair.high * scale, pair.low * scale, select(is_zero, NOTHING, exponent), radius)
 
 
 def _any_sum(a: Node, b: Node) -> Pair:

@@ -359,7 +359,8 @@ def _ends(op: str, a: Span) -> tuple[Array, Array]:
         return sine if op == "sin" else cosine if op == "cos" else _divide(Span(*sine), Span(*cosine))[:2]
     first, second = (a.least, a.size) if record.shape in ("peak", "valley") else (a.low, a.high)
     ends = record.numpy(first), record.numpy(second)
-    return ends[::-1] if record.shape in ("falls", "peak") else ends
+    low, high = ends[::-1] if record.shape in ("falls", "peak") else ends
+    return (low, high) if record.shape == "steps" else _widened(Span(low, high), _END_ERROR)[:2]
 
 
 @cache

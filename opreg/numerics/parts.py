@@ -151,9 +151,12 @@ class _Former:
 
     def _masked(self, root: Node, value: Node) -> Node:
         """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""
-        if root.op == "select" and _has_flat_part(root) and self.plain.steps(root.args[0]):
-            return simpler(select(*self._finished(root.args[0]), *(self._masked(arm, value) for arm in root.args[1:])))
-        return root if root is ZERO else value
+        masked = {ZERO: ZERO}
+        for found in _choices(root):
+            if any(arm in masked for arm in found.args[1:]) and self.plain.steps(found.args[0]):
+                arms = (masked.get(arm, value) for arm in found.args[1:])
+                masked[found] = simpler(select(*self._finished(found.args[0]), *arms))
+        return masked.get(root, value)
 
     def _as_it_stands(self, root: Node) -> Node:
         form = self.plain.form(root, () if self.setting.order else self.setting.learned)
@@ -257,5 +260,10 @@ class _Former:
         return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
 
 
+def _choices(form: Node) -> list[Node]:
+    """Those at its top, the innermost first."""
+    return [found for found in walk([form], lambda found: found.op != "select") if found.op == "select"]
+
+
 def _has_flat_part(form: Node) -> bool:
-    return form is ZERO or (form.op == "select" and any(map(_has_flat_part, form.args[1:])))
+    return form is ZERO or any(ZERO in found.args for found in _choices(form))

@@ -15,11 +15,13 @@ from scipy import special
 from opreg.backends import mathlib
 from opreg.backends.cpu import CpuBackend
 from opreg.backends.mathlib import exponential, gaussian, logarithm, power, trigonometric
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
 from opreg.formula.nodes import substitute, var, walk
 from opreg.formula.parser import parse
 from opreg.ir.kernel import Access
 from tests.backends.launches import X, Y, launch
+from tests.numerics import reference as in_mpmath
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 both_types = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -38,6 +40,10 @@ REFERENCES = {
     "atan": (trigonometric.atan, np.arctan, mpmath.atan),
     "cos": (trigonometric.cos, np.cos, mpmath.cos),
 }
+# Where NumPy has no function of the name.
+DOUBLES = {name: each[1] for name, each in REFERENCES.items()} | {"erfc": special.erfc}
+DOUBLES |= {"asin": np.arcsin, "acos": np.arccos, "asinh": np.arcsinh, "acosh": np.arccosh}
+DOUBLES |= {"sech2": lambda x: np.cosh(x) ** -2.0, "softplus": lambda x: np.logaddexp(0, x)}
 
 
 @cache
@@ -195,6 +201,48 @@ def test_activations_have_room_for_their_own_rounding(text, reference, bound):
     assert_within(np.where(abs(expected) >= np.finfo("f").tiny, ulps(run(text, x), expected), 0), bound, x)
 
 
+@both_types
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_kernel_keeps_the_error_and_the_range_of_its_record(name, dtype):
+    """The judge and the guard count on these."""
+    record, info, rng = FUNCTIONS[name], np.finfo(dtype), np.random.default_rng(0)
+    rounding, count = float(info.epsneg), 40_000 if dtype == "float32" else 60
+    near_one = 1 + rng.choice([-1, 1], count) * 2 ** rng.uniform(-info.nmant, 0, count)
+    sizes = [rng.uniform(0, end, count) for end in (1, 3, 10, 40, -1.05 * np.log(info.smallest_subnormal))]
+    sizes += [near_one, 2 ** rng.uniform(info.minexp - info.nmant, info.maxexp, count)]
+    x = (np.concatenate(sizes) * rng.choice([-1, 1], 7 * count)).astype(dtype)
+    is_outside, found = (x < record.domain[0]) | (x > record.domain[1]), run(f"{name}(x)", x)
+    assert (np.isnan(found) == is_outside).all()
+    assert not (found < record.range[0]).any() and not (found > record.range[1]).any()
+    x, found = x[~is_outside], found[~is_outside].astype("d")
+    if dtype == "float32":
+        truth = DOUBLES.get(name, getattr(np, name, None))(x.astype("d"))
+        errors = abs(found - truth)
+    else:
+        with mpmath.workprec(120):
+            exact = [in_mpmath.FUNCTIONS[name](mpmath.mpf(at)) for at in x.tolist()]
+            truth, errors = np.array([[float(y), float(abs(y - value))] for y, value in zip(exact, found.tolist())]).T
+    slopes = evaluate([record.slope_at(X, Y)], {X: x, Y: truth})[0] if record.drift else 0
+    allowed = rounding * (record.error * abs(truth) + record.drift * abs(x * slopes)) + float(info.smallest_subnormal)
+    overflows = abs(truth) > info.max * (1 - 8 * rounding)
+    assert_within(np.where(overflows, abs(found) < info.max * (1 - 16 * rounding), errors / allowed), 1, x)
+    assert (np.sign(found[overflows]) == np.sign(truth[overflows])).all()
+
+
+@both_types
+def test_hypot_and_pow_keep_their_stated_errors(dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    x = 2 ** rng.uniform(info.minexp, info.maxexp - 3, 400)
+    cases = [("hypot(x, y)", mpmath.hypot, HYPOT_ERROR, x * rng.uniform(-2, 2, 400))]
+    cases.append(("x ** y", mpmath.power, POWER_ERROR, rng.uniform(-0.9, 0.9, 400)))
+    for text, function, bound, y in cases:
+        x, y = x.astype(dtype), y.astype(dtype)
+        with mpmath.workprec(120):
+            rows = zip(run(text, x, y).tolist(), x.tolist(), y.tolist())
+            errors = np.array([float(abs(found / function(a, b) - 1)) for found, a, b in rows])
+        assert_within(errors / info.epsneg, bound, x, y)
+
+
 def expanded(*texts):
     return walk(mathlib.expand([formula(text) for text in texts], "float32", True))
 
@@ -219,7 +267,7 @@ def test_coefficients_are_what_the_script_derives():
 
 
 def test_without_fused_multiply_add():
-    selection = ["-k", "stated or edges or pow or no_bit or activations"]
+    selection = ["-k", "stated or edges or pow or no_bit or activations or record"]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, *selection]
     done = subprocess.run(command, env=os.environ | {"OPREG_CPU": "generic"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]

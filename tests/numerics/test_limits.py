@@ -1,0 +1,104 @@
+"""Limits at removable points and at the infinities: as expressions, as the last rung's numbers, and in kernels."""
+
+import math
+
+import numpy as np
+import pytest
+
+from opreg.formula.evaluate import evaluate
+from opreg.formula.nodes import var
+from opreg.formula.parser import parse
+from opreg.formula.simplify import simplify
+from opreg.numerics.limits import limit
+from opreg.numerics.precision import PRECISIONS
+from opreg.numerics.truth import Truth
+from tests.numerics.reference import Case
+
+X, W, INF, NAN = var("X"), var("W"), math.inf, math.nan
+
+
+def parsed(text):
+    return simplify([parse(text, ["X", "W"])])[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("sin(W * X) / X", 3),
+        ("(W**X - 1) / X", math.log(3)),
+        ("(1 - cos(W * X)) / X**2", 4.5),
+        ("1 / X - W / expm1(W * X)", 1.5),
+        ("(tan(X) - sin(X)) / X**3", 0.5),
+        ("abs(sin(X)) / abs(X)", 1),
+        ("(sqrt(W * W + X) - abs(W)) / X", 1 / 6),
+        ("(max(X + W, 0) - max(W, 0)) / X", 1),
+        ("7 if X == 0 else X / tanh(X)", 1),
+    ],
+)
+def test_a_limit_at_zero_is_an_expression_of_the_other_inputs(text, expected):
+    assert evaluate([limit(parsed(text), X)], {W: 3.0})[0] == pytest.approx(expected, rel=1e-15)
+
+
+@pytest.mark.parametrize(
+    "text", ["abs(X) / X", "1 / X", "1 / X**2", "sin(1 / X)", "atan(W / X)", "floor(X)", "max(X, 0) / X", "cbrt(X) / X"]
+)
+def test_where_there_is_no_finite_limit_none_is_given(text):
+    assert limit(parsed(text), X) is None
+
+
+POINTS = [
+    ("sin(X) / X", 0, 1),
+    ("(X**3 - 8) / (X - 2)", 2, 12),
+    ("(0.3 * X - 3) / log(0.1 * X)", 10, 3),
+    ("sin(pi * X) / (X - 3)", 3, -math.pi),
+    ("X * log(X)", 0, 0),
+    ("X * sin(1 / X)", 0, 0),
+    ("exp(-1 / X**2) / X**3", 0, 0),
+    ("abs(X) / X", 0, NAN),
+    ("X / X", 0, 1),
+    ("X / X", INF, 1),
+    ("X * max(X, 0)", -INF, 0),
+    ("X - max(X, 0)", INF, 0),
+    ("X * X - X", INF, INF),
+    ("sqrt(X * X + X) - X", INF, 0.5),
+    ("(1 + 1 / X)**X", INF, math.e),
+    ("X**9 * exp(-X)", INF, 0),
+    ("X * exp(-1e-200 * X)", INF, 0),
+    ("X - log(cosh(X))", INF, math.log(2)),
+    ("log(X) / sqrt(X)", INF, 0),
+    ("sqrt(X) - log(X)", INF, INF),
+    ("X * (pi / 2 - atan(X))", INF, 1),
+    ("sin(X) / X", -INF, 0),
+    ("X + sin(X)", -INF, -INF),
+    ("X * sin(X)", INF, NAN),
+    ("cos(X) * X / (1 + X)", INF, NAN),
+    ("X * log(X)", -INF, NAN),
+]
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+@pytest.mark.parametrize(("text", "x", "expected"), POINTS)
+def test_the_last_rung_takes_the_limit(text, x, expected, dtype):
+    found = Truth([parsed(text)], (), PRECISIONS[dtype]).at({X: x})
+    np.testing.assert_allclose(np.array(found).astype(dtype), expected, np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("text", "x", "expected"), POINTS)
+def test_a_kernel_takes_the_limit(text, x, expected):
+    np.testing.assert_allclose(Case(text).computed(np.float32([x]), 1)[0], expected, 5e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "points", "expected"),
+    [
+        ("(exp(X) - exp(W)) / (X - W)", [[1, 1], [0, 0], [-INF, 2]], [math.e, 1, 0]),
+        ("X * W / (X * X + W * W)", [[0, 0], [0, 1], [INF, INF], [INF, 1]], [NAN, 0, NAN, 0]),
+        ("X * X * W / (X * X + W * W)", [[0, 0], [INF, 2]], [0, 2]),
+        ("tanh(X - W) + X / W", [[INF, INF], [1, INF]], [NAN, -1]),
+        ("X * W + X", [[INF, -0.5], [INF, -2]], [INF, -INF]),
+        ("exp(W) - 1 - W if X != X else X", [[1, 1e-20]], [1]),
+        ("exp(X) - 1 - X if X > 0 else W", [[1e-10, NAN], [-1, NAN]], [5e-21, NAN]),
+    ],
+)
+def test_limits_of_two_inputs(text, points, expected):
+    np.testing.assert_allclose(Case(text, ("X", "W")).computed(np.float32(points), 1)[0], expected, 5e-7)

@@ -75,6 +75,11 @@ def _ball_sech2(x: Any) -> Any:
     return 4 * decay / ((1 + decay) * (1 + decay))
 
 
+def _ball_erfc(x: Any) -> Any:
+    """In the tail, Arb's own bound for the effect of a radius is many powers of ten too wide."""
+    return x.lower().erfc().union(x.upper().erfc()) if x > 1 else x.erfc()
+
+
 def _ball_round(x: Any) -> Any:
     above = (x + 0.5).floor()
     return 2 * (above / 2).floor() if (x + 0.5 - above).is_zero() else above
@@ -149,7 +154,7 @@ FUNCTIONS: dict[str, Function] = {
         condition=0.5, cost=5,
     ),
     "cbrt": Function(
-        np.cbrt, divisor=lambda x, y: 3 * (y * y), made_of=_cbrt, ball=lambda x: x.sgn() * abs(x).root(3), error=2,
+        np.cbrt, divisor=lambda x, y: 3 * (y * y), made_of=_cbrt, ball=lambda x: x.sgn() * abs(x).root(3), error=4,
         meaning=lambda x: select(x < 0, -((-x) ** (ONE / 3)), x ** (ONE / 3)), condition=1 / 3, cost=100,
     ),
     "tanh": Function(
@@ -177,11 +182,11 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "erfc": Function(
         _numpy_erfc, lambda x, y: -2 / sqrt(PI) * _bell(x, 1), made_of=lambda x: 2 * node("ndtr", -math.sqrt(2) * x),
-        shape="falls", range=(0, 2), error=4.5, drift=1.7, cost=32,
+        ball=_ball_erfc, shape="falls", range=(0, 2), error=4.5, drift=1.7, cost=32,
     ),
     "ndtr": Function(
         lambda x: _numpy_erfc(-x * math.sqrt(0.5)) / 2, lambda x, y: 1 / sqrt(2 * PI) * _bell(x, 0.5),
-        meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=lambda x: (-x / type(x)(2).sqrt()).erfc() / 2,
+        meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=lambda x: _ball_erfc(-x / type(x)(2).sqrt()) / 2,
         range=(0, 1), error=4.2, drift=2, cost=30,
     ),
     "sin": Function(

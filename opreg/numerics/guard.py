@@ -146,7 +146,10 @@ class Guard:
             made = _function(op, args[0]) if op in FUNCTIONS else _RULES[op](*args)
         if made.octaves[1] >= _HIGHEST:  # No later step brings an overflow back.
             made = made._replace(octaves=(made.octaves[0], math.inf))
-        return made._replace(is_undefined=_either(made.is_undefined, *(arg.is_undefined for arg in args)))
+        inherited = _either(*(arg.is_undefined for arg in args))
+        if op in ("pow", "hypot"):  # C has numbers for NaN**0, 1**NaN and hypot(inf, NaN).
+            made = made._replace(value=rounder(select(inherited, math.nan, made.value)))
+        return made._replace(is_undefined=_either(made.is_undefined, inherited))
 
 
 def _unless_finite(a: Bounded) -> Node:

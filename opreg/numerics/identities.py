@@ -16,7 +16,7 @@ _MAX_NODES = 200  # of what a proof sees
 def is_identity(a: Node, b: Node) -> bool:
     """First with the parts that they have in common as unknowns, which is the quicker proof."""
     leaves = [found for found in walk([a]) if found.op in ("var", "column", *ROW_REDUCTIONS)]
-    common = dependents([a], leaves).intersection(walk([a]))
+    common = {found for found in dependents([a], leaves).intersection(walk([a])) if found.op not in CONDITIONS}
     parts = [found for found in walk([b], common.__contains__) if found in common and found.args]
     unknowns = {part: node("var", value=("part", number)) for number, part in enumerate(parts)}
     pairs = dict.fromkeys([tuple(replaced([a, b], unknowns)), (a, b)])

@@ -137,7 +137,10 @@ class Spans:
             span = self._rounded(span, roundings * (not is_scaling), precision, may_underflow=op != "add")
         if op in EXACT_RANGES:
             span = span._replace(**{end: np.clip(getattr(span, end), *FUNCTIONS[op].range) for end in ("low", "high")})
-        return span._replace(undefined=reduce(np.logical_or, [arg.undefined for arg in args], span.undefined))
+        inherited = [arg.undefined for arg in args]
+        if op in ("pow", "hypot"):  # C has numbers for NaN**0, 1**NaN and hypot(inf, NaN).
+            inherited = [args[0].undefined & (args[1].least > 0) & (args[1].size < math.inf)]
+        return span._replace(undefined=reduce(np.logical_or, inherited, span.undefined))
 
     def _rounded(self, span: Span, roundings: float, precision: Precision | None, may_underflow: bool = True) -> Span:
         assert precision is not None
@@ -334,7 +337,7 @@ def _power(a: Span, b: Span) -> Span:
     is_known = np.where((a.low > 0) | ((a.high < 0) & is_whole), 1.0, math.nan)
     logarithm = np.maximum(abs(np.log(base.low)), abs(np.log(base.high)))
     relative = np.expm1(b.size * -np.log1p(-a.relative - a.absolute / base.low) + _product(b.error, logarithm))
-    undefined = (a.high < 0) & (np.floor(b.high) < b.low)
+    undefined = (a.high < 0) & (a.low > -math.inf) & (np.floor(b.high) < b.low)
     span = Span(
         np.where(is_flipped, -high, low) * is_known, np.where(is_flipped, -low, high) * is_known, relative * is_known
     )
@@ -357,6 +360,7 @@ def _ends(op: str, a: Span) -> tuple[Array, Array]:
     if record.shape == "waves":
         sine, cosine = _wave(a, np.sin, math.pi / 2), _wave(a, np.cos, 0)
         return sine if op == "sin" else cosine if op == "cos" else _divide(Span(*sine), Span(*cosine))[:2]
+    a = _widened(a, record.drift * DOUBLE.rounding) if record.drift else a  # NumPy's drifts too.
     first, second = (a.least, a.size) if record.shape in ("peak", "valley") else (a.low, a.high)
     ends = record.numpy(first), record.numpy(second)
     low, high = ends[::-1] if record.shape in ("falls", "peak") else ends
@@ -376,8 +380,7 @@ def _is_linear_at_zero(op: str) -> bool:
 def _function(op: str, a: Span, precision: Precision | None) -> Span:
     record = FUNCTIONS[op]
     if precision and record.drift:
-        drift = record.drift * precision.rounding
-        a = _widened(a, drift)
+        a = _widened(a, record.drift * precision.rounding)
     span = Span(*_ends(op, a), undefined=(a.high < record.domain[0]) | (a.low > record.domain[1]))
     if precision is None:
         return span

@@ -23,7 +23,7 @@ from opreg.numerics.precision import DOUBLE, Precision
 # The last is enough for the square of the largest float64 to cancel down to the smallest, in a limit.
 _BITS = (128, 640, 3200, 12_800)
 _SETTLED_BITS = 58
-# A limit is told from points this many octaves away, far beyond any number of the type, and then half as many again.
+# A limit is told from points so many octaves beyond the formula's own numbers, and then half as many again.
 _OCTAVES = {"float32": 320, "float64": 1200}
 _FURTHER, _STEPS = 1.5, 3
 _TREND, _WAVING_TREND = 1.2, 1e6  # Steps that grow or shrink by this much lead to infinity or to 0.
@@ -211,8 +211,12 @@ class _Run:
             yield moves
 
     def _followed(self, root: Node, way: Mapping[Node, Sequence[float]], fixed: Mapping[Node, Row], waves: bool) -> Row:
+        numbers = [found.value for found in _program((root,)) if found.op == "const"]
+        numbers += [x for leaf in self.arguments for x in self.leaves.get(leaf, ())]
+        nearest = _OCTAVES[self.precision.name] + max((abs(math.frexp(x)[1]) for x in numbers), default=0)
+
         def at(step: int, stretch: float = 1.0) -> Row:
-            octaves = round(_OCTAVES[self.precision.name] * _FURTHER**step)
+            octaves = round(nearest * _FURTHER**step)
             moves = {leaf: [move * stretch for move in row] for leaf, row in way.items()}
             return self.settled((root,), moves, octaves, fixed)[0][0]
 

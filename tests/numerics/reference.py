@@ -69,18 +69,23 @@ def in_mpmath(text, inputs, args=()):
     return names["formula"]
 
 
-def enough_bits(point):
-    """For fourth differences, and for what a few powers of a huge or tiny input cancel."""
-    return 600 + 5 * max(abs(math.frexp(x)[1]) for x in point)
+@cache
+def constants(text):
+    return [1, *(each.value for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Constant))]
+
+
+def enough_bits(numbers, powers):
+    """For fourth differences, and for what so many powers of a huge or tiny number cancel."""
+    return 600 + powers * max(abs(math.frexp(x)[1]) for x in numbers)
 
 
 def true_values(text, inputs, points):
     """NaN where the formula is undefined."""
     function, found = in_mpmath(text, inputs), []
     for point in np.reshape(points, (len(points), -1)).tolist():
-        with mp.workprec(enough_bits(point)):
+        with mp.workprec(enough_bits([*point, *constants(text)], 1)):
             try:
-                found.append(function(*map(mp.mpf, point)))
+                found.append(+function(*map(mp.mpf, point)))
             except ArithmeticError:
                 found.append(mp.nan)
     return found
@@ -117,11 +122,11 @@ class _Stencil:
         return total
 
     def is_smooth(self):
-        """At a kink a second difference does not grow with the square of its step."""
-        middle = self.derivative(())
+        """If it is, a third difference is far smaller than the first."""
         for index in range(len(self.point)):
-            sides = [[self._at(self._moved(index, side * n)) - middle for side in (-1, 1)] for n in (1, 2)]
-            if abs(sum(sides[1]) - 4 * sum(sides[0])) > 2**-30 * sum(map(abs, sides[0])) + abs(middle) * mp.eps * 99:
+            values = [self._at(self._moved(index, n)) for n in (-1, 0, 1, 2)]
+            noise = 99 * mp.eps * abs(values[0])
+            if abs(np.diff(values, 3)[0]) > 2**-30 * sum(abs(np.diff(values))) + noise:
                 return False
         return True
 
@@ -143,7 +148,7 @@ class Case(NamedTuple):
         function, dtype = in_mpmath(self.text, self.inputs, self.args), points.dtype.name
         found = np.full((len(points), len(self.results), 2), np.nan)
         for row, point in zip(found, points.tolist()):
-            with mp.workprec(enough_bits(point)):
+            with mp.workprec(enough_bits(point, 4)):
                 try:
                     stencil = _Stencil(function, point)
                     row[0, 0] = value = stencil.derivative(())
@@ -187,10 +192,9 @@ class Case(NamedTuple):
 def sample(text, width, count, dtype, seed=0):
     """Usual sizes, all sizes, the neighbourhood of each constant, and inputs that nearly agree; and 0."""
     rng, shape, reach = np.random.default_rng(seed), (count, width), math.log10(np.finfo(dtype).max) - 0.1
-    numbers = [1, *(each.value for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Constant))]
     nudges = 1 + rng.choice([-1, 1], shape) * 2 ** rng.uniform(-np.finfo(dtype).nmant, -1, shape)
     sizes = [rng.uniform(0, 4, shape), rng.uniform(0, 25, shape), 10 ** rng.uniform(-5, 3, shape)]
-    sizes += [10 ** (reach * rng.uniform(-1, 1, shape) ** 3), rng.choice(numbers, shape) * nudges]
+    sizes += [10 ** (reach * rng.uniform(-1, 1, shape) ** 3), rng.choice(constants(text), shape) * nudges]
     points = np.choose(rng.integers(0, len(sizes), shape), sizes) * rng.choice([-1, 1], shape)
     points[::4, 1:] = points[::4, :1] * nudges[::4, 1:]
     points[1, 0] = points[2, -1] = 0

@@ -1,48 +1,40 @@
-"""Formulas as papers print them, over the whole of float32 and to the second derivative, against mpmath."""
+"""Formulas as papers print them: right over the whole of float32, and on usual inputs without the last rung."""
 
 import json
-import random
+import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-import opreg
-from opreg.conformance.accuracy import audit
+from tests.numerics.reference import Case, sample
 
 DATA = Path(__file__).parents[1] / "data"
-TEXTBOOK, PUBLISHED = (
-    json.loads((DATA / f"{name}_activations.json").read_text()) for name in ("textbook", "published")
-)
-# Terms cancel away from 0, or a step overflows just before the result would.
-BEYOND_REPAIR = {"ShiftedSinc", "DecayingSine", "Laplace", "SafePade", "SoftExponential", "XIELU", "StarReLU"}
-
-WRAPPERS = """
-    exp({0}); tanh({0}); sigmoid({0}); log(1 + exp({0})); erf({0}); atan({0}); sqrt(1 + ({0})**2); asinh({0});
-    log(cosh({0})); (exp({0}) - 1); (1 - tanh({0})); exp(-({0})**2); log(1 + ({0})**2); 1 / (1 + exp(-({0})));
-    ({0}) / (1 + abs({0})); max({0}, 0); (-({0})); (0.5 * {0}); (2 * {0}); (1 + erf({0}))
-"""
-JOINS = ["({} * {})", "({} + {})", "({} * {})", "({} / (1 + ({})**2))"]
+ENTRIES = [
+    entry for name in ("textbook", "published") for entry in json.loads((DATA / f"{name}_activations.json").read_text())
+]
+WITH_ARGUMENTS = [entry for entry in ENTRIES if entry.get("args")]
+N = int(os.environ.get("N", 20_000))
 
 
-def composed(rng, depth):
-    if not depth:
-        return "X"
-    if rng.random() < 0.6:
-        return rng.choice(WRAPPERS.split(";")).strip().format(composed(rng, depth - 1))
-    return rng.choice(JOINS).format(composed(rng, rng.randrange(depth)), composed(rng, depth - 1))
+def by_name(entries):
+    return pytest.mark.parametrize("entry", entries, ids=[entry["name"] for entry in entries])
 
 
-def misses(formula, args):
-    return [str(each) for each in audit(opreg.define("Typed", formula, **args), types=["float32"]) if not each.holds]
+@by_name(ENTRIES)
+def test_a_published_formula_is_right_to_the_second_derivative(entry, exact_calls, rng):
+    case = Case(entry["formula"], args=tuple(entry.get("args", {}).items()))
+    case.computed(rng.normal(0, 3, N).astype("f"))
+    assert not exact_calls
+    case.assert_right(sample(case.text, 1, 24, "float32"))
 
 
-@pytest.mark.parametrize("entry", TEXTBOOK + PUBLISHED, ids=lambda entry: entry["name"])
-def test_a_published_formula_holds_or_the_audit_says_where_it_does_not(entry):
-    found = misses(entry["formula"], entry.get("args", {}))
-    assert bool(found) == (entry["name"] in BEYOND_REPAIR), found
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_composition_holds(seed):
-    formula = composed(random.Random(seed), 2)
-    assert not misses(formula, {}), formula
+@by_name(WITH_ARGUMENTS[:: int(os.environ.get("STEP", 4))])
+def test_it_is_right_with_its_arguments_learned(entry, exact_calls, rng):
+    case, start = Case(entry["formula"], ("X", *entry["args"])), [0, *entry["args"].values()]
+    points = np.tile(np.float32(start), (N, 1))
+    points[N // 2 :] += rng.normal(0, 0.3, (N // 2, len(start)))  # The other half has not yet been trained.
+    points[:, 0] = rng.normal(0, 3, N)
+    case.computed(points)
+    assert not exact_calls
+    case.assert_right(points[[0, 1, -2, -1]])

@@ -57,9 +57,9 @@ def test_numpy_the_ball_and_the_meaning_give_its_value(name):
 def test_its_domain_range_and_shape(name):
     record, (points, values) = FUNCTIONS[name], table(name)
     assert all(record.range[0] <= value <= record.range[1] for value in values)
-    for outside in filter(np.isfinite, np.add(record.domain, [-1e-9, 1e-9])):
+    for outside in filter(np.isfinite, np.add(record.domain, [-1e-9, 1e-9]).tolist()):
         with pytest.raises(reference.UndefinedError):
-            reference.FUNCTIONS[name](mp.mpf(outside))
+            reference.in_mpmath(f"{name}(X)", "X")(mp.mpf(outside))
     for (x, a), (_, b) in pairwise(zip(points, values) if record.shape != "waves" else ()):
         rises = {"rises": True, "steps": True, "falls": False, "peak": x < 0, "valley": x > 0}[record.shape]
         assert a == b or (b > a) == rises
@@ -77,5 +77,5 @@ def test_its_slope_condition_and_steepness(name):
     assert all(abs(x * slope / y) <= record.condition * (1 + 1e-15) for x, y, slope in zip(points, values, slopes))
     for off in (-record.error, record.error) if record.steepness else ():
         computed = [float(value * (1 + off * mp.mpf(2) ** -53)) for value in values]
-        (bounds,) = evaluate([record.steepness(X, Y)], {X: np.array(points), Y: np.array(computed)})
+        (bounds,) = evaluate([record.steepness(X, Y)], {X: np.array(points), Y: np.clip(computed, *record.range)})
         assert (bounds >= np.array([float(abs(slope)) for slope in slopes]) * (1 - 1e-14)).all()

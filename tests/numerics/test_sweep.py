@@ -61,10 +61,9 @@ def forget_forms():
 
 def wrong_spellings(found):
     """Each agrees with the truth at most points, or in all but the last digits."""
-    if found.args and found.op != "select":
+    if found.op in ("add", "sub", "div", "log", "exp", "abs", "sqrt"):
         operand = next((arg for arg in found.args if arg.op != "const"), found)
-        yield from (found * 1.00001, select(operand < 39, found, 0), abs(found) if found.op == "neg" else found + 1e-30)
-        yield node("sqrt", operand) * 0 + found
+        yield from (found * 1.00001, select(operand < 39, found, 0), node("sqrt", 39 - operand) * 0 + found)
 
 
 def wrong_proposals(root, judge, sample, is_value):

@@ -429,11 +429,9 @@ Softmax:
   args:
     axis: {type: int, default: 1, doc: First axis of a row. A vector is one row.}
   shape: rows
-  formula: |
-    e = exp(0 if X == inf else X - row_max(X))
-    e * (1 / row_sum(e))
+  formula: exp(X) / sum(exp(X))
   gradient:
-    X: Y * (dY - row_sum(Y * dY))
+    X: Y * (dY - sum(Y * dY))
   onnx: Softmax
   aliases:
     softmax: Elsewhere it works along one axis, and here along all those from `axis` on. `axis=-1` means the same in both.
@@ -446,13 +444,9 @@ LogSoftmax:
   args:
     axis: {type: int, default: 1, doc: First axis of a row. A vector is one row.}
   shape: rows
-  formula: |
-    d = 0 if X == inf else X - row_max(X)
-    # The largest term is 1, and is left out of the sum so that it cannot swamp the others.
-    others = row_sum(0 if d == 0 else exp(d)) + (row_sum(1 if d == 0 else 0) - 1)
-    d - log1p(others)
+  formula: X - log(sum(exp(X)))
   gradient:
-    X: dY - exp(Y) * row_sum(dY)
+    X: dY - exp(Y) * sum(dY)
   onnx: LogSoftmax
   aliases:
     log_softmax: Elsewhere it works along one axis, and here along all those from `axis` on. `axis=-1` means the same in both.
@@ -3173,10 +3167,7 @@ Cbrt:
   outputs: {Y: Same shape and type as `X`.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: |
-    rough = abs(X) ** (1 / 3)
-    root = rough if X == 0 or abs(X) == inf else rough + (abs(X) / (rough * rough) - rough) / 3  # mends 1 / 3's rounding
-    X if X == 0 else -root if X < 0 else root
+  formula: cbrt(X)
   gradient:
     reads: [dY, Y]
     X: dY / (3 * Y * Y)

@@ -28,6 +28,11 @@ def in_float64(roots: Sequence[Node], has_fma: bool) -> list[Node]:
     return rewrite(mathlib.expand(roots, "float64", has_fma), _wide_leaf)
 
 
+def without_row_ladders(roots: Sequence[Node]) -> list[Node]:
+    """Without a host, a row in doubt keeps the value that it has."""
+    return rewrite(roots, lambda found: found.args[1] if found.op == "row_ladder" else None)
+
+
 def _operands(found: Node) -> list[Node]:
     tensors, arguments = found.args[1 : 1 + found.value.tensors], found.args[1 + found.value.tensors :]
     return [*(node("widened", x) for x in tensors), *(_wide_leaf(x) or node("unrounded", x) for x in arguments)]
@@ -41,7 +46,7 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool, has_host: bool) -> li
             return None
         ladder: Ladder = found.value
         needed, operands = found.args[0], _operands(found)
-        rung = (ladder.guarded if needed is TRUE else None) if has_host else (ladder.hostless, TRUE)
+        rung = (ladder.first if needed is TRUE else None) if has_host else (ladder.hostless, TRUE)
         if rung is None:
             return node("ladder", needed, *operands, value=ladder)
         value, is_sure = substitute(in_float64(rung, has_fma), {operand(n): x for n, x in enumerate(operands)})

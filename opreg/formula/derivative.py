@@ -6,6 +6,7 @@ would multiply the branch that was not taken by zero, and 0 * inf is NaN.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 
@@ -77,12 +78,30 @@ def _power_rule(y: Node, d_base: Node, d_exponent: Node) -> Node:
     if exponent.op == "const":
         lower = simpler(exponent - 1)
         return _times(d_base, _times(exponent, ONE if lower is ZERO else base if lower is ONE else base**lower))
-    by_base = select(node("eq", exponent, 0), 0, exponent * base ** (exponent - 1))
+    # Only 0 times infinity is masked, since a later step may divide by the exponent.
+    is_flat = node("eq", exponent, 0) & node("eq", abs(1 / base), math.inf)
+    by_base = select(is_flat, 0, exponent * base ** (exponent - 1))
     by_exponent = select(node("eq", base, 0), 0, y * node("log", base))
     return _plus(_times(d_base, by_base), _times(d_exponent, by_exponent))
 
 
+def _is_size(x: Node) -> bool:
+    """Whether it is a sum or a mean, along a row, of absolute values or of even powers."""
+    total = x.args[0] if x.op == "div" and x.args[1] is node("row_sum", ONE) else x
+    term = total.args[0] if total.op == "row_sum" else ZERO
+    is_even = term.op == "pow" and (
+        term.args[0].op == "abs" or (term.args[1].op == "const" and term.args[1].value % 2 == 0)
+    )
+    return is_even or term.op == "abs" or (term.op == "mul" and term.args[0] is term.args[1])
+
+
 def _rule(y: Node, d: list[Node]) -> Node:
+    slope = _plain_rule(y, d)
+    is_norm = y.op in ("sqrt", "cbrt", "pow") and _is_size(y.args[0])  # It is flat at the origin, as abs is.
+    return _choose(node("eq", y.args[0], 0), ZERO, slope) if is_norm else slope
+
+
+def _plain_rule(y: Node, d: list[Node]) -> Node:
     x = y.args
     match y.op:
         case "add":

@@ -197,6 +197,10 @@ def dependents(roots: Iterable[Node], leaves: Iterable[Node]) -> set[Node]:
     return found
 
 
+def uses_rows(nodes: Iterable[Node]) -> bool:
+    return any(found.op in ROW_REDUCTIONS or found.op == "column" for found in nodes)
+
+
 def variables(roots: Iterable[Node]) -> set[str]:
     return {found.value for found in walk(roots) if found.op == "var"}
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opreg.base.lru import cached_property
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ROW_REDUCTIONS, Node, printed, split_rare, walk
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, printed, split_rare, uses_rows, walk
 from opreg.formula.simplify import count_flops
 from opreg.ir.work import Work
 
@@ -85,10 +85,6 @@ class Kernel:
     def by_rows(self) -> bool:
         """Whether the last axis is a row that must be seen whole. Such a kernel has no `reduce` writes."""
         return uses_rows(self.nodes)
-
-
-def uses_rows(nodes: Sequence[Node]) -> bool:
-    return any(found.op in ROW_REDUCTIONS or found.op == "column" for found in nodes)
 
 
 class Access(NamedTuple):

@@ -11,7 +11,7 @@ from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, Node, c
 from opreg.formula.simplify import rounded
 from opreg.numerics.truth import exact_value
 
-_NOT_REAL = ("stored", "as_written", "ladder", "exactly", "residue", *ROW_REDUCTIONS)
+_NOT_REAL = ("stored", "as_written", "ladder", "row_ladder", "exactly", "residue", *ROW_REDUCTIONS)
 
 
 def folded(roots: Sequence[Node]) -> list[Node]:

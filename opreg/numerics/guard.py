@@ -21,7 +21,6 @@ _LINEAR = 2.0**-12 * SCALE  # An operand that is off by a larger part of its sca
 _SLACK = 1.01  # for the second order, and for the roundings of the bound itself
 _FLAT_BEYOND = 800.0  # exp of less than minus this is 0.
 _LOWEST, _HIGHEST = -1000.0, 1000.0  # Between these powers of two nothing underflows or overflows.
-_SUM_ROUNDINGS = 3  # A row's sum is kept in several parts, so that its error hardly grows with its length.
 _INFINITE = const(math.inf)
 
 
@@ -42,6 +41,10 @@ class Bounded(NamedTuple):
     @property
     def error(self) -> Node:
         return _fma(const(self.roundings * ROUNDING), self.size, self.absolute)
+
+    @property
+    def is_in_range(self) -> bool:
+        return self.octaves[1] < _HIGHEST or not self.value.args
 
     @property
     def is_exact(self) -> bool:
@@ -138,7 +141,7 @@ class Guard:
 
 def _unless_finite(a: Bounded) -> Node:
     """0, or NaN where a step has overflowed. It goes where an infinity could vanish without a trace."""
-    return ZERO if a.octaves[1] < _HIGHEST or not a.value.args else a.value * 0
+    return ZERO if a.is_in_range else a.value * 0
 
 
 def _rounded(value: Node, roundings: float, absolute: Node, octaves: tuple[float, float], is_positive: bool) -> Bounded:
@@ -265,22 +268,6 @@ def _scale(op: str, a: Bounded, value: Node) -> Node:
     return reduce(lambda x, y: node("min", x, y), edges) if edges else node("max", a.size, 1)
 
 
-def _row_sum(a: Bounded) -> Bounded:
-    value, octaves = node("row_sum", a.value), (a.octaves[0] - 53, a.octaves[1] + 64)
-    if a.value.op == "const" or (a.value.op == "select" and all(x.op == "const" for x in a.value.args[1:])):
-        summed = a  # It counts.
-    else:
-        summed = a._replace(roundings=a.roundings + _SUM_ROUNDINGS)
-    absolute = summed.absolute if a.is_positive else summed.error
-    absolute = absolute if absolute is ZERO else node("row_sum", absolute)
-    return Bounded(value, summed.roundings * a.is_positive, absolute, FALSE, octaves, a.is_positive)
-
-
-def _row_extreme(op: str, a: Bounded) -> Bounded:
-    absolute = a.absolute if a.absolute is ZERO else node("row_max", a.absolute)
-    return Bounded(node(op, a.value), a.roundings, absolute, FALSE, a.octaves, a.is_positive)
-
-
 _RULES = {
     "add": _add,
     "sub": lambda a, b: _add(a, b, "sub"),
@@ -293,7 +280,4 @@ _RULES = {
     "hypot": _hypot,
     "pow": _power,
     "stop_gradient": lambda a: a,
-    "row_sum": _row_sum,
-    "row_max": lambda a: _row_extreme("row_max", a),
-    "row_min": lambda a: _row_extreme("row_min", a),
 }

@@ -17,8 +17,9 @@ import numpy as np
 from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import Computed, evaluate
-from opreg.formula.nodes import ZERO, Node, const, node, select, substitute, walk
-from opreg.formula.simplify import rounded, simplify
+from opreg.formula.nodes import FALSE, ZERO, Node, const, node, select, substitute, walk
+from opreg.formula.simplify import rounded, rounder, simplify
+from opreg.numerics.finish import folded
 from opreg.numerics.guard import SCALE, Bounded, Guard
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.stand_in import stand_in
@@ -37,6 +38,17 @@ class Rung(NamedTuple):
     is_sure: Node
 
 
+Octaves = tuple[float, float]  # the powers of two between which a size lies, unless it is 0
+
+
+class Stage(NamedTuple):
+    """Of a formula along rows. Where one of `passed_on` is not finite, or an infinity passes through, steps stand."""
+
+    precision: Precision
+    octaves: Mapping[Node, Octaves]
+    passed_on: Sequence[Node]
+
+
 def operand(index: int) -> Node:
     return node("var", value=("operand", index))
 
@@ -51,6 +63,8 @@ class Ladder(Computed):
     precision: Precision
     allowed: float
     is_slope: bool
+    octaves: tuple[Octaves, ...] = ()  # of the tensors, if not those of `precision`
+    stands: Node = FALSE  # Where this holds, the steps are taken as they come.
 
     def __repr__(self) -> str:
         return repr(substitute([self.root], {leaf: node("var", value=f"#{leaf.value[1]}") for leaf in self.read})[0])
@@ -79,7 +93,8 @@ class Ladder(Computed):
 
     def _guard(self) -> Guard:
         held, any_size = (math.log2(self.precision.underflow), math.log2(self.precision.largest)), (-math.inf, math.inf)
-        return Guard({leaf: any_size if leaf in self.arguments else held for leaf in self.read}, self.arguments)
+        octaves = {leaf: any_size if leaf in self.arguments else held for leaf in self.read}
+        return Guard(octaves | {operand(index): each for index, each in enumerate(self.octaves)}, self.arguments)
 
     def _rung(self, found: Bounded, sensitivity: Node) -> Rung:
         spare = (self.tolerance - found.roundings * DOUBLE.rounding) * SCALE
@@ -91,13 +106,19 @@ class Ladder(Computed):
         return Rung(*rounded([found.value, is_sure]))
 
     @cached_property
-    def guarded(self) -> Rung | None:
+    def first(self) -> Rung | None:
         return self._rung(self._guard()[self.root], ZERO) if len(walk([self.root])) <= _MAX_GUARDED_NODES else None
+
+    @cached_property
+    def guarded(self) -> Rung | None:
+        if self.first is None:
+            return None if self.stands is FALSE else Rung(*folded([self.root, self.stands]))
+        return Rung(self.first.value, rounder(self.first.is_sure | folded([self.stands])[0]))
 
     @cached_property
     def conditioned(self) -> Rung | None:
         """float64 data has no digits to spare. So this allows for what rounding the inputs would cost, as a unit does."""
-        if self.precision.name != DOUBLE.name or self.guarded is None:
+        if self.precision.name != DOUBLE.name or self.first is None:
             return None
         tensors = [leaf for leaf in self.read if leaf not in self.arguments]
         slopes, guard = simplify([derivative(self.root, leaf) for leaf in tensors]), self._guard()
@@ -138,6 +159,14 @@ def _remembered(ladder: Ladder, point: bytes) -> float:
     return ladder._truth.at(dict(zip(ladder.read, np.frombuffer(point).tolist())))[0]
 
 
+def _stands(root: Node, tensors: Sequence[Node], stage: Stage) -> Node:
+    is_infinite = node("eq", abs(root), math.inf)
+    tests = [
+        ~(abs(x) < math.inf) if x in stage.passed_on else node("eq", abs(x), math.inf) & is_infinite for x in tensors
+    ]
+    return reduce(Node.__or__, tests, FALSE)
+
+
 def climbing(
     root: Node,
     needed: Node,
@@ -146,9 +175,12 @@ def climbing(
     precision: Precision,
     allowed: float,
     is_slope: bool,
+    stage: Stage | None = None,
 ) -> Node:
     """`arguments` has a typical value for each."""
     operands = [*tensors, *(each for leaf in arguments for each in (leaf, residue(leaf)))]
-    (own,) = substitute([root], {leaf: operand(index) for index, leaf in enumerate(operands)})
-    ladder = Ladder(own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope)
+    stands = _stands(root, tensors, stage) if stage else FALSE
+    own, stands = substitute([root, stands], {leaf: operand(index) for index, leaf in enumerate(operands)})
+    octaves = tuple(stage.octaves[leaf] for leaf in tensors) if stage else ()
+    ladder = Ladder(own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope, octaves, stands)
     return node("ladder", needed, *operands, value=ladder)

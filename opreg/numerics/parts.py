@@ -24,19 +24,22 @@ from opreg.formula.nodes import (
     rewrite,
     select,
     substitute,
+    uses_rows,
     walk,
 )
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.conditions import Conditions
+from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import factors_of, stretches
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
+from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
-from opreg.numerics.ladder import climbing
+from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_common_slope, with_limits
 from opreg.numerics.plain import Plain
-from opreg.numerics.precision import PRECISIONS, allowed_units
+from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form, typical
-from opreg.numerics.rows import row_forms, uses_rows
+from opreg.numerics.rows import RowFormer, with_plain_maxima
 from opreg.numerics.stand_in import stand_in
 
 _HALVES = [each / 2 for each in range(-8, 9)]
@@ -46,6 +49,7 @@ _MODEST_OCTAVES = (
     13  # A factor that underflows stays negligible beside others that are together below this power of two.
 )
 _PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
+_SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
 _STRETCHED = node("var", value=("the stretched variable",))
 
 
@@ -77,6 +81,7 @@ class _Part(NamedTuple):
 
 def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
+    values = with_plain_maxima(values)
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
     former = _Former(setting)
@@ -105,14 +110,33 @@ class _Former:
         values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
         values = self.conditions.settled(values)
         values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
-        if uses_rows(values):
-            forms = row_forms(values)
+        if uses_rows(walk(values)):
+            forms = self._along_rows(values)
         else:
             forms = [self.form(*each) for each in zip_longest(self.conditions.solved(values), slopes_by)]
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
         inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
         meanings = {leaves[x]: node("stored", inner[x], value=x.value) if x in inner else x for x in opaque}
         return substitute(forms, meanings)
+
+    def _along_rows(self, values: Sequence[Node]) -> list[Node]:
+        if self.setting.is_portable:
+            return folded(shifted(values))
+        return RowFormer(self.setting.arguments, self.setting.seeds, self.precision, self._stage).forms(values)
+
+    def _stage(self, root: Node, stage: Stage) -> Node:
+        allowed = self.allowed - self.setting.order if self.precision is DOUBLE else _SPARE_ROUNDING
+        steps = Guard(stage.octaves, self.setting.arguments)[root]
+        if (
+            steps.absolute is ZERO
+            and steps.roundings * DOUBLE.rounding <= allowed * stage.precision.rounding
+            and steps.is_in_range
+        ):
+            return steps.value
+        root, ranges = self._with_arguments(root)
+        inputs = self.inputs(root)
+        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
+        return climbing(root, TRUE, inputs, typical(ranges), stage.precision, allowed, self.setting.order > 0, stage)
 
     def inputs(self, root: Node) -> tuple[Node, ...]:
         for found in walk([root], self._inputs.__contains__):

@@ -14,7 +14,7 @@ import numpy as np
 from opreg.backends import CPU, backend_for
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import Node, Term, const, node, substitute, walk
+from opreg.formula.nodes import Node, Term, const, node, substitute, uses_rows, walk
 from opreg.ir.contraction import MAX_AXES, Contraction, Repair
 from opreg.ir.kernel import (
     CONTIGUOUS,
@@ -26,7 +26,6 @@ from opreg.ir.kernel import (
     collapse,
     dense_strides,
     inner_mode,
-    uses_rows,
 )
 from opreg.ir.layouts import shared_kernel
 from opreg.ir.program import Fragment

@@ -18,6 +18,8 @@ from opreg.formula.simplify import propagate_nan
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
 from opreg.numerics import Setting, float_form
+from opreg.numerics.exponentials import shifted
+from opreg.numerics.rows import with_reciprocals
 from opreg.ops.builder import Builder
 from opreg.ops.integer_formulas import check_numbers, with_exact_arguments
 from opreg.ops.long_formulas import write_in_parts
@@ -136,6 +138,8 @@ def specialised_values(
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
         values, assumptions = float_form(values, _setting(form, known, compute, contracts))
+    elif form.root.shape == "rows":
+        values = with_reciprocals(shifted(values), known)
     values, signs = settle_conditions(values, known, compute)
     assumptions += signs
     values = spelt_out(values)

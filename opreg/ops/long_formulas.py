@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
-from opreg.ir.kernel import Shape, uses_rows
+from opreg.formula.nodes import CONDITIONS, Node, node, select, uses_rows, walk
+from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 

@@ -37,8 +37,8 @@ _PRODUCTS_PER_ELEMENT, _WORK_PER_WEIGHT = 8, 4
 
 @lru_cache(maxsize=1024)
 def _kernel_code(kernel: Kernel, grid_rank: int, short_rows: bool, streaming: bool) -> Code:
-    text, calls = kernel_source(kernel, host_target(), grid_rank, short_rows, streaming)
-    return Code(text, host_target(), ("kernel",), calls.imports, calls)
+    text, imports, owner = kernel_source(kernel, host_target(), grid_rank, short_rows, streaming)
+    return Code(text, host_target(), ("kernel",), imports, owner)
 
 
 @lru_cache(maxsize=64)

@@ -22,9 +22,10 @@ from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
 from opreg.backends.cpu.ladder import LadderCalls
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.random import uniform
+from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
 from opreg.backends.cpu.short_rows import Rows, ShortRows
 from opreg.backends.cpu.target import Target
-from opreg.backends.widths import with_first_rungs
+from opreg.backends.widths import with_first_rungs, without_row_ladders
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
@@ -41,17 +42,26 @@ def memory_types(kernel: Kernel) -> list[str]:
 
 class Source(NamedTuple):
     text: str
-    calls: LadderCalls
+    imports: dict[str, int]
+    owner: object  # of what the imports point to
 
 
 def kernel_source(
     kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
 ) -> Source:
-    values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma, branches=True)
+    emitter = _Emitter(kernel, target, short_rows, streaming)
+    text, rows = emitter.source(grid_rank), emitter.row_calls
+    return Source(text, emitter.calls.imports | (rows.imports if rows else {}), (emitter.calls, rows))
+
+
+def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
+    """With one more write, which has no operand, if it counts a row's doubts."""
+    doubts = count_of_doubts(kernel)
+    writes = [*kernel.writes, *([Write(kernel.compute, BROADCAST, doubts, "sum")] if doubts else [])]
+    values = without_row_ladders([write.value for write in writes])
+    values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True)
     values = with_first_rungs(values, target.has_fma, has_host=True)
-    writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
-    emitter = _Emitter(replace(kernel, writes=writes), target, short_rows, streaming)
-    return Source(emitter.source(grid_rank), emitter.calls)
+    return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:
@@ -73,8 +83,11 @@ def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> 
 
 class _Emitter:
     def __init__(self, kernel: Kernel, target: Target, short_rows: bool, streaming: bool) -> None:
-        self.kernel, self.target, self.streaming = kernel, target, streaming
+        self.given, self.target, self.streaming = kernel, target, streaming
+        self.kernel = kernel = _in_primitives(kernel, target)
         self.f = Function("kernel")
+        self.doubts = [write.value for write in kernel.writes[len(self.given.writes) :]]
+        self.row_calls = RowCalls(self.f, self.given) if self.doubts else None
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
         self.calls = LadderCalls(self.f, target, self.lanes)
@@ -87,7 +100,7 @@ class _Emitter:
         self.varying: set[Node] = set()
         self.position = i64(0)  # of the line's first element, if the kernel draws
         self._note_varying(kernel.nodes)
-        self.short_rows = ShortRows(self.f, target, kernel, self.varying) if short_rows else None
+        self.short_rows = ShortRows(self.f, target, kernel, self.varying, self._emit) if short_rows else None
         self.coming: list[Line] = []  # the next row, which a row kernel prefetches
 
     def _note_varying(self, nodes: Sequence[Node]) -> None:
@@ -101,13 +114,13 @@ class _Emitter:
         f, kernel, chunk = self.f, self.kernel, Value("i64", "%chunk")
         per_chunk, total, length, last_length = (f.param(index) for index in range(HEADER_WORDS))
         sizes = [f.param(HEADER_WORDS + axis) for axis in range(grid_rank)]
-        operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
+        operands: list[Read | Write] = [*kernel.reads, *self.given.writes]
         words = [HEADER_WORDS + grid_rank + index * (grid_rank + 3) for index in range(len(operands) + 1)]
         for index in range(kernel.scalars):
             given, leaf = f.param(words[-1] + index, STORAGE[kernel.accumulator]), node("scalar", value=index)
             meanings = {leaf: f.cast("fptrunc", given, self.arithmetic.element), node("unrounded", leaf): given}
             self.fixed |= {n: f.splat(meanings[n], self.lanes) for n in kernel.nodes if n in meanings}
-        for write, word in zip(kernel.writes, words[len(kernel.reads) :]):
+        for write, word in zip(self.given.writes, words[len(kernel.reads) :]):
             if write.reduce:
                 self._clear_partials(write.reduce, self._plane_start(word, [chunk]), f.param(word + 1))
         first = f.op("mul", chunk, per_chunk)
@@ -134,9 +147,13 @@ class _Emitter:
                     before = f.op("mul", f.op("udiv", plane.index, sizes[-1]), plane_size)
                     self.position = f.op("add", before, f.op("mul", line.index, length))
                 if self.short_rows:
-                    self.short_rows.emit(rows, f.op("sub", stop, line.index), length, self.fixed)
+                    count = f.intrinsic("smin", "i64", f.op("sub", stop, line.index), i64(self.lanes))
+                    doubts = self.short_rows.emit(rows, count, length, self.fixed)
                 else:
-                    self._line(f.select(is_last, last_length, length))
+                    count, doubts = i64(1), self._line(f.select(is_last, last_length, length))
+                if self.row_calls:
+                    scalars = f.offset(Value("ptr", "%params"), i64(words[-1]), "i64")
+                    self.row_calls.emit(doubts[0], count, length, scalars, rows)
             plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
         if self.streaming:
             self._fence()
@@ -161,7 +178,8 @@ class _Emitter:
             start = f.offset(start, f.op("mul", index, f.param(word + 1 + axis)))
         return start
 
-    def _line(self, length: Value) -> None:
+    def _line(self, length: Value) -> list[Value]:
+        """Gives the count of its doubts, if it has any."""
         f, kernel = self.f, self.kernel
         stages, saved = row_stages(kernel), self._worth_saving()
         for stage in stages:
@@ -177,7 +195,8 @@ class _Emitter:
         writes = list(zip(kernel.writes, self.lines[len(kernel.reads) :]))
         reduced = [(write, line) for write, line in writes if write.inner == BROADCAST and write.reduce]
         moving = [(write, line) for write, line in writes if write.inner != BROADCAST]
-        totals = self._pass(length, moving, [(write.reduce, write.value) for write, _ in reduced])
+        reductions = [(write.reduce, write.value) for write, _ in reduced] + [("sum", each) for each in self.doubts]
+        totals = self._pass(length, moving, reductions)
         for (write, line), total in zip(reduced, totals):
             wide = total if element_of(total) == "i64" else resize_float(f, total, "double")
             line.store(i64(0), combine(f, write.reduce, line.load(i64(0), 1), wide))
@@ -185,17 +204,18 @@ class _Emitter:
             if write.inner == BROADCAST and not write.reduce:
                 self._fix([write.value])
                 line.store(i64(0), narrow(f, self.target, f.shuffle(self.fixed[write.value], [0]), write.dtype))
+        return totals[len(reduced) :]
 
     def _worth_saving(self) -> Node | None:
         """A costly value, such as Softmax's exponential, that the last reduction can leave in the output row."""
         kernel, stages = self.kernel, row_stages(self.kernel)
-        if not stages or [write[:2] for write in kernel.writes] != [(kernel.compute, CONTIGUOUS)]:
+        if not stages or [write[:2] for write in self.given.writes] != [(kernel.compute, CONTIGUOUS)]:
             return None
 
         def cost(roots: Sequence[Node], saved: Node | None = None) -> set[Node]:
             return self.varying.intersection(walk(roots, lambda found: found is saved or found not in self.varying))
 
-        result = [kernel.writes[0].value]
+        result = [write.value for write in kernel.writes]
         shared = cost([found.args[0] for found in stages[-1]]) & cost(result)
         best = min(
             (found for found in kernel.nodes if found in shared), key=lambda n: len(cost(result, n)), default=None

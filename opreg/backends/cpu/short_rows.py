@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opreg.backends.cpu.arithmetic import Arithmetic, combine, identity
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, i64, vector
 from opreg.backends.cpu.target import Target
-from opreg.formula.nodes import CONDITIONS, Node, walk
+from opreg.formula.nodes import CONDITIONS, Node, node, walk
 from opreg.ir.kernel import BROADCAST, Kernel, row_stages
 
 SHORT_ROW = 32  # Rows this long are not short.
@@ -26,7 +26,15 @@ class Rows(NamedTuple):
 class ShortRows:
     """Make this at the function's start. A value that a later pass needs waits on the stack, so none is made twice."""
 
-    def __init__(self, f: Function, target: Target, kernel: Kernel, varying: set[Node]) -> None:
+    def __init__(
+        self,
+        f: Function,
+        target: Target,
+        kernel: Kernel,
+        varying: set[Node],
+        emit: Callable[[Node, Sequence[Value]], Value],
+    ) -> None:
+        self._emit = emit
         self.f, self.target, self.kernel, self.varying = f, target, kernel, varying
         self.arithmetic = Arithmetic(f, target, kernel.compute)
         self.stages = row_stages(kernel)
@@ -45,15 +53,16 @@ class ShortRows:
     def _kind(self, found: Node) -> str:
         return vector("i1" if found.op in CONDITIONS else self.arithmetic.element, self.arithmetic.lanes)
 
-    def emit(self, operands: Sequence[Rows], count: Value, length: Value, scalars: dict[Node, Value]) -> None:
-        """Up to a vector's worth of the `count` rows. Spare lanes repeat the last, and store what it stores."""
+    def emit(self, operands: Sequence[Rows], count: Value, length: Value, scalars: dict[Node, Value]) -> list[Value]:
+        """Spare lanes repeat the last row, and store what it stores. Gives the sums of the writes that have `reduce`."""
         f, kernel, lanes, element = self.f, self.kernel, self.arithmetic.lanes, self.arithmetic.element
         rows = [f.intrinsic("smin", "i64", f.op("sub", count, 1), i64(lane)) for lane in range(lanes)]
         self.places = [
             ([f.offset(each.start, f.op("mul", row, each.down)) for row in rows], each.across) for each in operands
         ]
         fixed, saved = dict(scalars), set[Node]()
-        for body, stage in zip(self.bodies, [*self.stages, []]):
+        sums = [node("row_sum", write.value) for write in kernel.writes if write.reduce]
+        for body, stage in zip(self.bodies, [*self.stages, sums]):
             self._compute([found for found in body if found not in self.varying], fixed, i64(0))
             kinds = [found.op.removeprefix("row_") for found in stage]
             wide = [STORAGE[kernel.accumulator] if kind == "sum" else element for kind in kinds]
@@ -66,11 +75,12 @@ class ShortRows:
                     f.do(f"store {values[found]}, {slots[found]}")
                 for found, kind, to, total in zip(stage, kinds, wide, column.values):
                     column.next.append(combine(f, kind, total, self._resized(values[found.args[0]], to)))
-                if not stage:
+                if stage is sums:
                     self._store(values, column.index, along_row=True)
             saved.update(slots)
             fixed |= {found: self._resized(total, element) for found, total in zip(stage, column.values)}
         self._store(fixed, i64(0), along_row=False)
+        return [fixed[found] for found in sums]
 
     def _resized(self, value: Value, element: str) -> Value:
         return value if element == "i64" else resize_float(self.f, value, element)
@@ -93,11 +103,11 @@ class ShortRows:
                     raw = f.let(raw.type, f"insertelement {raw}, {one}, i32 {lane}")
                 values[found] = widen(f, self.target, raw, dtype, element)
             else:
-                values[found] = self.arithmetic.emit(found, [values[arg] for arg in found.args])
+                values[found] = self._emit(found, [values[arg] for arg in found.args])
 
     def _store(self, values: dict[Node, Value], column: Value, *, along_row: bool) -> None:
         for operand, write in enumerate(self.kernel.writes, len(self.kernel.reads)):
-            if (write.inner != BROADCAST) == along_row:
+            if (write.inner != BROADCAST) == along_row and not write.reduce:
                 result = narrow(self.f, self.target, values[write.value], write.dtype)
                 for lane, pointer in enumerate(self._pointers(operand, column)):
                     self.f.do(f"store {self.f.lane(result, lane)}, {pointer}, align 1")

@@ -22,8 +22,8 @@ from opreg.numerics.search.constants import snapped
 from opreg.numerics.search.near_zero import fit, series
 from opreg.numerics.search.polish import cost, polished
 from opreg.numerics.search.tails import tail_forms
-from opreg.numerics.taylor import FIT_ROUNDINGS
 from opreg.numerics.sides import SIDES, choice, on_side
+from opreg.numerics.taylor import FIT_ROUNDINGS
 
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
 _FAILURES = (ArithmeticError, RecursionError)

@@ -1,0 +1,75 @@
+"""Sums of exponentials along a row, with the largest exponent taken out. Every step here is exact algebra."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, node, rewrite, select, walk
+from opreg.formula.simplify import simpler
+
+
+class _Scaled(NamedTuple):
+    """`rest` times the largest exponential to this power."""
+
+    rest: Node
+    power: int = 0
+
+
+def shifted(roots: Sequence[Node]) -> list[Node]:
+    """Infinite exponents count as equal."""
+    summands = [found.args[0] for found in walk(roots) if found.op == "row_sum" and found.args[0].op == "exp"]
+    for exponent in dict.fromkeys(summand.args[0] for summand in summands):
+        if exponent in walk(roots) and not _is_shifted(exponent):
+            roots = _Shift(exponent).applied(roots)
+    return list(roots)
+
+
+def _is_shifted(exponent: Node) -> bool:
+    return exponent.op == "sub" and exponent.args[1] is node("row_max", exponent.args[0])
+
+
+class _Shift:
+    def __init__(self, exponent: Node) -> None:
+        self.exponent, self.top = exponent, node("row_max", exponent)
+        self.gap = select(node("eq", exponent, math.inf), 0, exponent - self.top)
+        self.total = node("row_sum", node("exp", self.gap))
+        # The largest terms are 1. They are summed apart, so that they cannot swamp the others.
+        is_top = node("eq", self.gap, 0)
+        others = node("row_sum", select(is_top, 0, node("exp", self.gap)))
+        self.log_total = node("log1p", others + abs(node("row_sum", select(is_top, 1, 0)) - 1))
+
+    def applied(self, roots: Sequence[Node]) -> list[Node]:
+        done: dict[Node, _Scaled] = {}
+        for old in walk(roots):
+            done[old] = self._step(old, [done[arg] for arg in old.args])
+        return rewrite([self._whole(done[root]) for root in roots], self._without_top)
+
+    def _whole(self, part: _Scaled, power: int = 0) -> Node:
+        if part.power == power:
+            return part.rest
+        if part == (node("exp", self.gap), power + 1):
+            return node("exp", self.exponent)
+        return part.rest * node("exp", simpler((part.power - power) * self.top))
+
+    def _step(self, old: Node, args: Sequence[_Scaled]) -> _Scaled:
+        op, rests = old.op, [arg.rest for arg in args]
+        if op == "exp" and old.args[0] is self.exponent:
+            return _Scaled(node("exp", self.gap), 1)
+        if op in ("mul", "div"):
+            return _Scaled(node(op, *rests), args[0].power + args[1].power * (1 if op == "mul" else -1))
+        if op in ("neg", "abs", *ROW_REDUCTIONS):
+            return _Scaled(node(op, *rests), args[0].power)
+        if op in ("add", "sub", "select"):
+            arms = [arg for arg in args[-2:] if arg.rest.op != "const" or arg.rest.value]
+            if len(powers := {arg.power for arg in arms}) == 1:
+                return _Scaled(node(op, *rests), powers.pop())
+        if op == "log" and args[0] == (self.total, 1):
+            return _Scaled(self.top + self.log_total)
+        if op == "log" and args[0] == (node("exp", self.gap) / self.total, 0):
+            return _Scaled(self.gap - self.log_total)
+        return _Scaled(node(op, *map(self._whole, args), value=old.value))
+
+    def _without_top(self, found: Node) -> Node | None:
+        return self.gap - self.log_total if found is self.exponent - (self.top + self.log_total) else None

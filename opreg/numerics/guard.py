@@ -21,9 +21,8 @@ _LINEAR = 2.0**-12 * SCALE  # An operand that is off by a larger part of its sca
 _SLACK = 1.01  # for the second order, and for the roundings of the bound itself
 _FLAT_BEYOND = 800.0  # exp of less than minus this is 0.
 _LOWEST, _HIGHEST = -1000.0, 1000.0  # Between these powers of two nothing underflows or overflows.
-_SUM_ROUNDINGS = 3  # A row's sum is kept in several parts, so that its error hardly grows with its length.
 _NEAREST_TO_ROOT = -110  # In powers of two, no float64 brings a logarithm or a cosine nearer to 0, short of 0 itself.
-_DIGITS, _LONGEST_ROW = 53, 64  # in powers of two: how far a sum may cancel, and how many terms it may have
+_DIGITS = 53  # By so many powers of two a sum may cancel, short of 0.
 _KEEPING_INFINITIES = ("add", "sub", "neg", "abs", "mul", "div", "select")
 _INFINITE = const(math.inf)
 
@@ -45,6 +44,10 @@ class Bounded(NamedTuple):
     @property
     def error(self) -> Node:
         return _fma(const(self.roundings * ROUNDING), self.size, self.absolute)
+
+    @property
+    def is_in_range(self) -> bool:
+        return self.octaves[1] < _HIGHEST or not self.value.args
 
     @property
     def is_exact(self) -> bool:
@@ -154,7 +157,7 @@ class Guard:
 
 def _unless_finite(a: Bounded) -> Node:
     """0, or NaN where a step has overflowed. It goes where an infinity could vanish without a trace."""
-    return ZERO if a.octaves[1] < _HIGHEST or not a.value.args else a.value * 0
+    return ZERO if a.is_in_range else a.value * 0
 
 
 def _is_no_overflow(a: Bounded) -> Node:
@@ -298,22 +301,6 @@ def _scale(op: str, a: Bounded, value: Node) -> Node:
     return reduce(lambda x, y: node("min", x, y), edges) if edges else node("max", a.size, 1)
 
 
-def _row_sum(a: Bounded) -> Bounded:
-    value, octaves = node("row_sum", a.value), (a.octaves[0] - _DIGITS, a.octaves[1] + _LONGEST_ROW)
-    if a.value.op == "const" or (a.value.op == "select" and all(x.op == "const" for x in a.value.args[1:])):
-        summed = a  # It counts.
-    else:
-        summed = a._replace(roundings=a.roundings + _SUM_ROUNDINGS)
-    absolute = summed.absolute if a.is_positive else summed.error
-    absolute = absolute if absolute is ZERO else node("row_sum", absolute)
-    return Bounded(value, summed.roundings * a.is_positive, absolute, FALSE, octaves, a.is_positive)
-
-
-def _row_extreme(op: str, a: Bounded) -> Bounded:
-    absolute = a.absolute if a.absolute is ZERO else node("row_max", a.absolute)
-    return Bounded(node(op, a.value), a.roundings, absolute, FALSE, a.octaves, a.is_positive)
-
-
 _RULES = {
     "add": _add,
     "sub": lambda a, b: _add(a, b, "sub"),
@@ -326,7 +313,4 @@ _RULES = {
     "hypot": _hypot,
     "pow": _power,
     "stop_gradient": lambda a: a,
-    "row_sum": _row_sum,
-    "row_max": lambda a: _row_extreme("row_max", a),
-    "row_min": lambda a: _row_extreme("row_min", a),
 }

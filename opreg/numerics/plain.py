@@ -126,8 +126,8 @@ def _with_number(found: Node, args: list[Steps], fixed: list[bool]) -> Steps | N
 
 def _of_two(found: Node, args: list[Steps], joined: Steps) -> Steps | None:
     """An input that stands on both sides may meet itself as 0 / 0, or as infinity times 0, and have a limit there."""
-    is_square = found.op == "mul" and found.args[0] is found.args[1]
-    if not is_square and not args[0].inputs.isdisjoint(args[1].inputs):
+    is_doubling = found.op in ("add", "mul") and found.args[0] is found.args[1]
+    if not is_doubling and not args[0].inputs.isdisjoint(args[1].inputs):
         return None
     if not joined.units:
         return joined._replace(units=1.0, is_scaled=True, is_shifted=found.op in ("add", "sub"))

@@ -13,7 +13,7 @@ from opreg import core, workspace
 
 ALLOWED = (8, 16, 32)
 LEAST_UNIT = {"float32": 1e-36, "float64": 2e-306}
-_STEP_BITS = 70
+_STEP_BITS, _SPARE_BITS = 70, 600  # A fourth difference uses up four times the first.
 _VAST = mp.mpf(2) ** 1100  # mpmath would run out of memory on exp of far more.
 
 
@@ -74,16 +74,15 @@ def constants(text):
     return [1, *(each.value for each in ast.walk(ast.parse(text)) if isinstance(each, ast.Constant))]
 
 
-def enough_bits(numbers, powers):
-    """For fourth differences, and for what so many powers of a huge or tiny number cancel."""
-    return 600 + powers * max(abs(math.frexp(x)[1]) for x in numbers)
+def octaves(numbers):
+    return max(abs(math.frexp(x)[1]) for x in numbers)
 
 
 def true_values(text, inputs, points):
     """NaN where the formula is undefined."""
     function, found = in_mpmath(text, inputs), []
     for point in np.reshape(points, (len(points), -1)).tolist():
-        with mp.workprec(enough_bits([*point, *constants(text)], 1)):
+        with mp.workprec(_SPARE_BITS + octaves([*point, *constants(text)])):
             try:
                 found.append(+function(*map(mp.mpf, point)))
             except ArithmeticError:
@@ -94,9 +93,9 @@ def true_values(text, inputs, points):
 class _Stencil:
     """Differences about a point. `by` lists the inputs to differentiate by."""
 
-    def __init__(self, function, point):
+    def __init__(self, function, point, least):
         self.point = list(map(mp.mpf, point))
-        self.steps = [mp.ldexp(min(abs(x), 1) or 1, -_STEP_BITS) for x in self.point]
+        self.steps = [mp.ldexp(min(abs(x), 1) or least, -_STEP_BITS) for x in self.point]
         self._at = cache(lambda moves: function(*(x + n * h for x, n, h in zip(self.point, moves, self.steps))))
 
     def derivative(self, by, moves=None):
@@ -121,12 +120,12 @@ class _Stencil:
             total += min(slopes, default=0) + min(bends, default=0)
         return total
 
-    def is_smooth(self):
-        """If it is, a third difference is far smaller than the first."""
+    def is_smooth(self, order):
+        """If it is, a third difference is far smaller than those of this order."""
         for index in range(len(self.point)):
             values = [self._at(self._moved(index, n)) for n in (-1, 0, 1, 2)]
             noise = 99 * mp.eps * abs(values[0])
-            if abs(np.diff(values, 3)[0]) > 2**-30 * sum(abs(np.diff(values))) + noise:
+            if abs(np.diff(values, 3)[0]) > 2**-30 * sum(abs(np.diff(values, order))) + noise:
                 return False
         return True
 
@@ -146,18 +145,21 @@ class Case(NamedTuple):
     def truths(self, points):
         """By point and result, the truth and its unit. NaN where it is undefined, and for derivatives at a kink."""
         function, dtype = in_mpmath(self.text, self.inputs, self.args), points.dtype.name
-        found = np.full((len(points), len(self.results), 2), np.nan)
+        found, least = np.full((len(points), len(self.results), 2), np.nan), LEAST_UNIT[dtype]
         for row, point in zip(found, points.tolist()):
-            with mp.workprec(enough_bits(point, 4)):
+            # Beside 1, a difference must still show the least unit, and at 0 its step is that small.
+            with mp.workprec(_SPARE_BITS + 3 * octaves(point) + octaves([least]) * (1 if all(point) else 3)):
                 try:
-                    stencil = _Stencil(function, point)
+                    stencil = _Stencil(function, point, least)
                     row[0, 0] = value = stencil.derivative(())
                     row[0, 1] = abs(value) * float(np.finfo(dtype).epsneg)
-                    for cell, by in zip(row, self.results if stencil.is_smooth() else [()]):
+                    for cell, by in zip(row, self.results):
+                        if by and not stencil.is_smooth(len(by)):
+                            break
                         cell[:] = stencil.derivative(by), stencil.scale(by) * float(np.finfo(dtype).epsneg)
                 except ArithmeticError:
                     continue
-        found[..., 1] = np.maximum(found[..., 1], LEAST_UNIT[dtype])
+        found[..., 1] = np.maximum(found[..., 1], least)
         return found
 
     def computed(self, points, count=None):

@@ -25,6 +25,8 @@ def interpolated(points: Sequence[Any], values: Sequence[Any], poles: int = 0) -
 
 def horner(x: Node, coefficients: Sequence[Node | float]) -> Node:
     """From the constant term up."""
+    while len(coefficients) > 1 and coefficients[-1] == 0:
+        coefficients = coefficients[:-1]
     total = coefficients[-1] if isinstance(coefficients[-1], Node) else const(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient if coefficient != 0 else total * x

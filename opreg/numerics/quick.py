@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, reduce
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import FALSE, ZERO, Node, node, select, substitute, var, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import FALSE, ZERO, Node, node, replaced, select, substitute, walk
 from opreg.formula.simplify import rounder, simplify
 from opreg.numerics import search
 from opreg.numerics.finish import folded
@@ -22,13 +23,15 @@ from opreg.numerics.sides import SIDES, choice, on_side
 from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 from opreg.numerics.truth import Truth
 
-X = var(("the variable",))  # type: ignore[arg-type]
+X = node("var", value=("the variable",))
 Ranges = tuple[tuple[Node, tuple[float, float]], ...]
 
 _MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
 # Of usual inputs, in the holes: so few that no other form is tried, and so many that the ladder alone is quicker.
 _FEW, _TOO_MANY = 0.003, 0.03
 _MAX_HOLES = 3  # besides the two ends of the line; each costs a test
+_NEXT_TO_ZERO = 1e-44  # No float32 but 0 and a few subnormals is smaller.
+_NEAR_ZERO = 5e-4  # A hole within this is made symmetric, which saves a test.
 
 
 class Quick(NamedTuple):
@@ -63,15 +66,16 @@ def _joined(below: search.Piece, above: search.Piece) -> Node:
 
 def _merged(holes: list[Hole], largest: float) -> list[Hole]:
     """Those beyond the usual inputs reach to the end. Of the others, the closest are joined."""
-    low = max((high for _, high in holes if high < -USUAL), default=None)
-    high = min((low for low, _ in holes if low > USUAL), default=None)
-    holes = [each for each in holes if each[1] >= -USUAL and each[0] <= USUAL]
-    holes = [(-largest, low)] * (low is not None) + holes + [(high, largest)] * (high is not None)  # type: ignore[list-item, operator]
+    below, above = [high for _, high in holes if high < -USUAL], [low for low, _ in holes if low > USUAL]
+    usual = [(low, high) for low, high in holes if high >= -USUAL and low <= USUAL]
+    holes = [*((-largest, high) for high in below[-1:]), *usual, *((low, largest) for low in above[:1])]
     while len(holes) > 1:
-        share, n = min((share_of_inputs(a[1], b[0]), n) for n, (a, b) in enumerate(zip(holes, holes[1:])))
-        is_around_zero = -holes[n][1] <= 1e-44 >= holes[n + 1][0] and holes[n][1] < 0 < holes[n + 1][0]
+        gaps = [(a[1], b[0]) for a, b in pairwise(holes)]
+        low, high = min(gaps, key=lambda gap: share_of_inputs(*gap))
+        is_around_zero = -_NEXT_TO_ZERO <= low < 0 < high <= _NEXT_TO_ZERO
         if sum(max(map(abs, each)) < largest for each in holes) <= _MAX_HOLES and not is_around_zero:
             break
+        n = gaps.index((low, high))
         holes[n : n + 2] = [(holes[n][0], holes[n + 1][1])]
     return holes
 
@@ -83,16 +87,12 @@ def _inside(holes: list[Hole], precision: Precision) -> Node:
     if len(ends) == 2 and min(ends) > 2 * USUAL and holes[0][1] < 0 < holes[-1][0]:
         holes, tests = holes[1:-1], [abs(X) >= min(ends)]
     for low, high in holes:
-        if low < 0 < high and max(-low, high) < 1 / USUAL**3:
+        if low < 0 < high and max(-low, high) < _NEAR_ZERO:
             tests.append(abs(X) <= max(-low, high))
+        elif low <= -largest < high < largest:
+            tests.append(high >= X)
         else:
-            tests.append(
-                high >= X
-                if low <= -largest < high < largest
-                else low <= X
-                if high >= largest
-                else (low <= X) & (high >= X)
-            )
+            tests.append(low <= X if high >= largest else (low <= X) & (high >= X))
     return reduce(lambda a, b: rounder(a | b), tests, FALSE)
 
 
@@ -115,9 +115,11 @@ def _with_ends(form: Node, doubt: Node, truth: Truth, precision: Precision) -> Q
             known.append((point, value))
         elif not _is_right(_at(form, point, precision), value, precision):
             held = node("max" if point < 0 else "min", X, math.copysign(precision.largest, point))
-            (clamped,) = substitute([form], {X: held})
-            if point and _is_right(_at(clamped, point, precision), value, precision):
-                form = clamped
+            # Calls that keep their operands are shared between a value and its slope.
+            calls = {found: found for found in walk([form]) if found.op in FUNCTIONS}
+            clamped = [replaced([form], kept | {X: held})[0] for kept in (calls, {})]
+            if point and (right := [x for x in clamped if _is_right(_at(x, point, precision), value, precision)]):
+                form = right[0]
             elif point:
                 doubt, known = rounder(doubt | node("eq", X, point)), [*known, (point, value)]
             else:
@@ -138,17 +140,12 @@ def _judged(
 ) -> Iterable[tuple[float, Node, list[Hole]]]:
     seen = set()
     for pair in pairs:
-        if (
-            pair not in seen
-            and not seen.add(pair)
-            and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES))
-        ):
+        if pair not in seen and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
             spent = FIT_ROUNDINGS[task.precision.name] * any(piece.fitted for piece in pair)
-            form = _joined(*pair)
-            holes = _merged(
-                Judge(root, task._replace(allowed=task.allowed - spent)).holes(form), task.precision.largest
-            )
+            form, judge = _joined(*pair), Judge(root, task._replace(allowed=task.allowed - spent))
+            holes = _merged(judge.holes(form), task.precision.largest)
             yield sum(share_of_inputs(*each) for each in holes), form, holes
+        seen.add(pair)
 
 
 def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:

@@ -31,7 +31,14 @@ _SIZES = np.r_[
     2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
 ]
 _POINTS = np.r_[-_SIZES, _SIZES]
-_SHARES = np.tile([share_of_inputs(*ends) for ends in zip([0, *_SIZES], _SIZES)], 2)
+_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
+_SHARES = np.tile(
+    [
+        share_of_inputs(low, high) + _WIDE_SHARE * (math.erf(high / _WIDE) - math.erf(low / _WIDE))
+        for low, high in zip([0, *_SIZES], _SIZES)
+    ],
+    2,
+)
 _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit reaches further than the second.
 _RELATIVE = 4.5  # roundings; a value, unlike a slope, should keep its digits even where a rounding of x would cost more
 # In instructions: of a fit, of a test for rare inputs, and of the ladder for each share of usual inputs.

@@ -131,11 +131,12 @@ class _Stencil:
 
 
 class Case(NamedTuple):
-    """`args` holds pairs. Several inputs get their slopes, and one gets two derivatives."""
+    """`args` and `defaults` hold pairs. Several inputs get their slopes, and one gets two derivatives."""
 
     text: str
     inputs: tuple = ("X",)
     args: tuple = ()
+    defaults: tuple = ()  # where they are not 1
 
     @property
     def results(self):
@@ -163,8 +164,9 @@ class Case(NamedTuple):
         return found
 
     def computed(self, points, count=None):
-        """The first results, by default all. The operator is defined with arguments of 1."""
-        opreg.define(f"Typed({', '.join(self.inputs)})", self.text, **dict.fromkeys(dict(self.args), 1.0))
+        """The first results, by default all."""
+        defaults = dict.fromkeys(dict(self.args), 1.0) | dict(self.defaults)
+        opreg.define(f"Typed({', '.join(self.inputs)})", self.text, **defaults)
         net = core.Net("case")
         blobs = [net.Typed(list(self.inputs), "result", **dict(self.args))]
         if count != 1:

@@ -19,7 +19,9 @@ from opreg.numerics.widening import SERIES, SERIES_ERROR, SERIES_SLOPE, coeffici
 from tests.numerics.reference import random_text, sample, true_values
 
 LANES = 32
-both_targets = pytest.mark.parametrize("target", [host_target(), Target(host_target().triple)], ids=["native", "oldest"])
+both_targets = pytest.mark.parametrize(
+    "target", [host_target(), Target(host_target().triple)], ids=["native", "oldest"]
+)
 
 
 def balls(text, points, target):
@@ -76,6 +78,14 @@ def test_a_tie_is_told_and_what_is_undefined_is_not_known():
     assert balls("X * W + 0.75", points, host_target())[0] == (0, 0)
     for text in ("log(W)", "sqrt(W)", "W**X", "asin(W)", "acosh(X)", "X / (W + 2)", "log1p(W)"):
         assert balls(text, points, host_target())[0] is None, text
+
+
+@pytest.mark.skipif(not host_target().has_fma, reason="Only fma gives a product's low part exactly.")
+@pytest.mark.parametrize("text", ["W - W * erf(X)", "1 - sqrt(tanh(4 * X))", "log(sigmoid(9 * X) / sigmoid(11 * X))"])
+def test_a_small_term_keeps_its_digits_beside_a_short_number(text):
+    points = np.random.default_rng(0).uniform(7, 11, (LANES, 2))
+    radii = enclosing(text, points, host_target())
+    assert len(radii) == LANES and max(radii) < 2**-45
 
 
 def test_two_infinities_are_not_taken_for_one_number():

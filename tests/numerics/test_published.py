@@ -23,7 +23,8 @@ def by_name(entries):
 
 @by_name(ENTRIES)
 def test_a_published_formula_is_right_to_the_second_derivative(entry, exact_calls, rng):
-    case = Case(entry["formula"], args=tuple(entry.get("args", {}).items()))
+    args = tuple(entry.get("args", {}).items())
+    case = Case(entry["formula"], args=args, defaults=args)
     case.computed(rng.normal(0, 3, N).astype("f"))
     assert not exact_calls
     case.assert_right(sample(case.text, 1, 24, "float32"))

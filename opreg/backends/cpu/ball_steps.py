@@ -55,7 +55,7 @@ def _step(op: str, lanes: int, target: Target) -> int:
 class BallProgram:
     def __init__(self, ladder: Ladder, lanes: int, target: Target) -> None:
         (root,) = in_balls([ladder.root], ladder.read, ladder.arguments)
-        limits = ladder.precision.rounding / 2, math.floor(math.log2(ladder.negligible)), 0, 0
+        limits = ladder.precision.rounding * ladder.allowed / 2, math.floor(math.log2(ladder.negligible)), 0, 0
         steps = walk([node("result", root, value=limits)])
         self._lanes, self.is_short_enough = lanes, len(steps) <= _MAX_STEPS
         self._slots = {found: number * _PARTS * lanes * 8 for number, found in enumerate(steps)}
@@ -85,9 +85,8 @@ class BallProgram:
                     f.do(f"store {value}, {place(found, part)}, align 8")
             with f.loop(i64(0), i64(self._words.size), _WORDS) as each:
                 words = f.offset(f.symbol("steps"), each.index, "i64")
-                f.do(
-                    f"call void {f.let('ptr', f'load ptr, {words}').name}({words}, {f.cast('ptrtoint', slots, 'i64')})"
-                )
+                step = f.let("ptr", f"load ptr, {words}")
+                f.do(f"call void {step.name}({words}, {f.cast('ptrtoint', slots, 'i64')})")
             results = [load(place(next(reversed(self._slots)), part)) for part in (0, _PARTS - 1)]
             f.call("void", "free", slots)
             return results

@@ -26,6 +26,7 @@ from opreg.formula.nodes import ZERO, Node, const, node, select
 from opreg.numerics.widening import INFINITE, NOTHING, SERIES_ERROR, SERIES_SLOPE
 
 _ROUNDING = 2.0**-101  # of a product or a quotient of pairs
+_LOW_ROUNDING = 2.0**-51  # of the few steps that give its low part, relative to their terms
 _OUTWARDS = 1 + 2.0**-40  # covers the roundings of a radius itself
 _APART = 300.0  # A term so many octaves below the other only adds to the radius.
 _WHOLE = 32.0  # octaves within which a nearest whole number is taken
@@ -79,29 +80,30 @@ def _add(form: Format, a: Ball, b: Ball) -> Ball:
     return _normal(_any_sum(high, low), a.exponent, radius, form)
 
 
-def _rounding(size: Node, is_exact: Node, form: Format) -> Node:
-    return select(is_exact, 0, abs(size) * _ROUNDING) if form.has_fma else abs(size) * _ROUNDING
-
-
 def _are_short(*balls: Ball) -> Node:
     return equal(sum((abs(each.low) for each in balls[1:]), abs(balls[0].low)), 0)
 
 
 def _multiply(form: Format, a: Ball, b: Ball) -> Ball:
+    """With fma only low parts are rounded, so a number such as 1 - 1e-60 keeps the digits of its small term."""
     high, low = pair_product(Pair(*a[:2]), Pair(*b[:2]), form)
-    is_exact = _are_short(a, b) if form.has_fma else _are_short(a, b) & equal(low, 0)
+    if form.has_fma:
+        lows = fma(abs(a.low), abs(b.high), fma(abs(a.high), abs(b.low), abs(low)))
+        rounding = select(_are_short(a, b), 0, lows * _LOW_ROUNDING)
+    else:
+        rounding = select(_are_short(a, b) & equal(low, 0), 0, abs(high) * _ROUNDING)
     moved = fma(a.radius, abs(b.high) + b.radius, b.radius * abs(a.high))
-    radius = fma(moved, _OUTWARDS, select(is_exact, 0, abs(high) * _ROUNDING))
-    return _normal(exact_sum(high, low), a.exponent + b.exponent, radius, form)
+    return _normal(exact_sum(high, low), a.exponent + b.exponent, fma(moved, _OUTWARDS, rounding), form)
 
 
 def _divide(form: Format, a: Ball, b: Ball) -> Ball:
     first = a.high / b.high
     back = exact_product(first, b.high, form)
-    rest = fma(-first, b.low, ((a.high - back.high) - back.low) + a.low)
+    left = ((a.high - back.high) - back.low) + a.low
+    rest = fma(-first, b.low, left)
+    rounding = (abs(left) + abs(rest)) * _LOW_ROUNDING if form.has_fma else abs(first) * _ROUNDING
     moved = fma(abs(first), b.radius, a.radius) / (abs(b.high) - b.radius)
-    radius = fma(moved, _OUTWARDS, _rounding(first, _are_short(a, b) & equal(rest, 0), form))
-    radius = select(abs(b.high) > 2 * b.radius, radius, _NAN)
+    radius = select(abs(b.high) > 2 * b.radius, fma(moved, _OUTWARDS, rounding), _NAN)
     return _normal(exact_sum(first, rest / b.high), a.exponent - b.exponent, radius, form)
 
 
@@ -111,7 +113,8 @@ def _root(form: Format, a: Ball) -> Ball:
     first = node("sqrt", a.high * scale)
     back = exact_product(first, first, form)
     rest = fma(a.low, scale, (a.high * scale - back.high) - back.low)
-    radius = a.radius * scale / first + _rounding(first, _are_short(a) & equal(rest, 0), form)
+    rounding = fma(abs(a.low), scale, abs(rest)) * _LOW_ROUNDING if form.has_fma else first * _ROUNDING
+    radius = a.radius * scale / first + rounding
     made = _normal(exact_sum(first, rest / (2 * first)), half, select(a.high > 2 * a.radius, radius, _NAN), form)
     return _chosen(_is_zero(a), a, made)
 
@@ -173,7 +176,7 @@ def _given(form: Format, a: Ball) -> Ball:
 
 
 def _result(form: Format, a: Ball, limits: Ball) -> Ball:
-    """`limits` has the relative error that is allowed, and the exponent of a negligible one. The radius tells if it holds."""
+    """`limits` has the relative error allowed, and the exponent of a negligible one. The radius tells if they hold."""
     exponent = clamp(a.exponent, -2.0 * form.bias, 2.0 * form.bias)
     half = node("floor", exponent * 0.5)
     value = a.high * _power_of_two(half, form) * _power_of_two(exponent - half, form)

@@ -128,6 +128,13 @@ def _of_two(found: Node) -> Node | None:
     return None
 
 
+def _sum_of_logarithms(found: Node) -> Node | None:
+    """Of a product, each of whose factors has a known one."""
+    number, factors = _factored(found.args[0])
+    terms = [_recognised(node("log", factor if power > 0 else 1 / factor)) for factor, power in factors]
+    return reduce(Node.__add__, filter(None, terms)) if number == 1 and len(terms) > 1 and all(terms) else None
+
+
 def spellings(found: Node) -> Iterator[Node]:
     """What may well be the same as this."""
     if found.op == "pow" and found.args[0] is EULER:
@@ -136,5 +143,6 @@ def spellings(found: Node) -> Iterator[Node]:
         return
     with np.errstate(all="ignore"):
         better = _of_two(found) or (_recognised(found) if found.op != "sqrt" else None)
+        better = better or (_sum_of_logarithms(found) if found.op == "log" else None)
         inverse = _recognised(1 / found.args[1]) if found.op == "div" and not better else None
     yield from filter(None, [better, inverse and simplify([found.args[0] * inverse])[0]])

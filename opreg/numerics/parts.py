@@ -163,7 +163,7 @@ class _Former:
         slope = with_common_slope(core, by) if by in self.inputs(core) and by is not None else core
         if slope is core and self.plain.steps(root):
             return self._as_it_stands(root)
-        part = self._quick(slope, self.allowed - len(seeds)) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
+        part = self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
         if not seeds:
             return part.whole
         seed = reduce(Node.__mul__, seeds)

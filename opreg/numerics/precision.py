@@ -25,9 +25,9 @@ class Precision(NamedTuple):
 
 
 _FLUSHED_ROUNDINGS = 640  # A flushed exp(-x) may be multiplied by a few x.
-# `negligible` is below the normal numbers, and leaves room for a subnormal step to be multiplied by some hundreds.
-SINGLE = Precision("float32", 2.0**-24, float(np.finfo("f").max), 2.0**-149, 2.0**-133)
-DOUBLE = Precision("float64", 2.0**-53, float(np.finfo("d").max), 2.0**-1074, 2.0**-1054)
+# 32 times `negligible`, the most that is allowed of a derivative, is the smallest normal number.
+SINGLE = Precision("float32", 2.0**-24, float(np.finfo("f").max), 2.0**-149, 2.0**-131)
+DOUBLE = Precision("float64", 2.0**-53, float(np.finfo("d").max), 2.0**-1074, 2.0**-1027)
 PRECISIONS = {each.name: each for each in (SINGLE, DOUBLE)}
 
 

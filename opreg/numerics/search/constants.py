@@ -9,15 +9,13 @@ from functools import lru_cache
 
 from opreg.formula.nodes import ONE, PI, Node, const, node, rewrite, walk
 from opreg.formula.simplify import rational, simpler
+from opreg.numerics.search.algebra import TooHardError
 from opreg.numerics.truth import exact_value
 
 _ROOT_TWO, _ROOT_PI = node("sqrt", 2), node("sqrt", PI)
 _USUAL = (_ROOT_TWO, _ROOT_PI, _ROOT_TWO * _ROOT_PI, PI, node("log", 2))
-_NOISE, _MAX_DIGITS, _MAX_DENOMINATOR = (
-    4e-15,
-    11,
-    2000,
-)  # By chance, one number in a thousand is so near so simple a one.
+# By chance, one number in a thousand is so near so simple a one.
+_NOISE, _MAX_DIGITS, _MAX_DENOMINATOR = 4e-15, 11, 2000
 
 
 def constant_parts(root: Node) -> set[Node]:
@@ -38,14 +36,14 @@ def _simple(number: float) -> Node | None:
 
 @lru_cache(maxsize=4096)
 def _guessed(number: float, bases: tuple[Node, ...]) -> Node:
-    if not math.isfinite(number) or (found := _simple(number)):
-        return found if math.isfinite(number) else const(number)  # type: ignore[return-value]
+    if found := _simple(number) if math.isfinite(number) else const(number):
+        return found
     for base in bases:
         if 0 < abs(size := exact_value(base)) < math.inf:
             for factor, made in ((number / size, Node.__mul__), (number * size, Node.__truediv__)):
                 if math.isfinite(factor) and (found := _simple(factor)):
                     return base if (found, made) == (ONE, Node.__mul__) else simpler(made(found, base))
-    return const(number)
+    raise TooHardError
 
 
 def snapped(roots: Sequence[Node], like: Node) -> list[Node]:

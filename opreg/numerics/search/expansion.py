@@ -9,7 +9,8 @@ from typing import Generic, TypeVar
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import elementary
-from opreg.formula.nodes import CONDITIONS, Node, const, node, walk
+from opreg.formula.nodes import CONDITIONS, EULER, PI, Node, const, node, walk
+from opreg.formula.simplify import rational, simplify
 from opreg.numerics.search.algebra import NOTHING, Algebra, Atom, Term, TooHardError
 from opreg.numerics.search.rendering import Plain
 
@@ -17,10 +18,13 @@ Value = TypeVar("Value")
 
 
 class Expansion(ABC, Generic[Value]):
-    """`sample` has a typical value for each leaf but `x`. A result holds where all of `premises` do."""
+    """`sample` has a typical value for each leaf but `x`. A result holds where all of `premises` do.
 
-    def __init__(self, x: Node, sample: Mapping[Node, float]) -> None:
-        self.x, self.sample, self.algebra = x, sample, Algebra()
+    With `names_constants`, one such as exp(10) stays a symbol. It is then exact, but cancels only against itself.
+    """
+
+    def __init__(self, x: Node, sample: Mapping[Node, float], names_constants: bool) -> None:
+        self.x, self.sample, self.algebra, self._names_constants = x, sample, Algebra(), names_constants
         self.premises: list[Node] = []
         self._done: dict[Node, Value] = {}
         self._varying = {x}
@@ -87,7 +91,7 @@ class Expansion(ABC, Generic[Value]):
         if found.op == "const":
             if not math.isfinite(found.value):
                 raise TooHardError
-            return Term(float(found.value))
+            return self._opaque(found) if abs(found.value) in (PI.value, EULER.value) else Term(float(found.value))
         if found.op in CONDITIONS or found.op not in ("neg", "add", "sub", "mul", "div", "pow"):
             return self._opaque(found)
         a, *others = map(self._constant, found.args)
@@ -101,7 +105,8 @@ class Expansion(ABC, Generic[Value]):
         value = float(evaluate([found], self.sample)[0])
         if not math.isfinite(value):
             raise TooHardError
-        if not value or not any(each in self.sample for each in walk([found])):
+        is_named = self._names_constants and rational(simplify([found])[0]) is None
+        if not value or not (is_named or any(each in self.sample for each in walk([found]))):
             return Term(value)
         positive = found if value > 0 else -found
         atom = self.algebra.atom(found, lambda: Atom("constant", value=abs(value), build=lambda render: positive))

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, Node, const, dependents, node, walk
+from opreg.formula.nodes import ONE, Node, const, dependents, node, rewrite, walk
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.finish import contracted, folded
 from opreg.numerics.truth import exact_value
 
 _COSTS = {name: each.cost for name, each in FUNCTIONS.items()} | {"pow": 90, "div": 4, "hypot": 12}
 _SHARED_COST = 5  # of the second function of a family
-_MINUS_ONE = const(-1)
 
 
 def cost(root: Node) -> float:
@@ -43,7 +42,7 @@ def polished(root: Node, x: Node) -> Node:
         if found.op == "neg":
             factor, rest = split(found.args[0])
             return simpler(-factor), rest
-        return found.args if found.op == "mul" and found.args[0] not in moving else (ONE, found)  # type: ignore[return-value]
+        return (found.args[0], found.args[1]) if found.op == "mul" and found.args[0] not in moving else (ONE, found)
 
     def gathered(op: str, a: Node, b: Node) -> Node:
         if op == "div" and b not in moving:
@@ -61,4 +60,27 @@ def polished(root: Node, x: Node) -> Node:
         is_product = old in moving and old.op in ("mul", "div")
         done[old] = gathered(old.op, *args) if is_product else node(old.op, *args, value=old.value)
         moving.update(dependents([done[old]], [x]) if is_product else [done[old]] * (old in moving))
-    return done[root]
+    return _with_fewer_negations(done[root])
+
+
+def _with_fewer_negations(root: Node) -> Node:
+    """Signs move outwards until two meet, or a sum or a number takes one in."""
+
+    def moved(found: Node) -> Node | None:
+        op, (signs, sizes) = found.op, zip(*[(x.op == "neg", x.args[0] if x.op == "neg" else x) for x in found.args] or [(0, found)])
+        if op == "neg":
+            return _negated(found.args[0])
+        if op in ("mul", "div") and any(signs):
+            return node(op, *sizes) if all(signs) else _negated(node(op, *sizes))
+        if op in ("add", "sub") and any(signs):
+            (a, b), is_taken = sizes, signs[1] != (op == "sub")
+            return (-(a + b) if is_taken else b - a) if signs[0] else a - b if is_taken else a + b
+        return None
+
+    return rewrite([root], moved)[0]
+
+
+def _negated(found: Node) -> Node:
+    if found.op == "mul" and found.args[0].op == "const":
+        return const(-found.args[0].value) * found.args[1]
+    return simpler(-found)

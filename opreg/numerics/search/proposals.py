@@ -62,10 +62,10 @@ class _Option(NamedTuple):
 
 
 def _tails(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, names_constants: bool = False
 ) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
-    plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest)
+    plain, scaled, premises = tail_forms(root if names_constants else folded([root])[0], x, sample, side, largest, names_constants)
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
 
 
@@ -110,11 +110,13 @@ class _Chooser:
         """For this side, and for both."""
         x, root = self.task.x, on_side(self.root, self.task.x, side)
         written = polished(root, x)
-        try:
-            plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest)
-        except _FAILURES:
+        for names_constants in (False, True):
+            with suppress(*_FAILURES):
+                plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest, names_constants)
+                *plain, holds = snapped([*plain, holds], root)
+                break
+        else:
             return [written], []
-        *plain, holds = snapped([*plain, holds], root)
         forms = [choice(holds, polished(form, x), written) for form in dict.fromkeys(plain)]
         # In terms of |x|, the two sides share their exponentials.
         sided = simplify(substitute(forms, {x: abs(x) if side > 0 else -abs(x)}))

@@ -40,16 +40,16 @@ def _small_function(name: str | float) -> Small:
 
 
 class Tail(Expansion[Term]):
-    """x is `side * t` or, `towards_zero`, `side / t`."""
+    """x is `side * t`."""
 
-    def __init__(self, x: Node, sample: Mapping[Node, float], side: int, is_double: bool, towards_zero: bool) -> None:
-        super().__init__(x, sample)
-        self._side, self._is_double, self._towards_zero = side, is_double, towards_zero
+    def __init__(self, x: Node, sample: Mapping[Node, float], side: int, is_double: bool, names_constants: bool) -> None:
+        super().__init__(x, sample, names_constants)
+        self._side, self._is_double = side, is_double
         self._log_of: dict[Powers, Term] = {}  # What an atom is the logarithm of, for exp to undo.
-        self.t = 1 / abs(x) if towards_zero else x if side > 0 else -x
+        self.t = x if side > 0 else -x
 
     def variable(self) -> Term:
-        return self.algebra.log_atom(0).to(-1 if self._towards_zero else 1).times(self._side)
+        return self.algebra.log_atom(0).times(self._side)
 
     def lifted(self, constant: Term) -> Term:
         return constant
@@ -245,10 +245,10 @@ class Tail(Expansion[Term]):
 
 
 def tail_forms(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, towards_zero: bool = False
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, names_constants: bool = False
 ) -> tuple[list[Node], Node, list[Node]]:
     """Quick forms, one that holds as far as the infinity, and the conditions under which they all hold."""
-    tail = Tail(x, sample, side, largest > 1e39, towards_zero)
+    tail = Tail(x, sample, side, largest > 1e39, names_constants)
     term = tail.expand(root)
     scaled = Scaled(tail.algebra, tail.t, largest, term)(term)
     plain = Plain(tail.algebra, tail.t)

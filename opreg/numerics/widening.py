@@ -15,6 +15,7 @@ The steps are add, neg, mul, div and sqrt, and these. `backends/mathlib/balls.py
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial, reduce
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ NOTHING = -(2.0**60)  # the exponent of 0
 SERIES_ERROR, SERIES_SLOPE = 2.0**-90, 2.0  # of each series, by t; tests/numerics holds them to these
 _FAR = 2.0**30  # exp of less than minus this is only known to be tiny.
 _BITS, _PAIR_ROUNDING = 320, 2.0**-104  # in which constants are worked out; and what a pair loses of one
+_MAX_DIVISORS = 3  # A longer product is not exact either.
 _TURN, _ERFC_SHIFT = 0.25, 4.0  # where a function changes from its series to another way; the middle of erfc's series
 
 
@@ -256,6 +258,34 @@ def _lowered(roots: Sequence[Node], done: dict[Node, Node]) -> list[Node]:
     return [done[root] for root in roots]
 
 
+def _dividing_last(roots: Sequence[Node]) -> list[Node]:
+    """Sums and products are often exact, and quotients seldom. So terms cancel before an operand divides them."""
+    above: dict[Node, Node] = {}
+    below: dict[Node, Counter[Node]] = {}
+
+    def times(term: Node, factors: Counter[Node]) -> Node:
+        return reduce(Node.__mul__, factors.elements(), term)
+
+    def whole(found: Node) -> Node:
+        return reduce(Node.__truediv__, below[found].elements(), above[found])
+
+    for found in walk(roots):
+        op, args, divisors = found.op, found.args, Counter[Node]()
+        if op == "div" and args[1].op == "var":
+            top, divisors = above[args[0]], below[args[0]] + Counter(args[1:])
+        elif op in ("neg", "mul"):
+            top, divisors = node(op, *map(above.__getitem__, args)), sum(map(below.__getitem__, args), divisors)
+        elif op in ("add", "sub"):
+            divisors = below[args[0]] | below[args[1]]
+            top = node(op, *(times(above[arg], divisors - below[arg]) for arg in args))
+        else:
+            top = node(op, *map(whole, args), value=found.value)
+        above[found], below[found] = top, divisors
+        if divisors.total() > _MAX_DIVISORS:
+            above[found], below[found] = whole(found), Counter()
+    return list(map(whole, roots))
+
+
 def _with_one_infinity(root: Node, given: Sequence[Node]) -> Node:
     """Two infinite operands would be taken for the same number, though each may grow at its own rate."""
     if len(given) < 2:
@@ -270,7 +300,7 @@ def in_balls(roots: Sequence[Node], leaves: Collection[Node], arguments: Collect
         leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves
     }
     given = list(done.values())
-    roots, done = [_with_one_infinity(root, given) for root in _lowered(roots, done)], {}
+    roots, done = [_with_one_infinity(root, given) for root in _lowered(_dividing_last(roots), done)], {}
     for old in walk(roots):
         args = [done[arg] for arg in old.args]
         if old.op == "const":

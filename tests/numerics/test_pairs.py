@@ -88,6 +88,11 @@ def test_a_small_term_keeps_its_digits_beside_a_short_number(text):
     assert len(radii) == LANES and max(radii) < 2**-45
 
 
+def test_terms_cancel_before_an_operand_divides_them():
+    points = np.tile([0.375, 3.0], (LANES, 1))
+    assert float(balls("1 / W * X - (X * W) / W / W", points, host_target())[0][1]) == 0
+
+
 def test_two_infinities_are_not_taken_for_one_number():
     points = np.tile([[np.inf, np.inf], [np.inf, 1]], (LANES // 2, 1))
     both, one = balls("X / (X + W)", points, host_target())[:2]

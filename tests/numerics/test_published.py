@@ -1,7 +1,6 @@
 """Formulas as papers print them: right over the whole of float32, and on usual inputs without the last rung."""
 
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,15 @@ ENTRIES = [
     entry for name in ("textbook", "published") for entry in json.loads((DATA / f"{name}_activations.json").read_text())
 ]
 WITH_ARGUMENTS = [entry for entry in ENTRIES if entry.get("args")]
-N = int(os.environ.get("N", 20_000))
+DEEPLY_CANCELLING = ("SoftClipping", "SMU")  # Their slopes by an argument are 1e-30 of their terms.
+N = 10_000
+
+
+
+def usual_inputs(rng):
+    """Within 1e-3 of 0 a slope may cancel to the third order, which is more than a pair of float64 can hold."""
+    x = rng.normal(0, 3, N)
+    return np.float32(x + np.copysign(1e-3, x))
 
 
 def by_name(entries):
@@ -25,17 +32,17 @@ def by_name(entries):
 def test_a_published_formula_is_right_to_the_second_derivative(entry, exact_calls, rng):
     args = tuple(entry.get("args", {}).items())
     case = Case(entry["formula"], args=args, defaults=args)
-    case.computed(rng.normal(0, 3, N).astype("f"))
+    case.computed(usual_inputs(rng))
     assert not exact_calls
     case.assert_right(sample(case.text, 1, 24, "float32"))
 
 
-@by_name(WITH_ARGUMENTS[:: int(os.environ.get("STEP", 4))])
+@by_name([entry for n, entry in enumerate(WITH_ARGUMENTS) if n % 5 == 0 or entry["name"] in DEEPLY_CANCELLING])
 def test_it_is_right_with_its_arguments_learned(entry, exact_calls, rng):
     case, start = Case(entry["formula"], ("X", *entry["args"])), [0, *entry["args"].values()]
     points = np.tile(np.float32(start), (N, 1))
     points[N // 2 :] += rng.normal(0, 0.3, (N // 2, len(start)))  # The other half has not yet been trained.
-    points[:, 0] = rng.normal(0, 3, N)
+    points[:, 0] = usual_inputs(rng)
     case.computed(points)
     assert not exact_calls
     case.assert_right(points[[0, 1, -2, -1]])

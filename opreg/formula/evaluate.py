@@ -20,6 +20,10 @@ class Computed(ABC):
     @abstractmethod
     def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any: ...
 
+    def usually(self, operands: Sequence[Node]) -> Node | None:
+        """The steps that it stands for, if any."""
+        return None
+
 
 def _divide(a: Any, b: Any) -> Any:
     if a.dtype.kind == "f":

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from opreg.formula.evaluate import evaluate
+from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
     CONDITIONS,
@@ -173,7 +173,13 @@ def propagate_nan(root: Node, source: Node) -> Node:
     return root if root in is_nan else select(node("ne", source, source), source, root)
 
 
+def usual_steps(roots: Sequence[Node]) -> list[Node]:
+    """Without the careful paths, and with the steps inside a `Computed` node in its place."""
+    plain = rewrite(split_rare(roots)[0], lambda x: x.value.usually(x.args) if isinstance(x.value, Computed) else None)
+    return walk(plain)
+
+
 def count_flops(roots: Sequence[Node]) -> int:
     """Arithmetic operations and function calls for one element; choices and conditions are free."""
     free = ("select", "stored", *CONDITIONS)
-    return sum(1 for found in walk(split_rare(roots)[0]) if found.args and found.op not in free)
+    return sum(1 for found in usual_steps(roots) if found.args and found.op not in free)

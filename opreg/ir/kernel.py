@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from opreg.base.lru import cached_property
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ROW_REDUCTIONS, Node, printed, split_rare, uses_rows, walk
-from opreg.formula.simplify import count_flops
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, printed, uses_rows, walk
+from opreg.formula.simplify import count_flops, usual_steps
 from opreg.ir.work import Work
 
 Shape = tuple[int, ...]
@@ -64,7 +64,7 @@ class Kernel:
     @cached_property
     def weight(self) -> int:
         """Roughly the instructions for one vector, on its usual path."""
-        usual = walk(split_rare([write.value for write in self.writes])[0])
+        usual = usual_steps([write.value for write in self.writes])
         return sum(15 if found.op in FUNCTIONS or found.op in ("pow", "random") else 1 for found in usual if found.args)
 
     @property

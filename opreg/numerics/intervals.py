@@ -92,6 +92,14 @@ class Spans:
                     self._found[found] = self._step(found)
             return self._operand(root, self._precision)
 
+    def varies(self, found: Node) -> bool:
+        """Of a step whose span has been asked for."""
+        return found in self._varying
+
+    def verdict(self, condition: Node) -> Verdict:
+        """Of a condition in such a step."""
+        return self._operand(condition, self._precision)
+
     def _operand(self, found: Node, precision: Precision | None) -> Any:
         if found in self._constant:
             return _constant(found, precision)
@@ -111,9 +119,7 @@ class Spans:
             return self._finished("add", [self._finished("mul", args[:2], precision), args[2]], precision)
         if op == "sub":
             return self._finished("add", [args[0], _negated(args[1])], precision)
-        is_scaling = op == "mul" and any(
-            arg.op == "const" and abs(math.frexp(arg.value)[0]) == 0.5 for arg in found.args
-        )
+        is_scaling = _is_scaling(found)
         return self._finished("square" if op == "mul" and len({*found.args}) == 1 else op, args, precision, is_scaling)
 
     def _finished(self, op: str, args: list[Span], precision: Precision | None, is_scaling: bool = False) -> Span:
@@ -193,6 +199,19 @@ def _unknown_where(span: Span, is_unknown: Array) -> Span:
     if not np.any(is_unknown):
         return span
     return span._replace(low=np.where(is_unknown, math.nan, span.low), high=np.where(is_unknown, math.nan, span.high))
+
+
+def _is_scaling(found: Node) -> bool:
+    return found.op == "mul" and any(arg.op == "const" and abs(math.frexp(arg.value)[0]) == 0.5 for arg in found.args)
+
+
+def roundings_of(found: Node) -> float | None:
+    """That this step adds; None unless it is continuous."""
+    if found.op in FUNCTIONS:
+        return None if FUNCTIONS[found.op].shape == "steps" else FUNCTIONS[found.op].error
+    if found.op == "neg" or _is_scaling(found):
+        return 0
+    return _RULES.get("add" if found.op == "sub" else found.op, (None, None))[1]
 
 
 def is_given(found: Node, leaves: Collection[Node]) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import Node, walk
+from opreg.numerics.adjoints import traced_error
 from opreg.numerics.intervals import Array, Span, Spans
 from opreg.numerics.precision import Precision
 
@@ -20,6 +21,7 @@ _MAX_BOXES = 3000  # in one round, so that a hopeless stretch cannot use up the 
 _FINEST = 2.0**-17  # A narrower hole would be met too seldom to cost anything.
 _COARSE_HOLE = 2.0**-4  # Where a box fails at its middle too, so narrow a one is given up.
 _FINEST_ARGUMENT = 2.0**-4
+_WORTH_TRACING = 8  # The first bound is seldom more than so many times the second.
 
 Hole = tuple[float, float]  # Its ends belong to it.
 
@@ -40,16 +42,15 @@ class Task(NamedTuple):
 
 
 class Judge:
-    """Of forms that equal `definition` over the reals, or nearly so. Its derivatives say what a unit of error is."""
+    """Of forms that are near `definitions`, which are all equal. Their derivatives say what a unit of error is."""
 
-    def __init__(self, definition: Node, task: Task) -> None:
-        self.task, slope = task, derivative(definition, task.x)
-        self._slopes, self._work = [slope], 0
+    def __init__(self, definitions: Sequence[Node], task: Task) -> None:
+        self.task, self._derivatives, self._work = task, [list(dict.fromkeys(definitions))], 0
 
-    def _slope(self, order: int) -> Node:
-        if order > len(self._slopes):
-            self._slopes.append(derivative(self._slopes[-1], self.task.x))
-        return self._slopes[order - 1]
+    def _slopes(self, order: int) -> list[Node]:
+        if order == len(self._derivatives):
+            self._derivatives.append([derivative(each, self.task.x) for each in self._derivatives[-1]])
+        return self._derivatives[order]
 
     def _spans(self, boxes: Array, precision: Precision | None) -> Spans:
         leaves = [self.task.x, *self.task.ranges]
@@ -57,17 +58,17 @@ class Judge:
 
     def _sensitivity(self, boxes: Array, order: int) -> Array:
         """A lower bound on what a relative change of x does to the value, to this order."""
-        self._work += boxes.shape[-1] * len(walk([self._slope(order)])) // 3
-        reach = np.minimum(*abs(boxes[0]))
-        found = self._spans(boxes, None)[self._slope(order)].least * (reach if order == 1 else np.minimum(reach**2, 1))
-        return np.where(found < math.inf, found, 0.0)
+        self._work += boxes.shape[-1] * len(walk(self._slopes(order))) // 3
+        reach, spans = np.minimum(*abs(boxes[0])), self._spans(boxes, None)
+        found = [spans[x].least * (reach if order == 1 else np.minimum(reach**2, 1)) for x in self._slopes(order)]
+        return np.where(np.less(found, math.inf), found, 0.0).max(0)
 
-    def _units(self, span: Span, sensitivity: Array) -> Array:
+    def _units(self, span: Span, sensitivity: Array, traced: Array = math.inf) -> Array:
         precision = self.task.precision
         share = np.where((sensitivity > 0) & (span.size < math.inf), span.size / (span.size + sensitivity), 1.0)
         unit = np.maximum(precision.rounding * (span.least + sensitivity), precision.negligible)
         units = span.relative * share / precision.rounding + span.absolute / unit
-        units = np.fmin(units, span.error / unit)
+        units = np.fmin(units, np.fmin(span.error, traced) / unit)
         is_certain = span.undefined | (span.least >= precision.largest * (1 - precision.rounding))
         return np.where(is_certain, 0.0, np.where(units == units, units, math.inf))
 
@@ -88,6 +89,13 @@ class Judge:
             if (needy := ~passes & (span.error < math.inf)).any():
                 sensitivity[needy] += self._sensitivity(boxes[..., needy], order)
                 passes = self._units(span, sensitivity) <= self.task.allowed
+        is_near = self._units(span, sensitivity) < _WORTH_TRACING * self.task.allowed
+        if with_curvature and (needy := ~passes & is_near).any():
+            self._work += 2 * int(needy.sum()) * len(walk([form]))
+            spans = self._spans(boxes[..., needy], self.task.precision)
+            units = self._units(spans[form], sensitivity[needy], traced_error(spans, form, self.task.precision))
+            passes = np.broadcast_to(passes, count).copy()
+            passes[needy] = units <= self.task.allowed
         return passes
 
     def holds_at_zero(self, form: Node) -> bool:
@@ -99,10 +107,9 @@ class Judge:
         ranges = ([np.full_like(lows, end) for end in ends] for ends in self.task.ranges.values())
         return np.array([[lows, highs], *ranges])
 
-    def holes(self, form: Node, beyond: float = 0.0) -> list[Hole]:
-        """In order. They hold every finite x but 0, of a size over `beyond`, at which the bound is not proved."""
+    def holes(self, form: Node) -> list[Hole]:
+        """In order. They hold every finite x but 0 at which the bound is not proved."""
         edges = _first_edges(self.task.precision)
-        edges = np.r_[beyond, edges[edges > beyond]] if beyond else edges
         boxes = self._boxes(np.r_[-edges[1:], edges[:-1]], np.r_[-edges[:-1], edges[1:]])
         found, self._work = [np.zeros((2, 0))], 0
         with np.errstate(all="ignore"):
@@ -143,7 +150,8 @@ class Probe(NamedTuple):
 
     def units(self, form: Node, relative: bool = False) -> Array:
         with np.errstate(all="ignore"):
-            return self.judge._units(self.spans[form], self.sensitivity * (not relative))
+            span, traced = self.spans[form], traced_error(self.spans, form, self.judge.task.precision)
+            return self.judge._units(span, self.sensitivity * (not relative), traced)
 
 
 def _first_edges(precision: Precision) -> Array:

@@ -77,10 +77,8 @@ class Ladder(Computed):
     def arguments(self) -> dict[Node, float]:
         return {operand(self.tensors + 2 * number): value for number, value in enumerate(self.typical)}
 
-    @cached_property
-    def terms(self) -> tuple[Node, ...]:
-        """What it usually computes."""
-        return tuple(rounded([self.root]))
+    def usually(self, operands: Sequence[Node]) -> Node:
+        return substitute(folded([self.root]), {operand(index): x for index, x in enumerate(operands[1:])})[0]
 
     @property
     def tolerance(self) -> float:

@@ -34,6 +34,7 @@ from opreg.numerics.factors import factors_of, stretches
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
+from opreg.numerics.intervals import Spans
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_common_slope, with_limits
 from opreg.numerics.plain import Plain
@@ -224,8 +225,19 @@ class _Former:
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None
-        squares = reduce(lambda total, each: node("fma", each, each, total), values[1:], values[0] * values[0])
-        return reduce(Node.__mul__, values), squares > 4.0 ** (_MODEST_OCTAVES // (count - 1)) if count > 1 else FALSE
+        return reduce(Node.__mul__, values), self._immodest(values)
+
+    def _immodest(self, factors: Sequence[Node]) -> Node:
+        if len(factors) == 1:
+            return FALSE
+        if len(factors) == 2 and factors[1].op == "var" and self._never_overflows(factors[0]):
+            return abs(factors[1]) > 2.0**_MODEST_OCTAVES  # An input has not underflowed.
+        squares = reduce(lambda total, each: node("fma", each, each, total), factors[1:], factors[0] * factors[0])
+        return squares > 4.0 ** (_MODEST_OCTAVES // (len(factors) - 1))
+
+    def _never_overflows(self, form: Node) -> bool:
+        largest, leaves = self.precision.largest, [found for found in walk([form]) if found.op == "var"]
+        return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[form].size <= largest)
 
     def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> _Part:
         """With an infinite input, a product of functions is that of their limits."""

@@ -142,7 +142,12 @@ def _judged(
     for pair in pairs:
         if pair not in seen and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
             spent = FIT_ROUNDINGS[task.precision.name] * any(piece.fitted for piece in pair)
-            form, judge = _joined(*pair), Judge(root, task._replace(allowed=task.allowed - spent))
+            form, judge = (
+                _joined(*pair),
+                Judge(
+                    [root, choice(X < 0, *(each.form for each in pair))], task._replace(allowed=task.allowed - spent)
+                ),
+            )
             holes = _merged(judge.holes(form), task.precision.largest)
             yield sum(share_of_inputs(*each) for each in holes), form, holes
         seen.add(pair)
@@ -162,7 +167,7 @@ def quick_form(
     if len(walk([root])) > _MAX_NODES:
         return None
     task, best = Task(X, dict(ranges), precision, allowed), None
-    judge, written = Judge(root, task), (search.Piece(root),) * 2
+    judge, written = Judge([root], task), (search.Piece(root),) * 2
     with np.errstate(all="ignore"):
         proposed = islice(search.proposals(root, judge, typical(task.ranges), not order), _MAX_PROPOSALS)
         for found in islice(_judged(root, task, chain(proposed, [written])), _MAX_JUDGED):

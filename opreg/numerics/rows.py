@@ -88,6 +88,9 @@ class RowLadder(Computed):
     precision: Precision = field(repr=False)
     may_leave_range: bool
 
+    def usually(self, operands: Sequence[Node]) -> Node:
+        return operands[1]
+
     def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any:
         doubt, value, *given = (np.broadcast_to(each, shape) for each in operands)
         tensors = [x for leaf, x in zip(self.leaves, given) if leaf not in self.arguments]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from flint import arb, arb_series
 
 from opreg.formula.functions import elementary
-from opreg.formula.nodes import Node
+from opreg.formula.nodes import ONE, Node, node
+from opreg.formula.simplify import simpler
 from opreg.numerics.balls import decimal, sign, working_with
 from opreg.numerics.precision import Precision
 
@@ -52,6 +54,18 @@ def _shifted(jets: _Jets, count: int) -> _Jets:
     return _Jets(*(arb_series(_coefficients(each)[count:], prec=each.prec - count) for each in jets))
 
 
+@lru_cache(maxsize=1024)
+def _as_quotient(found: Node) -> tuple[Node, Node]:
+    if found.op not in ("add", "sub", "mul", "div", "neg"):
+        return found, ONE
+    (a, b), (c, d) = _as_quotient(found.args[0]), _as_quotient(found.args[-1])
+    if found.op == "neg":
+        return -a, b
+    if found.op in ("mul", "div"):
+        return (a * c, simpler(b * d)) if found.op == "mul" else (simpler(a * d), simpler(b * c))
+    return (node(found.op, a, c), b) if b is d else (node(found.op, a * d, c * b), simpler(b * d))
+
+
 class _Expansion:
     """With a `side`, the box reaches from the point 0 to that side."""
 
@@ -60,7 +74,12 @@ class _Expansion:
 
     def __getitem__(self, found: Node) -> _Jets:
         if found not in self._found:
-            self._found[found] = self._step(found)
+            try:
+                self._found[found] = self._step(found)
+            except _NotSmoothError:  # The poles of two terms may cancel.
+                if found.op not in ("add", "sub", "mul") or (quotient := _as_quotient(found))[1] is ONE:
+                    raise
+                self._found[found] = self._divide(*map(self.__getitem__, quotient))
         return self._found[found]
 
     def _step(self, found: Node) -> _Jets:

@@ -85,7 +85,7 @@ def test_a_span_holds_the_true_value_the_computed_one_and_their_distance(dtype):
 )
 def test_outside_the_holes_a_form_is_within_its_bound(text, dtype):
     root, x = parsed(text), np.r_[sample(text, 1, 30, dtype), points_for(text, 1, dtype)]
-    holes = Judge(root, Task(X, {}, PRECISIONS[dtype], 8)).holes(root)
+    holes = Judge([root], Task(X, {}, PRECISIONS[dtype], 8)).holes(root)
     x = x[[at != 0 and not any(low <= at <= high for low, high in holes) for at in x[:, 0].tolist()]]
     truth, unit = Case(text).truths(x)[:, 0].T
     errors = abs(step_by_step(root, x[:, 0], dtype) - truth)[np.isfinite(truth.astype(dtype))]
@@ -94,7 +94,7 @@ def test_outside_the_holes_a_form_is_within_its_bound(text, dtype):
 
 def test_the_judge_finds_a_fault_that_samples_would_miss():
     root = parsed("X + exp(-(1e4 * (X - 2.345))**2) * 1e9 - exp(-(1e4 * (X - 2.345))**2) * 999999999")
-    holes = Judge(root, Task(X, {}, PRECISIONS["float32"], 8)).holes(root)
+    holes = Judge([root], Task(X, {}, PRECISIONS["float32"], 8)).holes(root)
     assert [(round(low, 2), round(high, 2)) for low, high in holes if 0.01 < low < 100] == [(2.34, 2.35)]
 
 

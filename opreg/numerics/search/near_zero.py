@@ -67,6 +67,8 @@ def fit(root: Node, x: Node, side: int, radius: float, precision: Precision) -> 
                 t, front = x * x if is_even else x, ONE
                 for factor in [x] * (order % 2) + [x * x] * (order // 2):
                     front = front * factor
-                upper, lower = (horner(t, [float(x) if abs(x) > _NOISE else 0 for x in each]) for each in (above, below))
+                upper, lower = (
+                    horner(t, [float(x) if abs(x) > _NOISE else 0 for x in each]) for each in (above, below)
+                )
                 return simplify([front * upper / lower])[0]
     return None

@@ -67,7 +67,10 @@ def _with_fewer_negations(root: Node) -> Node:
     """Signs move outwards until two meet, or a sum or a number takes one in."""
 
     def moved(found: Node) -> Node | None:
-        op, (signs, sizes) = found.op, zip(*[(x.op == "neg", x.args[0] if x.op == "neg" else x) for x in found.args] or [(0, found)])
+        op, (signs, sizes) = (
+            found.op,
+            zip(*[(x.op == "neg", x.args[0] if x.op == "neg" else x) for x in found.args] or [(0, found)]),
+        )
         if op == "neg":
             return _negated(found.args[0])
         if op in ("mul", "div") and any(signs):

@@ -28,7 +28,7 @@ from opreg.numerics.taylor import FIT_ROUNDINGS
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
 _FAILURES = (ArithmeticError, RecursionError)
 _SIZES = np.r_[
-    2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
+    2.0 ** np.arange(-30, -8, 3), np.geomspace(0.006, USUAL, 100), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
 ]
 _POINTS = np.r_[-_SIZES, _SIZES]
 _WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
@@ -65,7 +65,9 @@ def _tails(
     root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, names_constants: bool = False
 ) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
-    plain, scaled, premises = tail_forms(root if names_constants else folded([root])[0], x, sample, side, largest, names_constants)
+    plain, scaled, premises = tail_forms(
+        root if names_constants else folded([root])[0], x, sample, side, largest, names_constants
+    )
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
 
 
@@ -147,7 +149,7 @@ def proposals(root: Node, judge: Judge, sample: Mapping[Node, float], is_value: 
     first = chooser.option(written, 0)
     ranked = [(cost(written) * _WRITTEN_EDGE + first.penalty, first, first)]
     calls = {(FUNCTIONS[each.op].family or each, each.args[0]) for each in nodes if each.op in FUNCTIONS}
-    if first.penalty > _DOUBT_COST or len(calls) > 1:
+    if first.penalty > _DOUBT_COST or len(calls) > 1 or any(each.op == "pow" for each in nodes):
         (below, shared), (above, more) = map(chooser.candidates, SIDES)
         for option in (chooser.option(form, 0) for form in dict.fromkeys([*shared, *more]) if form is not written):
             ranked.append((cost(option.form) + option.penalty, option, option))

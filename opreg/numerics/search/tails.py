@@ -42,7 +42,9 @@ def _small_function(name: str | float) -> Small:
 class Tail(Expansion[Term]):
     """x is `side * t`."""
 
-    def __init__(self, x: Node, sample: Mapping[Node, float], side: int, is_double: bool, names_constants: bool) -> None:
+    def __init__(
+        self, x: Node, sample: Mapping[Node, float], side: int, is_double: bool, names_constants: bool
+    ) -> None:
         super().__init__(x, sample, names_constants)
         self._side, self._is_double = side, is_double
         self._log_of: dict[Powers, Term] = {}  # What an atom is the logarithm of, for exp to undo.

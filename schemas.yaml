@@ -149,7 +149,7 @@ ThresholdedRelu:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 2
-  formula: 0 if X <= alpha else X
+  formula: 0 if X <= stored(alpha) else X
   gradient:
     reads: [Y, dY]
     X: dY if Y > 0 else 0
@@ -379,7 +379,7 @@ Shrink:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 1
-  formula: 0 if abs(X) <= lambd else X + (bias if X < 0 else -bias)
+  formula: 0 if abs(X) <= stored(lambd) else X + (bias if X < 0 else -bias)
   onnx: Shrink
   example: {inputs: {X: [-3, -1, 0.5, 2]}, args: {lambd: 1.0, bias: 0.25}, outputs: {Y: [-2.75, 0, 0, 1.75]}}
 
@@ -405,7 +405,7 @@ Hardshrink:
     lambd: {type: float, default: 0.5, check: lambd >= 0, doc: The threshold.}
   inplace: {Y: X}
   shape: same_as(X)
-  formula: 0 if abs(X) <= lambd else X
+  formula: 0 if abs(X) <= stored(lambd) else X
   gradient:
     X: 0 if Y == 0 else dY
   onnx: Shrink(bias=0.0)

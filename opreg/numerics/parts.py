@@ -225,19 +225,19 @@ class _Former:
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None
-        return reduce(Node.__mul__, values), self._immodest(values)
+        return reduce(Node.__mul__, values), self._immodest(values, functions[0])
 
-    def _immodest(self, factors: Sequence[Node]) -> Node:
+    def _immodest(self, factors: Sequence[Node], first: Node) -> Node:
         if len(factors) == 1:
             return FALSE
-        if len(factors) == 2 and factors[1].op == "var" and self._never_overflows(factors[0]):
+        if len(factors) == 2 and factors[1].op == "var" and self._never_overflows(first):
             return abs(factors[1]) > 2.0**_MODEST_OCTAVES  # An input has not underflowed.
         squares = reduce(lambda total, each: node("fma", each, each, total), factors[1:], factors[0] * factors[0])
         return squares > 4.0 ** (_MODEST_OCTAVES // (len(factors) - 1))
 
-    def _never_overflows(self, form: Node) -> bool:
-        largest, leaves = self.precision.largest, [found for found in walk([form]) if found.op == "var"]
-        return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[form].size <= largest)
+    def _never_overflows(self, root: Node) -> bool:
+        largest, leaves = self.precision.largest, [found for found in walk([root]) if found.op == "var"]
+        return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[root].size <= largest)
 
     def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> _Part:
         """With an infinite input, a product of functions is that of their limits."""

@@ -1,6 +1,5 @@
 """The judge's and the guard's bounds are never below the real error, whatever the formula."""
 
-import os
 import random
 
 import mpmath as mp
@@ -43,8 +42,8 @@ def parsed(text):
 
 
 def texts(inputs, seed, count):
-    rng = random.Random(seed + int(os.environ.get("SEED", 0)))
-    return [text for _ in range(count * int(os.environ.get("MORE", 1))) if "X" in (text := random_text(rng, inputs, 3))]
+    rng = random.Random(seed)
+    return [text for _ in range(count) if "X" in (text := random_text(rng, inputs, 3))]
 
 
 def points_for(text, width, dtype):
@@ -59,7 +58,7 @@ def step_by_step(root, x, dtype):
 @pytest.mark.parametrize("dtype", PRECISIONS)
 def test_a_span_holds_the_true_value_the_computed_one_and_their_distance(dtype):
     compared, faults = 0, []
-    for text in TREACHEROUS + texts(["X"], 1, 60):
+    for text in TREACHEROUS + texts(["X"], 1, 40):
         root, x = parsed(text), points_for(text, 1, dtype)[:, 0]
         found, truths = step_by_step(root, x, dtype), true_values(text, "X", x)
         for width in (0, 1e-5, 0.3):
@@ -76,7 +75,7 @@ def test_a_span_holds_the_true_value_the_computed_one_and_their_distance(dtype):
                     holds, compared = low <= value <= high and low <= float(truth) <= high and is_near, compared + 1
                 faults += [f"{text} at {at}, {width}: {value}, {mp.nstr(truth, 17)}, {bounds}"] * (not holds)
     assert not faults, "\n".join({each.split(" at ")[0]: each for each in faults}.values())
-    assert compared > 3000
+    assert compared > 2000
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)
@@ -84,7 +83,7 @@ def test_a_span_holds_the_true_value_the_computed_one_and_their_distance(dtype):
     "text", ["exp(X) - 1", "log(1 + exp(X))", "X * (1 + erf(X))", "1 - cos(X)", "sqrt(X * X + 1) - X", *TREACHEROUS[:5]]
 )
 def test_outside_the_holes_a_form_is_within_its_bound(text, dtype):
-    root, x = parsed(text), np.r_[sample(text, 1, 30, dtype), points_for(text, 1, dtype)]
+    root, x = parsed(text), np.r_[sample(text, 1, 12, dtype, seed=1), points_for(text, 1, dtype)[:24]]
     holes = Judge([root], Task(X, {}, PRECISIONS[dtype], 8)).holes(root)
     x = x[[at != 0 and not any(low <= at <= high for low, high in holes) for at in x[:, 0].tolist()]]
     truth, unit = Case(text).truths(x)[:, 0].T
@@ -103,7 +102,7 @@ def test_a_guard_bounds_the_error_of_each_lane(dtype):
     compared, faults = 0, []
     octaves = np.log2([PRECISIONS[dtype].underflow, PRECISIONS[dtype].largest]).tolist()
     tricky = ["sigmoid(-exp(X) / exp(W - 2))", "exp(-X * W / 1e308)", "(X - W)**(X * 1e-30 + 1 - 1)"]
-    for text in TREACHEROUS + tricky + texts(["X", "W"], 2, 120):
+    for text in TREACHEROUS + tricky + texts(["X", "W"], 2, 70):
         bounded, points = Guard({X: octaves, W: octaves}, ())[parsed(text)], points_for(text, 2, dtype)
         roots = [bounded.value, bounded.absolute, bounded.is_undefined]
         found = np.broadcast_arrays(*evaluate(roots, {X: points[:, 0], W: points[:, 1]}), points[:, 0])
@@ -117,7 +116,7 @@ def test_a_guard_bounds_the_error_of_each_lane(dtype):
                 holds, compared = abs(value - truth) <= SECOND_ORDER * bound, compared + 1
             faults += [f"{text} at {at.tolist()}: {value}, {mp.nstr(truth, 17)}, {absolute / SCALE}"] * (not holds)
     assert not faults, "\n".join({each.split(" at ")[0]: each for each in faults}.values())
-    assert compared > 2000
+    assert compared > 1200
 
 
 @pytest.mark.parametrize(

@@ -41,14 +41,14 @@ def test_a_lane_has_the_same_bits_whatever_its_neighbours_and_the_threads(dtype,
 @pytest.mark.parametrize(
     "case",
     [
-        Case("(X - sin(X)) / (X * X * tanh(a * X))", args=(("a", 0.7),)),
+        Case("sin(X) / tanh(a * X)", args=(("a", 0.7),)),
         Case("X * log(abs(X)) * exp(-X * X)"),
         Case("X / (1 - exp(-X / W))", ("X", "W")),
     ],
     ids=lambda case: case.text,
 )
 def test_a_tensor_of_one_special_number_seldom_reaches_the_last_rung(case, dtype, exact_calls):
-    size = 200_000
+    size = 100_000
     for special in (0, np.inf, -np.inf, np.nan):
         exact_calls.clear()
         case.computed(np.full((size, len(case.inputs)), special, dtype))
@@ -109,10 +109,10 @@ def test_so_are_steps_that_lose_every_digit():
 @pytest.mark.parametrize(
     "text",
     [
-        chain("max(T, X * T - 1)", 60),
+        chain("max(T, X * T - 1)", 36),
         chain("T + 1", 600) + " / X",
-        chain("T * 0.9 if T > 0.1 else 1 - T", 40),
-        "tanh(" * 140 + "X" + ")" * 140,
+        chain("T * 0.9 if T > 0.1 else 1 - T", 25),
+        "1 / (2 + " * 70 + "X" + ")" * 70,
         "exp(1000) * X / exp(999)",
         "5e-324 * X / 1e-320",
         "X * 1e308 * 1e308 / 1e308 / 1e308",

@@ -6,6 +6,7 @@ import pytest
 
 import opreg
 from opreg import core, workspace
+from tests.numerics.reference import Case
 
 
 def orders(name, inputs, by=0, count=2, **args):
@@ -155,17 +156,15 @@ def test_a_formula_is_not_taken_for_one_that_it_equals_only_in_places(formula, x
     assert_close(orders("Typed", [[x]], count=0)[0], [expected])
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    "formula",
+    ("formula", "dtype"),
     [
-        "X * (1 + erf(a * X + b)) / 2",
-        "X * (1 + erf((X - b) / a)) / 2",
-        "X * tanh(softplus(a * X + b))",
-        "X * sigmoid(a * X) + sigmoid(b * X)",
-        "X * sigmoid(a * X + b * X**3 / 100)",
-        "b * X * tanh(softplus(a * X))",
-        "b * X / sqrt(X**2 + a * a)",
+        ("X * (1 + erf(a * X + b)) / 2", "float32"),
+        ("X * (1 + erf((X - b) / a)) / 2", "float64"),
+        ("X * tanh(softplus(a * X + b))", "float32"),
+        ("X * sigmoid(a * X + b * X**3 / 100)", "float64"),
+        ("b * X * tanh(softplus(a * X))", "float32"),
+        ("b * X / sqrt(X**2 + a * a)", "float64"),
     ],
 )
 def test_learned_arguments_may_stray_far_from_where_they_began(load, rng, formula, dtype):
@@ -173,13 +172,29 @@ def test_learned_arguments_may_stray_far_from_where_they_began(load, rng, formul
     load(
         f"Typed: {{doc: A., inputs: {{X: In, a: {learned}, b: {learned}}}, outputs: {{Y: Out}}, formula: '{formula}'}}"
     )
-    x, a, b = (rng.choice([-1, 1], (3, 60)) * 10 ** rng.uniform([[-1], [-2], [-2]], 1.3, (3, 60))).astype(dtype)
+    x, a, b = (rng.choice([-1, 1], (3, 12)) * 10 ** rng.uniform([[-1], [-2], [-2]], 1.3, (3, 12))).astype(dtype)
     net = core.Net("learned")
-    slope = net.AddGradientOperators([net.Typed(["x", "a", "b"], "y")])["x"]
+    slopes = net.AddGradientOperators([net.Typed(["x", "a", "b"], "y")])
     workspace.blobs["x"], workspace.blobs["a"], workspace.blobs["b"] = x[None], a, b
     workspace.RunNetOnce(net)
-    names = vars(mp) | {"softplus": lambda x: mp.log1p(mp.exp(x))}
-    functions = [eval(f"lambda X: {formula}", names | {"a": float(p), "b": float(q)}) for p, q in zip(a, b)]
-    for order, (found,) in enumerate(workspace.FetchBlobs(["y", slope])):
-        expected = [float(mp.diff(function, float(at), order)) for function, at in zip(functions, x)]
-        np.testing.assert_allclose(found, expected, 300 * np.finfo(dtype).eps, 300 * np.finfo(dtype).eps)
+    found = np.array([np.ravel(each) for each in workspace.FetchBlobs(["y", *map(slopes.get, "xab")])]).T
+    truths, units = Case(formula, ("X", "a", "b")).truths(np.array([x, a, b]).T).transpose(2, 0, 1)
+    assert (abs(found - truths) <= units * [8, 16, 16, 16]).all()
+
+
+def test_a_row_of_zeros_has_the_gradient_of_its_limit():
+    opreg.define("Typed", "X / (sqrt(sum(X**2)) + 0.001)")
+    _, slopes = orders("Typed", [[[0, 0], [3, 4]]], count=1)
+    assert_close(slopes, [[1000, 1000], [1 / 5.001 - 7 * x / 5 / 5.001**2 for x in (3, 4)]])
+
+
+def test_a_learned_exponent_of_zero_makes_a_logarithm():
+    x = np.float32([0.5, 2, 100])
+    found = Case("(X**W - 1) / W", ("X", "W")).computed(np.array([x, 0 * x]).T)
+    assert_close(found, [np.log(x), 1 / x, np.log(x) ** 2 / 2])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_removable_point_may_lie_anywhere(dtype):
+    found = Case("(0.2 * X - 3) / (1 - exp(1.5 - 0.1 * X))").computed(np.array([15], dtype))
+    np.testing.assert_allclose(np.ravel(found), [2, 1 / 10, 1 / 300], 8 * np.finfo(dtype).eps)

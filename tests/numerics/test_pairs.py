@@ -1,7 +1,6 @@
 """The balls of the third rung enclose the truth, and are narrow enough to be of use."""
 
 import ctypes
-import os
 import random
 
 import mpmath as mp
@@ -67,8 +66,8 @@ def test_each_function_encloses_from_a_wide_ball(name, target):
 
 @both_targets
 def test_random_formulas_are_enclosed(target):
-    rng, radii = random.Random(int(os.environ.get("SEED", 0))), []
-    for text in (random_text(rng, ["X", "W"], 3) for _ in range(30 * int(os.environ.get("MORE", 1)))):
+    rng, radii = random.Random(0), []
+    for text in (random_text(rng, ["X", "W"], 3) for _ in range(30)):
         radii += enclosing(text, sample(text, 2, LANES, "float64"), target)
     assert len(radii) > 300
 

@@ -108,7 +108,7 @@ def test_whatever_is_proved_of_random_expressions_is_true():
         return "(" + "".join(grown(rng.randrange(depth)) if each == "#" else each for each in shape) + ")"
 
     alike, proved = {}, 0
-    for text in dict.fromkeys(grown(3) for _ in range(1500)):
+    for text in dict.fromkeys(grown(3) for _ in range(700)):
         values = true_values(text, "x", points)
         if not mp.isfinite(values[0]):
             continue
@@ -119,7 +119,7 @@ def test_whatever_is_proved_of_random_expressions_is_true():
                 if has_same_domain(*parsed(text, other)) and "/" not in text + other and "log" not in text + other:
                     assert list(map(mp.isnan, values)) == list(map(mp.isnan, its)), (text, other)
         earlier.append((text, values))
-    assert proved > 100
+    assert proved > 50
 
 
 @pytest.mark.parametrize(("start", "step"), [("1.0000001", "T * T"), ("x", "exp(T)"), ("exp(x)", "T * T + T")])

@@ -17,7 +17,6 @@ DEEPLY_CANCELLING = ("SoftClipping", "SMU")  # Their slopes by an argument are 1
 N = 10_000
 
 
-
 def usual_inputs(rng):
     """Within 1e-3 of 0 a slope may cancel to the third order, which is more than a pair of float64 can hold."""
     x = rng.normal(0, 3, N)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from functools import reduce
 from typing import NamedTuple
@@ -301,7 +301,7 @@ def _scale(op: str, a: Bounded, value: Node) -> Node:
     return reduce(lambda x, y: node("min", x, y), edges) if edges else node("max", a.size, 1)
 
 
-_RULES = {
+_RULES: dict[str, Callable[..., Bounded]] = {
     "add": _add,
     "sub": lambda a, b: _add(a, b, "sub"),
     "neg": _negated,

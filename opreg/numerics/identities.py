@@ -20,7 +20,7 @@ def is_identity(a: Node, b: Node) -> bool:
     parts = [found for found in walk([b], common.__contains__) if found in common and found.args]
     unknowns = {part: node("var", value=("part", number)) for number, part in enumerate(parts)}
     pairs = dict.fromkeys([tuple(replaced([a, b], unknowns)), (a, b)])
-    return any(len(walk(pair)) <= _MAX_NODES and are_equal(*pair) and has_same_domain(*pair) for pair in pairs)
+    return any(len(walk([x, y])) <= _MAX_NODES and are_equal(x, y) and has_same_domain(x, y) for x, y in pairs)
 
 
 @lru_cache(maxsize=8192)

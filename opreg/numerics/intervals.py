@@ -225,7 +225,8 @@ def _constant(found: Node, precision: Precision | None) -> Span | Verdict:
     if found.op in CONDITIONS:
         return Verdict(np.bool_(value), np.bool_(not value), np.False_)
     if math.isinf(value) and found.args:  # It may only have overflowed.
-        return Span(*np.sort([math.copysign(DOUBLE.largest, value), value]), 0.0, math.inf)
+        low, high = np.sort([math.copysign(DOUBLE.largest, value), value])
+        return Span(low, high, 0.0, math.inf)
     if precision is None or not math.isfinite(value):
         return Span(np.float64(value), np.float64(value), undefined=value != value)
     held, exact = precision.rounded(value), rational(found)

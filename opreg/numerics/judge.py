@@ -20,7 +20,8 @@ _MAX_WORK = 1_500_000  # boxes times nodes; about 0.15 s
 _MAX_BOXES = 3000  # in one round, so that a hopeless stretch cannot use up the work
 _FINEST = 2.0**-17  # A narrower hole would be met too seldom to cost anything.
 _COARSE_HOLE = 2.0**-4  # Where a box fails at its middle too, so narrow a one is given up.
-_FINEST_ARGUMENT = 2.0**-4
+_FAR, _FAR_HOLE = 8 * USUAL, 256  # Beyond the first, so is one whose ends differ by the second as a factor.
+_FINEST_ARGUMENT = 2.0**-4  # An argument's range is cut no finer, relative to its size.
 _WORTH_TRACING = 8  # The first bound is seldom more than so many times the second.
 
 Hole = tuple[float, float]  # Its ends belong to it.
@@ -128,13 +129,10 @@ class Judge:
         if not boxes.size:
             return np.zeros(0, bool)
         least, most = np.sort(abs(boxes[0]), 0)
-        width, middles = (
-            most / least - 1,
-            np.sqrt(abs(boxes[:, :1])) * np.sqrt(abs(boxes[:, 1:])) * np.sign(boxes[:, :1]),
-        )
-        is_coarse_enough = (
-            (width < _COARSE_HOLE) | (least > 8 * USUAL) & (width < 256) | (most < _FINEST) | (least > 1 / _FINEST)
-        )
+        width = most / least - 1
+        middles = np.sqrt(abs(boxes[:, :1])) * np.sqrt(abs(boxes[:, 1:])) * np.sign(boxes[:, :1])
+        is_remote = ((least > _FAR) & (width < _FAR_HOLE)) | (most < _FINEST) | (least > 1 / _FINEST)
+        is_coarse_enough = (width < _COARSE_HOLE) | is_remote
         hopeless = (width < _FINEST) | (most - least <= self.task.precision.underflow)
         if (tried := is_coarse_enough & ~hopeless).any():
             hopeless[tried] = ~self._passes(form, np.repeat(middles[..., tried], 2, 1), True)

@@ -1,7 +1,7 @@
 """A definition that is computed in ever wider arithmetic, until its error is known to be small.
 
-The node `ladder(needed, *operands)` has its value in the lanes where `needed` holds. The rungs are float64 with a guard,
-then, on the CPU, the pairs of `widening.py`, and last `Truth`.
+The node `ladder(needed, *operands)` has its value in the lanes where `needed` holds. The rungs are float64 with a
+guard, then, on the CPU, the pairs of `widening.py`, and last `Truth`.
 """
 
 from __future__ import annotations

@@ -26,6 +26,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.proof import are_equal, is_zero
+from opreg.numerics.truth import exact_value
 
 _LENGTHS = (2, 4, 7)  # of the series; a second derivative of a quotient of squares needs the last
 _MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
@@ -68,7 +69,9 @@ def _minus(a: Node) -> Node:
     return a if a is ZERO else simpler(-a)
 
 
-_Visit, _Test, _Join = Callable[[Node], _Series], Callable[[Node], Node], Callable[[Node, Node], Node]
+_Visit = Callable[[Node], _Series]
+_Test = Callable[[Node], Node]
+_Join = Callable[[Node, Node], Node]
 
 
 class _Expansion:
@@ -163,12 +166,20 @@ class _Expansion:
         total, power = _Series(0, [ZERO] * rest.end), self._constant(ONE)
         for n in range(rest.end):
             (factor,) = simplify(substitute([call], {_OPERAND: centre}))
-            if any(each.op == "const" and not math.isfinite(each.value) for each in walk([factor])):
+            if _is_singular(factor):
                 raise _NoLimitError
             scale = _times(factor, simpler(ONE / math.factorial(n)))
             total = self._add(total, _Series(power.low, [_times(scale, term) for term in power.terms]))
             call, power = derivative(call, _OPERAND), self._multiply(power, rest)
         return total
+
+
+def _is_singular(coefficient: Node) -> bool:
+    """As a root's slope is at 0. It has no series there, though only zeros may multiply this coefficient."""
+    nodes = walk([coefficient])
+    if all(found.op != "var" for found in nodes):
+        return not math.isfinite(exact_value(coefficient))
+    return any(found.op == "div" and is_zero(found.args[1]) for found in nodes)
 
 
 def _without_plain_zeros(a: _Series) -> _Series:

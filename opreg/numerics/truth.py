@@ -34,7 +34,7 @@ Point = Mapping[Node, Row]
 
 
 class Truth:
-    """Of `roots`. A leaf among `arguments` means its shortest decimal. A slope that is 0 / 0 at a kink is the mean of both."""
+    """A leaf among `arguments` means its shortest decimal. A slope that is 0 / 0 at a kink is the mean of both."""
 
     def __init__(
         self,

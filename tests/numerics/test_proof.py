@@ -57,6 +57,7 @@ NOT_IDENTITIES = """
     floor(x + 0.5) = round(x)
     floor(2 * x) = 2 * floor(x)
 """
+SHAPES = "#+# #-# #*# #/# -# abs(#) sqrt(#) #**2 exp(#) log(#) max(#,#) sin(#) cos(#) #**1.5"
 
 
 def pairs(table):
@@ -100,11 +101,10 @@ def test_equal_values_do_not_make_equal_domains(a, b):
 
 def test_whatever_is_proved_of_random_expressions_is_true():
     """Few ingredients make many expressions that are equal, and many that nearly are."""
-    shapes = "#+# #-# #*# #/# -# abs(#) sqrt(#) #**2 exp(#) log(#) max(#,#) sin(#) cos(#) #**1.5".split()
     rng, points = random.Random(0), np.array([1.3, 0.4, -0.7, -2.2, 0, 1, -1])
 
     def grown(depth):
-        shape = rng.choice(shapes) if depth else rng.choice(["x", "x", "x", "1", "2"])
+        shape = rng.choice(SHAPES.split()) if depth else rng.choice(["x", "x", "x", "1", "2"])
         return "(" + "".join(grown(rng.randrange(depth)) if each == "#" else each for each in shape) + ")"
 
     alike, proved = {}, 0

@@ -1,4 +1,4 @@
-"""Values and derivatives against mpmath, at seeded points of every size. What the search does must make no difference."""
+"""Values and derivatives against mpmath, at seeded points of every size, whatever the search does."""
 
 import sys
 from functools import cache

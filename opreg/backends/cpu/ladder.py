@@ -63,7 +63,7 @@ class Climber:
         self._makers = [self._recalling, self._conditioned, self._in_balls]
         self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
         self.address = address(self._links)
-        reaching = [partial(self._reach, number) for number in range(len(self._makers))]
+        reaching: list[Callable[[int], None]] = [partial(self._reach, number) for number in range(len(self._makers))]
         for number, function in enumerate([*reaching, self._exactly]):
             self._kept.append(callback := Callback(function))
             self._links[number] = callback.link
@@ -116,8 +116,7 @@ class Climber:
         return program.imports
 
     def _exactly(self, frame: int) -> None:
-        rows = np.frombuffer((ctypes.c_double * ((self._operands + 1) * self._lanes)).from_address(frame))
-        rows = rows.reshape(-1, self._lanes)
+        rows = np.ctypeslib.as_array((ctypes.c_double * self._lanes * (self._operands + 1)).from_address(frame))
         for lane in np.flatnonzero(rows[-1].view(np.int64) == PENDING):
             rows[-1, lane] = self._ladder.exact(rows[:, lane].tolist())
 

@@ -27,6 +27,7 @@ class Expansion(ABC, Generic[Value]):
         self.x, self.sample, self.algebra, self._names_constants = x, sample, Algebra(), names_constants
         self.premises: list[Node] = []
         self._done: dict[Node, Value] = {}
+        self._constants: dict[Node, Term] = {}
         self._varying = {x}
 
     def expand(self, root: Node) -> Value:
@@ -88,6 +89,11 @@ class Expansion(ABC, Generic[Value]):
         return verdict
 
     def _constant(self, found: Node) -> Term:
+        if found not in self._constants:
+            self._constants[found] = self._new_constant(found)
+        return self._constants[found]
+
+    def _new_constant(self, found: Node) -> Term:
         if found.op == "const":
             if not math.isfinite(found.value):
                 raise TooHardError

@@ -25,6 +25,7 @@ _SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"f
 _STRETCHES = (1, -1, 2, -2, 0.5, -0.5, math.sqrt(2), -math.sqrt(2))
 _POINTS = np.array([-0.43, -0.11, 0.07, 0.31, 0.47, 1.9, -2.3])
 _MAX_NODES = 72
+_PRODUCTS, _MAX_FACTORED = ("neg", "mul", "div"), 12  # nodes; each squaring doubles the list of factors
 _PROBE = node("var", value="a probe")
 
 Product = tuple[float, tuple[tuple[Node, int], ...]]
@@ -41,7 +42,7 @@ def _factored(root: Node) -> Product:
     """A number, and the other factors with exponents of 1 or -1."""
     if _is_constant(root):
         return exact_value(root), ()
-    if root.op not in ("neg", "mul", "div"):
+    if root.op not in _PRODUCTS or len(walk([root], lambda x: x.op not in _PRODUCTS)) > _MAX_FACTORED:
         return 1.0, ((root, 1),)
     (a, left), (b, right) = _factored(root.args[0]), (-1.0, ()) if root.op == "neg" else _factored(root.args[1])
     if root.op != "div" or not b:

@@ -34,7 +34,10 @@ Point = Mapping[Node, Row]
 
 
 class Truth:
-    """Of `roots`. A leaf among `arguments` means its shortest decimal. A slope that is 0 / 0 at a kink is the mean of both."""
+    """Of `roots`. A leaf among `arguments` means its shortest decimal.
+
+    A slope that is 0 / 0 at a kink is 0 if either side is flat, and otherwise the mean of the two.
+    """
 
     def __init__(
         self,
@@ -177,7 +180,8 @@ class _Run:
                 if results[column] is None and defined and all(end is not None for end in defined):
                     is_kink = is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
                     if is_kink and all(type(end) is arb for end in defined):
-                        results[column] = sum(defined) / len(defined)
+                        is_flat = any(self._agree(end, arb(0)) for end in defined)
+                        results[column] = arb(0) if is_flat else sum(defined) / len(defined)
                     elif is_kink or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[0]
             if all(each is not None for each in results):

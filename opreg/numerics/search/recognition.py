@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -116,8 +117,8 @@ def _of_two(found: Node) -> Node | None:
     total = found.args[-1]
     if total.op != "add" or variables(total.args[:1]) == variables(total.args[1:]):
         return None
-    if found.op == "sqrt" and all(sides := list(map(_square_root, total.args))):
-        return node("hypot", *sides)  # type: ignore[arg-type]
+    if found.op == "sqrt" and (a := _square_root(total.args[0])) and (b := _square_root(total.args[1])):
+        return node("hypot", a, b)
     if any(arg.op != "exp" for arg in total.args):
         return None
     a, b = (arg.args[0] for arg in total.args)
@@ -141,7 +142,8 @@ def spellings(found: Node) -> Iterator[Node]:
         yield node("exp", found.args[1])
     if found.op not in ("add", "sub", "div", "log", "log1p", "sqrt"):
         return
-    with np.errstate(all="ignore"):
+    better = inverse = None
+    with np.errstate(all="ignore"), suppress(ArithmeticError):
         better = _of_two(found) or (_recognised(found) if found.op != "sqrt" else None)
         better = better or (_sum_of_logarithms(found) if found.op == "log" else None)
         inverse = _recognised(1 / found.args[1]) if found.op == "div" and not better else None

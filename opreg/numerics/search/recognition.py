@@ -118,8 +118,8 @@ def _of_two(found: Node) -> Node | None:
     total = found.args[-1]
     if total.op != "add" or variables(total.args[:1]) == variables(total.args[1:]):
         return None
-    if found.op == "sqrt" and all(sides := list(map(_square_root, total.args))):
-        return node("hypot", *sides)  # type: ignore[arg-type]
+    if found.op == "sqrt" and (a := _square_root(total.args[0])) and (b := _square_root(total.args[1])):
+        return node("hypot", a, b)
     if any(arg.op != "exp" for arg in total.args):
         return None
     a, b = (arg.args[0] for arg in total.args)

@@ -1,4 +1,4 @@
-"""A definition with well-conditioned functions for their spellings. The search proposes each, and a proof accepts it."""
+"""A definition with well-conditioned functions for their spellings. The search proposes, and a proof accepts."""
 
 from __future__ import annotations
 

@@ -179,8 +179,8 @@ class _Former:
         masked = {ZERO: ZERO}
         for found in _choices(root):
             if any(arm in masked for arm in found.args[1:]) and self.plain.steps(found.args[0]):
-                arms = (masked.get(arm, value) for arm in found.args[1:])
-                masked[found] = simpler(select(*self._finished(found.args[0]), *arms))
+                then, otherwise = (masked.get(arm, value) for arm in found.args[1:])
+                masked[found] = simpler(select(self._finished(found.args[0])[0], then, otherwise))
         return masked.get(root, value)
 
     def _as_it_stands(self, root: Node) -> Node:

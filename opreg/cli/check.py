@@ -7,7 +7,7 @@ from textwrap import indent
 
 import click
 
-from opreg.conformance import check_operator
+from opreg.conformance import Verdict, check_operator
 from opreg.registry import registry
 
 
@@ -33,17 +33,18 @@ def command(operators: tuple[str, ...], everything: bool, verbose: bool) -> None
     for schema in schemas:
         if registry.entry(schema.name).order:
             raise click.UsageError(f"{schema.name} is generated; check {schema.gradient_of}, which covers it")
-    width, verdicts = max(map(len, names)), []
+    width, statuses = max(map(len, names)), []
     for schema in schemas:
-        findings = list(check_operator(schema))
-        passed = [finding.check for finding in findings if finding.status == "passed"]
-        failed = any(finding.status == "failed" for finding in findings)
-        verdicts.append("FAILED" if failed else "ok" if passed else "skipped")
-        label = click.style(f"{verdicts[-1]:7}", fg="red" if failed else "green" if passed else "yellow")
-        summary = "" if failed or verbose else ", ".join(passed) or findings[1].note
+        verdict = Verdict(schema.name, tuple(check_operator(schema)))
+        statuses.append(verdict.status)
+        label = click.style(f"{verdict.status:7}", fg={"FAILED": "red", "ok": "green"}.get(verdict.status, "yellow"))
+        passed = [finding.check for finding in verdict if finding.status == "passed"]
+        summary = "" if not verdict or verbose else ", ".join(passed) or verdict.findings[1].note
         click.echo(f"{schema.name:{width}}  {label} {summary}".rstrip())
-        for finding in findings:
-            if verbose or finding.status in ("failed", "warned"):
+        for finding in verdict:
+            if verbose or finding.status not in ("passed", "skipped"):
                 click.echo(indent(str(finding), "  "))
-    click.echo(f"{verdicts.count('ok')} passed, {verdicts.count('FAILED')} failed, {verdicts.count('skipped')} skipped")
-    sys.exit(1 if "FAILED" in verdicts else 0)
+    count = statuses.count
+    inexact = f"{count('inexact')} inexact, " if count("inexact") else ""
+    click.echo(f"{count('ok')} passed, {inexact}{count('FAILED')} failed, {count('skipped')} skipped")
+    sys.exit(1 if "FAILED" in statuses else 0)

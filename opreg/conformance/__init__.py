@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from opreg.conformance import accuracy, slopes, values
-from opreg.conformance.cases import Failed, Inexact, Skipped
+from opreg.conformance.cases import AsWritten, Failed, Inexact, Skipped
 from opreg.errors import OpregError
 from opreg.registry import registry
 from opreg.schema.model import OpSchema
 
-# Each gives a note on what it covered, or raises Failed, Inexact or Skipped.
+# Each gives a note on what it covered, or raises Failed, Inexact, AsWritten or Skipped.
 CHECKS: dict[str, Callable[[OpSchema], str]] = {
     "example": values.check_example,
     "shapes": values.check_shapes,
@@ -30,7 +30,7 @@ CHECKS: dict[str, Callable[[OpSchema], str]] = {
 
 class Finding(NamedTuple):
     check: str
-    status: Literal["passed", "failed", "warned", "skipped"]
+    status: Literal["passed", "failed", "inexact", "warned", "skipped"]
     note: str
 
     def __str__(self) -> str:
@@ -49,6 +49,11 @@ class Verdict:
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.status == "failed"]
 
+    @property
+    def status(self) -> Literal["FAILED", "inexact", "ok", "skipped"]:
+        found = {finding.status for finding in self.findings}
+        return "FAILED" if self.failures else "inexact" if "inexact" in found else "ok" if "passed" in found else "skipped"
+
     def __bool__(self) -> bool:
         return not self.failures
 
@@ -56,7 +61,7 @@ class Verdict:
         return iter(self.findings)
 
     def __repr__(self) -> str:
-        lines = [f"{self.operator} {'ok' if self else 'FAILED'}", *(indent(str(each), "  ") for each in self)]
+        lines = [f"{self.operator} {self.status}", *(indent(str(each), "  ") for each in self)]
         return "\n".join(lines)
 
 
@@ -78,6 +83,8 @@ def check_operator(schema: OpSchema) -> Iterator[Finding]:
         except Skipped as reason:
             finding = Finding(name, "skipped", str(reason))
         except Inexact as report:
+            finding = Finding(name, "inexact", str(report))
+        except AsWritten as report:
             finding = Finding(name, "warned", str(report))
         except (Failed, OpregError) as error:
             finding = Finding(name, "failed", str(error))

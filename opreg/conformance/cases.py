@@ -38,6 +38,10 @@ class Skipped(Exception):
 
 
 class Inexact(Exception):
+    """The operator is off by more than is promised, but only in its last bits."""
+
+
+class AsWritten(Exception):
     """The operator is off, by its author's wish."""
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -12,22 +12,29 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.conformance.cases import SEED
-from opreg.conformance.truth import ORDERS, Oracle, Point, Quantity, Truth
+from opreg.conformance.truth import ORDERS, Expected, Oracle, Point, Quantity
 from opreg.formula.nodes import Node
+from opreg.numerics.precision import DOUBLE, allowed_units
 
-ALLOWED = (8, 16, 32)  # units, for each order
+# An error of up to so many times the allowance costs three more bits. One beyond that is gross, and so is any in a
+# type of 16 bits, which has none to spare.
+SLIGHT = 8
 
 Array = np.ndarray[Any, Any]
 Results = Mapping[Quantity, Array]
 
-_POINTS, _FEWEST_POINTS = 280, 40  # for mpmath, in float32
-_PLAIN_COST = 1000  # A costlier definition gets fewer of them.
+_POINTS, _FEWEST_POINTS = 280, 120  # for the oracle, in float32
+_PLAIN_COST = 10_000  # A costlier definition gets fewer of them.
+_FEWEST_ABOUT_A_START = 12  # values of the data, for one setting of the arguments
 _SCREENED, _BINS, _SUSPECTS = 1 << 16, 64, 4
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`compute` takes a vector for each input, all of one type, and gives every one of `quantities`."""
+    """`compute` takes a vector for each input, all of one type, and gives every one of `quantities`.
+
+    `starts` has the initial values of the inputs that act as arguments. `admits` marks the points that may be tried.
+    """
 
     values: Sequence[Node]
     inputs: Sequence[Node]
@@ -36,6 +43,8 @@ class Subject:
     dtypes: Sequence[str]
     compute: Callable[[Sequence[Array]], Results]
     is_vectorised: bool = True
+    starts: Mapping[Node, float] = field(default_factory=dict)
+    admits: Callable[[Array], Array] = lambda points: np.full(points.shape[1], True)
 
 
 class Accuracy(NamedTuple):
@@ -52,14 +61,20 @@ class Accuracy(NamedTuple):
 
     @property
     def holds(self) -> bool:
-        return self.units <= ALLOWED[self.order]
+        return self.units <= allowed_units(self.order)
+
+    @property
+    def is_gross(self) -> bool:
+        has_spare_bits = dtypes.compute_type(self.dtype) == self.dtype
+        return self.units > allowed_units(self.order) * (SLIGHT if has_spare_bits else 1)
 
     def __str__(self) -> str:
         where = ", ".join(f"{name}={x:.9g}" for name, x in self.at.items())
         digits = 17 if self.dtype == "float64" else 9
         values = f"{self.quantity} is {self.found:.{digits}g} at {where}, and should be {self.expected:.{digits}g}"
-        size = f" ({self.units:.3g} units, of {ALLOWED[self.order]} allowed)" if math.isfinite(self.units) else ""
-        return f"{self.dtype}: {values}{size}{self._extent()}"
+        size = [f"{self.units:.3g} units, of {allowed_units(self.order):g} allowed"] * math.isfinite(self.units)
+        kind = [] if self.holds else ["a gross error" if self.is_gross else "a slight error"]
+        return f"{self.dtype}: {values} ({': '.join(kind + size)}){self._extent()}"
 
     def _extent(self) -> str:
         sides = [[x for x, *_ in self.misses if 0 < sign * x < math.inf] for sign in (-1, 1)]
@@ -87,7 +102,10 @@ def sweep(subject: Subject, types: Sequence[str] = dtypes.FLOATS) -> list[Accura
     with np.errstate(all="ignore"):
         for dtype in (each for each in types if each in subject.dtypes):
             points = _fixed_points(len(subject.inputs), dtype, count)
-            if dtype != "float64" and "float64" in subject.dtypes and subject.is_vectorised:
+            if subject.starts:
+                points = np.concatenate([points, _about_the_start(subject, dtype, count)], axis=1)
+            points = points[:, subject.admits(points.astype(np.float64))]
+            if dtype != "float64" and "float64" in subject.dtypes and subject.is_vectorised and not subject.starts:
                 points = np.concatenate([points, _suspects(subject, dtype)], axis=1)
             found += _judge(subject, oracle, points, dtype)
     return found
@@ -119,8 +137,21 @@ def _fixed_points(inputs: int, dtype: str, count: int) -> Array:
     return np.concatenate(parts, axis=1)
 
 
+def _about_the_start(subject: Subject, dtype: str, count: int) -> Array:
+    """Where training begins; with each argument negated, and 0; and with all of them negated, 0, and mixed."""
+    rng = np.random.default_rng(SEED)
+    places, start = [subject.inputs.index(leaf) for leaf in subject.starts], np.array([*subject.starts.values()])
+    alone = np.eye(len(places))
+    factors = np.unique([*(1 - 2 * alone), *(1 - alone), *np.outer([1, -1, 0], np.ones(len(places)))], axis=0)
+    size = max(count // len(factors), _FEWEST_ABOUT_A_START)
+    factors = np.concatenate([np.repeat(factors, size, axis=0), rng.integers(-1, 2, (size, len(places)))])
+    points = rng.normal(0, 2, (len(subject.inputs), len(factors))) * (np.arange(len(factors)) % size > 0)
+    points[places] = (factors * start).T
+    return (points + 0.0).astype("float32").astype(dtypes.numpy_dtype(dtype))  # The types share their true values.
+
+
 def _suspects(subject: Subject, dtype: str) -> Array:
-    """Where, of far more points than mpmath has time for, the results stray most from those in float64."""
+    """Where, of far more points than the oracle has time for, the results stray most from those in float64."""
     rng, precision, kind = np.random.default_rng(SEED), _precision(dtype), dtypes.numpy_dtype(dtype)
     swept = np.arange(1 << 16, dtype=np.uint16).view(kind) if kind.itemsize == 2 else _spread(rng, dtype, _SCREENED)
     swept = swept.astype(np.float64)
@@ -148,16 +179,15 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     return points[:, sorted(chosen)]
 
 
-def _units(found: float, truth: Truth | None, precision: _Precision) -> float:
-    if truth is None:
-        return 0.0
+def _units(found: float, truth: Expected, precision: _Precision) -> float:
     if math.isnan(found):
         return math.inf
     if max(abs(found), abs(truth.value)) > precision.largest:
         edge = precision.largest * (1 - max(4 * precision.rounding, 2**-15))
         is_right = min(abs(found), abs(truth.value)) > edge and (found > 0) == (truth.value > 0)
-        return 0.0 if is_right or truth.doubt > precision.largest else math.inf
-    return float(abs(found - truth.value) / max(truth.scale * precision.rounding, truth.doubt, precision.negligible))
+        return 0.0 if is_right else math.inf
+    unit = max(truth.unit * (precision.rounding / DOUBLE.rounding), precision.negligible)
+    return 2 * abs(found / 2 - truth.value / 2 - truth.remainder / 2) / unit
 
 
 def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterator[Accuracy]:
@@ -168,16 +198,15 @@ def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterat
         rows = []
         for key in (key for key in results if len(key.by) == order):
             for point, found in zip(points, results[key]):
-                truth = oracle.at(point).get(key)
-                if (units := _units(found, truth, precision)) > ALLOWED[order]:
-                    truth = oracle.reviewed(point, precision.rounding).get(key)
-                    units = _units(found, truth, precision)
-                if truth is not None:
-                    expected = float(truth.value) + 0.0 if abs(truth.value) > truth.doubt else 0.0
-                    rows.append((units, -_remoteness(point), point, key, found, expected))
+                if (truth := oracle.at(point).get(key)) is None:
+                    continue
+                if (units := _units(found, truth, precision)) > allowed_units(order):
+                    rivals = [each[key] for each in oracle.across_jumps(point, precision.rounding) if key in each]
+                    units = min(_units(found, each, precision) for each in (truth, *rivals))
+                rows.append((units, -_remoteness(point), point, key, found, truth.value + 0.0))
         if rows:
             units, _, point, key, found, expected = max(rows, key=lambda row: row[:2])
-            misses = sorted({row[2] for row in rows if row[0] > ALLOWED[order]})
+            misses = sorted({row[2] for row in rows if row[0] > allowed_units(order)})
             label = _label(subject.outputs[key.output], [names[index] for index in key.by])
             yield Accuracy(dtype, order, units, label, dict(zip(names, point)), found, expected, misses)
 

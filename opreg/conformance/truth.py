@@ -1,24 +1,34 @@
-"""What a definition and its first two derivatives are over the reals, and how well each is conditioned."""
+"""What a definition and its first two derivatives are over the reals, and how well each is conditioned.
+
+Derivatives are read from the definition's series, so they check the symbolic ones. Only where it has no series, as at
+an infinity or at 0 / 0, are those evaluated, for their limits.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations_with_replacement, pairwise, product
-from random import Random
+from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
-from opreg.conformance.taylor import Expansion, Series, partial_derivative
+from flint import arb
+
+from opreg.conformance.series import Expanded, Expansion, Series, partial_derivative
+from opreg.formula.derivative import derivative
 from opreg.formula.nodes import Node, rewrite, substitute, var, walk
+from opreg.numerics.balls import working_with
+from opreg.numerics.precision import DOUBLE
+from opreg.numerics.truth import Truth
 
 ORDERS = (0, 1, 2)
+JUMP_ROUNDINGS = 4  # So close to a jump, either side will do.
 
 Point = tuple[float, ...]
 
-_BITS, _REVIEW_BITS = 320, 1200  # enough to tell the smallest float32, and float64, from 0 next to terms of size 1
-_FAR_BITS = 256  # A limit is taken from 2 ** 256 out, or from 2 ** -256 beside its point,
-_LIMIT_BITS = 140  # and is then known to 2 ** -140.
-_PHASES = 12  # far points, so that an oscillation does not pass for a limit
+_BITS = (160, 1280, 4096)  # The second tells the smallest float64 from 0, beside terms of size 1.
+_SETTLED = 2.0**-8  # of a unit
+_BESIDE_OCTAVES = 256  # The sides of a border are seen from 2 ** -256 beside it,
+_VANISHING = 2.0**-140  # where what is smaller than this tends to 0.
 
 
 class Quantity(NamedTuple):
@@ -28,15 +38,15 @@ class Quantity(NamedTuple):
     by: tuple[int, ...] = ()
 
 
-class Truth(NamedTuple):
-    """Rounding the inputs and the result by a relative u changes `value` by up to u * scale."""
+class Expected(NamedTuple):
+    """Rounding the inputs and the result to float64 changes `value` by up to `unit`."""
 
-    value: Any
-    scale: Any
-    doubt: Any = 0
+    value: float
+    unit: float
+    remainder: float = 0.0  # what rounding `value` took from it
 
 
-Truths = dict[Quantity, Truth]
+Expectations = dict[Quantity, Expected]
 
 
 def quantities(outputs: int, inputs: Sequence[int]) -> list[Quantity]:
@@ -50,103 +60,100 @@ class Oracle:
     def __init__(self, values: Sequence[Node], inputs: Sequence[Node], wanted: Sequence[Quantity]) -> None:
         # What stop_gradient hides from the derivatives still counts for the conditioning, so it reads copies.
         copies = {leaf: var(f"{leaf.value}'") for leaf in inputs}
-        values = rewrite(values, lambda n: substitute(n.args, copies)[0] if n.op == "stop_gradient" else None)
-        self._expansion, self._wanted, used = Expansion(values), wanted, set(walk(values))
+        self._values = rewrite(values, lambda n: substitute(n.args, copies)[0] if n.op == "stop_gradient" else None)
+        self._inputs, self._wanted, used = inputs, wanted, set(walk(self._values))
         self._sources = {leaf: index for index, leaf in enumerate(inputs)}
         self._sources |= {copies[leaf]: index for leaf, index in self._sources.items() if copies[leaf] in used}
-        nodes = self._expansion.nodes
-        self._is_periodic = any(each.op in ("sin", "cos", "floor", "round") for each in nodes)
-        self._has_branches = any(each.op in ("select", "min", "max", "abs", "floor", "round") for each in nodes)
-        self._far_bits = _FAR_BITS + max([math.frexp(n.value)[1] for n in nodes if n.op == "const"] + [0])
-        self._known: dict[Point, Truths] = {}
-        self._reviewed: dict[Point, tuple[Truths, Truths]] = {}
+        self._degree = 2 + max(len(key.by) for key in wanted)  # A unit takes two more derivatives.
+        self._expansion = Expansion(self._values, self._degree)
+        self._truths: dict[Quantity, Truth] = {}
+        self._known: dict[Point, Expectations] = {}
 
     @property
     def cost(self) -> int:
         """Products of coefficients for one point, at the most."""
-        return len(self._expansion.nodes) * math.comb(2 * len(self._sources) + 4, 4)
+        return len(self._expansion.nodes) * math.comb(2 * len(self._sources) + self._degree, self._degree)
 
-    def at(self, point: Point) -> Truths:
+    def at(self, point: Point) -> Expectations:
         if point not in self._known:
-            self._known[point] = self._solve(point, _BITS)
+            self._known[point] = self._solve(point)
         return self._known[point]
 
-    def reviewed(self, point: Point, rounding: float) -> Truths:
-        """As `at`, with more bits, and with what can excuse an error: too few bits still, or a jump close by."""
-        if point not in self._reviewed:
-            self._reviewed[point] = self._solve(point, _REVIEW_BITS), self._solve(point, _REVIEW_BITS, Random(0))
-        truths, noisy = self._reviewed[point]
-        rivals = [noisy, *self._across_jumps(point, rounding)]
-        return {
-            key: truth._replace(doubt=max(truth.doubt, *(_gap(truth, each.get(key, truth)) for each in rivals)))
-            for key, truth in truths.items()
-            if key in noisy
-        }
-
-    def _across_jumps(self, point: Point, rounding: float) -> Iterator[Truths]:
+    def across_jumps(self, point: Point, rounding: float) -> Iterator[Expectations]:
         """At the points a few roundings away that take other branches."""
-        if not self._has_branches or any(map(math.isinf, point)):
-            return
-        self._direct(point, _BITS)
-        branches = self._expansion.branches
-        for (index, x), side in product(enumerate(point), (-4, 4)):
-            moved = x + self._expansion.mp.mpf(x) * side * rounding
-            beside = self._direct((*point[:index], moved, *point[index + 1 :]), _BITS)
-            if self._expansion.branches != branches:
-                yield beside
+        if all(map(math.isfinite, point)) and (branches := self._from_series(point)[1].branches):
+            for (index, x), side in product(enumerate(point), (-JUMP_ROUNDINGS, JUMP_ROUNDINGS)):
+                moved = (*point[:index], x + x * side * rounding, *point[index + 1 :])
+                if math.isfinite(moved[index]) and self._from_series(moved)[1].branches != branches:
+                    yield self.at(moved)
 
-    def _solve(self, point: Point, bits: int, noise: Random | None = None) -> Truths:
-        mp = self._expansion.mp
-        mp.prec = bits
-        if any(map(math.isinf, point)):
-            more = range(0, 5 * _PHASES, 5) if self._is_periodic else (0, self._far_bits, 3 * self._far_bits)
-            sizes = [mp.ldexp(1 + index / 7, self._far_bits + each) for index, each in enumerate(more)]
-            far = [[mp.sign(x) * size if math.isinf(x) else x for x in point] for size in sizes]
-            return self._limits([self._direct(each, bits, noise) for each in far], not self._is_periodic)
-        direct = self._direct(point, bits, noise)
-        if len(direct) == len(self._wanted) and not self._expansion.is_tied:
-            return direct
-        sides = []
-        for step in (1, -0.7):
-            moves = [mp.ldexp(step * math.sqrt(2 + i), -_FAR_BITS) * min(abs(x) or 1, 1) for i, x in enumerate(point)]
-            beside = [mp.fadd(x, move, exact=True) for x, move in zip(point, moves)]
-            sides.append(self._direct(beside, bits + 5 * _FAR_BITS, noise))
-        # At a border, the formula says what the value is, and the slope is certain only if both sides agree.
-        return self._limits(sides) | {key: truth for key, truth in direct.items() if not key.by}
+    def _solve(self, point: Point) -> Expectations:
+        found, wanted = Expectations(), self._wanted
+        if all(map(math.isfinite, point)):
+            found, expanded = self._from_series(point)
+            if expanded.is_tied:  # The formula says what the value is; a slope is certain only if all sides agree.
+                found = {key: each for key, each in self._between_sides(point).items() if key.by}
+                wanted = [key for key in wanted if not key.by]
+        for key in (key for key in wanted if key not in found):
+            if (not key.by or Quantity(key.output) in found) and (limit := self._from_truth(key, point)):
+                found[key] = limit
+        return {key: each for key, each in found.items() if Quantity(key.output) in found}
 
-    def _direct(self, point: Sequence[Any], bits: int, noise: Random | None = None) -> Truths:
-        mp = self._expansion.mp
-        # Terms as large as the fifth power of an input, or of its reciprocal, may cancel.
-        mp.prec = bits + 5 * max(abs(mp.mag(x)) if x else 0 for x in point)
-        leaves = {leaf: mp.mpf(point[index]) for leaf, index in self._sources.items()}
-        found = self._expansion.at(leaves, noise)
-        return {key: _truth(series, key.by, leaves) for key in self._wanted if (series := found[key.output])}
+    def _from_series(self, point: Sequence[Any]) -> tuple[Expectations, Expanded]:
+        found, leaves = Expectations(), {leaf: arb(point[index]) for leaf, index in self._sources.items()}
+        for bits in _BITS:
+            expanded = self._expansion.at(leaves, bits, bits == _BITS[-1])
+            with working_with(_BITS[0]):
+                for key in (key for key in self._wanted if key not in found):
+                    if (series := expanded.roots[key.output]) and (settled := _read(series, key.by, leaves)):
+                        found[key] = settled
+            if len(found) == len(self._wanted) or expanded.is_tied:
+                break
+        return found, expanded
 
-    def _limits(self, approaches: Sequence[Truths], are_squares: bool = False) -> Truths:
-        """If each of three points is the square of the one before, even a logarithm's growth shows."""
-        mp, limits = self._expansion.mp, {}
-        doubt = mp.ldexp(1, -_LIMIT_BITS)
-        for key in set.intersection(*map(set, approaches)):
-            *earlier, last = values = [each[key].value for each in approaches]
-            steps = [after - before for before, after in pairwise(values)]
-            if all(abs(last - each) < doubt * max(1, abs(last)) for each in earlier[are_squares:]):
-                size = abs(last) if abs(last) > doubt else mp.zero
-                limits[key] = Truth(last if size else size, size, doubt)
-            elif all(abs(each) > 2**128 and (each > 0) == (last > 0) for each in values):
-                limits[key] = Truth(mp.sign(last) * mp.inf, 0)
-            elif are_squares and steps[0] and steps[1] / steps[0] > 0.99:
-                limits[key] = Truth(mp.sign(steps[1]) * mp.inf, 0)
-        return limits
+    def _between_sides(self, point: Point) -> Expectations:
+        """The inputs move together at unrelated rates, and then each against the others."""
+        step, sides = min(abs(x) or 1 for x in (*point, 1)), []
+        for side, contrary in product((1, -0.7), range(-(len(point) > 1), len(point))):
+            rates = [side * math.sqrt(2 + index) * (-1 if index == contrary else 1) for index in range(len(point))]
+            with working_with(_BITS[-1]):
+                beside = [(x + arb(step) * rate / 2**_BESIDE_OCTAVES).mid() for x, rate in zip(point, rates)]
+            sides.append(self._from_series(beside)[0])
+        common = {}
+        for key in set(self._wanted).intersection(*sides):
+            first, values = sides[0][key], [side[key].value for side in sides]
+            if all(math.isclose(first.value, each, rel_tol=4 * DOUBLE.rounding) for each in values):
+                common[key] = first
+            elif (size := max(map(abs, values))) < _VANISHING:
+                common[key] = Expected(0.0, size)
+        return {key: each for key, each in common.items() if math.isfinite(each.value)}
+
+    def _from_truth(self, key: Quantity, point: Point) -> Expected | None:
+        if key not in self._truths:
+            root = self._values[key.output]
+            for index in key.by:
+                root = derivative(root, self._inputs[index])
+            shifts = [DOUBLE.rounding * leaf * derivative(root, leaf) for leaf in self._sources]
+            originals = {leaf: self._inputs[index] for leaf, index in self._sources.items()}
+            self._truths[key] = Truth(substitute([root, *shifts], originals), is_slope=bool(key.by))
+        truth, leaves = self._truths[key], dict(zip(self._inputs, point))
+        (value,) = truth.at(leaves, [0])
+        if not math.isfinite(value):
+            return None if math.isnan(value) else Expected(value, 0.0)
+        rounded = [1 + place for place, index in enumerate(self._sources.values()) if 0 < abs(point[index]) < math.inf]
+        changes = filter(math.isfinite, truth.at(leaves, rounded))
+        return Expected(value, abs(value) * DOUBLE.rounding + sum(map(abs, changes)))
 
 
-def _truth(series: Series, by: tuple[int, ...], point: Mapping[Node, Any]) -> Truth:
+def _read(series: Series, by: tuple[int, ...], point: Mapping[Node, Any]) -> Expected | None:
+    """None unless the digits were enough."""
     value = partial_derivative(series, by)
     scale = abs(value)
     for index, x in enumerate(point.values()):
         slope, bend = (partial_derivative(series, by + (index,) * count) for count in (1, 2))
-        scale += abs(x * slope) + min(x * x, 1) * abs(bend)  # The last term serves where the others vanish together.
-    return Truth(value, scale)
-
-
-def _gap(one: Truth, other: Truth) -> Any:
-    return 0 if one.value == other.value else abs(one.value - other.value)
+        scale += abs(x * slope) + (x * x).min(1) * abs(bend)  # The last term serves where the others vanish together.
+    unit = scale * DOUBLE.rounding
+    if not unit.is_finite() or not value.rad() + unit.rad() <= (unit.lower() * _SETTLED).max(DOUBLE.underflow):
+        return None
+    nearest = float(value)
+    return Expected(nearest + 0.0, float(unit), float(value - nearest) if math.isfinite(nearest) else 0.0)

@@ -21,7 +21,7 @@ LEARNING = "_learning_"
 def learning(schema: OpSchema, names: tuple[str, ...]) -> OpSchema:
     """The new inputs come last, in the schema's order, and optional ones are left out."""
     formula = schema.formula
-    if formula is None or not _can_learn(schema):
+    if formula is None or not can_learn(schema):
         raise OpregError(f"{schema.name}: only a pointwise formula, or one along the last axis, can learn an argument")
     floats = [arg.name for arg in schema.args if arg.type == "float"]
     for name in names:
@@ -80,12 +80,12 @@ def _without(formula: Formula, optional: Sequence[Port]) -> Formula:
     )
 
 
-def _can_learn(schema: OpSchema) -> bool:
+def can_learn(schema: OpSchema) -> bool:
     return schema.formula is not None and not schema.formula.fold and schema.shape in BROADCASTING
 
 
 def learned_in(schema: OpSchema, name: str) -> tuple[str, ...] | None:
     """The arguments that a name such as `Snake_learning_a` says are learned. None if it is no such name."""
     floats = "".join(f"(?:({re.escape(arg.name)})_)?" for arg in schema.args if arg.type == "float")
-    match = _can_learn(schema) and re.fullmatch(f"{schema.name}{LEARNING}{floats}", f"{name}_")
+    match = can_learn(schema) and re.fullmatch(f"{schema.name}{LEARNING}{floats}", f"{name}_")
     return (tuple(filter(None, match.groups())) or None) if match else None

@@ -1,4 +1,4 @@
-"""The mathematical figures of a function. Kernels search for them, and mpmath confirms what they find."""
+"""The mathematical figures of a function. Kernels search for them, and Arb confirms what they find."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from opreg.base.lru import cached_property
-from opreg.conformance.truth import Oracle, Quantity, Truth, quantities
+from opreg.conformance.truth import Expected, Oracle, Quantity, quantities
+from opreg.numerics.precision import DOUBLE
 from opreg.study.function import Function, X
 from opreg.study.scanning import Array, Jump, jumps, normal_mean, peak
 
 MOST_KINKS = 64
 _MOST_CONFIRMED = 256
+_NOISE_UNITS = 32  # A slope that only touches 0 may seem to cross it by this much.
 
 _SIZES = np.concatenate([np.arange(0, 8, 1 / 256), np.arange(8, 64, 1 / 32), np.geomspace(1e-30, 1e9, 1561)])
 _NEAR = np.unique([-_SIZES, _SIZES]) + 0.0  # Kinks and peaks are looked for here.
@@ -43,18 +45,18 @@ class _Survey:
         self._kernels = f, f.derivative()
         self._oracle = Oracle([f.definition], [X], quantities(1, [0])[:2])
 
-    def _truth(self, order: int, x: float) -> Truth | None:
-        return self._oracle.reviewed((float(x),), 0).get(Quantity(0, (0,) * order))
+    def _truth(self, order: int, x: float) -> Expected | None:
+        return self._oracle.at((float(x),)).get(Quantity(0, (0,) * order))
 
     def _is_confirmed(self, order: int, x: float) -> bool:
         found, truth = float(self._kernels[order](np.array(x))), self._truth(order, x)
-        if truth is None or found == float(truth.value):
+        if truth is None or found == truth.value:
             return True
-        return bool(abs(found - truth.value) <= 1e-9 * max(truth.scale, 1))
+        return abs(found - truth.value) <= 1e-9 * max(truth.unit / DOUBLE.rounding, 1)
 
     def limit(self, order: int, side: int) -> float | None:
         truth = self._truth(order, side * math.inf)
-        return float(truth.value) + 0.0 if truth and truth.doubt <= 1e-12 * max(abs(truth.value), 1) else None
+        return truth.value + 0.0 if truth else None
 
     def supremum(self, order: int, sign: int) -> float | None:
         """Of the function or its slope, times `sign`, wherever it is defined."""
@@ -83,12 +85,14 @@ class _Survey:
 
     def _is_real(self, order: int, x: float) -> bool:
         """Whether it changes about as much right beside `x` as within a thousand times that distance."""
-        step, key = 64 * math.ulp(x) if x else 1e-60, Quantity(0, (0,) * order)
+        step = 64 * math.ulp(x) if x else 1e-60
         near, wide = (
-            [truth.value for side in (-1, 0, 1) if (truth := self._oracle.at((x + side * reach,)).get(key))]
+            [truth.value for side in (-1, 0, 1) if (truth := self._truth(order, x + side * reach))]
             for reach in (step, 1000 * step)
         )
-        return len(near) > 1 < len(wide) and max(near) - min(near) > (max(wide) - min(wide)) / 4
+        if len(near) < 2 or len(wide) < 2:
+            return False
+        return any(map(math.isinf, near)) or max(near) - min(near) > (max(wide) - min(wide)) / 4
 
     def kinks(self) -> list[float] | None:
         is_whole = all(is_all for _, is_all in self._jumps)
@@ -112,10 +116,10 @@ class _Survey:
         relative = change / np.maximum(abs(y[1:]), abs(y[:-1])).clip(1e-290)
         for i in (i for i in (*np.argsort(-change)[:4], *np.argsort(-relative)[:4]) if relative[i] > 1e-12):
             before, after = self._truth(0, x[i]), self._truth(0, x[i + 1])
-            if before and after and sign * (after.value - before.value) > before.doubt + after.doubt:
+            if before and after and sign * (after.value - before.value) > 0:
                 return True
         if any(sign * (jump.right - jump.left) > 1e-9 * abs(jump.left) for jump in self._jumps[0][0]):
             return True
         place, height = peak(lambda at: sign * self._kernels[1](at) + 0 * self._kernels[0](at), _NEAR)
         truth = self._truth(1, place) if height > 0 else None
-        return bool(truth and sign * truth.value > 2**-48 * truth.scale + truth.doubt)
+        return bool(truth and sign * truth.value > _NOISE_UNITS * truth.unit)

@@ -408,6 +408,7 @@ Hardshrink:
   formula: 0 if abs(X) <= lambd else X
   gradient:
     X: 0 if Y == 0 else dY
+    requires: lambd >= 0  # A learned one may turn negative.
   onnx: Shrink(bias=0.0)
   example: {inputs: {X: [-3, -0.5, 0.25, 2]}, outputs: {Y: [-3, 0, 0, 2]}}
 

@@ -39,7 +39,7 @@ class Curve:
 
 def curves(f: Function, span: Span) -> list[Curve]:
     with np.errstate(all="ignore"):
-        return [_trace(kernel, span) for kernel in _kernels(f)]
+        return [_trace(kernel, f.derivative(order), span) for order, kernel in enumerate(_kernels(f))]
 
 
 def _kernels(f: Function) -> list[Kernel]:
@@ -47,9 +47,10 @@ def _kernels(f: Function) -> list[Kernel]:
     return [f, lambda x: np.where(np.isnan(f(x)), np.nan, f.derivative()(x))]
 
 
-def _trace(kernel: Kernel, span: Span) -> Curve:
+def _trace(kernel: Kernel, f: Function, span: Span) -> Curve:
     x = np.linspace(*span, _SAMPLES)
     y, breaks = kernel(x), [jump for jump in jumps(kernel, x) if span[0] < jump.x < span[1]]
+    breaks = [jump if math.isnan(jump.value) else jump._replace(value=f.exactly(jump.x)) for jump in breaks]
     (low_x, depth), (high_x, height) = peak(lambda at: -kernel(at), x), peak(kernel, x)
     extent = _extent(y, -depth, height)
     x = np.union1d(x, [each for each in (low_x, high_x) if not math.isnan(each)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.conformance.cases import SEED
-from opreg.conformance.truth import ORDERS, Expected, Oracle, Point, Quantity
+from opreg.conformance.truth import Expected, Oracle, Point, Quantity
 from opreg.formula.nodes import Node
 from opreg.numerics.precision import DOUBLE, allowed_units
 
@@ -26,6 +26,7 @@ Results = Mapping[Quantity, Array]
 _POINTS, _FEWEST_POINTS = 280, 120  # for the oracle, in float32
 _PLAIN_COST = 10_000  # A costlier definition gets fewer of them.
 _FEWEST_ABOUT_A_START = 12  # values of the data, for one setting of the arguments
+_NEARLY_EXACT = 2  # roundings
 _SCREENED, _BINS, _SUSPECTS = 1 << 16, 64, 4
 
 
@@ -104,11 +105,17 @@ def sweep(subject: Subject, types: Sequence[str] = dtypes.FLOATS) -> list[Accura
             points = _fixed_points(len(subject.inputs), dtype, count)
             if subject.starts:
                 points = np.concatenate([points, _about_the_start(subject, dtype, count)], axis=1)
-            points = points[:, subject.admits(points.astype(np.float64))]
+            points = points[:, _admitted(subject, points.astype(np.float64))]
             if dtype != "float64" and "float64" in subject.dtypes and subject.is_vectorised and not subject.starts:
                 points = np.concatenate([points, _suspects(subject, dtype)], axis=1)
             found += _judge(subject, oracle, points, dtype)
     return found
+
+
+def _admitted(subject: Subject, points: Array) -> Array:
+    """An infinite argument is no setting of a formula, but the end of a training that diverged."""
+    are_finite = np.isfinite(points[[leaf in subject.starts for leaf in subject.inputs]]).all(axis=0)
+    return are_finite & subject.admits(points)
 
 
 def _spread(rng: np.random.Generator, dtype: str, count: int) -> Array:
@@ -158,24 +165,29 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     points = _in_turn(rng, np.sort(swept[np.isfinite(swept)]), len(subject.inputs), dtype)
     wide = points.astype(np.float64)
     found, expected = subject.compute(list(points)), subject.compute(list(wide))
+
+    def errors(key: Quantity, scale: Array) -> Array:
+        got, want = found[key].astype(np.float64), expected[key]
+        error = abs(got - want) / np.fmax(scale * precision.rounding, precision.negligible)
+        is_moot = np.isnan(want) | (got == want.astype(kind).astype(np.float64)) & np.isinf(got)
+        return np.where(is_moot, 0, np.where(np.isnan(error), np.inf, error))
+
+    # The conditioning takes three more runs for each input, and matters only where the result is not nearly exact.
     scales = {key: abs(values) for key, values in expected.items()}
-    for index, x in enumerate(wide):
+    doubtful = np.any([errors(key, scale) > _NEARLY_EXACT for key, scale in scales.items()], axis=0)
+    near = wide[:, doubtful]
+    for index, x in enumerate(near if near.size else ()):
         ahead, above, below = (
-            subject.compute([*wide[:index], x + step, *wide[index + 1 :]])
+            subject.compute([*near[:index], x + step, *near[index + 1 :]])
             for step in (x * 2**-30, np.minimum(abs(x), 1) * 2**-12, -np.minimum(abs(x), 1) * 2**-12)
         )
-        for key, y in expected.items():
-            scales[key] += abs(ahead[key] - y) * 2**30 + abs(above[key] - 2 * y + below[key]) * 2**24
+        for key, y in ((key, values[doubtful]) for key, values in expected.items()):
+            scales[key][doubtful] += abs(ahead[key] - y) * 2**30 + abs(above[key] - 2 * y + below[key]) * 2**24
     chosen = set[int]()
-    for order in ORDERS:
-        errors = np.zeros(wide.shape[1])
-        for key in (key for key in expected if len(key.by) == order):
-            got, want = found[key].astype(np.float64), expected[key]
-            error = abs(got - want) / np.fmax(scales[key] * precision.rounding, precision.negligible)
-            is_moot = np.isnan(want) | (got == want.astype(kind).astype(np.float64)) & np.isinf(got)
-            errors = np.maximum(errors, np.where(is_moot, 0, np.where(np.isnan(error), np.inf, error)))
-        best = [part[errors[part].argmax()] for part in np.array_split(np.arange(errors.size), _BINS)]
-        chosen.update(sorted(best, key=lambda index: -errors[index])[: _SUSPECTS if kind.itemsize > 2 else 2])
+    for order in {len(key.by) for key in scales}:
+        worst = np.max([errors(key, scale) for key, scale in scales.items() if len(key.by) == order], axis=0)
+        best = [part[worst[part].argmax()] for part in np.array_split(np.arange(worst.size), _BINS)]
+        chosen.update(sorted(best, key=lambda index: -worst[index])[: _SUSPECTS if kind.itemsize > 2 else 2])
     return points[:, sorted(chosen)]
 
 
@@ -194,11 +206,13 @@ def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterat
     precision, names = _precision(dtype), [leaf.value for leaf in subject.inputs]
     results = {key: y.astype(np.float64).tolist() for key, y in subject.compute(list(array)).items()}
     points = list(map(tuple, (array.astype(np.float64).T + 0.0).tolist()))
+    has_negative_zero = ((array == 0) & np.signbit(array.astype(np.float64))).any(axis=0).tolist()
     for order in sorted({len(key.by) for key in results}):
         rows = []
         for key in (key for key in results if len(key.by) == order):
-            for point, found in zip(points, results[key]):
-                if (truth := oracle.at(point).get(key)) is None:
+            for point, found, is_signed in zip(points, results[key], has_negative_zero):
+                truth = oracle.at(point).get(key)
+                if truth is None or (is_signed and math.isinf(truth.value)):  # The reals do not say which infinity.
                     continue
                 if (units := _units(found, truth, precision)) > allowed_units(order):
                     rivals = [each[key] for each in oracle.across_jumps(point, precision.rounding) if key in each]

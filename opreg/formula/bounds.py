@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
 
 UNKNOWN = Bounds()
 _POSITIVE, _NEGATIVE = Bounds(low=0), Bounds(high=0)
-EXACT_RANGES = ("sigmoid", "ndtr", "tanh", "sqrt")  # The math library never rounds these past their ends.
+EXACT_RANGES = tuple(name for name, each in FUNCTIONS.items() if each.keeps_range)
 
 
 def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:

@@ -36,6 +36,7 @@ class Function:
     shape: str = "rises"  # or "falls"; "peak" or "valley" for an even function; "waves"; "steps"
     domain: tuple[float, float] = _EVERYWHERE
     range: tuple[float, float] = _EVERYWHERE
+    keeps_range: bool = False  # The math library never rounds it past the ends of its range.
     error: float = 0.0  # the largest relative one in kernels, in roundings; tests/backends holds them to it
     drift: float = 0.0  # a further error, as of this many roundings of the operand
     condition: float = math.inf  # the largest of |x f'(x) / f(x)|
@@ -146,7 +147,7 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "sqrt": Function(
         np.sqrt, divisor=lambda x, y: 2 * y, meaning=lambda x: x**0.5, domain=_FROM_ZERO, range=_FROM_ZERO, error=1,
-        condition=0.5, cost=5,
+        condition=0.5, cost=5, keeps_range=True,
     ),
     "cbrt": Function(
         np.cbrt, divisor=lambda x, y: 3 * (y * y), made_of=_cbrt, ball=lambda x: x.sgn() * abs(x).root(3), error=2,
@@ -154,7 +155,7 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "tanh": Function(
         np.tanh, lambda x, y: node("sech2", x), meaning=lambda x: expm1(2 * x) / (exp(2 * x) + 1), range=_WITHIN_ONE,
-        error=3.6, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh",
+        error=3.6, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh", keeps_range=True,
     ),
     "sech2": Function(
         _numpy_sech2, lambda x, y: -2 * node("tanh", x) * y, meaning=lambda x: 4 * exp(2 * x) / (exp(2 * x) + 1) ** 2,
@@ -164,7 +165,7 @@ FUNCTIONS: dict[str, Function] = {
     "sigmoid": Function(
         _numpy_sigmoid, lambda x, y: y * sigmoid(x.args[0] if x.op == "neg" else -x), ball=_ball_sigmoid,
         meaning=lambda x: 1 / (1 + exp(-x)), range=(0, 1), error=3.5, steepness=lambda x, y: y * ((1 + _SPARE) - y),
-        cost=19, family="sigmoid",
+        cost=19, family="sigmoid", keeps_range=True,
     ),
     "softplus": Function(
         partial(np.logaddexp, 0), lambda x, y: sigmoid(x), meaning=lambda x: log1p(exp(x)), ball=_ball_softplus,
@@ -182,7 +183,7 @@ FUNCTIONS: dict[str, Function] = {
     "ndtr": Function(
         lambda x: _numpy_erfc(-x * math.sqrt(0.5)) / 2, lambda x, y: 1 / sqrt(2 * PI) * _bell(x, 0.5),
         meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=lambda x: (-x / type(x)(2).sqrt()).erfc() / 2,
-        range=(0, 1), error=4.2, drift=2, cost=30,
+        range=(0, 1), error=4.2, drift=2, cost=30, keeps_range=True,
     ),
     "sin": Function(
         np.sin, lambda x, y: node("cos", x), shape="waves", range=_WITHIN_ONE, error=3, steepness=lambda x, y: ONE,

@@ -177,7 +177,7 @@ class _Former:
                 quick, doubt = substitute(made, {_STRETCHED: joint})
                 (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
                 is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
-                return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0))
+                return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0) & (abs(a) < math.inf))
         return None
 
     def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> tuple[Node, Node] | None:

@@ -207,17 +207,9 @@ def _simple(x: float) -> Fraction | None:
 
 
 def _number(x: float) -> Terms:
-    """Derivatives bring their constants as floats. 0.3989422804014327 is 1 / sqrt(2 * pi)."""
-    short = Fraction(f"{x:.12g}")
-    if exact := _simple(x) or (short if abs(short - Fraction(x)) <= 2 * math.ulp(x) else None):
-        return {_UNIT: exact}
-    for sign in (1, -1) if 1e-3 < abs(x) < 1e3 else ():
-        if multiple := _simple(x / math.log(2) ** sign):
-            return _term([(node("log", 2), Fraction(sign))], multiple)
-    for halves in (0, -1, 1, 2, -2) if 1e-3 < abs(x) < 1e3 else ():
-        if square := _simple(x * x / math.pi**halves):
-            return _scaled(_multiplied(_root(square), _term([(PI, halves * _HALF)])), 1 if x > 0 else -1)
-    return {_UNIT: Fraction(x)} if x else {}
+    if abs(x) == math.pi:
+        return _term([(PI, Fraction(1))], Fraction(1 if x > 0 else -1))
+    return {_UNIT: _simple(x) or Fraction(repr(x))} if x else {}
 
 
 def _root(square: Fraction) -> Terms:

@@ -66,7 +66,8 @@ class _Survey:
         x, height = peak(lambda at: sign * self._kernels[order](at), _NEAR)
         if math.isnan(height) or not self._is_confirmed(order, x):
             return None
-        height, far = max([height, *limits]), sign * self._kernels[order](_WHOLE)
+        height = max([height, *limits, sign * self._kernels[order].exactly(x)])  # A NaN at the end is passed over.
+        far = sign * self._kernels[order](_WHOLE)
         truth = self._truth(order, _WHOLE[np.nanargmax(far)])
         if truth and sign * truth.value > height + 1e-9 * max(abs(height), 1):  # It goes on rising, far out.
             return math.inf if sign * truth.value > 1e100 and len(limits) < 2 else None

@@ -17,6 +17,7 @@ from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import ONE, Node, const, node, rewrite, substitute, var, walk
 from opreg.ir.backend import Array
+from opreg.numerics.truth import exact_value
 from opreg.ops.formulas import specialised_values
 from opreg.planner.tracing import trace
 from opreg.registry import Signature
@@ -93,6 +94,10 @@ class Function:
     def definition(self) -> Node:
         """With numbers for the arguments."""
         return substitute([self.value], {leaf: const(x) for leaf, x in numeric_leaves(self.args).items()})[0]
+
+    def exactly(self, x: float) -> float:
+        """At the decimal that `x` prints as. A kink at 0.3 lies between two floats, where no kernel can look."""
+        return exact_value(self.definition, {X: x})
 
     def float_form(self, dtype: str) -> Node:
         return float_forms(self._signature(CPU), dtype)[0]

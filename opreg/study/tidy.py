@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -28,7 +29,11 @@ from opreg.formula.spellings import SPELLINGS
 from opreg.study.algebra import PI, Collector, TooLaborious, size
 
 _LARGEST_TIDIED, _DEEPEST_CASES = 400, 5
-_RISING = {"exp": 1, "sigmoid": 0.5, **dict.fromkeys(("expm1", "tanh", "erf", "atan", "sinh"), 0)}  # values at 0
+_RISING = {  # values at 0
+    name: float(each.numpy(0.0))
+    for name, each in FUNCTIONS.items()
+    if each.shape == "rises" and each.domain == (-math.inf, math.inf)
+}
 _FLIPPED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE}
 
 

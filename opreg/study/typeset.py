@@ -12,6 +12,9 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 from html import escape
+from typing import Any
+
+from opreg.formula.functions import FUNCTIONS
 
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _POWER, _ATOM = range(9)
 
@@ -29,8 +32,9 @@ _SIGNS = {
 }
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=", ast.NotEq: "!="}
 _FENCES = {"abs": ("|", "|"), "floor": ("floor[", "floor]"), "ceil": ("ceil[", "ceil]")}
-_FUNCTIONS = {"log": "ln", "atan": "arctan", "asinh": "arsinh"}
-_LATEX_FUNCTIONS = ("exp", "ln", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "min", "max")
+_PRINTED = {each: record.printed or name for name, record in FUNCTIONS.items() for each in (name, *record.aliases)}
+_ROOTS = {"sqrt": "root", "cbrt": "cube root"}
+_LATEX_COMMANDS = "arccos arcsin arctan cos cosh cot coth csc exp lg ln log max min sec sin sinh tan tanh"
 
 
 def mathml(text: str, result: str) -> str:
@@ -57,7 +61,23 @@ def latex(text: str) -> str:
 def _equations(text: str, result: str) -> Iterator[tuple[str, ast.expr]]:
     for statement in ast.parse(textwrap.dedent(text).strip()).body:
         assert isinstance(statement, ast.Assign | ast.Expr)
-        yield ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else result, statement.value
+        name = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else result
+        yield name, _with_choices(statement.value)
+
+
+def _with_choices(tree: ast.expr) -> ast.expr:
+    """`where(c, a, b)` as `a if c else b`, so that both are typeset as cases."""
+
+    def plain(part: Any) -> Any:
+        match part:
+            case ast.Call(func=ast.Name(id="where"), args=[test, then, otherwise]):
+                return ast.IfExp(test, then, otherwise)
+        return list(map(plain, part)) if isinstance(part, list) else part
+
+    for parent in reversed(list(ast.walk(tree))):
+        for name, part in ast.iter_fields(parent):
+            setattr(parent, name, plain(part))
+    return plain(tree)
 
 
 class _Notation:
@@ -175,11 +195,11 @@ class _Notation:
         parts = [self.within(arg, _CHOICE) for arg in args]
         parts += [self.row(self.name(str(k.arg)), self.sign("="), self.within(k.value, _CHOICE)) for k in keywords]
         inner = self.row((self.sign(",") + self.space).join(parts))
-        if name == "sqrt":
-            return self.put("root", inner), _POWER
+        if name in _ROOTS:
+            return self.put(_ROOTS[name], inner), _POWER
         if name in _FENCES:
             return self.fenced(inner, *_FENCES[name]), _ATOM
-        return self.put("row", self.word(_FUNCTIONS.get(name, name), "function") + self.fenced(inner)), _ATOM
+        return self.put("row", self.word(_PRINTED.get(name, name), "function") + self.fenced(inner)), _ATOM
 
 
 def _is_negated(tree: ast.expr) -> bool:
@@ -204,6 +224,7 @@ class _MathML(_Notation):
         "power": "<msup>{}{}</msup>",
         "fraction": "<mfrac>{}{}</mfrac>",
         "root": "<msqrt>{}</msqrt>",
+        "cube root": "<mroot>{}<mn>3</mn></mroot>",
         "cases": "<mrow><mo>{{</mo><mtable>{}</mtable></mrow>",
         "case": "<mtr><mtd>{}</mtd><mtd>{}</mtd></mtr>",
         **{
@@ -227,6 +248,7 @@ class _Latex(_Notation):
         "power": "{}^{{{}}}",
         "fraction": r"\frac{{{}}}{{{}}}",
         "root": r"\sqrt{{{}}}",
+        "cube root": r"\sqrt[3]{{{}}}",
         "cases": r"\begin{{cases}} {}\end{{cases}}",
         "case": r"{} & {} \\ ",
         "fenced": "{}{}{}",
@@ -234,7 +256,7 @@ class _Latex(_Notation):
     }
 
     def word(self, text: str, kind: str) -> str:
-        return f"\\{text}" if kind == "function" and text in _LATEX_FUNCTIONS else super().word(text, kind)
+        return f"\\{text}" if kind == "function" and text in _LATEX_COMMANDS.split() else super().word(text, kind)
 
     def escaped(self, text: str) -> str:
         return text.replace("_", r"\_")

@@ -20,6 +20,8 @@ MPMATH = {name: getattr(mpmath, name, None) for name in FUNCTIONS}
 MPMATH |= {"softplus": lambda x: mpmath.log1p(mpmath.exp(x)), "sech2": lambda x: mpmath.sech(x) ** 2}
 MPMATH |= {"log2": lambda x: mpmath.log(x, 2), "round": mpmath.nint}
 MPMATH |= {"ndtr": mpmath.ncdf, "fma": lambda a, b, c: a * b + c, "pi": mpmath.pi}
+MPMATH |= {"cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), "where": lambda c, a, b: a if c else b}
+WITHIN = {"asin": "({} - 5) / 6", "acos": "({} - 5) / 6", "acosh": "{} + 1"}  # their domains
 
 
 def exact(text):
@@ -46,8 +48,9 @@ def many_digits():
 @pytest.mark.parametrize(
     "text",
     [
-        *(f"{name}(a * X * X + X)" for name in FUNCTIONS),
-        *(f"{name}(X - 1)" for name in FUNCTIONS if name not in ("log", "log2", "sqrt")),
+        *(f"{name}({WITHIN.get(name, '{}').format('a * X * X + X')})" for name in FUNCTIONS),
+        *(f"{name}(X - 1)" for name in FUNCTIONS if name not in ("log", "log2", "sqrt", *WITHIN)),
+        "where(X > 1, X**3, sin(X))",
         *(
             "abs(X - 1) * X",
             "min(X**3, a, 2 * X)",

@@ -54,7 +54,7 @@ def test_a_formula_means_what_python_would(text, expected):
         ("alhpa * X", "Did you mean 'alpha'"),
         ("sigmod(X)", "Did you mean 'sigmoid'"),
         ("frobnicate(X)", "Known functions: abs"),
-        ("where(X, 1, 2)", "Write a if condition else b"),
+        ("where(X, 1)", "where takes 3"),
         ("clip(X, 1)", "takes 3"),
         ("mean(X)", "unknown function"),
         ("np.exp(X)", "attribute access.*Did you mean 'exp'"),

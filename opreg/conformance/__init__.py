@@ -52,7 +52,9 @@ class Verdict:
     @property
     def status(self) -> Literal["FAILED", "inexact", "ok", "skipped"]:
         found = {finding.status for finding in self.findings}
-        return "FAILED" if self.failures else "inexact" if "inexact" in found else "ok" if "passed" in found else "skipped"
+        return (
+            "FAILED" if self.failures else "inexact" if "inexact" in found else "ok" if "passed" in found else "skipped"
+        )
 
     def __bool__(self) -> bool:
         return not self.failures

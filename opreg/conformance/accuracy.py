@@ -61,7 +61,9 @@ def audit_arrays(schema: OpSchema, names: Sequence[str], types: Sequence[str] = 
         return {Quantity(index): y.ravel() for index, y in enumerate(outputs)}
 
     def admits(points: Array) -> Array:
-        tests = evaluate([arg.check.test for arg in schema.args if arg.check], others | dict(zip(subject.inputs, points)))
+        tests = evaluate(
+            [arg.check.test for arg in schema.args if arg.check], others | dict(zip(subject.inputs, points))
+        )
         return reduce(np.logical_and, tests, subject.admits(points))
 
     return _swept(replace(subject, compute=compute, admits=admits), types)

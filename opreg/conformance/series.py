@@ -40,7 +40,9 @@ class Expanded(NamedTuple):
 class Expansion:
     def __init__(self, roots: Sequence[Node], degree: int) -> None:
         def own(found: Node) -> Node | None:
-            return found.args[0] if found.op in _MARKS else node("lt", *found.args, 0) if found.op == "signbit" else None
+            return (
+                found.args[0] if found.op in _MARKS else node("lt", *found.args, 0) if found.op == "signbit" else None
+            )
 
         self._roots, self._degree = elementary(simplify(roots), own), degree
         self.nodes = walk(self._roots)

@@ -26,6 +26,7 @@ Results = Mapping[Quantity, Array]
 _POINTS, _FEWEST_POINTS = 280, 120  # for the oracle, in float32
 _PLAIN_COST = 10_000  # A costlier definition gets fewer of them.
 _FEWEST_ABOUT_A_START = 12  # values of the data, for one setting of the arguments
+_DENSE_OCTAVES, _THINNING = 24, 32  # Further from 1, kernels may leave each point to Arb, so one in 32 is screened.
 _NEARLY_EXACT = 2  # roundings
 _SCREENED, _BINS, _SUSPECTS = 1 << 16, 64, 4
 
@@ -162,7 +163,8 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     rng, precision, kind = np.random.default_rng(SEED), _precision(dtype), dtypes.numpy_dtype(dtype)
     swept = np.arange(1 << 16, dtype=np.uint16).view(kind) if kind.itemsize == 2 else _spread(rng, dtype, _SCREENED)
     swept = swept.astype(np.float64)
-    points = _in_turn(rng, np.sort(swept[np.isfinite(swept)]), len(subject.inputs), dtype)
+    is_kept = (abs(np.frexp(swept)[1]) <= _DENSE_OCTAVES) | (rng.integers(_THINNING, size=swept.size) == 0)
+    points = _in_turn(rng, np.sort(swept[is_kept & np.isfinite(swept)]), len(subject.inputs), dtype)
     wide = points.astype(np.float64)
     found, expected = subject.compute(list(points)), subject.compute(list(wide))
 

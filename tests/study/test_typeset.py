@@ -39,6 +39,7 @@ def read_out(text):
             "beta_1 + alpha_p + weight_decay + Elu(X, alpha=2)",
             "Y=[β_1]+[\N{GREEK SMALL LETTER ALPHA}_p]+weight_decay+Elu(X,\N{GREEK SMALL LETTER ALPHA}=2)",
         ),
+        ("2 * where(a, b, where(c, 1, 0)) + arcsinh(a)", "Y=2*({bifa1ifc0otherwise)+arsinh(a)"),
         ("a * (-b * c * d)", "Y=a*(-b*c*d)"),
         ("0.7978845608028654 * 1000", "Y=0.797884…*1000"),
     ],

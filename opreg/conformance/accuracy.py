@@ -23,8 +23,8 @@ from opreg.registry.signatures import signature_of
 from opreg.runtime.space import Workspace
 from opreg.schema.arguments import holds, numeric_leaves, resolve_arguments
 from opreg.schema.learned import can_learn
-from opreg.schema.sections import MAX_PORTS
 from opreg.schema.model import OpSchema
+from opreg.schema.sections import MAX_PORTS
 
 MAX_INPUTS = 8
 _MAX_TWICE_DIFFERENTIATED = 3  # inputs, with the learned ones: each pair of them has a net to compile

@@ -70,7 +70,8 @@ class Expansion:
                     found[current] = self._smooth(op, *args)
         return Expanded([found[root] for root in self._roots], branches, is_tied)
 
-    def _smooth(self, op: str, a: Series, b: Series = {}) -> Series:
+    def _smooth(self, op: str, *args: Series) -> Series:
+        a, b = args[0], args[-1]
         match op:
             case "neg":
                 return {key: -c for key, c in a.items()}

@@ -207,14 +207,12 @@ def _units(found: float, truth: Expected, precision: _Precision) -> float:
 def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterator[Accuracy]:
     precision, names = _precision(dtype), [leaf.value for leaf in subject.inputs]
     results = {key: y.astype(np.float64).tolist() for key, y in subject.compute(list(array)).items()}
-    points = list(map(tuple, (array.astype(np.float64).T + 0.0).tolist()))
-    has_negative_zero = ((array == 0) & np.signbit(array.astype(np.float64))).any(axis=0).tolist()
+    points = list(map(tuple, array.astype(np.float64).T.tolist()))
     for order in sorted({len(key.by) for key in results}):
         rows = []
         for key in (key for key in results if len(key.by) == order):
-            for point, found, is_signed in zip(points, results[key], has_negative_zero):
-                truth = oracle.at(point).get(key)
-                if truth is None or (is_signed and math.isinf(truth.value)):  # The reals do not say which infinity.
+            for point, found in zip(points, results[key]):
+                if (truth := oracle.at(point).get(key)) is None:
                     continue
                 if (units := _units(found, truth, precision)) > allowed_units(order):
                     rivals = [each[key] for each in oracle.across_jumps(point, precision.rounding) if key in each]

@@ -67,7 +67,7 @@ class Oracle:
         self._degree = 2 + max(len(key.by) for key in wanted)  # A unit takes two more derivatives.
         self._expansion = Expansion(self._values, self._degree)
         self._truths: dict[Quantity, Truth] = {}
-        self._known: dict[Point, Expectations] = {}
+        self._known: dict[str, Expectations] = {}
 
     @property
     def cost(self) -> int:
@@ -75,12 +75,13 @@ class Oracle:
         return len(self._expansion.nodes) * math.comb(2 * len(self._sources) + self._degree, self._degree)
 
     def at(self, point: Point) -> Expectations:
-        if point not in self._known:
-            self._known[point] = self._solve(point)
-        return self._known[point]
+        if (key := repr(point)) not in self._known:  # It tells the two zeros apart.
+            self._known[key] = self._solve(point)
+        return self._known[key]
 
     def across_jumps(self, point: Point, rounding: float) -> Iterator[Expectations]:
-        """At the points a few roundings away that take other branches."""
+        """At the points a few roundings away that take other branches; and at +0 for -0, as the reals have one zero."""
+        yield self.at(tuple(x + 0.0 for x in point))
         if all(map(math.isfinite, point)) and (branches := self._from_series(point)[1].branches):
             for (index, x), side in product(enumerate(point), (-JUMP_ROUNDINGS, JUMP_ROUNDINGS)):
                 moved = (*point[:index], x + x * side * rounding, *point[index + 1 :])

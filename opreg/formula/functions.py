@@ -137,7 +137,9 @@ FUNCTIONS: dict[str, Function] = {
         np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=2.7,
         steepness=lambda x, y: y + (1 + _SPARE), cost=15,
     ),
-    "log": Function(np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"),
+    "log": Function(
+        np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"
+    ),
     "log1p": Function(
         np.log1p, divisor=lambda x, y: 1 + x, meaning=lambda x: log(1 + x), domain=(-1, math.inf), error=1.9, cost=18
     ),

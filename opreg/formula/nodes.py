@@ -1,7 +1,7 @@
 """One immutable, interned node type. Equal expressions are the same object, so sharing comes for free.
 
 Leaves: `const` (a float), `truth` (a bool), `var` (a name), and in kernels `load` and `scalar` (an index).
-Numbers: add sub mul div neg pow abs min max hypot fma select, those of `functions.py`, and `stored`, which rounds to a type.
+Numbers: add sub mul div neg pow abs min max hypot fma select, those of `functions.py`; `stored` rounds to a type.
 Marks, which pass their operand on: stop_gradient as_written. `rarely` is a select whose condition seldom holds.
 Conditions: lt le eq ne and or not signbit.
 Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.

@@ -77,10 +77,8 @@ class Ladder(Computed):
     def arguments(self) -> dict[Node, float]:
         return {operand(self.tensors + 2 * number): value for number, value in enumerate(self.typical)}
 
-    @cached_property
-    def terms(self) -> tuple[Node, ...]:
-        """What it usually computes."""
-        return tuple(rounded([self.root]))
+    def usually(self, operands: Sequence[Node]) -> Node:
+        return substitute(folded([self.root]), {operand(index): x for index, x in enumerate(operands[1:])})[0]
 
     @property
     def tolerance(self) -> float:
@@ -101,9 +99,7 @@ class Ladder(Computed):
         slack = const(self.negligible * SCALE)
         slack = slack if sensitivity is ZERO else node("fma", self.tolerance * SCALE, sensitivity, slack)
         is_close = (found.absolute < node("fma", spare, found.size, slack)) & (found.size < math.inf)
-        # With a NaN among the inputs, the steps are what the formula means.
-        is_sure = reduce(Node.__or__, [node("ne", leaf, leaf) for leaf in self.read], is_close | found.is_undefined)
-        return Rung(*rounded([found.value, is_sure]))
+        return Rung(*rounded([found.value, is_close | found.is_undefined]))
 
     @cached_property
     def first(self) -> Rung | None:
@@ -117,7 +113,7 @@ class Ladder(Computed):
 
     @cached_property
     def conditioned(self) -> Rung | None:
-        """float64 data has no digits to spare. So this allows for what rounding the inputs would cost, as a unit does."""
+        """float64 data has no digits to spare, so this allows for what rounding an input costs, as a unit does."""
         if self.precision.name != DOUBLE.name or self.first is None:
             return None
         tensors = [leaf for leaf in self.read if leaf not in self.arguments]

@@ -34,6 +34,7 @@ from opreg.numerics.factors import factors_of, stretches
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
+from opreg.numerics.intervals import Spans
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_common_slope, with_limits
 from opreg.numerics.plain import Plain
@@ -163,7 +164,7 @@ class _Former:
         slope = with_common_slope(core, by) if by in self.inputs(core) and by is not None else core
         if slope is core and self.plain.steps(root):
             return self._as_it_stands(root)
-        part = self._quick(slope, self.allowed - len(seeds)) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
+        part = self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
         if not seeds:
             return part.whole
         seed = reduce(Node.__mul__, seeds)
@@ -175,9 +176,12 @@ class _Former:
 
     def _masked(self, root: Node, value: Node) -> Node:
         """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""
-        if root.op == "select" and _has_flat_part(root) and self.plain.steps(root.args[0]):
-            return simpler(select(*self._finished(root.args[0]), *(self._masked(arm, value) for arm in root.args[1:])))
-        return root if root is ZERO else value
+        masked = {ZERO: ZERO}
+        for found in _choices(root):
+            if any(arm in masked for arm in found.args[1:]) and self.plain.steps(found.args[0]):
+                arms = (masked.get(arm, value) for arm in found.args[1:])
+                masked[found] = simpler(select(*self._finished(found.args[0]), *arms))
+        return masked.get(root, value)
 
     def _as_it_stands(self, root: Node) -> Node:
         form = self.plain.form(root, () if self.setting.order else self.setting.learned)
@@ -221,8 +225,19 @@ class _Former:
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None
-        squares = reduce(lambda total, each: node("fma", each, each, total), values[1:], values[0] * values[0])
-        return reduce(Node.__mul__, values), squares > 4.0 ** (_MODEST_OCTAVES // (count - 1)) if count > 1 else FALSE
+        return reduce(Node.__mul__, values), self._immodest(values)
+
+    def _immodest(self, factors: Sequence[Node]) -> Node:
+        if len(factors) == 1:
+            return FALSE
+        if len(factors) == 2 and factors[1].op == "var" and self._never_overflows(factors[0]):
+            return abs(factors[1]) > 2.0**_MODEST_OCTAVES  # An input has not underflowed.
+        squares = reduce(lambda total, each: node("fma", each, each, total), factors[1:], factors[0] * factors[0])
+        return squares > 4.0 ** (_MODEST_OCTAVES // (len(factors) - 1))
+
+    def _never_overflows(self, form: Node) -> bool:
+        largest, leaves = self.precision.largest, [found for found in walk([form]) if found.op == "var"]
+        return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[form].size <= largest)
 
     def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> _Part:
         """With an infinite input, a product of functions is that of their limits."""
@@ -281,5 +296,10 @@ class _Former:
         return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
 
 
+def _choices(form: Node) -> list[Node]:
+    """Those at its top, the innermost first."""
+    return [found for found in walk([form], lambda found: found.op != "select") if found.op == "select"]
+
+
 def _has_flat_part(form: Node) -> bool:
-    return form is ZERO or (form.op == "select" and any(map(_has_flat_part, form.args[1:])))
+    return form is ZERO or any(ZERO in found.args for found in _choices(form))

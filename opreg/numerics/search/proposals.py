@@ -28,10 +28,17 @@ from opreg.numerics.taylor import FIT_ROUNDINGS
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
 _FAILURES = (ArithmeticError, RecursionError)
 _SIZES = np.r_[
-    2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
+    2.0 ** np.arange(-30, -8, 3), np.geomspace(0.006, USUAL, 100), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
 ]
 _POINTS = np.r_[-_SIZES, _SIZES]
-_SHARES = np.tile([share_of_inputs(*ends) for ends in zip([0, *_SIZES], _SIZES)], 2)
+_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
+_SHARES = np.tile(
+    [
+        share_of_inputs(low, high) + _WIDE_SHARE * (math.erf(high / _WIDE) - math.erf(low / _WIDE))
+        for low, high in zip([0, *_SIZES], _SIZES)
+    ],
+    2,
+)
 _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit reaches further than the second.
 _RELATIVE = 4.5  # roundings; a value, unlike a slope, should keep its digits even where a rounding of x would cost more
 # In instructions: of a fit, of a test for rare inputs, and of the ladder for each share of usual inputs.
@@ -55,10 +62,12 @@ class _Option(NamedTuple):
 
 
 def _tails(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, names_constants: bool = False
 ) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
-    plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest)
+    plain, scaled, premises = tail_forms(
+        root if names_constants else folded([root])[0], x, sample, side, largest, names_constants
+    )
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
 
 
@@ -103,11 +112,13 @@ class _Chooser:
         """For this side, and for both."""
         x, root = self.task.x, on_side(self.root, self.task.x, side)
         written = polished(root, x)
-        try:
-            plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest)
-        except _FAILURES:
+        for names_constants in (False, True):
+            with suppress(*_FAILURES):
+                plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest, names_constants)
+                *plain, holds = snapped([*plain, holds], root)
+                break
+        else:
             return [written], []
-        *plain, holds = snapped([*plain, holds], root)
         forms = [choice(holds, polished(form, x), written) for form in dict.fromkeys(plain)]
         # In terms of |x|, the two sides share their exponentials.
         sided = simplify(substitute(forms, {x: abs(x) if side > 0 else -abs(x)}))
@@ -138,7 +149,7 @@ def proposals(root: Node, judge: Judge, sample: Mapping[Node, float], is_value: 
     first = chooser.option(written, 0)
     ranked = [(cost(written) * _WRITTEN_EDGE + first.penalty, first, first)]
     calls = {(FUNCTIONS[each.op].family or each, each.args[0]) for each in nodes if each.op in FUNCTIONS}
-    if first.penalty > _DOUBT_COST or len(calls) > 1:
+    if first.penalty > _DOUBT_COST or len(calls) > 1 or any(each.op == "pow" for each in nodes):
         (below, shared), (above, more) = map(chooser.candidates, SIDES)
         for option in (chooser.option(form, 0) for form in dict.fromkeys([*shared, *more]) if form is not written):
             ranked.append((cost(option.form) + option.penalty, option, option))

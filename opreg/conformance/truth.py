@@ -92,6 +92,8 @@ class Oracle:
         found, wanted = Expectations(), self._wanted
         if all(map(math.isfinite, point)):
             found, expanded = self._from_series(point)
+            if point.count(0) > 1:  # A few paths to such a point may agree on a slope that others do not.
+                wanted = [key for key in wanted if not key.by]
             if expanded.is_tied:  # The formula says what the value is; a slope is certain only if all sides agree.
                 found = {key: each for key, each in self._between_sides(point).items() if key.by}
                 wanted = [key for key in wanted if not key.by]

@@ -100,7 +100,13 @@ class Oracle:
         for key in (key for key in wanted if key not in found):
             if (not key.by or Quantity(key.output) in found) and (limit := self._from_truth(key, point)):
                 found[key] = limit
-        return {key: each for key, each in found.items() if Quantity(key.output) in found}
+        found = {key: each for key, each in found.items() if Quantity(key.output) in found}
+        poles = [key for key, each in found.items() if math.isinf(each.value) and not each.unit]
+        for side in self._sides(point) if poles and all(map(math.isfinite, point)) else ():
+            for key in (key for key in poles if key in side and key in found):
+                if side[key].value * found[key].value < 0:  # A pole with both signs has no limit.
+                    del found[key]
+        return found
 
     def _from_series(self, point: Sequence[Any]) -> tuple[Expectations, Expanded]:
         found, leaves = Expectations(), {leaf: arb(point[index]) for leaf, index in self._sources.items()}
@@ -114,7 +120,7 @@ class Oracle:
                 break
         return found, expanded
 
-    def _between_sides(self, point: Point) -> Expectations:
+    def _sides(self, point: Point) -> list[Expectations]:
         """The inputs move together at unrelated rates, and then each against the others."""
         step, sides = min(abs(x) or 1 for x in (*point, 1)), []
         for side, contrary in product((1, -0.7), range(-(len(point) > 1), len(point))):
@@ -122,7 +128,10 @@ class Oracle:
             with working_with(_BITS[-1]):
                 beside = [(x + arb(step) * rate / 2**_BESIDE_OCTAVES).mid() for x, rate in zip(point, rates)]
             sides.append(self._from_series(beside)[0])
-        common = {}
+        return sides
+
+    def _between_sides(self, point: Point) -> Expectations:
+        sides, common = self._sides(point), {}
         for key in set(self._wanted).intersection(*sides):
             first, values = sides[0][key], [side[key].value for side in sides]
             if all(math.isclose(first.value, each, rel_tol=4 * DOUBLE.rounding) for each in values):

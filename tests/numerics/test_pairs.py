@@ -1,7 +1,6 @@
 """The balls of the third rung enclose the truth, and are narrow enough to be of use."""
 
 import ctypes
-import os
 import random
 
 import mpmath as mp
@@ -67,8 +66,8 @@ def test_each_function_encloses_from_a_wide_ball(name, target):
 
 @both_targets
 def test_random_formulas_are_enclosed(target):
-    rng, radii = random.Random(int(os.environ.get("SEED", 0))), []
-    for text in (random_text(rng, ["X", "W"], 3) for _ in range(30 * int(os.environ.get("MORE", 1)))):
+    rng, radii = random.Random(0), []
+    for text in (random_text(rng, ["X", "W"], 3) for _ in range(30)):
         radii += enclosing(text, sample(text, 2, LANES, "float64"), target)
     assert len(radii) > 300
 
@@ -86,6 +85,11 @@ def test_a_small_term_keeps_its_digits_beside_a_short_number(text):
     points = np.random.default_rng(0).uniform(7, 11, (LANES, 2))
     radii = enclosing(text, points, host_target())
     assert len(radii) == LANES and max(radii) < 2**-45
+
+
+def test_terms_cancel_before_an_operand_divides_them():
+    points = np.tile([0.375, 3.0], (LANES, 1))
+    assert float(balls("1 / W * X - (X * W) / W / W", points, host_target())[0][1]) == 0
 
 
 def test_two_infinities_are_not_taken_for_one_number():

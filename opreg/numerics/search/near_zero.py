@@ -64,11 +64,17 @@ def fit(root: Node, x: Node, side: int, radius: float, precision: Precision) -> 
             above, below = interpolated(*sampled(count), poles)
             errors = (abs(arb_poly(above)(t) / arb_poly(below)(t) / value - 1).mid() for t, value in checks)
             if all(error < _TARGET * precision.rounding for error in errors):
-                t, front = x * x if is_even else x, ONE
-                for factor in [x] * (order % 2) + [x * x] * (order // 2):
-                    front = front * factor
-                upper, lower = (
-                    horner(t, [float(x) if abs(x) > _NOISE else 0 for x in each]) for each in (above, below)
-                )
-                return simplify([front * upper / lower])[0]
+                return _written(x, order, is_even, above, below)
     return None
+
+
+def _written(x: Node, order: int, is_even: bool, above: list[Any], below: list[Any]) -> Node:
+    t, front = x * x if is_even else x, ONE
+    for factor in [x] * (order % 2) + [x * x] * (order // 2):
+        front = front * factor
+    lead = above[0] if len(below) > 1 else 1
+    upper, lower = ([float(c / lead) if abs(c) > _NOISE else 0 for c in each] for each in (above, below))
+    # Adding the first term last saves a rounding.
+    is_led = upper[0] == 1 and len(upper) > 1 and order
+    numerator = front * t * horner(t, upper[1:]) + front if is_led else front * horner(t, upper)
+    return simplify([numerator / horner(t, lower)])[0]

@@ -37,7 +37,9 @@ WIDE = SimpleNamespace(
     sigmoid=expit,
     softplus=lambda x: np.logaddexp(0, x),
     ndtr=ndtr,
-    tanhshrink=lambda x: np.where(abs(x) < 0.01, x**3 * (1 / 3 - x**2 * (2 / 15 - x**2 * 17 / 315)), x - np.tanh(x)),
+    tanhshrink=lambda x: np.where(
+        abs(x) < 0.01, x * x * x * (1 / 3 - x**2 * (2 / 15 - x**2 * 17 / 315)), x - np.tanh(x)
+    ),
     squareplus=lambda x, b: np.where(x < 0, b / 2 / (np.sqrt(x * x + b) - x), (x + np.sqrt(x * x + b)) / 2),
 )
 
@@ -56,7 +58,7 @@ def _selu(m, x, alpha="1.6732632423543772848170429916717", scale="1.050700987355
 
 
 def _gelu(m, x, fast_gelu=False):
-    return x * (m.sigmoid(m.sqrt(8 / m.pi) * (x + m.number("0.044715") * x**3)) if fast_gelu else m.ndtr(x))
+    return x * (m.sigmoid(m.sqrt(8 / m.pi) * (x + m.number("0.044715") * x * x * x)) if fast_gelu else m.ndtr(x))
 
 
 def _swish(m, x, alpha=1):

@@ -1,7 +1,7 @@
 """The rungs of a ladder as native functions. Each is compiled when a lane first reaches it.
 
 A kernel calls the first with a frame: rows of float64 that hold the operands, the result, and the same again for the
-last point that each lane asked for. A result that is still wanted is PENDING. A rung passes on what it leaves so.
+last points that each lane found hard. A result that is still wanted is PENDING. A rung passes on what it leaves so.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from opreg.formula.nodes import Node
 from opreg.numerics.ladder import Ladder, Rung, operand
 
 PENDING = 0x7FF8_0000_0BAD_1DEA  # a NaN that no arithmetic makes
+_POINTS = 4  # in a frame: the one that is asked for, and room for 0 and both infinities
 _FRAME = Value("ptr", "%params")
 
 
@@ -87,17 +88,20 @@ class Climber:
             frame.answer(is_sure, value)
 
     def _recalling(self, frame: Frame) -> dict[str, int]:
-        """So a tensor of one special number costs one climb in each chunk."""
+        """So a tensor of a few special numbers costs a few climbs in each chunk."""
         f, rows = frame.f, self._operands + 1
-        same = [f.compare("icmp eq", frame.load(row), frame.load(rows + row)) for row in range(self._operands)]
-        frame.answer(reduce(partial(f.op, "and"), same, frame.wanted()), frame.load(rows + self._operands))
+        for start in range(rows, _POINTS * rows, rows):
+            same = [f.compare("icmp eq", frame.load(row), frame.load(start + row)) for row in range(self._operands)]
+            frame.answer(reduce(partial(f.op, "and"), same, frame.wanted()), frame.load(start + self._operands))
+
+        def remember(is_hard: Value) -> None:
+            frame.pass_on()
+            for row in reversed(range(rows, _POINTS * rows)):
+                frame.store(row, f.select(is_hard, frame.load(row - rows), frame.load(row)))
 
         def climb() -> None:
             self._try(frame, self._ladder.guarded)
-            is_hard = frame.wanted()
-            frame.pass_on()
-            for row in range(rows):
-                frame.store(rows + row, f.select(is_hard, frame.load(row), frame.load(rows + row)))
+            frame.if_wanted(partial(remember, frame.wanted()))
 
         frame.if_wanted(climb)
         return {}
@@ -138,9 +142,9 @@ class LadderCalls:
         f, operands, name = self._f, len(found.args) - 1, f"ladder{len(self._frames)}"
         key = found.value, operands, self._lanes, self._target
         self._climbers.append(_climbers.get(key) or _climbers.setdefault(key, Climber(*key)))
-        start = f.let("ptr", f"alloca i64, i64 {2 * (operands + 1) * self._lanes}")
+        start = f.let("ptr", f"alloca i64, i64 {_POINTS * (operands + 1) * self._lanes}")
         frame = Frame(f, start, self._lanes, operands)
-        for row in range(operands + 1, 2 * (operands + 1)):
+        for row in range(operands + 1, _POINTS * (operands + 1)):
             frame.store(row, frame.pending)
         self._frames[found], self.imports[name] = (frame, f.symbol(name)), self._climbers[-1].address
 

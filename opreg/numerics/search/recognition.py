@@ -141,6 +141,10 @@ def spellings(found: Node) -> Iterator[Node]:
     """What may well be the same as this."""
     if found.op == "pow" and found.args[0] is EULER:
         yield node("exp", found.args[1])
+    if found.op == "sub" and found.args[0].op == "pow" and found.args[1] is ONE:
+        base, exponent = found.args[0].args
+        if base.op == "add" and ONE in base.args:
+            yield node("expm1", exponent * node("log1p", base.args[base.args[0] is ONE]))
     if found.op not in ("add", "sub", "div", "log", "log1p", "sqrt"):
         return
     better = inverse = None

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Sequence
 
 from opreg.backends import mathlib
-from opreg.formula.nodes import FALSE, TRUE, Node, node, rarely, rewrite, substitute
+from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, Node, node, rarely, rewrite, substitute, walk
 from opreg.numerics.ladder import Ladder, operand
 
 
@@ -26,6 +26,21 @@ def _wide_leaf(found: Node) -> Node | None:
 def in_float64(roots: Sequence[Node], has_fma: bool) -> list[Node]:
     """As primitives."""
     return rewrite(mathlib.expand(roots, "float64", has_fma), _wide_leaf)
+
+
+def wide_numbers(roots: Sequence[Node]) -> set[Node]:
+    """The steps that give a float64, whatever the kernel's own type."""
+    wide: set[Node] = set()
+    for found in walk(roots):
+        inherits = found.op != "narrowed" and found.op not in CONDITIONS and not wide.isdisjoint(found.args)
+        if inherits or found.op in ("wide", "widened", "unrounded"):
+            wide.add(found)
+    return wide
+
+
+def without_row_ladders(roots: Sequence[Node]) -> list[Node]:
+    """Without a host, a row in doubt keeps the value that it has."""
+    return rewrite(roots, lambda found: found.args[1] if found.op == "row_ladder" else None)
 
 
 def _operands(found: Node) -> list[Node]:

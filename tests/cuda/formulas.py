@@ -9,6 +9,7 @@ from tests.cuda.operators import Job
 FORMULAS = {
     "Circular(X)": "atan(X) + tan(X / 16) + sin(a * X)**2 / a + cos(X)",
     "Hyperbolic(X)": "sinh(X / 4) + cosh(X / 4) + tanh(X) + asinh(X) + atanh(X / 16)",
+    "Inverse(X)": "asin(X / 16) + 2 * acos(X / 16) + acosh(2 + abs(X)) + where(X > 1, cbrt(X), cbrt(X - 20))",
     "Logarithmic(X)": "softplus(X) + log2(2 + square(X)) + log1p(abs(X)) + log(1 + exp(X)) + expm1(X / 4) + 3",
     "Gaussian(X)": "erf(X) + erfc(X / 2) + ndtr(X) + sigmoid(X) + rsqrt(hypot(X, a)) + (1 + abs(X))**a",
     "Stepped(X)": "X + stop_gradient(round(X) - X) + floor(X) + ceil(X) + sign(X) * (X > 1) + relu(X) + clip(X, -1, a)",

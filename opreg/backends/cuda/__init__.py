@@ -14,7 +14,7 @@ import numpy as np
 from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.cudnn import Cudnn
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
-from opreg.backends.cuda.emit import Variant, complete_source, emit
+from opreg.backends.cuda.emit import Variant, complete_source, emit, scalar_type
 from opreg.backends.cuda.index_ranges import IndexRanges
 from opreg.backends.cuda.products import Products
 from opreg.backends.cuda.schedule import BLOCK, PACK_BYTES, SCRATCH, schedule
@@ -158,7 +158,7 @@ class _Tape:
                 function = self._backend._function(replace(grid.variant, whole=False))
             if scalars and is_first and kernel.scalars:
                 with np.errstate(over="ignore"):
-                    words[grid.scalars_word :].view(kernel.compute)[: len(scalars)] = scalars
+                    words[grid.scalars_word :].view(scalar_type(kernel))[: len(scalars)] = scalars
             # CuPy passes a NumPy array of one element as a struct.
             queue.append((function, (grid.blocks,), (BLOCK,), (words.view(f"V{words.nbytes}"),)))
         return partial(self._run, queue, in_scratch)

@@ -23,6 +23,7 @@ from importlib import resources
 from typing import Literal, NamedTuple
 
 from opreg.backends.cuda.expressions import c_type, constant, expression, literal
+from opreg.backends.widths import wide_numbers
 from opreg.base.dtypes import ITEMSIZE
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
@@ -82,6 +83,11 @@ def operands_of(kernel: Kernel) -> list[Read | Write]:
     return [*kernel.reads, *kernel.writes]
 
 
+def scalar_type(kernel: Kernel) -> str:
+    """Converting costs each thread a slow instruction, so scalars come in float64 only if a ladder reads one."""
+    return "float64" if any(found.op == "unrounded" for found in kernel.nodes) else kernel.compute
+
+
 def emit(variant: Variant) -> Function:
     definition = _Emitter(variant).definition()
     name = f"opreg_{variant.traversal}_{hashlib.sha256(definition.encode()).hexdigest()[:16]}"
@@ -102,13 +108,14 @@ class _Emitter:
         self.operands = [*operands_of(self.kernel), *[Read("", CONTIGUOUS)] * self.kernel.draws]
         self.writes = dict(enumerate(self.kernel.writes, len(self.kernel.reads)))
         self.plain = [number for number, write in self.writes.items() if not write.reduce]
+        self.wide = wide_numbers([write.value for write in self.kernel.writes])
         self.names: dict[Node, str] = {}  # of what is known before a pack's turn
         self.lines: list[str] = []
         self.nesting = self.values = 0
 
     def definition(self) -> str:
         kernel = self.kernel
-        params = f"Params<{self.rank}, {len(self.operands)}, {kernel.compute}, {max(kernel.scalars, 1)}>"
+        params = f"Params<{self.rank}, {len(self.operands)}, {scalar_type(kernel)}, {max(kernel.scalars, 1)}>"
         layouts = {"map": self._map, "columns": self._columns, "teams": self._teams, "rows": self._rows}
         with self._block(f"(const {params} p)"):
             self._say(f"typedef {self.variant.index} Offset;", "const Offset items = p.items;")
@@ -160,7 +167,7 @@ class _Emitter:
 
     def _worth_keeping(self, now: Sequence[Node], later: Sequence[Node]) -> list[Node]:
         """Costly values, such as Softmax's exponentials."""
-        made = set(self._varying(now)) - {*self.names}
+        made = set(self._varying(now)) - {*self.names} - self.wide
         again = [found for found in walk(later, lambda n: n in made or n in self.names) if found in made]
         return [
             found for found in again if found.op not in CONDITIONS and len(self._varying([found])) >= _WORTH_KEEPING
@@ -298,21 +305,22 @@ class _Emitter:
                 pack = f"x{current.value}[{0 if current.value in self.variant.steady else 'slot'}]"
                 is_one = self.operands[current.value].inner == BROADCAST
                 text = f"convert<{compute}>({f'{pack}.lane[0]' if is_one else element.format(pack=pack)})"
-            elif current.op == "scalar":
-                text = f"p.scalars[{current.value}]"
+            elif current.op in ("scalar", "unrounded"):
+                text = f"p.scalars[{(current.args or [current])[0].value}]"
             elif current.op == "column":
                 text = "column + lane"
             elif current.op == "random":
                 position = self._offset(len(self.operands) - 1, self.inner)
                 text = f"uniform({position} + lane, {', '.join(names[arg] for arg in current.args)})"
             else:
-                text = expression(current, [names[arg] for arg in current.args], compute)
+                dtype = compute if self.wide.isdisjoint(current.args) else "float64"
+                text = expression(current, [names[arg] for arg in current.args], dtype)
             names[current] = self._let(current, text)
         return names
 
     def _let(self, current: Node, text: str) -> str:
-        name = self._fresh()
-        self._say(f"const {'bool' if current.op in CONDITIONS else self.kernel.compute} {name} = {text};")
+        dtype = "bool" if current.op in CONDITIONS else "float64" if current in self.wide else self.kernel.compute
+        self._say(f"const {dtype} {(name := self._fresh())} = {text};")
         return name
 
     def _fresh(self) -> str:

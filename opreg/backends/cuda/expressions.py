@@ -81,12 +81,15 @@ def constant(current: Node, compute: str) -> str | None:
     """The text of a leaf that is known when compiling."""
     if current.op == "const":
         return literal(current.value, compute)
-    if current.op == "bits":
-        return _from_bits(current.value, compute)
+    if current.op in ("bits", "wide"):
+        return _from_bits(current.value, compute if current.op == "bits" else "float64")
     return str(current.value).lower() if current.op == "truth" else None
 
 
 def expression(current: Node, args: Sequence[str], compute: str) -> str:
+    """`compute` is the type of the operands."""
+    if current.op in ("widened", "narrowed"):
+        return args[0]  # The variable that takes it converts it.
     suffix, signed = ("f", "int32") if compute == "float32" else ("", "int64")
     if current.op == "stored":
         return f"convert<{compute}>(convert<{c_type(current.value or compute)}>({args[0]}))"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.backends.cuda.emit import Traversal, Variant, operands_of
+from opreg.backends.cuda.emit import Traversal, Variant, operands_of, scalar_type
 from opreg.backends.cuda.shortcuts import in_primitives
 from opreg.base import dtypes
 from opreg.formula.nodes import Node, node, walk
@@ -262,7 +262,7 @@ def _grid(launch: Launch, operands: Sequence[int], layout: _Layout) -> GridLaunc
         params += struct.pack(f"={1 + len(axes)}q", offset, *(strides[number] for _, strides in axes))
     scalars_word = len(params) // 8
     with np.errstate(over="ignore"):
-        params += np.array(launch.scalars or [0], kernel.compute).tobytes()
+        params += np.array(launch.scalars or [0], scalar_type(kernel)).tobytes()
     blocks = -(-items * layout.team // (BLOCK * (1 if layout.inner else layout.depth)))
     return GridLaunch(variant, blocks, params + bytes(-len(params) % 8), addresses, scalars_word)
 

@@ -14,6 +14,7 @@ from functools import lru_cache
 from opreg.backends import mathlib
 from opreg.backends.mathlib.coefficients import FLOAT32
 from opreg.backends.mathlib.primitives import clamp, fma, polynomial
+from opreg.backends.widths import with_first_rungs, without_row_ladders
 from opreg.formula.functions import spelt_out
 from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
 from opreg.formula.simplify import rounded
@@ -27,7 +28,7 @@ _LN2 = math.log(2)
 
 @lru_cache(maxsize=512)
 def in_primitives(kernel: Kernel) -> Kernel:
-    values = rounded(spelt_out([write.value for write in kernel.writes]))
+    values = rounded(spelt_out(without_row_ladders([write.value for write in kernel.writes])))
     is_narrow = [write.dtype in _NARROW for write in kernel.writes]
     # A row's results share their sums, and are never fused.
     if kernel.compute == "float32" and (all(is_narrow) or not kernel.by_rows):
@@ -37,29 +38,30 @@ def in_primitives(kernel: Kernel) -> Kernel:
             done[old] = node(old.op, *[_rough(done[arg]) if rounds else done[arg] for arg in old.args], value=old.value)
         values = [_rough(done[value]) if narrow else done[value] for value, narrow in zip(values, is_narrow)]
     values = mathlib.expand(values, kernel.compute, True, branches=not kernel.by_rows)
+    values = with_first_rungs(values, True, has_host=False)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(kernel.writes, values)))
 
 
-def _is_stored(current: Node) -> bool:
-    return current.op == "stored"
+def _keeps_its_operands(current: Node) -> bool:
+    return current.op in ("stored", "ladder")
 
 
 def _rough(root: Node) -> Node:
-    """With shortcuts, down to the results of earlier operators.
+    """With shortcuts, down to the results of earlier operators and of ladders.
 
     A quotient or a root stays correctly rounded if it is all that an operator does, or if a condition depends on it.
     Nothing is rough on its way to a function that would magnify the error without bound.
     """
     if root.op in _CORRECTLY_ROUNDED and all(arg.op in _LEAVES for arg in root.args):
         return root
-    nodes, done = walk([root], _is_stored), dict[Node, Node]()
+    nodes, done = walk([root], _keeps_its_operands), dict[Node, Node]()
 
     def feeding(ops: Container[str]) -> list[Node]:
-        return walk([found for found in nodes if found.op in ops], _is_stored)
+        return walk([found for found in nodes if found.op in ops], _keeps_its_operands)
 
     exact = {*feeding(_MAGNIFIERS), *(found for found in feeding(CONDITIONS) if found.op in _CORRECTLY_ROUNDED)}
     for old in nodes:
-        args = old.args if _is_stored(old) else [done[arg] for arg in old.args]
+        args = old.args if _keeps_its_operands(old) else [done[arg] for arg in old.args]
         is_quick = old.op in _SHORTCUTS and old not in exact
         done[old] = _SHORTCUTS[old.op](*args) if is_quick else node(old.op, *args, value=old.value)
     return done[root]

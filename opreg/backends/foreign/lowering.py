@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from opreg.backends.foreign.spellings import spelling
 from opreg.backends.foreign.targets import Target
+from opreg.backends.widths import without_row_ladders
 from opreg.formula.nodes import ZERO, Node, node, rewrite, select
 from opreg.formula.simplify import rounded
 
@@ -22,7 +23,7 @@ def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
             return current.args[0]
         return None if current.op in offered else spelling(current, compute, "erfc" in offered)
 
-    roots = rounded(roots)
+    roots = rounded(without_row_ladders(roots))
     while (lowered := rewrite(roots, spelt)) != roots:
         roots = lowered
     return rewrite(roots, _guarded) if "opaque" in offered else roots

@@ -11,10 +11,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from functools import reduce
 
 from opreg.backends import mathlib
-from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, Node, node, rarely, rewrite, substitute, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, Node, node, rarely, rewrite, select, substitute, walk
+from opreg.formula.simplify import rounder
 from opreg.numerics.ladder import Ladder, operand
+from opreg.numerics.precision import DOUBLE
+from opreg.numerics.stand_in import stand_in
 
 
 def _wide_leaf(found: Node) -> Node | None:
@@ -48,19 +52,50 @@ def _operands(found: Node) -> list[Node]:
     return [*(node("widened", x) for x in tensors), *(_wide_leaf(x) or node("unrounded", x) for x in arguments)]
 
 
-def with_first_rungs(roots: Sequence[Node], has_fma: bool, has_host: bool) -> list[Node]:
-    """Of primitives. A ladder that is always needed gets its first rung in line. Without a host that is all there is."""
+def _in_place_of(found: Node, wide: Sequence[Node]) -> list[Node]:
+    """Steps in float64 of a ladder's operands, in terms of the node's."""
+    return substitute(wide, {operand(n): x for n, x in enumerate(_operands(found))})
+
+
+def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
+    """Of primitives. A ladder that is always needed gets its first rung in line."""
 
     def rule(found: Node) -> Node | None:
         if found.op != "ladder":
             return None
         ladder: Ladder = found.value
         needed, operands = found.args[0], _operands(found)
-        rung = (ladder.guarded if needed is TRUE else None) if has_host else (ladder.hostless, TRUE)
-        if rung is None:
+        if needed is not TRUE or ladder.guarded is None:
             return node("ladder", needed, *operands, value=ladder)
-        value, is_sure = substitute(in_float64(rung, has_fma), {operand(n): x for n, x in enumerate(operands)})
-        doubt, value = FALSE if is_sure is TRUE else ~is_sure, node("narrowed", value)
-        return value if doubt is FALSE else rarely(doubt, node("ladder", doubt, *operands, value=ladder), value)
+        value, is_sure = _in_place_of(found, in_float64(ladder.guarded, has_fma))
+        value = node("narrowed", value)
+        return value if is_sure is TRUE else rarely(~is_sure, node("ladder", ~is_sure, *operands, value=ladder), value)
 
     return rewrite(roots, rule)
+
+
+def with_stand_ins(roots: Sequence[Node]) -> list[Node]:
+    """Of primitives, for a device with fma and no host. Where the guard vouches for the steps, nothing replaces them."""
+
+    def rule(found: Node) -> Node | None:
+        if found.op != "ladder":
+            return None
+        best, rung = stand_in(found, DOUBLE), found.value.guarded
+        is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
+        careful = select(rung.is_sure, rung.value, best.whole) if rung and best.ends else best.whole
+        doubt, *values = _in_place_of(found, in_float64([is_at_an_end, careful, best.steps], True))
+        return rarely(doubt, *(node("narrowed", x) for x in values)) if best.ends else node("narrowed", values[1])
+
+    return rewrite(roots, rule)
+
+
+def widened_steps(found: Node, steps: Node) -> Node:
+    """What a ladder node becomes if these steps, of its operands, are computed in float64."""
+    return node("narrowed", *_in_place_of(found, rewrite([steps], _wide_leaf)))
+
+
+def number_in(found: Node) -> float | None:
+    """Of a constant of either width."""
+    if found.op == "wide":
+        return float(struct.unpack("<d", struct.pack("<Q", found.value))[0])
+    return found.value if found.op == "const" else None

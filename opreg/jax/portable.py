@@ -7,20 +7,20 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from opreg.backends.foreign import LAX, python_function
+from opreg.backends.foreign import LAX, Dialect, python_function
 from opreg.base import dtypes
 from opreg.formula.nodes import const, node
 from opreg.jax.calls import Call
 
 
-def in_lax(*operands: Any, call: Call) -> list[Any]:
+def in_lax(*operands: Any, call: Call, dialect: Dialect = LAX) -> list[Any]:
     space = lax.broadcast_shapes(*(each.shape for each in (*operands, *call.results)))
     if 0 in space:
         return [jnp.zeros(*result) for result in call.results]
     compute, values = dtypes.compute_type(call.dtype), call.values(const)
     if not call.form.order:  # XLA may skip a conversion to 16 bits and back, but gradients count on a rounded output.
         values = [node("stored", value, value=call.dtype) for value in values]
-    function = python_function(values, LAX, compute, [node("space"), *call.leaves])
+    function = python_function(values, dialect, compute, [node("space"), *call.leaves])
     found = function(jnp.zeros(space, compute), *(x.astype(compute) for x in operands))
     return [_summed(jnp.broadcast_to(y, space), shape).astype(dtype) for y, (shape, dtype) in zip(found, call.results)]
 

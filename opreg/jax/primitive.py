@@ -13,6 +13,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from opreg.backends.foreign import WIDE_LAX
 from opreg.errors import GradientError
 from opreg.jax.calls import Call, Result, gradient_of, is_product, transposed
 from opreg.jax.native import in_kernels
@@ -126,10 +127,16 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -
     return apply(replace(call, results=results), *operands), [0] * len(results)
 
 
+def _lower_with_float64(context: Any, *operands: Any, call: Call) -> Any:
+    """For devices that have it. Only inner steps do, so the user's own setting does not matter."""
+    with jax.enable_x64(True):
+        return mlir.lower_fun(partial(in_lax, dialect=WIDE_LAX))(context, *operands, call=call)
+
+
 def _lower_on_cpu(context: Any, *operands: Any, call: Call) -> Any:
     # What jax.export writes must run where opreg is not.
     is_native = call.is_native and not context.module_context.lowering_parameters.for_export
-    return mlir.lower_fun(in_kernels if is_native else in_lax)(context, *operands, call=call)
+    return (mlir.lower_fun(in_kernels) if is_native else _lower_with_float64)(context, *operands, call=call)
 
 
 ad.primitive_jvps[_formula] = _jvp
@@ -137,3 +144,4 @@ ad.primitive_transposes[_formula] = _transpose
 batching.primitive_batchers[_formula] = _batch
 mlir.register_lowering(_formula, mlir.lower_fun(in_lax))
 mlir.register_lowering(_formula, _lower_on_cpu, platform="cpu")
+mlir.register_lowering(_formula, _lower_with_float64, platform="gpu")

@@ -21,7 +21,6 @@ from opreg.formula.nodes import ZERO, Node, const, node, select, substitute, wal
 from opreg.formula.simplify import rounded, simplify
 from opreg.numerics.guard import SCALE, Bounded, Guard
 from opreg.numerics.precision import DOUBLE, Precision
-from opreg.numerics.stand_in import stand_in
 from opreg.numerics.truth import Truth
 from opreg.numerics.uniform import residue
 
@@ -108,12 +107,7 @@ class Ladder(Computed):
         return self._rung(guard[self.root], reduce(Node.__add__, known, ZERO))
 
     @cached_property
-    def hostless(self) -> Node:
-        """The best that float64 can do where no further rung is to be had."""
-        return stand_in(self.root, self.arguments, DOUBLE, self.is_slope)
-
-    @cached_property
-    def _truth(self) -> Truth:
+    def truth(self) -> Truth:
         return Truth([self.root], self.arguments, self.precision, self.is_slope)
 
     def exact(self, operands: Sequence[float]) -> float:
@@ -135,7 +129,7 @@ class Ladder(Computed):
 
 @lru_cache(maxsize=_REMEMBERED_POINTS)
 def _remembered(ladder: Ladder, point: bytes) -> float:
-    return ladder._truth.at(dict(zip(ladder.read, np.frombuffer(point).tolist())))[0]
+    return ladder.truth.at(dict(zip(ladder.read, np.frombuffer(point).tolist())))[0]
 
 
 def climbing(

@@ -37,7 +37,6 @@ from opreg.numerics.plain import Plain
 from opreg.numerics.precision import PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form, typical
 from opreg.numerics.rows import row_forms, uses_rows
-from opreg.numerics.stand_in import stand_in
 
 _HALVES = [each / 2 for each in range(-8, 9)]
 _MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
@@ -60,7 +59,7 @@ class Setting:
     seeds: Collection[Node] = ()  # gradients of outputs
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
-    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a ladder
+    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
 
 
 class _Part(NamedTuple):
@@ -251,8 +250,6 @@ class _Former:
         root, ranges = self._with_arguments(root)
         inputs, is_slope = self.inputs(root), self.setting.order > 0
         root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
-        if self.setting.is_portable:
-            return self.conditions.with_thresholds([stand_in(root, {}, self.precision, is_slope)], self.precision)[0]
         allowed = self.allowed - self.setting.order
         return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
 

@@ -1,45 +1,164 @@
-"""What a ladder is where there is no host to call: the definition's own steps, and a form for where those overflow."""
+"""What a ladder is where there is no host to call: the definition's own steps, in the widest type that is to be had.
+
+A function of one input may get other forms for the ends of its range, where those steps cancel or overflow. The one
+near 0 is proved. A far one is only tried: it must beat the steps somewhere, and be no worse at any later sample.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import Node, select, walk
+from opreg.formula.functions import spelt_out
+from opreg.formula.nodes import CONDITIONS, TRUE, Node, node, replaced, rewrite, select, walk
 from opreg.numerics import search
+from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import folded
-from opreg.numerics.judge import USUAL
-from opreg.numerics.precision import Precision
-from opreg.numerics.sides import SIDES
-from opreg.numerics.truth import Truth
+from opreg.numerics.intervals import Array
+from opreg.numerics.ladder import Ladder, operand
+from opreg.numerics.precision import DOUBLE, Precision
+from opreg.numerics.sides import SIDES, on_side
+from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 
-_SIZES = USUAL * np.array(
-    [1, 1.5, 2.5, 4, 6, 10, 20, 40, 100, 1e3, 1e5, 1e8, 1e11, 1e17, 1e25, 1e37, 1e75, 1e150, 1e306]
-)
-_TOLERANCE = 4096  # roundings; what fails by less is not broken
+_X = operand(0)
+# Close together where inputs usually lie, and at no round number, where a formula may have a kink.
+_SIZES = 1.013 * np.r_[1e-30, 1e-12, 1e-6, np.geomspace(1e-4, 0.1, 7), np.geomspace(0.15, 2e3, 36), 1e4, 1e5, 1e6, 1e8]
+_SIZES = np.r_[_SIZES, 1.013 * 10.0 ** np.r_[10:38:3, 60, 100, 150, 160, 300]]
+_BESIDE = 1 + 2.0**-10  # A formula's own numbers are sampled too, but not at the very point.
+_MAX_NUMBERS = 12
+_NUDGE = 2.0**-20  # of an input, to find what its rounding would cost
+_NEAR_ZERO = 1.0  # Far forms begin beyond this, and fits end before it.
+_MAX_FITTED_NODES = 120  # The proof of a fit for more takes too long.
+_SLACK = 2  # times a ladder's bound; what misses by less is not worth a second form
 
 
-def stand_in(root: Node, arguments: Mapping[Node, float], precision: Precision, is_slope: bool) -> Node:
-    """A far form is proved nowhere. It is taken only beyond the last sample at which the steps hold, if it holds at all later ones."""
-    tensors = [found for found in walk([root]) if found.op == "var" and found not in arguments]
-    (result,) = (steps,) = folded([root])
-    truth = Truth([root], arguments, precision, is_slope)
-    for side in SIDES if len(tensors) == 1 else ():
-        (x,), sizes = tensors, np.r_[_SIZES[precision.largest > _SIZES], math.inf].astype(precision.name)
-        wanted = np.array([precision.rounded(truth.at({**arguments, x: side * size})[0]) for size in sizes.tolist()])
+class StandIn(NamedTuple):
+    """Of a ladder's operands. Each of `ends` is a condition, and the form that is better than `steps` there."""
 
-        def holds(form: Node) -> np.ndarray:
-            (found,) = evaluate([form], {**arguments, x: side * sizes}, precision.name)  # noqa: B023
-            return np.isclose(found, wanted, _TOLERANCE * precision.rounding, precision.negligible, equal_nan=True)  # noqa: B023
+    steps: Node
+    ends: tuple[tuple[Node, Node], ...] = ()
 
-        if (right := holds(steps)).all() or not (far := search.far_form(root, x, arguments, side, precision)):
-            continue
-        (far,) = folded([far])
-        first = max(int(right.argmin()), len(sizes) - int(np.r_[holds(far)[::-1], False].argmin()))
-        if first < len(sizes):
-            limit = float(sizes[first - 1 if first and holds(far)[first - 1] else first])
-            result = select(x <= -limit if side < 0 else x >= limit, far, result)
-    return result
+    @property
+    def whole(self) -> Node:
+        return reduce(lambda rest, end: select(*end, rest), self.ends, self.steps)
+
+
+def stand_in(found: Node, compute: Precision) -> StandIn:
+    """For a `ladder` node, on a target that computes it in this type."""
+    return _stand_in(found.value, _needed(found), compute)
+
+
+def gains_by_widening(found: Node) -> bool:
+    """Whether float64 is worth its price to a target that computes both arms of a choice."""
+    ladder, needed = found.value, _needed(found)
+    if ladder.precision.name == DOUBLE.name or not ladder.tensors:
+        return False
+    if found.args[0] is TRUE or ladder.tensors > 1:
+        return found.args[0] is TRUE
+    own = _stand_in(ladder, needed, ladder.precision).whole
+    for samples in (_samples(ladder, needed, side) for side in SIDES):
+        if (misses := samples.misses(own, ladder.precision) > _SLACK).any():
+            if (samples.misses(_stand_in(ladder, needed, DOUBLE).whole, DOUBLE)[misses] <= 1).any():
+                return True
+    return False
+
+
+def _needed(found: Node) -> Node:
+    """In terms of the one tensor, if that alone decides it."""
+    (needed,) = replaced(found.args[:1], dict.fromkeys(found.args[1:2], _X))
+    is_known = all(each is _X or each.args or each.op in ("const", "truth") for each in walk([needed]))
+    return needed if is_known and found.value.tensors == 1 else TRUE
+
+
+@lru_cache(maxsize=512)
+def _stand_in(ladder: Ladder, needed: Node, compute: Precision) -> StandIn:
+    (steps,) = folded(Conditions({}).with_thresholds([ladder.root], compute))
+    if ladder.tensors != 1:
+        return StandIn(steps)
+    sides = (_samples(ladder, needed, side) for side in SIDES)
+    return StandIn(steps, tuple(end for samples in sides for end in _ends(samples, steps, compute)))
+
+
+def _ends(samples: _Samples, steps: Node, compute: Precision) -> Iterator[tuple[Node, Node]]:
+    misses, is_near = samples.misses(steps, compute), samples.sizes < _NEAR_ZERO
+    if (misses[is_near] > 1).any() and (near := _near_zero(samples, samples.sizes[is_near & (misses > 1)].max())):
+        yield near
+    if (misses[~is_near] > 1).any() and (far := _far_out(samples, misses, compute)):
+        yield far
+
+
+def _near_zero(samples: _Samples, last_miss: float) -> tuple[Node, Node] | None:
+    ladder, side = samples.ladder, samples.side
+    if ladder.arguments or len(walk([ladder.root])) > _MAX_FITTED_NODES:
+        return None
+    root, precision = on_side(ladder.root, _X, side), ladder.precision
+    for radius in (float(f"{min(factor * last_miss, _NEAR_ZERO):.2g}") for factor in (4, 1.2, 0.3)):
+        fitted = search.fit(root, _X, side, radius, precision)
+        if fitted and is_close(fitted, root, _X, side * radius * _BESIDE, precision, FIT_ROUNDINGS[precision.name]):
+            return (_X > 0) & (radius > _X) if side > 0 else (_X < 0) & (-radius < _X), folded([fitted])[0]
+    return None
+
+
+def _far_out(samples: _Samples, misses: Array, compute: Precision) -> tuple[Node, Node] | None:
+    ladder, side, sizes = samples.ladder, samples.side, samples.sizes
+    if not (proposed := search.far_form(ladder.root, _X, ladder.arguments, side, compute)):
+        return None
+    (far,) = folded([proposed])
+    own = samples.misses(far, compute)
+    is_later = sizes > sizes[own > np.maximum(misses, 1)].max(initial=_NEAR_ZERO)
+    if not (gains := is_later & (misses > 1) & (own < misses / 2)).any():
+        return None
+    # The steps begin to fail somewhere after the last sample at which they hold with room to spare.
+    before = is_later & (sizes <= sizes[gains][0])
+    limit = float(f"{sizes[before & (misses < 0.25)].max(initial=sizes[before][0]):.8g}")
+    return limit <= _X if side > 0 else -limit >= _X, far
+
+
+class _Samples:
+    """The truth on one side of 0, at those of a fixed set of inputs at which the ladder is needed."""
+
+    def __init__(self, ladder: Ladder, needed: Node, side: int) -> None:
+        self.ladder, self.side, precision = ladder, side, ladder.precision
+        edges, numbers = _sizes_in(needed), _sizes_in(ladder.root)[-_MAX_NUMBERS:]
+        sizes = np.r_[_SIZES, edges, edges[1:] / 2 + edges[:-1] / 2, _BESIDE * numbers[numbers < precision.largest / 2]]
+        sizes = np.r_[sizes[sizes < precision.largest / 2], precision.largest / 2, math.inf].astype(precision.name)
+        sizes = np.unique(sizes[sizes >= np.finfo(precision.name).tiny]).astype(np.float64)
+        self.sizes = sizes[np.broadcast_to(evaluate([needed], {_X: side * sizes}, precision.name)[0], sizes.shape)]
+        self._wanted, moved = self._truth(self.sizes), self._truth(self.sizes * (1 + _NUDGE))
+        with np.errstate(all="ignore"):
+            scale = abs(self._wanted) + np.nan_to_num(abs(moved - self._wanted) / _NUDGE, posinf=0)
+        self._bound = np.clip(ladder.allowed * precision.rounding * scale, precision.negligible, precision.largest)
+
+    def _truth(self, sizes: Array) -> Array:
+        points = ({**self.ladder.arguments, _X: self.side * size} for size in sizes.tolist())
+        return np.array([self.ladder.truth.at(point)[0] for point in points])
+
+    def misses(self, form: Node, compute: Precision) -> Array:
+        """Its errors, in multiples of the ladder's bound."""
+        precision, leaves = self.ladder.precision, {**self.ladder.arguments, _X: self.side * self.sizes}
+        with np.errstate(all="ignore"):
+            found = evaluate([_as_computed(form, compute)], leaves, compute.name)[0].astype(np.float64)
+            found, wanted = (np.clip(x, -precision.largest, precision.largest) for x in (found, self._wanted))
+            errors = np.nan_to_num(abs(found - wanted) / self._bound, nan=math.inf, posinf=math.inf)
+        return np.where(np.isnan(found) & np.isnan(wanted), 0.0, errors)
+
+
+_samples = lru_cache(maxsize=256)(_Samples)
+
+
+def _sizes_in(root: Node) -> Array:
+    return np.unique([abs(each.value) for each in walk([root]) if each.op == "const" and math.isfinite(each.value)])
+
+
+def _as_computed(form: Node, compute: Precision) -> Node:
+    """A target that may flush subnormal numbers is taken to do so."""
+
+    def flushed(found: Node) -> Node | None:
+        return None if found.op in CONDITIONS else select(abs(found) < compute.underflow, node("mul", found, 0), found)
+
+    return rewrite(spelt_out([form]), flushed)[0] if compute.underflow >= np.finfo(compute.name).tiny else form

@@ -48,7 +48,7 @@ def kernel_source(
     kernel: Kernel, target: Target, grid_rank: int = 1, short_rows: bool = False, streaming: bool = False
 ) -> Source:
     values = mathlib.expand([write.value for write in kernel.writes], kernel.compute, target.has_fma, branches=True)
-    values = with_first_rungs(values, target.has_fma, has_host=True)
+    values = with_first_rungs(values, target.has_fma)
     writes = tuple(write._replace(value=value) for write, value in zip(kernel.writes, values))
     emitter = _Emitter(replace(kernel, writes=writes), target, short_rows, streaming)
     return Source(emitter.source(grid_rank), emitter.calls)

@@ -14,7 +14,7 @@ from functools import lru_cache
 from opreg.backends import mathlib
 from opreg.backends.mathlib.coefficients import FLOAT32
 from opreg.backends.mathlib.primitives import clamp, fma, polynomial
-from opreg.backends.widths import with_first_rungs, without_row_ladders
+from opreg.backends.widths import with_stand_ins, without_row_ladders
 from opreg.formula.functions import spelt_out
 from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
 from opreg.formula.simplify import rounded
@@ -38,7 +38,7 @@ def in_primitives(kernel: Kernel) -> Kernel:
             done[old] = node(old.op, *[_rough(done[arg]) if rounds else done[arg] for arg in old.args], value=old.value)
         values = [_rough(done[value]) if narrow else done[value] for value, narrow in zip(values, is_narrow)]
     values = mathlib.expand(values, kernel.compute, True, branches=not kernel.by_rows)
-    values = with_first_rungs(values, True, has_host=False)
+    values = with_stand_ins(values)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(kernel.writes, values)))
 
 

@@ -2,6 +2,6 @@
 
 from opreg.backends.foreign.lowering import lower
 from opreg.backends.foreign.python import python_function, python_source
-from opreg.backends.foreign.targets import LAX, ONNX, SOURCES, Dialect, Target
+from opreg.backends.foreign.targets import LAX, ONNX, SOURCES, WIDE_LAX, Dialect, Target
 
-__all__ = ["LAX", "ONNX", "SOURCES", "Dialect", "Target", "lower", "python_function", "python_source"]
+__all__ = ["LAX", "ONNX", "SOURCES", "WIDE_LAX", "Dialect", "Target", "lower", "python_function", "python_source"]

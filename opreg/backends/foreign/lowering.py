@@ -6,16 +6,41 @@ from collections.abc import Sequence
 
 from opreg.backends.foreign.spellings import spelling
 from opreg.backends.foreign.targets import Target
-from opreg.backends.widths import without_row_ladders
-from opreg.formula.nodes import ZERO, Node, node, rewrite, select
+from opreg.backends.widths import widened_steps, without_row_ladders
+from opreg.formula.functions import spelt_out
+from opreg.formula.nodes import ZERO, Node, node, rewrite, select, substitute
 from opreg.formula.simplify import rounded
+from opreg.numerics.ladder import operand
+from opreg.numerics.precision import DOUBLE
+from opreg.numerics.stand_in import gains_by_widening, stand_in
 
 _QUOTIENTS, _POWERS = ("div", "sigmoid"), ("exp", "pow", "sqrt")
 _SUMS, _PRODUCTS = ("add", "sub"), ("mul", "div")
 
 
 def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
-    """Every operation in the result is a key of `target.names`, except perhaps `stored` and the row nodes."""
+    """Every operation in the result is a key of `target.names`, except perhaps `stored` and the row nodes.
+
+    A ladder becomes its stand-in: in float64, as `widths.py` writes that, if the target has it and it gains by it.
+    """
+
+    def in_own_type(found: Node) -> Node | None:
+        if found.op != "ladder" or ("widened" in target.names and gains_by_widening(found)):
+            return None
+        operands = {operand(index): x for index, x in enumerate(found.args[1:])}
+        return substitute([stand_in(found, found.value.precision).whole], operands)[0]
+
+    def in_float64(found: Node) -> Node | None:
+        if found.op != "ladder":
+            return None
+        (steps,) = _spelt([stand_in(found, DOUBLE).whole], target, DOUBLE.name)
+        return widened_steps(found, steps) if steps.op != "const" else steps
+
+    roots = rewrite(without_row_ladders(roots), in_own_type)
+    return rewrite(_spelt(roots, target, compute), in_float64)
+
+
+def _spelt(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
     offered = target.names.keys() - (target.only_float32 if compute == "float64" else ())
 
     def spelt(current: Node) -> Node | None:
@@ -23,7 +48,7 @@ def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
             return current.args[0]
         return None if current.op in offered else spelling(current, compute, "erfc" in offered)
 
-    roots = rounded(without_row_ladders(roots))
+    roots = rounded(spelt_out(roots))
     while (lowered := rewrite(roots, spelt)) != roots:
         roots = lowered
     return rewrite(roots, _guarded) if "opaque" in offered else roots

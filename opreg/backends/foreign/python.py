@@ -5,12 +5,14 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opreg.backends.foreign.lowering import lower
 from opreg.backends.foreign.targets import Dialect
+from opreg.backends.widths import number_in
 from opreg.formula.nodes import Node, node, rewrite, walk
 
 # How tightly an operator binds, and the least that each operand must do without brackets.
@@ -18,9 +20,11 @@ _RANKS = {
     **dict.fromkeys(("lt", "le", "eq", "ne"), (0, (3, 3))),
     **{"or": (1, (1, 5)), "and": (2, (2, 5)), "add": (3, (3, 4)), "sub": (3, (3, 4))},
     **{"mul": (4, (4, 5)), "div": (4, (4, 5)), "neg": (5, (6,)), "not": (5, (6,)), "pow": (6, (7, 5))},
+    **dict.fromkeys(("widened", "narrowed"), (7, (7,))),
 }
 _UNARY, _ATOM = 5, 7
 _LONGEST_LINE = 96
+_NUMBERS = ("const", "wide")
 
 
 def python_source(
@@ -30,9 +34,9 @@ def python_source(
 
     `leaves` names variables that hold arrays of the compute type. The first has the shape of the results.
     """
-    like = next(iter(leaves.values()))
-    roots = rewrite(lower(roots, dialect, compute), _with_an_array)
-    roots = [node("full", root) if root.op == "const" else root for root in roots]
+    first, like = next(iter(leaves.items()))
+    roots = rewrite(lower(roots, dialect, compute), partial(_with_an_array, first))
+    roots = [_full(root, first) if root.op == "const" else root for root in roots]
     order = walk(roots)
     uses = Counter([*roots, *(arg for found in order for arg in found.args)])
     fresh = (each for each in map("t{}".format, itertools.count(1)) if each not in leaves.values())
@@ -50,8 +54,8 @@ def python_source(
         return dialect.names[found.op].format(*args, m=dialect.module, like=like, value=found.value), rank
 
     for found in order:
-        if found.op == "const":
-            text = _number(found.value, compute, dialect.module)
+        if (number := number_in(found)) is not None:
+            text = _number(number, compute if found.op == "const" else "float64", dialect.module)
             texts[found] = text, _UNARY if text.startswith("-") else _ATOM
         elif found not in leaves:
             for arg in sorted(found.args, key=lambda arg: -len(texts[arg][0])):
@@ -75,16 +79,20 @@ def python_function(
     return scope["function"]
 
 
-def _with_an_array(current: Node) -> Node | None:
+def _with_an_array(like: Node, current: Node) -> Node | None:
     """A plain number takes its type from an array beside it, which torch wants first."""
     match current.op, current.args:
-        case "min" | "max", [a, b] if a.op == "const":
+        case "min" | "max", [a, b] if a.op in _NUMBERS:
             return node(current.op, b, a)
-        case "select", [condition, a, b] if a.op == b.op == "const":
-            return node("select", condition, node("full", a), b)
+        case "select", [condition, a, b] if a.op in _NUMBERS and b.op in _NUMBERS:
+            return node("select", condition, _full(a, like), b)
         case op, [a] if a.op == "const":  # What folding leaves: a row's reduction, or a rounding.
-            return node(op, node("full", a), value=current.value)
+            return node(op, _full(a, like), value=current.value)
     return None
+
+
+def _full(number: Node, like: Node) -> Node:
+    return node("full", number, like if number.op == "const" else node("widened", like))
 
 
 def _number(value: float, compute: str, module: str) -> str:

@@ -25,7 +25,8 @@ _ONNX_OWN = "add sub mul div neg pow abs min max and or not exp log tanh erf ata
 # onnxruntime's Sigmoid is 0 from -18 down. For doubles it has no Erf or Atan, and its Sin has no digit next to a root.
 ONNX = Target(
     {op: op.capitalize() for op in _ONNX_OWN.split()}
-    | {"lt": "Less", "le": "LessOrEqual", "eq": "Equal", "select": "Where", "rough_sin": "Sin", "rough_cos": "Cos"},
+    | {"lt": "Less", "le": "LessOrEqual", "eq": "Equal", "select": "Where", "rough_sin": "Sin", "rough_cos": "Cos"}
+    | {"widened": "Cast", "narrowed": "Cast"},
     frozenset({"erf", "atan", "sin", "cos"}),
 )
 
@@ -43,10 +44,12 @@ _ARRAYS = {
     },
     "column": "{m}.arange({like}.shape[-1], dtype={like}.dtype)",
     "stored": "({0}).astype('{value}').astype({like}.dtype)",
-    "full": "{m}.full_like({like}, {0})",
+    "full": "{m}.full_like({1}, {0})",
 }
 
-NUMPY = Dialect(_ARRAYS, module="np", imports="import numpy as np")
+_WIDTHS = {"widened": "{0}.astype({m}.float64)", "narrowed": "{0}.astype({like}.dtype)"}
+
+NUMPY = Dialect(_ARRAYS | _WIDTHS, module="np", imports="import numpy as np")
 TORCH = Dialect(
     _ARRAYS
     | {op: f"torch.{op}({{0}})" for op in ("sigmoid", "erf", "erfc")}
@@ -55,6 +58,8 @@ TORCH = Dialect(
         "max": "torch.clamp({0}, min={1})",
         "column": "torch.arange({like}.shape[-1], dtype={like}.dtype, device={like}.device)",
         "stored": "({0}).to(torch.{value}).to({like}.dtype)",
+        "widened": "({0}.cpu() if {like}.is_mps else {0}).double()",  # Apple's GPUs have no float64.
+        "narrowed": "{0}.to({like})",
     },
     module="torch",
     imports="import torch",
@@ -71,4 +76,5 @@ JAX = Dialect(
 )
 # By way of erfc, ndtr is shorter to read but loses what rounding its argument loses.
 LAX = replace(JAX, names={op: text for op, text in JAX.names.items() if op != "erfc"})
+WIDE_LAX = replace(LAX, names={**LAX.names, **_WIDTHS})  # Trace it with x64 enabled.
 SOURCES = {"torch": TORCH, "jax": JAX, "numpy": NUMPY}

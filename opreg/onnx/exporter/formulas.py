@@ -9,6 +9,7 @@ import numpy as np
 
 from opreg.backends import CPU
 from opreg.backends.foreign import ONNX, lower
+from opreg.backends.widths import number_in
 from opreg.base import dtypes
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.ir.tensor import Spec
@@ -117,6 +118,10 @@ class _Emitter:
         if op in ("const", "truth", "scalar"):
             value = self.scalars[current.value] if op == "scalar" else current.value
             return self._number(value, "bool" if op == "truth" else "")
+        if op == "wide":
+            return self._number(number_in(current), "float64")
+        if op in ("widened", "narrowed"):
+            return g.cast(args[0], "float64" if op == "widened" else self.compute)
         if op == "stored":
             return g.cast(g.cast(args[0], current.value), self.compute)
         if op == "column":
@@ -128,7 +133,7 @@ class _Emitter:
             trials = tuple(shape[:first] + (1,) * (rank - first) for shape in self.space.trials)
             reduce = g.reduce if op == "row_sum" else g.extreme
             return Value(reduce(_REDUCTIONS[op], self._spread(args[0]), range(first, rank)), self.compute, trials)
-        return Value(g.add(ONNX.names[op], *args), self.compute, _broadcast(args))
+        return Value(g.add(ONNX.names[op], *args), args[-1].dtype, _broadcast(args))
 
     def _count(self) -> Value:
         """How many elements each sum has; 1 where it has none."""

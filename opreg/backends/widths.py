@@ -16,9 +16,10 @@ from functools import reduce
 from opreg.backends import mathlib
 from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, Node, node, rarely, rewrite, select, substitute, walk
 from opreg.formula.simplify import rounder
+from opreg.numerics.finish import folded
 from opreg.numerics.ladder import Ladder, operand
 from opreg.numerics.precision import DOUBLE
-from opreg.numerics.stand_in import stand_in
+from opreg.numerics.stand_in import StandIn, stand_in
 
 
 def _wide_leaf(found: Node) -> Node | None:
@@ -74,15 +75,19 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
     return rewrite(roots, rule)
 
 
-def with_stand_ins(roots: Sequence[Node]) -> list[Node]:
-    """Of primitives, for a device with fma and no host. Where the guard vouches for the steps, nothing replaces them."""
+def with_stand_ins(roots: Sequence[Node], branches: bool) -> list[Node]:
+    """Of primitives, for a device with fma and no host.
+
+    The forms for the ends need `branches`. They replace the steps only where the guard does not vouch for those.
+    """
 
     def rule(found: Node) -> Node | None:
         if found.op != "ladder":
             return None
-        best, rung = stand_in(found, DOUBLE), found.value.guarded
+        best = stand_in(found, DOUBLE) if branches else StandIn(*folded([found.value.root]))
+        rung = found.value.guarded if best.ends else None
         is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
-        careful = select(rung.is_sure, rung.value, best.whole) if rung and best.ends else best.whole
+        careful = select(rung.is_sure, rung.value, best.whole) if rung else best.whole
         doubt, *values = _in_place_of(found, in_float64([is_at_an_end, careful, best.steps], True))
         return rarely(doubt, *(node("narrowed", x) for x in values)) if best.ends else node("narrowed", values[1])
 

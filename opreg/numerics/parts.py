@@ -226,7 +226,7 @@ class _Former:
         return root, ranges
 
     def _judged(self, root: Node, x: Node, allowed: float) -> _Part | None:
-        setting = self.setting
+        setting, assumed = self.setting, len(self.conditions.assumptions)
         allowed *= _PORTABLE_SLACK if setting.is_portable else 1
         for all_compiled in (False, True):
             function, ranges = self._with_arguments(root, all_compiled)
@@ -234,6 +234,7 @@ class _Former:
             if (found := len(ranges) <= _MAX_RANGED and quick_form(*task, setting.is_portable)) or not ranges:
                 break
         if not found:
+            del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
             return None
         quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
         if x not in self.inputs(quick):  # A constant still gives NaN for NaN.

@@ -1,7 +1,7 @@
 """What a ladder is where there is no host to call: the definition's own steps, in the widest type that is to be had.
 
-A function of one input may get other forms for the ends of its range, where those steps cancel or overflow. The one
-near 0 is proved. A far one is only tried: it must beat the steps somewhere, and be no worse at any later sample.
+A function of one input may get other forms for the ends of its range, where those steps cancel or overflow. A fit
+near 0 is proved. A tail is only tried: it must beat the steps somewhere, and be no worse at any later sample.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _SIZES = np.r_[_SIZES, 1.013 * 10.0 ** np.r_[10:38:3, 60, 100, 150, 160, 300]]
 _BESIDE = 1 + 2.0**-10  # A formula's own numbers are sampled too, but not at the very point.
 _MAX_NUMBERS = 12
 _NUDGE = 2.0**-20  # of an input, to find what its rounding would cost
-_NEAR_ZERO = 1.0  # Far forms begin beyond this, and fits end before it.
+_SPARING = 0.25  # of the bound
 _MAX_FITTED_NODES = 120  # The proof of a fit for more takes too long.
 _SLACK = 2  # times a ladder's bound; what misses by less is not worth a second form
 
@@ -85,38 +85,43 @@ def _stand_in(ladder: Ladder, needed: Node, compute: Precision) -> StandIn:
 
 
 def _ends(samples: _Samples, steps: Node, compute: Precision) -> Iterator[tuple[Node, Node]]:
-    misses, is_near = samples.misses(steps, compute), samples.sizes < _NEAR_ZERO
-    if (misses[is_near] > 1).any() and (near := _near_zero(samples, samples.sizes[is_near & (misses > 1)].max())):
-        yield near
-    if (misses[~is_near] > 1).any() and (far := _far_out(samples, misses, compute)):
-        yield far
+    misses, is_small = samples.misses(steps, compute), samples.sizes < 1
+    if (small := samples.sizes[is_small & (misses > 1)]).size:
+        yield from filter(None, [_fitted(samples, small.max()) or _tail(samples, misses, compute, True)])
+    if (misses[~is_small] > 1).any():
+        yield from filter(None, [_tail(samples, misses, compute, False)])
 
 
-def _near_zero(samples: _Samples, last_miss: float) -> tuple[Node, Node] | None:
+def _up_to(radius: float, side: int) -> Node:
+    return (_X > 0) & (radius >= _X) if side > 0 else (_X < 0) & (-radius <= _X)
+
+
+def _fitted(samples: _Samples, last_miss: float) -> tuple[Node, Node] | None:
     ladder, side = samples.ladder, samples.side
     if ladder.arguments or len(walk([ladder.root])) > _MAX_FITTED_NODES:
         return None
     root, precision = on_side(ladder.root, _X, side), ladder.precision
-    for radius in (float(f"{min(factor * last_miss, _NEAR_ZERO):.2g}") for factor in (4, 1.2, 0.3)):
+    for radius in (float(f"{min(factor * last_miss, 1):.2g}") for factor in (4, 1.2, 0.3)):
         fitted = search.fit(root, _X, side, radius, precision)
         if fitted and is_close(fitted, root, _X, side * radius * _BESIDE, precision, FIT_ROUNDINGS[precision.name]):
-            return (_X > 0) & (radius > _X) if side > 0 else (_X < 0) & (-radius < _X), folded([fitted])[0]
+            return _up_to(radius, side), folded([fitted])[0]
     return None
 
 
-def _far_out(samples: _Samples, misses: Array, compute: Precision) -> tuple[Node, Node] | None:
-    ladder, side, sizes = samples.ladder, samples.side, samples.sizes
-    if not (proposed := search.far_form(ladder.root, _X, ladder.arguments, side, compute)):
+def _tail(samples: _Samples, misses: Array, compute: Precision, towards_zero: bool) -> tuple[Node, Node] | None:
+    ladder, side = samples.ladder, samples.side
+    if not (proposed := search.far_form(ladder.root, _X, ladder.arguments, side, compute, towards_zero)):
         return None
-    (far,) = folded([proposed])
-    own = samples.misses(far, compute)
-    is_later = sizes > sizes[own > np.maximum(misses, 1)].max(initial=_NEAR_ZERO)
+    (form,), distances = folded([proposed]), 1 / samples.sizes if towards_zero else samples.sizes
+    own = samples.misses(form, compute)
+    is_later = distances > distances[own > np.maximum(misses, 1)].max(initial=1)
     if not (gains := is_later & (misses > 1) & (own < misses / 2)).any():
         return None
     # The steps begin to fail somewhere after the last sample at which they hold with room to spare.
-    before = is_later & (sizes <= sizes[gains][0])
-    limit = float(f"{sizes[before & (misses < 0.25)].max(initial=sizes[before][0]):.8g}")
-    return limit <= _X if side > 0 else -limit >= _X, far
+    before = is_later & (distances <= distances[gains].min())
+    start = distances[before & (misses < _SPARING)].max(initial=distances[before].min())
+    limit = float(samples.sizes[distances == start][0])
+    return _up_to(limit, side) if towards_zero else limit <= _X if side > 0 else -limit >= _X, form
 
 
 class _Samples:

@@ -43,7 +43,8 @@ class _Exactly(Computed):
             test = self.root > _NEAREST if self.way > 0 else self.root < _NEAREST
             falls_short = bool(Truth([test], arguments).at(arguments | {_NEAREST: nearest})[0])
         number = np.dtype(self.precision.name).type
-        return float(np.nextafter(number(nearest), number(self.way * math.inf))) if falls_short else nearest
+        with np.errstate(over="ignore"):  # The next number may be an infinity.
+            return float(np.nextafter(number(nearest), number(self.way * math.inf))) if falls_short else nearest
 
 
 def exactly(root: Node, precision: Precision | None = None, way: int = 0) -> Node:

@@ -38,7 +38,7 @@ def in_primitives(kernel: Kernel) -> Kernel:
             done[old] = node(old.op, *[_rough(done[arg]) if rounds else done[arg] for arg in old.args], value=old.value)
         values = [_rough(done[value]) if narrow else done[value] for value, narrow in zip(values, is_narrow)]
     values = mathlib.expand(values, kernel.compute, True, branches=not kernel.by_rows)
-    values = with_stand_ins(values)
+    values = with_stand_ins(values, branches=not kernel.by_rows)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(kernel.writes, values)))
 
 

@@ -55,18 +55,20 @@ class _Option(NamedTuple):
 
 
 def _tails(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, towards_zero: bool = False
 ) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
-    plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest)
+    plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest, towards_zero)
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
 
 
-def far_form(root: Node, x: Node, sample: Mapping[Node, float], side: int, precision: Precision) -> Node | None:
-    """For the largest numbers of one sign, and the infinity."""
+def far_form(
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, precision: Precision, towards_zero: bool
+) -> Node | None:
+    """For the largest numbers of one sign, and the infinity; or for the smallest."""
     with suppress(*_FAILURES):
         if len(walk([root])) <= 4 * MAX_NODES:
-            _, scaled, holds = _tails(on_side(root, x, side), x, sample, side, precision.largest)
+            _, scaled, holds = _tails(on_side(root, x, side), x, sample, side, precision.largest, towards_zero)
             return select(holds, scaled, root)
     return None
 

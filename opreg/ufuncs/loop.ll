@@ -4,6 +4,11 @@
 declare i32 @enter(ptr, ptr, ptr, ptr, ptr)
 declare i32 @memcmp(ptr, ptr, i64)
 declare void @abort()
+declare i32 @PyGILState_Check()
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
 $FLOAT_STATE
@@ -88,6 +93,30 @@ done:
   ret ptr %chosen
 }
 
+; NumPy keeps the GIL where it converts objects. A worker that calls Python would wait for it, and the loop for the worker.
+define internal i32 @enter_without_gil(ptr %addresses, ptr %size.at, ptr %steps, ptr %entry) nounwind {
+start:
+  %size = load i64, ptr %size.at
+  ; NumPy's own threshold for letting go of it, and far less than threads share.
+  %may_share = icmp sgt i64 %size, 500
+  br i1 %may_share, label %ask, label %plainly
+ask:
+  %answer = call i32 @PyGILState_Check()
+  %holds = icmp ne i32 %answer, 0
+  br i1 %holds, label %release, label %plainly
+release:
+  ; Once a process has had a second interpreter, the answer is always yes.
+  %state = call i32 @PyGILState_Ensure()
+  %thread = call ptr @PyEval_SaveThread()
+  %ran.released = call i32 @enter(ptr %addresses, ptr %size.at, ptr %steps, ptr %entry, ptr null)
+  call void @PyEval_RestoreThread(ptr %thread)
+  call void @PyGILState_Release(i32 %state)
+  ret i32 %ran.released
+plainly:
+  %ran = call i32 @enter(ptr %addresses, ptr %size.at, ptr %steps, ptr %entry, ptr null)
+  ret i32 %ran
+}
+
 define void @loop(ptr %addresses, ptr %dimensions, ptr %steps, ptr %data) nounwind {
 start:
   %count = load i64, ptr %dimensions
@@ -116,7 +145,7 @@ place:
   %again = icmp slt i64 %next, %operands
   br i1 %again, label %place, label %run
 run:
-  %ran = call i32 @enter(ptr %places, ptr %size.at, ptr %steps, ptr %entry, ptr null)
+  %ran = call i32 @enter_without_gil(ptr %places, ptr %size.at, ptr %steps, ptr %entry)
   %further = add i64 %index, %size
   %failed = icmp eq i32 %ran, 0
   br i1 %failed, label %fail, label %head

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Mapping, Sequence
 from functools import cache, reduce
@@ -26,6 +27,7 @@ from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
 
 _PLANNED_SIZE = 2
+_PYTHON_API = ["PyGILState_Check", "PyGILState_Ensure", "PyGILState_Release", "PyEval_SaveThread", "PyEval_RestoreThread"]
 
 
 class Operator(NamedTuple):
@@ -40,7 +42,8 @@ class Operator(NamedTuple):
 
 @cache
 def loop_address() -> int:
-    return load(Path(__file__).with_name("loop.ll"), {}, ("loop",), {"enter": enter_address()}).address("loop")
+    imports = {"enter": enter_address()} | {name: getattr(ctypes.pythonapi, name) for name in _PYTHON_API}
+    return load(Path(__file__).with_name("loop.ll"), {}, ("loop",), imports).address("loop")
 
 
 def loop_data(operator: Operator, dtype: str) -> int:

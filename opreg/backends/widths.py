@@ -66,9 +66,9 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
             return None
         ladder: Ladder = found.value
         needed, operands = found.args[0], _operands(found)
-        if needed is not TRUE or ladder.guarded is None:
+        if needed is not TRUE or ladder.first is None:
             return node("ladder", needed, *operands, value=ladder)
-        value, is_sure = _in_place_of(found, in_float64(ladder.guarded, has_fma))
+        value, is_sure = _in_place_of(found, in_float64(ladder.first, has_fma))
         value = node("narrowed", value)
         return value if is_sure is TRUE else rarely(~is_sure, node("ladder", ~is_sure, *operands, value=ladder), value)
 
@@ -85,7 +85,7 @@ def with_stand_ins(roots: Sequence[Node], branches: bool) -> list[Node]:
         if found.op != "ladder":
             return None
         best = stand_in(found, DOUBLE) if branches else StandIn(*folded([found.value.root]))
-        rung = found.value.guarded if best.ends else None
+        rung = found.value.first if best.ends else None
         is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
         careful = select(rung.is_sure, rung.value, best.whole) if rung else best.whole
         doubt, *values = _in_place_of(found, in_float64([is_at_an_end, careful, best.steps], True))

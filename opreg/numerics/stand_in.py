@@ -131,7 +131,7 @@ class _Samples:
         self.ladder, self.side, precision = ladder, side, ladder.precision
         edges, numbers = _sizes_in(needed), _sizes_in(ladder.root)[-_MAX_NUMBERS:]
         sizes = np.r_[_SIZES, edges, edges[1:] / 2 + edges[:-1] / 2, _BESIDE * numbers[numbers < precision.largest / 2]]
-        sizes = np.r_[sizes[sizes < precision.largest / 2], precision.largest / 2, math.inf].astype(precision.name)
+        sizes = np.r_[sizes[sizes < precision.largest / 2], precision.largest / _BESIDE, math.inf].astype(precision.name)
         sizes = np.unique(sizes[sizes >= np.finfo(precision.name).tiny]).astype(np.float64)
         self.sizes = sizes[np.broadcast_to(evaluate([needed], {_X: side * sizes}, precision.name)[0], sizes.shape)]
         self._wanted, moved = self._truth(self.sizes), self._truth(self.sizes * (1 + _NUDGE))

@@ -8,6 +8,7 @@ import pytest
 
 import opreg
 from opreg.registry import registry
+from tests import hostless
 from tests.support import needs
 
 torch, onnx, onnxruntime = needs("torch"), needs("onnx"), needs("onnxruntime")
@@ -58,6 +59,16 @@ def test_both_exporters(dynamo):
     model = Several([*layers, Gated("SwiGlu"), *map(module, names)])
     x = torch.linspace(-30, 30, 40).view(5, 4, 2)
     torch.testing.assert_close(exported(model, x[:3], dynamo)(x), model(x), rtol=2e-5, atol=1e-30)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_inputs_that_cancel_are_exported_in_float64(dynamo):
+    formula = "log(exp(X) + exp(W)) - X"
+    (columns, expected), model = hostless.hard(formula), Gated(hostless.defined(formula))
+    x = torch.stack(list(map(torch.from_numpy, columns)), 1)
+    (found,) = exported(model, x, dynamo)(x)
+    assert found.dtype == torch.float32
+    hostless.assert_close(found.T.numpy(), expected, formula)
 
 
 def test_another_operator_is_refused():

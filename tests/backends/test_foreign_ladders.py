@@ -1,0 +1,98 @@
+"""Exports climb as far as their arithmetic goes, and are never worse than a formula's text."""
+
+import numpy as np
+import pytest
+
+import opreg
+from opreg import core
+from opreg.registry import registry
+from tests import hostless
+from tests.support import needs
+
+OF_ONE_INPUT = [formula for formula in hostless.HARD if "W" not in formula]
+NEED_FLOAT64 = ["sin(X - 3) / (X - 3)", "log((1 + exp(10 * X)) / (1 + exp(10 * X - 10)))"]
+
+
+def in_onnx(formula, columns):
+    from tests.onnx.models import in_onnxruntime
+
+    (net, blobs), feeds = hostless.net_of(formula), dict(zip(hostless.inputs_of(formula), columns))
+    model = needs("opreg.onnx").to_onnx(net, inputs=feeds, outputs=blobs)
+    needs("onnx").checker.check_model(model, full_check=True)
+    return in_onnxruntime(model, feeds)
+
+
+def with_slopes_in_jax(f, columns):
+    jax = needs("jax")
+    value, slopes = jax.jit(jax.vmap(jax.value_and_grad(f, tuple(range(len(columns))))))(*columns)
+    return list(map(np.asarray, (value, *slopes)))
+
+
+def in_lax(formula, columns):
+    needs("jax")
+    return with_slopes_in_jax(needs("opreg.jax").function(hostless.defined(formula), engine="lax"), columns)
+
+
+def from_source(target, formula):
+    needs(target)
+    exec(opreg.activation(formula).source(target), scope := {})
+    return scope["activation"]
+
+
+def in_jax_source(formula, columns):
+    return with_slopes_in_jax(from_source("jax", formula), columns)
+
+
+def in_torch_source(formula, columns):
+    torch = needs("torch")
+    y = from_source("torch", formula)(x := torch.tensor(columns[0], requires_grad=True))
+    return [y.detach().numpy(), torch.autograd.grad(y.sum(), x)[0].numpy()]
+
+
+def in_numpy_source(formula, columns):
+    return [from_source("numpy", formula)(*columns)]
+
+
+@pytest.mark.parametrize(
+    ("target", "formula"),
+    [(target, formula) for target in (in_onnx, in_lax) for formula in hostless.HARD]
+    + [(target, formula) for target in (in_torch_source, in_numpy_source) for formula in OF_ONE_INPUT]
+    + [(in_jax_source, formula) for formula in OF_ONE_INPUT if formula not in NEED_FLOAT64],
+)
+def test_cancelling_and_overflowing_formulas_have_their_values_and_slopes(target, formula):
+    columns, expected = hostless.hard(formula)
+    found = target(formula, columns)
+    assert {each.dtype.name for each in found} == {"float32"}
+    hostless.assert_close(found, expected, formula)
+
+
+@pytest.mark.parametrize(
+    ("target", "inputs"), [(in_onnx, "X"), (in_onnx, "XW"), (in_lax, "X"), (in_lax, "XW"), (in_numpy_source, "X")]
+)
+def test_random_formulas_are_no_worse_than_their_text(target, inputs):
+    for formula in hostless.random_formulas(3, 6, inputs):
+        hostless.assert_no_worse_than_the_text(formula, lambda columns: target(formula, columns)[0])  # noqa: B023
+
+
+@pytest.mark.parametrize(
+    ("formula", "points"),
+    [("X * exp(-X * X / 2000) * 1e20", [-430, 450, 30]), ("1e30 * exp(X)", [-100, -130]), ("X * atan(1 / X)", [2e38])],
+)
+def test_a_step_that_xla_flushes_does_not_take_a_normal_result_with_it(formula, points):
+    columns = hostless.columns_of(points)
+    hostless.assert_close(in_lax(formula, columns)[:1], hostless.exact(formula, columns), formula)
+
+
+def test_a_step_that_overflows_only_in_the_last_octave():
+    jax, f = needs("jax"), needs("opreg.jax").function(hostless.defined("atan(X)"), engine="lax")
+    assert [jax.grad(jax.grad(f))(x) for x in np.float32([-3e38, 2e38])] == [0, 0]
+
+
+def test_built_in_activations_and_their_gradients_need_no_float64():
+    onnx, to_onnx, net = needs("onnx"), needs("opreg.onnx").to_onnx, core.Net("all")
+    schemas = [each for each in registry.schemas() if each.family == "activation" and each.is_pointwise]
+    names = [each.name for each in schemas if not each.gradient_of and not registry.is_users(each.name)]
+    values = [getattr(net, name)(["x"] * registry.schema(name).min_input, name) for name in names]
+    model = to_onnx(net, inputs={"x": np.ones(1, "f")}, outputs=[net.AddGradientOperators(values)["x"], *values])
+    assert len(names) > 20
+    assert onnx.TensorProto.DOUBLE not in {each.attribute[0].i for each in model.graph.node if each.op_type == "Cast"}

@@ -15,7 +15,7 @@ import numpy as np
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import CONDITIONS, TRUE, Node, node, replaced, rewrite, select, walk
+from opreg.formula.nodes import CONDITIONS, TRUE, Node, node, replaced, rewrite, select, substitute, walk
 from opreg.numerics import search
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import folded
@@ -110,10 +110,11 @@ def _fitted(samples: _Samples, last_miss: float) -> tuple[Node, Node] | None:
 
 
 def _tail(samples: _Samples, misses: Array, compute: Precision, towards_zero: bool) -> tuple[Node, Node] | None:
-    ladder, side = samples.ladder, samples.side
-    if not (proposed := search.far_form(ladder.root, _X, ladder.arguments, side, compute, towards_zero)):
+    ladder, side, turned = samples.ladder, samples.side, {_X: 1 / _X} if towards_zero else {}
+    (root,) = substitute([on_side(ladder.root, _X, side)], turned)
+    if not (proposed := search.far_form(root, _X, ladder.arguments, side, compute)):
         return None
-    (form,), distances = folded([proposed]), 1 / samples.sizes if towards_zero else samples.sizes
+    (form,), distances = folded(substitute([proposed], turned)), 1 / samples.sizes if towards_zero else samples.sizes
     own = samples.misses(form, compute)
     is_later = distances > distances[own > np.maximum(misses, 1)].max(initial=1)
     if not (gains := is_later & (misses > 1) & (own < misses / 2)).any():

@@ -28,7 +28,7 @@ from opreg.numerics.taylor import FIT_ROUNDINGS
 MAX_NODES = 120  # The work of the algebra grows quickly beyond.
 _FAILURES = (ArithmeticError, RecursionError)
 _SIZES = np.r_[
-    2.0 ** np.arange(-30, -4, 3), np.geomspace(0.07, USUAL, 60), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
+    2.0 ** np.arange(-30, -8, 3), np.geomspace(0.006, USUAL, 100), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
 ]
 _POINTS = np.r_[-_SIZES, _SIZES]
 _WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
@@ -62,20 +62,20 @@ class _Option(NamedTuple):
 
 
 def _tails(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, towards_zero: bool = False
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float, names_constants: bool = False
 ) -> tuple[list[Node], Node, Node]:
     """Plain forms, one that neither overflows nor vanishes on the way, and where they hold."""
-    plain, scaled, premises = tail_forms(folded([root])[0], x, sample, side, largest, towards_zero)
+    plain, scaled, premises = tail_forms(
+        root if names_constants else folded([root])[0], x, sample, side, largest, names_constants
+    )
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
 
 
-def far_form(
-    root: Node, x: Node, sample: Mapping[Node, float], side: int, precision: Precision, towards_zero: bool
-) -> Node | None:
-    """For the largest numbers of one sign, and the infinity; or for the smallest."""
+def far_form(root: Node, x: Node, sample: Mapping[Node, float], side: int, precision: Precision) -> Node | None:
+    """For the largest numbers of one sign, and the infinity."""
     with suppress(*_FAILURES):
         if len(walk([root])) <= 4 * MAX_NODES:
-            _, scaled, holds = _tails(on_side(root, x, side), x, sample, side, precision.largest, towards_zero)
+            _, scaled, holds = _tails(on_side(root, x, side), x, sample, side, precision.largest)
             return select(holds, scaled, root)
     return None
 
@@ -112,11 +112,13 @@ class _Chooser:
         """For this side, and for both."""
         x, root = self.task.x, on_side(self.root, self.task.x, side)
         written = polished(root, x)
-        try:
-            plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest)
-        except _FAILURES:
+        for names_constants in (False, True):
+            with suppress(*_FAILURES):
+                plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest, names_constants)
+                *plain, holds = snapped([*plain, holds], root)
+                break
+        else:
             return [written], []
-        *plain, holds = snapped([*plain, holds], root)
         forms = [choice(holds, polished(form, x), written) for form in dict.fromkeys(plain)]
         # In terms of |x|, the two sides share their exponentials.
         sided = simplify(substitute(forms, {x: abs(x) if side > 0 else -abs(x)}))
@@ -147,7 +149,7 @@ def proposals(root: Node, judge: Judge, sample: Mapping[Node, float], is_value: 
     first = chooser.option(written, 0)
     ranked = [(cost(written) * _WRITTEN_EDGE + first.penalty, first, first)]
     calls = {(FUNCTIONS[each.op].family or each, each.args[0]) for each in nodes if each.op in FUNCTIONS}
-    if first.penalty > _DOUBT_COST or len(calls) > 1:
+    if first.penalty > _DOUBT_COST or len(calls) > 1 or any(each.op == "pow" for each in nodes):
         (below, shared), (above, more) = map(chooser.candidates, SIDES)
         for option in (chooser.option(form, 0) for form in dict.fromkeys([*shared, *more]) if form is not written):
             ranked.append((cost(option.form) + option.penalty, option, option))

@@ -42,7 +42,9 @@ def inputs_of(formula):
 
 
 def _function(formula, names):
-    return eval(f"lambda {', '.join(inputs_of(formula))}: {ast.unparse(_Numbers().visit(ast.parse(formula)))}", {**names})
+    return eval(
+        f"lambda {', '.join(inputs_of(formula))}: {ast.unparse(_Numbers().visit(ast.parse(formula)))}", {**names}
+    )
 
 
 def columns_of(points):

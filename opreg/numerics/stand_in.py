@@ -31,7 +31,8 @@ _SIZES = 1.013 * np.r_[1e-30, 1e-12, 1e-6, np.geomspace(1e-4, 0.1, 7), np.geomsp
 _SIZES = np.r_[_SIZES, 1.013 * 10.0 ** np.r_[10:38:3, 60, 100, 150, 160, 300]]
 _BESIDE = 1 + 2.0**-10  # A formula's own numbers are sampled too, but not at the very point.
 _MAX_NUMBERS = 12
-_AROUND_AN_EDGE = (0.88, 0.96, 1, 1.04, 1.12)  # Where a ladder begins to be needed, a step may just have underflowed.
+# Where the value falls steeply, a step may underflow a little before it does. So there neighbours are brought closer.
+_STEEP_OCTAVES, _NEIGHBOURLY, _REFINEMENTS = 8, 1.5, 3
 _NUDGE = 2.0**-20  # of an input, to find what its rounding would cost
 _SPARING = 0.25  # of the bound
 _MAX_FITTED_NODES = 120  # The proof of a fit for more takes too long.
@@ -132,15 +133,25 @@ class _Samples:
     def __init__(self, ladder: Ladder, needed: Node, side: int) -> None:
         self.ladder, self.side, precision = ladder, side, ladder.precision
         edges, numbers = _sizes_in(needed), _sizes_in(ladder.root)[-_MAX_NUMBERS:]
-        with np.errstate(over="ignore"):
-            own = np.r_[np.outer(edges, _AROUND_AN_EDGE).ravel(), edges[1:] / 2 + edges[:-1] / 2, _BESIDE * numbers]
-            sizes = np.r_[_SIZES, own, precision.largest / _BESIDE, math.inf].astype(precision.name)
-        sizes = np.unique(sizes[sizes >= np.finfo(precision.name).tiny]).astype(np.float64)
-        self.sizes = sizes[np.broadcast_to(evaluate([needed], {_X: side * sizes}, precision.name)[0], sizes.shape)]
-        self._wanted, moved = self._truth(self.sizes), self._truth(self.sizes * (1 - _NUDGE))
+        self.sizes = self._wanted = np.zeros(0)
         with np.errstate(all="ignore"):
+            own = np.r_[edges, edges[1:] / 2 + edges[:-1] / 2, _BESIDE * numbers]
+            self._add(np.r_[_SIZES, own, precision.largest / _BESIDE, math.inf], needed)
+            for _ in range(_REFINEMENTS):
+                lows, highs = self.sizes[:-1], self.sizes[1:]
+                octaves = np.log2(np.clip(abs(self._wanted), precision.negligible, precision.largest))
+                is_steep = (abs(np.diff(octaves)) > _STEEP_OCTAVES) & (highs < _NEIGHBOURLY * lows)
+                self._add((lows / 2 + highs / 2)[is_steep], needed)
+            moved = self._truth(self.sizes * (1 - _NUDGE))
             scale = abs(self._wanted) + np.nan_to_num(abs(moved - self._wanted) / _NUDGE, posinf=0)
-        self._bound = np.clip(ladder.allowed * precision.rounding * scale, precision.negligible, precision.largest)
+            self._bound = np.clip(ladder.allowed * precision.rounding * scale, precision.negligible, precision.largest)
+
+    def _add(self, sizes: Array, needed: Node) -> None:
+        dtype = self.ladder.precision.name
+        sizes = np.setdiff1d(sizes[sizes >= np.finfo(dtype).tiny].astype(dtype), self.sizes)
+        sizes = sizes[np.broadcast_to(evaluate([needed], {_X: self.side * sizes}, dtype)[0], sizes.shape)]
+        order = np.argsort(joined := np.r_[self.sizes, sizes])
+        self.sizes, self._wanted = joined[order], np.r_[self._wanted, self._truth(sizes)][order]
 
     def _truth(self, sizes: Array) -> Array:
         points = ({**self.ladder.arguments, _X: self.side * size} for size in sizes.tolist())

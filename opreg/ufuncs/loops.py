@@ -27,7 +27,13 @@ from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
 
 _PLANNED_SIZE = 2
-_PYTHON_API = ["PyGILState_Check", "PyGILState_Ensure", "PyGILState_Release", "PyEval_SaveThread", "PyEval_RestoreThread"]
+_PYTHON_API = [
+    "PyGILState_Check",
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+]
 
 
 class Operator(NamedTuple):

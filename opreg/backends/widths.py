@@ -84,7 +84,7 @@ def with_stand_ins(roots: Sequence[Node], branches: bool) -> list[Node]:
     def rule(found: Node) -> Node | None:
         if found.op != "ladder":
             return None
-        best = stand_in(found, DOUBLE) if branches else StandIn(*folded([found.value.root]))
+        best = stand_in(found, DOUBLE) if branches else StandIn(folded([found.value.root])[0])
         rung = found.value.first if best.ends else None
         is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
         careful = select(rung.is_sure, rung.value, best.whole) if rung else best.whole

@@ -47,7 +47,7 @@ class StandIn(NamedTuple):
 
     @property
     def whole(self) -> Node:
-        return reduce(lambda rest, end: select(*end, rest), self.ends, self.steps)
+        return reduce(lambda rest, end: select(end[0], end[1], rest), self.ends, self.steps)
 
 
 def stand_in(found: Node, compute: Precision) -> StandIn:
@@ -64,9 +64,9 @@ def gains_by_widening(found: Node) -> bool:
         return found.args[0] is TRUE
     own = _stand_in(ladder, needed, ladder.precision).whole
     for samples in (_samples(ladder, needed, side) for side in SIDES):
-        if (misses := samples.misses(own, ladder.precision) > _SLACK).any():
-            if (samples.misses(_stand_in(ladder, needed, DOUBLE).whole, DOUBLE)[misses] <= 1).any():
-                return True
+        misses = samples.misses(own, ladder.precision) > _SLACK
+        if misses.any() and (samples.misses(_stand_in(ladder, needed, DOUBLE).whole, DOUBLE)[misses] <= 1).any():
+            return True
     return False
 
 

@@ -83,6 +83,15 @@ def test_a_step_that_xla_flushes_does_not_take_a_normal_result_with_it(formula, 
     hostless.assert_close(in_lax(formula, columns)[:1], hostless.exact(formula, columns), formula)
 
 
+def test_jax_exports_the_float64_steps_and_takes_symbolic_sizes():
+    jax, formula = needs("jax"), "log(exp(X) + exp(W)) - X"
+    f = jax.jit(needs("opreg.jax").function(hostless.defined(formula)))
+    (columns, expected), any_size = hostless.hard(formula), jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f")
+    hostless.assert_close([jax.export.export(f, platforms=["cpu", "tpu"])(*columns).call(*columns)], expected, formula)
+    ones = np.ones(2, "f")
+    np.testing.assert_allclose(jax.export.export(f)(any_size, any_size).call(ones, ones), np.log(2), 1e-6)
+
+
 def test_a_step_that_overflows_only_in_the_last_octave():
     jax, f = needs("jax"), needs("opreg.jax").function(hostless.defined("atan(X)"), engine="lax")
     assert [jax.grad(jax.grad(f))(x) for x in np.float32([-3e38, 2e38])] == [0, 0]

@@ -118,8 +118,8 @@ class _Emitter:
         if op in ("const", "truth", "scalar"):
             value = self.scalars[current.value] if op == "scalar" else current.value
             return self._number(value, "bool" if op == "truth" else "")
-        if op == "wide":
-            return self._number(number_in(current), "float64")
+        if op == "wide" and (number := number_in(current)) is not None:
+            return self._number(number, "float64")
         if op in ("widened", "narrowed"):
             return g.cast(args[0], "float64" if op == "widened" else self.compute)
         if op == "stored":

@@ -130,7 +130,7 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -
 def _lower_with_float64(context: Any, *operands: Any, call: Call) -> Any:
     """For devices that have it. Only inner steps use it, so no result changes its type."""
     if context.module_context.shape_poly_state.dim_vars and not jax.enable_x64.value:
-        return mlir.lower_fun(in_lax)(context, *operands, call=call)  # Symbolic sizes would change their type too.
+        return mlir.lower_fun(in_lax)(context, *operands, call=call)  # Sizes and a platform's index would widen too.
     with jax.enable_x64(True):
         return mlir.lower_fun(partial(in_lax, dialect=WIDE_LAX))(context, *operands, call=call)
 

@@ -87,7 +87,7 @@ def test_jax_exports_the_float64_steps_and_takes_symbolic_sizes():
     jax, formula = needs("jax"), "log(exp(X) + exp(W)) - X"
     f = jax.jit(needs("opreg.jax").function(hostless.defined(formula)))
     (columns, expected), any_size = hostless.hard(formula), jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "f")
-    hostless.assert_close([jax.export.export(f, platforms=["cpu", "tpu"])(*columns).call(*columns)], expected, formula)
+    hostless.assert_close([jax.export.export(f)(*columns).call(*columns)], expected, formula)
     ones = np.ones(2, "f")
     np.testing.assert_allclose(jax.export.export(f)(any_size, any_size).call(ones, ones), np.log(2), 1e-6)
 

@@ -8,7 +8,7 @@ from opreg.backends.foreign.spellings import spelling
 from opreg.backends.foreign.targets import Target
 from opreg.backends.widths import widened_steps, without_row_ladders
 from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import ZERO, Node, node, rewrite, select, substitute
+from opreg.formula.nodes import ZERO, Node, const, node, rewrite, select, substitute
 from opreg.formula.simplify import rounded
 from opreg.numerics.ladder import operand
 from opreg.numerics.precision import DOUBLE
@@ -33,7 +33,9 @@ def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
     def in_float64(found: Node) -> Node | None:
         if found.op != "ladder":
             return None
-        (steps,) = _spelt([stand_in(found, DOUBLE).whole], target, DOUBLE.name)
+        held = found.value.precision.rounded
+        numbers = {operand(index): const(held(x.value)) for index, x in enumerate(found.args[1:]) if x.op == "const"}
+        (steps,) = _spelt(substitute([stand_in(found, DOUBLE).whole], numbers), target, DOUBLE.name)
         return widened_steps(found, steps) if steps.op != "const" else steps
 
     roots = rewrite(without_row_ladders(roots), in_own_type)

@@ -41,7 +41,6 @@ from opreg.numerics.plain import Plain
 from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form, typical
 from opreg.numerics.rows import RowFormer, with_plain_maxima
-from opreg.numerics.stand_in import stand_in
 
 _HALVES = [each / 2 for each in range(-8, 9)]
 _MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
@@ -65,7 +64,7 @@ class Setting:
     seeds: Collection[Node] = ()  # gradients of outputs
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
-    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a ladder
+    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
 
 
 class _Part(NamedTuple):
@@ -266,7 +265,7 @@ class _Former:
         return root, ranges
 
     def _judged(self, root: Node, x: Node, allowed: float) -> _Part | None:
-        setting = self.setting
+        setting, assumed = self.setting, len(self.conditions.assumptions)
         allowed *= _PORTABLE_SLACK if setting.is_portable else 1
         for all_compiled in (False, True):
             function, ranges = self._with_arguments(root, all_compiled)
@@ -274,6 +273,7 @@ class _Former:
             if (found := len(ranges) <= _MAX_RANGED and quick_form(*task, setting.is_portable)) or not ranges:
                 break
         if not found:
+            del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
             return None
         quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
         if x not in self.inputs(quick):  # A constant still gives NaN for NaN.
@@ -290,8 +290,6 @@ class _Former:
         root, ranges = self._with_arguments(root)
         inputs, is_slope = self.inputs(root), self.setting.order > 0
         root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
-        if self.setting.is_portable:
-            return self.conditions.with_thresholds([stand_in(root, {}, self.precision, is_slope)], self.precision)[0]
         allowed = self.allowed - self.setting.order
         return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
 

@@ -60,7 +60,7 @@ def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
     writes = [*kernel.writes, *([Write(kernel.compute, BROADCAST, doubts, "sum")] if doubts else [])]
     values = without_row_ladders([write.value for write in writes])
     values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True)
-    values = with_first_rungs(values, target.has_fma, has_host=True)
+    values = with_first_rungs(values, target.has_fma)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
 
 

@@ -37,13 +37,14 @@ def _times(a: Span, b: Span) -> Span:
 
 def traced_error(spans: Spans, root: Node, precision: Precision) -> Array:
     """NaN where it cannot tell."""
-    weights, total = {root: Span(np.float64(1), np.float64(1))}, np.float64(0)
+    weights = {root: Span(np.float64(1), np.float64(1))}
+    total: Array = 0.0
     for found in reversed(walk([root], lambda found: found.op in CONDITIONS or not spans.varies(found))):
         if found.op in CONDITIONS:
             continue
         weight, span = weights[found], spans[found]
         if not found.args or not spans.varies(found):
-            error, shares = span.error, []
+            error, shares = span.error, list[tuple[Node, Span]]()
         elif found.op == "select":
             error, shares = _choice(spans, found, weight)
         elif (roundings := roundings_of(found)) is not None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, dependents, node, replaced, walk
+import numpy as np
+
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, TRUE, Node, dependents, node, replaced, walk
 from opreg.formula.simplify import simpler
 from opreg.numerics import search
+from opreg.numerics.judge import typical
 from opreg.numerics.proof import are_equal, has_same_domain
+from opreg.numerics.sides import SIDES, on_side
 
 _MAX_NODES = 200  # of what a proof sees
+_MAX_FOLLOWED = 4  # inputs, each to both ends of the line
 
 
 def is_identity(a: Node, b: Node) -> bool:
@@ -42,6 +48,23 @@ def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
             varying.add(old)
         done[old] = _respelt(new) if old in varying and old.op not in CONDITIONS else new
     return [done[root] for root in roots]
+
+
+def rearranged(root: Node, inputs: Sequence[Node], arguments: Mapping[Node, float]) -> Iterator[tuple[Node, Node]]:
+    """Equal expressions in which large terms have cancelled already, each with where it is proved."""
+    sample = {**typical(dict.fromkeys(inputs, (0.25, 1))), **arguments}
+    for x, side in product(inputs[:_MAX_FOLLOWED], SIDES):
+        with np.errstate(all="ignore"):
+            form = search.tail_spelling(root, x, {leaf: each for leaf, each in sample.items() if leaf is not x}, side)
+        if form and are_equal(form, root) and has_same_domain(form, root):
+            yield form, TRUE
+        elif form and holds_on_side(form, root, x, side):
+            yield form, x > 0 if side > 0 else x < 0
+
+
+def holds_on_side(form: Node, root: Node, x: Node, side: int, signs: Mapping[Node, int] | None = None) -> bool:
+    form, root, signs = on_side(form, x, side), on_side(root, x, side), {x: side, **(signs or {})}
+    return form is root or (are_equal(form, root, signs) and has_same_domain(form, root, signs))
 
 
 def passed_through(found: Node) -> Node:

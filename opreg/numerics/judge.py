@@ -33,6 +33,12 @@ def share_of_inputs(low: float, high: float) -> float:
     return sum(math.erf(high / spread) - math.erf(low / spread) for spread in spreads) / 4
 
 
+def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:
+    """Within each range, and related to no other."""
+    shares = (0.1 + 0.8 * ((0.37 + number * math.sqrt(0.382)) % 1) for number in range(len(ranges)))
+    return {leaf: low + share * (high - low) for (leaf, (low, high)), share in zip(ranges.items(), shares)}
+
+
 class Task(NamedTuple):
     """`ranges` has the least and the most that each argument may be."""
 

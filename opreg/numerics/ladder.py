@@ -1,13 +1,13 @@
 """A definition that is computed in ever wider arithmetic, until its error is known to be small.
 
-The node `ladder(needed, *operands)` has its value in the lanes where `needed` holds. The rungs are float64 with a
-guard, then, on the CPU, the pairs of `widening.py`, and last `Truth`.
+The node `ladder(needed, *operands)` has its value in the lanes where `needed` holds. The first rung is float64 with a
+guard. On the CPU there follow the same for rearranged steps, the pairs of `widening.py`, and last `Truth`.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ import numpy as np
 from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import Computed, evaluate
-from opreg.formula.nodes import FALSE, ZERO, Node, const, node, select, substitute, walk
+from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, const, node, select, substitute, walk
 from opreg.formula.simplify import rounded, rounder, simplify
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import SCALE, Bounded, Guard
+from opreg.numerics.identities import rearranged
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.truth import Truth
 from opreg.numerics.uniform import residue
@@ -113,15 +114,33 @@ class Ladder(Computed):
     @cached_property
     def conditioned(self) -> Rung | None:
         """float64 data has no digits to spare, so this allows for what rounding an input costs, as a unit does."""
-        if self.precision.name != DOUBLE.name or self.first is None:
-            return None
-        tensors = [leaf for leaf in self.read if leaf not in self.arguments]
-        slopes, guard = simplify([derivative(self.root, leaf) for leaf in tensors]), self._guard()
+        return self._conditioned(self.root) if self.precision.name == DOUBLE.name and self.first else None
+
+    def _conditioned(self, form: Node) -> Rung | None:
+        tensors = [leaf for leaf in self.read if leaf not in self.arguments and self.precision.name == DOUBLE.name]
+        slopes, guard = simplify([derivative(form, leaf) for leaf in tensors]), self._guard()
         if len(walk(slopes)) > _MAX_CONDITIONED_NODES:
             return None
         least = [abs(leaf) * (guard[x].size - guard[x].error * (1 / SCALE)) for leaf, x in zip(tensors, slopes)]
         known = [select((each > 0) & (each < math.inf), each, 0) for each in least]
-        return self._rung(guard[self.root], reduce(Node.__add__, known, ZERO))
+        return self._rung(guard[form], reduce(Node.__add__, known, ZERO))
+
+    @cached_property
+    def rearranged(self) -> list[Rung]:
+        """For finite operands. Only the root itself can tell that there is no value."""
+        tensors = [leaf for leaf in self.read if leaf not in self.arguments]
+        found = [(self._conditioned(form), where) for form, where in rearranged(self.root, tensors, self.arguments)]
+        are_finite = reduce(Node.__and__, [abs(leaf) < math.inf for leaf in self.read], TRUE)
+        return [
+            Rung(*rounded([rung.value, rung.is_sure & where & are_finite & node("eq", rung.value, rung.value)]))
+            for rung, where in found
+            if rung
+        ]
+
+    def _in_float64(self) -> Iterator[Rung | None]:
+        yield self.guarded
+        yield self.conditioned
+        yield from self.rearranged
 
     @cached_property
     def truth(self) -> Truth:
@@ -135,11 +154,13 @@ class Ladder(Computed):
         needed, *given = np.broadcast_arrays(operands[0], *held, *operands[1 + self.tensors :])
         result, places = np.zeros(needed.shape), np.flatnonzero(needed)
         points = np.array([x.flat[places] for x in given], np.float64).reshape(len(given), len(places))
-        for name in ("guarded", "conditioned"):
-            if places.size and (rung := getattr(self, name)):
+        for rung in self._in_float64() if places.size else ():
+            if rung:
                 found = evaluate(rung, {operand(index): row for index, row in enumerate(points)})
                 result.flat[places], is_sure = np.broadcast_arrays(*found, places)[:2]
                 places, points = places[~is_sure], points[:, ~is_sure]
+            if not places.size:
+                break
         result.flat[places] = [self.exact(point) for point in points.T.tolist()]
         return result
 

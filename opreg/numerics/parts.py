@@ -35,11 +35,12 @@ from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
 from opreg.numerics.intervals import Spans
+from opreg.numerics.judge import typical
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_common_slope, with_limits
 from opreg.numerics.plain import Plain
 from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
-from opreg.numerics.quick import X, quick_form, typical
+from opreg.numerics.quick import X, quick_form
 from opreg.numerics.rows import RowFormer, with_plain_maxima
 
 _HALVES = [each / 2 for each in range(-8, 9)]
@@ -154,7 +155,7 @@ class _Former:
         """A gradient is its seed times a slope, which is rounded by itself."""
         if root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0]):
             if set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
-                return select(*self._finished(root.args[0]), self.form(root.args[1], by), ZERO)
+                return select(self._finished(root.args[0])[0], self.form(root.args[1], by), ZERO)
         seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
         factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None)
         if not factors or any(factors.get(seed) is not seed for seed in seeds):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache, reduce
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
@@ -16,9 +16,10 @@ from opreg.formula.nodes import FALSE, ZERO, Node, node, replaced, select, subst
 from opreg.formula.simplify import rounder, simplify
 from opreg.numerics import search
 from opreg.numerics.finish import folded
-from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs
+from opreg.numerics.identities import holds_on_side
+from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs, typical
 from opreg.numerics.precision import Precision
-from opreg.numerics.proof import are_equal, has_same_domain
+from opreg.numerics.proof import are_equal
 from opreg.numerics.sides import SIDES, choice, on_side
 from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 from opreg.numerics.truth import Truth
@@ -43,11 +44,11 @@ class Quick(NamedTuple):
 
 
 def _is_proved(piece: search.Piece, root: Node, side: int, task: Task) -> bool:
-    signs = {X: side} | {leaf: 1 if low > 0 else -1 for leaf, (low, _) in task.ranges.items()}
-    form, own = on_side(piece.form, X, side), on_side(root, X, side)
-    if form is not own and not (are_equal(form, own, signs) and has_same_domain(form, own, signs)):
+    signs = {leaf: 1 if low > 0 else -1 for leaf, (low, _) in task.ranges.items()}
+    if not holds_on_side(piece.form, root, X, side, signs):
         return False
-    return not piece.fitted or _is_close(piece.fitted, own, side * piece.radius * (1 + 1e-6), task.precision)
+    end = side * piece.radius * (1 + 2 * task.precision.rounding)
+    return not piece.fitted or _is_close(piece.fitted, on_side(root, X, side), end, task.precision)
 
 
 @lru_cache(maxsize=256)
@@ -129,7 +130,8 @@ def _with_ends(form: Node, doubt: Node, truth: Truth, precision: Precision) -> Q
 
 def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
     """With arguments, whose values at 0 and the infinities are left to the ladder."""
-    if not judge.holds_at_zero(form) or not are_equal(*simplify(substitute([form, root], {X: ZERO}))):
+    found, wanted = simplify(substitute([form, root], {X: ZERO}))
+    if not judge.holds_at_zero(form) or not are_equal(found, wanted):
         doubt = rounder(doubt | node("eq", X, 0))
     is_covered = all(_at(doubt, side * math.inf, judge.task.precision) for side in SIDES)
     return Quick(form, doubt if is_covered else rounder(doubt | node("eq", abs(X), math.inf)), ())
@@ -151,12 +153,6 @@ def _judged(
             holes = _merged(judge.holes(form), task.precision.largest)
             yield sum(share_of_inputs(*each) for each in holes), form, holes
         seen.add(pair)
-
-
-def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:
-    """Within each range, and related to no other."""
-    shares = (0.1 + 0.8 * ((0.37 + number * math.sqrt(0.382)) % 1) for number in range(len(ranges)))
-    return {leaf: low + share * (high - low) for (leaf, (low, high)), share in zip(ranges.items(), shares)}
 
 
 @lru_cache(maxsize=1024)

@@ -26,7 +26,8 @@ from opreg.numerics.ladder import Ladder, Rung, operand
 
 PENDING = 0x7FF8_0000_0BAD_1DEA  # a NaN that no arithmetic makes
 _POINTS = 4  # in a frame: the one that is asked for, and room for 0 and both infinities
-_FRAME = Value("ptr", "%params")
+_EXPONENT_BITS = 0x7FF << 52
+_FRAME, _NONE = Value("ptr", "%params"), i64(0)
 
 
 class Frame:
@@ -52,8 +53,9 @@ class Frame:
     def if_wanted(self, emit: Callable[[], object]) -> None:
         self.f.when(self.f.any(self.wanted()), emit)
 
-    def pass_on(self) -> None:
-        self.if_wanted(lambda: call_link(self.f, self.f.symbol("onward"), self.start))
+    def pass_on(self, skipped: Value = _NONE) -> None:
+        f = self.f
+        self.if_wanted(lambda: call_link(f, f.offset(f.symbol("onward"), skipped, "[2 x i64]"), self.start))
 
 
 class Climber:
@@ -61,7 +63,7 @@ class Climber:
 
     def __init__(self, ladder: Ladder, operands: int, lanes: int, target: Target) -> None:
         self._ladder, self._operands, self._lanes, self._target = ladder, operands, lanes, target
-        self._makers = [self._recalling, self._conditioned, self._in_balls]
+        self._makers = [self._recalling, self._conditioned, self._rearranged, self._in_balls]
         self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
         self.address = address(self._links)
         reaching: list[Callable[[int], None]] = [partial(self._reach, number) for number in range(len(self._makers))]
@@ -107,7 +109,18 @@ class Climber:
         return {}
 
     def _conditioned(self, frame: Frame) -> dict[str, int]:
+        """Lanes with an infinity skip the next rung, so as not to start its search for nothing."""
         self._try(frame, self._ladder.conditioned)
+        f, exponent = frame.f, filled(frame.pending, _EXPONENT_BITS)
+        finite = [
+            f.compare("icmp ne", f.op("and", frame.load(row), exponent), exponent) for row in range(self._operands)
+        ]
+        frame.pass_on(f.select(f.any(reduce(partial(f.op, "and"), finite, frame.wanted())), i64(0), i64(1)))
+        return {}
+
+    def _rearranged(self, frame: Frame) -> dict[str, int]:
+        for rung in self._ladder.rearranged:
+            frame.if_wanted(partial(self._try, frame, rung))
         frame.pass_on()
         return {}
 

@@ -77,4 +77,5 @@ class RowCalls:
 
 def _view(dtype: str, shape: tuple[int, int], start: int, down: int, across: int) -> Any:
     size = (shape[0] - 1) * down + (shape[1] - 1) * across + dtypes.ITEMSIZE[dtype]
-    return np.ndarray(shape, dtypes.numpy_dtype(dtype), (ctypes.c_char * size).from_address(start), 0, (down, across))
+    memory = memoryview((ctypes.c_char * size).from_address(start))
+    return np.ndarray(shape, dtypes.numpy_dtype(dtype), memory, 0, (down, across))

@@ -67,10 +67,8 @@ def _with_fewer_negations(root: Node) -> Node:
     """Signs move outwards until two meet, or a sum or a number takes one in."""
 
     def moved(found: Node) -> Node | None:
-        op, (signs, sizes) = (
-            found.op,
-            zip(*[(x.op == "neg", x.args[0] if x.op == "neg" else x) for x in found.args] or [(0, found)]),
-        )
+        op, signs = found.op, [arg.op == "neg" for arg in found.args]
+        sizes = [arg.args[0] if is_negated else arg for arg, is_negated in zip(found.args, signs)]
         if op == "neg":
             return _negated(found.args[0])
         if op in ("mul", "div") and any(signs):

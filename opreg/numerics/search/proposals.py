@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import TRUE, Node, select, substitute, walk
 from opreg.formula.simplify import simplify
 from opreg.numerics.finish import folded
 from opreg.numerics.intervals import Array
 from opreg.numerics.judge import USUAL, Judge, share_of_inputs
-from opreg.numerics.precision import Precision
+from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.search.constants import snapped
 from opreg.numerics.search.near_zero import fit, series
 from opreg.numerics.search.polish import cost, polished
@@ -30,6 +31,7 @@ _FAILURES = (ArithmeticError, RecursionError)
 _SIZES = np.r_[
     2.0 ** np.arange(-30, -8, 3), np.geomspace(0.006, USUAL, 100), 16, 24, 40, 70, 1e2, 1e3, 1e6, 1e12, 1e19, 1e30, 3e38
 ]
+_FAR_SIZES, _DIGITS_LOST = np.array([3, 8, 25, 60, 200, 1e3, 1e6, 1e12, 1e25]), 1e-9
 _POINTS = np.r_[-_SIZES, _SIZES]
 _WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
 _SHARES = np.tile(
@@ -69,6 +71,30 @@ def _tails(
         root if names_constants else folded([root])[0], x, sample, side, largest, names_constants
     )
     return plain, scaled, reduce(Node.__and__, dict.fromkeys(premises), TRUE)
+
+
+def _exact_tails(
+    root: Node, x: Node, sample: Mapping[Node, float], side: int, largest: float
+) -> tuple[list[Node], Node]:
+    for names_constants in (False, True):
+        with suppress(*_FAILURES):
+            plain, _, holds = _tails(root, x, sample, side, largest, names_constants)
+            *plain, holds = snapped([*plain, holds], root)
+            return plain, holds
+    return [], TRUE
+
+
+def tail_spelling(root: Node, x: Node, sample: Mapping[Node, float], side: int) -> Node | None:
+    """Where its own steps lose their digits on this side of 0, even in float64, others that may not."""
+    if len(walk([root])) > 2 * MAX_NODES:
+        return None
+    own = on_side(root, x, side)
+    plain, holds = _exact_tails(own, x, sample, side, DOUBLE.largest)
+    for form in (choice(holds, each, own) for each in plain[:1]):
+        old, new = evaluate(folded([own, form]), {**sample, x: side * _FAR_SIZES})
+        if (np.isfinite(new) & ~np.isclose(old, new, _DIGITS_LOST, 0)).any():
+            return form
+    return None
 
 
 def far_form(root: Node, x: Node, sample: Mapping[Node, float], side: int, precision: Precision) -> Node | None:
@@ -112,13 +138,7 @@ class _Chooser:
         """For this side, and for both."""
         x, root = self.task.x, on_side(self.root, self.task.x, side)
         written = polished(root, x)
-        for names_constants in (False, True):
-            with suppress(*_FAILURES):
-                plain, _, holds = _tails(root, x, self.sample, side, self.task.precision.largest, names_constants)
-                *plain, holds = snapped([*plain, holds], root)
-                break
-        else:
-            return [written], []
+        plain, holds = _exact_tails(root, x, self.sample, side, self.task.precision.largest)
         forms = [choice(holds, polished(form, x), written) for form in dict.fromkeys(plain)]
         # In terms of |x|, the two sides share their exponentials.
         sided = simplify(substitute(forms, {x: abs(x) if side > 0 else -abs(x)}))

@@ -1,4 +1,4 @@
-"""For each of a formula's results, the quickest way that is known to be right: its own steps, a judged form, or the ladder."""
+"""For each result, the quickest way that is known to be right: its own steps, a judged form, or the ladder."""
 
 from __future__ import annotations
 
@@ -46,9 +46,8 @@ from opreg.numerics.rows import RowFormer, with_plain_maxima
 _HALVES = [each / 2 for each in range(-8, 9)]
 _MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
 _MAX_FACTORS, _MAX_LIMITS = 3, 12
-_MODEST_OCTAVES = (
-    13  # A factor that underflows stays negligible beside others that are together below this power of two.
-)
+# A factor that underflows stays negligible beside others that are together below this power of two.
+_MODEST_OCTAVES = 13
 _PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
 _STRETCHED = node("var", value=("the stretched variable",))
@@ -153,9 +152,9 @@ class _Former:
 
     def form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""
-        if root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0]):
-            if set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
-                return select(self._finished(root.args[0])[0], self.form(root.args[1], by), ZERO)
+        is_masked = root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0])
+        if is_masked and set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
+            return select(self._finished(root.args[0])[0], self.form(root.args[1], by), ZERO)
         seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
         factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None)
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
@@ -209,7 +208,7 @@ class _Former:
         return None
 
     def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> tuple[Node, Node] | None:
-        """Of functions of one input each; and where one is so large that another's underflow, or an overflow, would count."""
+        """Of functions of one input each; and where an underflow or an overflow of one would count."""
         factors = factors_of(root, lambda leaf: leaf if self.inputs(leaf) else None)
         if factors is None:
             return None
@@ -246,7 +245,7 @@ class _Former:
         return _Part(quick, doubt, select(needed, self._ladder(root, needed), quick))
 
     def _with_arguments(self, root: Node, all_compiled: bool = False) -> tuple[Node, dict[Node, tuple[float, float]]]:
-        """Terms often cancel at a default or a small half, so those are compiled in. Any other stands for its octave."""
+        """Terms often cancel at a default or a small half, so those are compiled in. Others stand for their octave."""
         leaves, compiled, ranges = [leaf for leaf in walk([root]) if leaf in self.setting.arguments], {}, {}
         for leaf in leaves:
             value, special = self.setting.arguments[leaf], [*_HALVES, self.setting.defaults.get(leaf, 0)]

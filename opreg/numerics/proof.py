@@ -224,6 +224,8 @@ class _Algebra:
             return self._constant(found.value)
         if op == "select":
             return self.value(found.args[1 if self._holds(found.args[0]) else 2])
+        if op == "pow" and found.args[1].op != "const" and found.args[0] in _never_negative(found.args[0]):
+            return self.exp(self.multiply(self.value(found.args[1]), self.log(self.value(found.args[0]))))
         if op not in _RULES:
             atom = self._atom(found, found in self._signs)[1]
             return self.negated(atom) if self._signs.get(found, 1) < 0 else atom
@@ -347,9 +349,9 @@ class _Algebra:
 
     def risks(self, root: Node) -> frozenset[Hashable]:
         """The operands that might lie outside a domain, each with the choices under which it does harm."""
-        self._may_split, found, never_negative = False, dict[Node, frozenset[Hashable]](), set[Node]()
-        for each in (nodes := walk(elementary([root]))):
-            never_negative.update([each] * _is_never_negative(each, never_negative))
+        (root,) = elementary([root])
+        self._may_split, found, never_negative = False, dict[Node, frozenset[Hashable]](), _never_negative(root)
+        for each in walk([root]):
             parts = [found[arg] for arg in each.args]
             found[each] = frozenset[Hashable]().union(*parts)
             if each.op == "select":
@@ -360,7 +362,7 @@ class _Algebra:
             is_whole = each.op == "pow" and each.args[1].op == "const" and each.args[1].value % 1 == 0
             if each.op in ("log", "pow") and not is_whole and each.args[0] not in never_negative:
                 found[each] |= self._risk(each.args[0])
-        return found[nodes[-1]]
+        return found[root]
 
     def _risk(self, operand: Node) -> set[Hashable]:
         """A sum of squares, say, is none."""
@@ -373,6 +375,13 @@ class _Algebra:
             except _NoProofError:
                 break
         return {operand}
+
+
+def _never_negative(root: Node) -> set[Node]:
+    known: set[Node] = set()
+    for found in walk([root]):
+        known.update([found] * _is_never_negative(found, known))
+    return known
 
 
 def _is_never_negative(found: Node, known: set[Node]) -> bool:

@@ -25,7 +25,7 @@ _MACHINE_OPTIONS = {"opt": 2, "jit": True} | (
 
 
 class Code:
-    """Loaded functions. Their addresses hold for as long as this object lives, which keeps the `owner` of its imports."""
+    """Loaded functions. Their addresses hold while this object lives, which keeps the `owner` of its imports."""
 
     def __init__(
         self, source: str, target: Target, exports: tuple[str, ...], imports: dict[str, int], owner: object = None

@@ -54,7 +54,7 @@ class ShortRows:
         return vector("i1" if found.op in CONDITIONS else self.arithmetic.element, self.arithmetic.lanes)
 
     def emit(self, operands: Sequence[Rows], count: Value, length: Value, scalars: dict[Node, Value]) -> list[Value]:
-        """Spare lanes repeat the last row, and store what it stores. Gives the sums of the writes that have `reduce`."""
+        """Spare lanes repeat the last row, and store what it stores. Gives the sums of writes with `reduce`."""
         f, kernel, lanes, element = self.f, self.kernel, self.arithmetic.lanes, self.arithmetic.element
         rows = [f.intrinsic("smin", "i64", f.op("sub", count, 1), i64(lane)) for lane in range(lanes)]
         self.places = [

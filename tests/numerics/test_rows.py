@@ -1,0 +1,129 @@
+"""Formulas along rows against mpmath, with gradients from finite differences in many digits."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import opreg
+from opreg import core, functional, workspace
+
+DTYPES = ["float32", "float64"]
+
+
+def norm(x):
+    return mp.sqrt(mp.fsum(each**2 for each in x))
+
+
+def softmax(x, rest=0):
+    total = rest + mp.fsum(map(mp.exp, x))
+    return [mp.exp(each) / total for each in x]
+
+
+def centred(x):
+    return [each - mp.fsum(x) / len(x) for each in x]
+
+
+# Each is then multiplied by a vector G, whose gradient is a sum across rows.
+FORMULAS = {
+    "exp(X) / sum(exp(X))": softmax,
+    "exp(X / 2) / (1 + sum(exp(X / 2)))": lambda x: softmax([each / 2 for each in x], 1),
+    "X - log(sum(exp(X)))": lambda x: [mp.log(each) for each in softmax(x)],
+    "log(exp(X) / sum(exp(X)))": lambda x: [mp.log(each) for each in softmax(x)],
+    "X / sqrt(mean(X**2) + 0.000001)": lambda x: [a / mp.sqrt(norm(x) ** 2 / len(x) + mp.mpf("1e-6")) for a in x],
+    "X / sqrt(sum(X**2))": lambda x: [each / norm(x) for each in x],
+    "(X - mean(X)) / sqrt(sum((X - mean(X))**2))": lambda x: [each / norm(centred(x)) for each in centred(x)],
+    "(X - tanh(X)) / amax(abs(X))": lambda x: [(a - mp.tanh(a)) / max(map(abs, x)) for a in x],
+    "cosh(X) / sum(cosh(X))": lambda x: [mp.cosh(a) / mp.fsum(map(mp.cosh, x)) for a in x],
+    "X * (sqrt(1 + sum(X**2)) - 1)": lambda x: [each * (mp.sqrt(1 + norm(x) ** 2) - 1) for each in x],
+}
+
+
+def run(text, x, g, dy):
+    opreg.define("Along(X, G)", f"G * ({text})")
+    net = core.Net("rows")
+    for name, value in {"x": x, "g": g, "dy": dy}.items():
+        workspace.FeedBlob(name, value)
+    net.AddExternalInput("dy")
+    gradients = net.AddGradientOperators({net.Along(["x", "g"], "y"): "dy"})
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlobs(["y", gradients["x"], gradients["g"]])
+
+
+def truth(function, row, weights):
+    """The values, the gradient of their weighted sum, and for each the sum of its terms' sizes."""
+    x = list(map(mp.mpf, row.tolist()))
+    values, slopes = function(x), []
+    for column, each in enumerate(x):
+        step = abs(each) * mp.mpf("1e-60")
+        moved = function([*x[:column], each + step, *x[column + 1 :]])
+        slopes.append([(new - old) / step for new, old in zip(moved, values)])
+    sizes = [abs(y) + mp.fsum(abs(a * by[n]) for a, by in zip(x, slopes)) for n, y in enumerate(values)]
+    gradient = [mp.fdot(weights.tolist(), by) for by in slopes]
+    spread = [mp.fdot(abs(weights).tolist(), map(abs, by)) for by in slopes]
+    return [[float(number) for number in each] for each in (values, sizes, gradient, spread)]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("text", FORMULAS)
+def test_rows_of_any_size(text, dtype):
+    rng, info = np.random.default_rng(5), np.finfo(dtype)
+    is_exponential = "exp" in text or "cosh" in text
+    far = [] if is_exponential else [float(info.max) ** 0.6, float(info.max) ** -0.6]
+    x = (
+        rng.standard_normal((4 + len(far), 5)) * np.c_[[1, 1e-9, 1, 1, *far]]
+        + np.c_[[0, 0, 900, -900, *[0] * len(far)]]
+    )
+    x, g, dy = (each.astype(dtype) for each in (x, rng.uniform(0.5, 2, 5), rng.standard_normal(x.shape)))
+    with mp.workdps(900):
+        found = [truth(FORMULAS[text], row, g.astype("d") * seed) for row, seed in zip(x, dy)]
+    values, sizes, gradient, spread = np.moveaxis(found, 1, 0)
+    y, dx, dg = run(text, x, g, dy)
+
+    def assert_near(got, want, scale):
+        with np.errstate(all="ignore"):
+            is_near = abs(got - want) <= 8 * float(info.eps) * scale + float(info.tiny)
+            assert (is_near & np.isfinite(got) | (got == want.astype(dtype))).all(), (got, want)
+
+    assert_near(y, g * values, g * sizes)
+    # The slopes of a row move with its inputs as its values do.
+    moves = (abs(x).max(1, keepdims=True) + 1) if is_exponential or "mean(X))" in text else 1
+    assert_near(dx, gradient, spread.max(1, keepdims=True) * np.minimum(moves, 1000))
+    if np.isfinite(values.astype(dtype)).all():
+        assert_near(dg, (dy * values).sum(0), (abs(dy) * sizes).sum(0))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("length", [3, 70])
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [
+        ("X / (sqrt(sum(X**2)) + 0.001)", 1000),
+        ("X * tanh(sqrt(sum(X**2))) / sqrt(sum(X**2))", 1),
+        ("X * sum(X**4) / sum(X**2)", 0),
+    ],
+)
+def test_a_row_of_zeros_gets_its_limit(text, slope, length, dtype):
+    x = np.outer([1, 0, 2], np.linspace(1, 2, length)).astype(dtype)
+    dy, g = x + 1, np.ones(length, dtype)
+    y, dx, _ = run(text, x, g, dy)
+    assert not y[1].any()
+    np.testing.assert_allclose(dx[1], slope * dy[1], 1e-6)
+    # Its neighbours keep their bits.
+    np.testing.assert_array_equal(run(text, x[::2], g, dy[::2])[:2], [y[::2], dx[::2]])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "name"), [("exp(X) / sum(exp(X))", "softmax"), ("X - log(sum(exp(X)))", "log_softmax")]
+)
+def test_a_softmax_means_the_same_built_in_or_not(text, name, dtype):
+    x = np.array([[0, -30, -np.inf], [np.inf, 1, np.inf], [-1e9, -1e9, -1e9], [1, np.nan, 2], [-np.inf] * 3], dtype)
+    tail = np.exp(-30.0)
+    want = np.array([[1 / (1 + tail), tail / (1 + tail), 0], [0.5, 0, 0.5], [1 / 3] * 3, *[[np.nan] * 3] * 2])
+    if name == "log_softmax":
+        with np.errstate(divide="ignore"):
+            want = np.log(want)
+        want[0, 0] = -np.log1p(tail)
+    opreg.define("Typed", text)
+    for function in (functional.typed, getattr(functional, name)):
+        np.testing.assert_allclose(function(x), want, 4 * np.finfo(dtype).eps)

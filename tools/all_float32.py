@@ -16,8 +16,9 @@ from opreg import core, workspace
 from tests.ops.activations import measure
 from tests.ops.activations.definitions import BOUNDED
 
-BATCH = 1 << 15  # It stays in the cache, and never spans two powers of two.
+BATCH = 1 << 15  # It stays in the cache, and is all finite or not at all.
 TINY = float(np.finfo(np.float32).smallest_normal)
+EXPONENT_BITS = 0x7FF << 52
 LOWEST = -87.0  # Below this exp(x) is subnormal, and the bound is an absolute one.
 
 
@@ -45,8 +46,8 @@ def worst_errors(case):
         got = run(x)
         want = case.wide(x) if np.isfinite(x[0]) else measure.with_limits(case, x)
         gap = abs(got - want)
-        # Most batches are seen to be no worse at less cost: a ULP is at least 2**-24 of a number.
-        if (gap <= worst * 2.0**-24 * abs(want)).all():
+        octave = np.maximum((want.view(np.int64) & EXPONENT_BITS).view(np.float64), TINY)
+        if (gap <= worst * 2.0**-23 * octave).all():  # Most batches are seen to be no worse at this small cost.
             continue
         errors, is_far = measure.forward_errors(case, x, got, want), (x <= LOWEST) | (abs(want) < TINY)
         beyond = np.where(measure.ulps(got, want) <= case.ulps, 0, np.nan_to_num(gap, nan=np.inf))

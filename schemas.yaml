@@ -379,7 +379,7 @@ Shrink:
   inplace: {Y: X}
   shape: same_as(X)
   flops: 1
-  formula: 0 if abs(X) <= stored(lambd) else X + (bias if X < 0 else -bias)
+  formula: 0 if abs(X) <= stored(lambd) else X + bias if X < 0 else X - bias
   onnx: Shrink
   example: {inputs: {X: [-3, -1, 0.5, 2]}, args: {lambd: 1.0, bias: 0.25}, outputs: {Y: [-2.75, 0, 0, 1.75]}}
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import ONE, ZERO, Node, node, substitute, walk
@@ -10,6 +11,7 @@ from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.identities import is_identity
 
 Factors = dict[Hashable, Node]  # That which reads no input is under None.
+STRETCHED = node("var", value=("the stretched variable",))
 _POWERS = (0, 1, 2, -1, 3, -2)
 
 
@@ -47,18 +49,24 @@ def _step(found: Node, args: Sequence[Factors]) -> Factors | None:
     return rest | {key: node(op, *found.args[:-2], *parts)}
 
 
-def stretches(root: Node, inputs: Sequence[Node], stretched: Node) -> Iterator[tuple[Node, Node, Node, int]]:
-    """Ways in which two inputs enter only as their product or quotient, but for a power of the second.
+class Stretch(NamedTuple):
+    """A formula is `function` of STRETCHED, which stands for `joint`, times `by` to this power."""
 
-    Each is that joint, the root with `stretched` in its place and without the power, the second, and the exponent.
-    """
+    joint: Node
+    function: Node
+    by: Node
+    power: int
+
+
+def stretch_of(root: Node, inputs: Sequence[Node]) -> Stretch | None:
+    """Where two inputs enter only as their product or quotient, but for a power of the second."""
     operands = walk([found.args[0] for found in walk([root]) if found.op in FUNCTIONS])
     joints = [x for x in operands if x.op in ("mul", "div") and len({*inputs}.intersection(x.args)) == 2]
     for joint in joints[:1]:
         x, a = joint.args if joint.op == "div" else sorted(joint.args, key=inputs.index)
-        (function,) = simplify(substitute([root], {x: stretched, a: ONE}))
-        (whole,) = substitute([function], {stretched: joint})
+        (function,) = simplify(substitute([root], {x: STRETCHED, a: ONE}))
+        (whole,) = substitute([function], {STRETCHED: joint})
         for power in _POWERS:
             if is_identity(root, simpler(whole * simpler(a**power)) if power >= 0 else whole / simpler(a**-power)):
-                yield joint, function, a, power
-                return
+                return Stretch(joint, function, a, power)
+    return None

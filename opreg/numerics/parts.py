@@ -30,7 +30,7 @@ from opreg.formula.nodes import (
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.exponentials import shifted
-from opreg.numerics.factors import factors_of, stretches
+from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
@@ -38,7 +38,7 @@ from opreg.numerics.intervals import Spans
 from opreg.numerics.judge import typical
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_common_slope, with_limits
-from opreg.numerics.plain import Plain
+from opreg.numerics.plain import MODEST, Plain
 from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form
 from opreg.numerics.rows import RowFormer, with_plain_maxima
@@ -50,7 +50,6 @@ _MAX_FACTORS, _MAX_LIMITS = 3, 12
 _MODEST_OCTAVES = 13
 _PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
-_STRETCHED = node("var", value=("the stretched variable",))
 
 
 @dataclass(frozen=True)
@@ -191,21 +190,37 @@ class _Former:
             return _Part(self._as_it_stands(root))
         inputs = self.inputs(root)
         if len(inputs) == 1:
-            return self._judged(root, inputs[0], allowed)
+            return self._of_one(root, inputs[0], allowed)
         if len(inputs) > _MAX_FACTORS:
             return None
         (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
         if made := self._product(compiled, allowed):
             return self._doubting(root, *made, TRUE)
-        ordered = sorted(inputs, key=lambda leaf: leaf in self.setting.learned)
-        for joint, function, a, power in stretches(compiled, ordered, _STRETCHED):
-            scale = simplify([a**power])[0]
-            if made := self._product(function, allowed - 1 - abs(power), [scale] * bool(power)):
-                quick, doubt = substitute(made, {_STRETCHED: joint})
-                (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
-                is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
-                return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0) & (abs(a) < math.inf))
-        return None
+        stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned))
+        return self._stretched(root, stretch, allowed - 1) if stretch else None
+
+    def _of_one(self, root: Node, x: Node, allowed: float) -> _Part | None:
+        """A form that serves other values of the arguments too comes first."""
+        assumed = len(self.conditions.assumptions)
+        function, ranges = self._with_arguments(root)
+        if (found := self._judged(function, ranges, x, allowed)) or not ranges:
+            return found
+        are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
+        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges])):
+            return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, and so is the product.
+        if not (found := self._judged(*self._with_arguments(root, all_compiled=True), x, allowed)):
+            del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
+        return found
+
+    def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> _Part | None:
+        joint, function, a, power = stretch
+        made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
+        if made is None:
+            return None
+        quick, doubt = substitute(made, {STRETCHED: joint})
+        (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
+        is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
+        return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0) & (abs(a) < math.inf))
 
     def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> tuple[Node, Node] | None:
         """Of functions of one input each; and where an underflow or an overflow of one would count."""
@@ -264,16 +279,12 @@ class _Former:
             (root,) = respelt(self.conditions.settled([root]), self.inputs(root))
         return root, ranges
 
-    def _judged(self, root: Node, x: Node, allowed: float) -> _Part | None:
-        setting, assumed = self.setting, len(self.conditions.assumptions)
-        allowed *= _PORTABLE_SLACK if setting.is_portable else 1
-        for all_compiled in (False, True):
-            function, ranges = self._with_arguments(root, all_compiled)
-            task = substitute([function], {x: X})[0], tuple(ranges.items()), self.precision, allowed, setting.order
-            if (found := len(ranges) <= _MAX_RANGED and quick_form(*task, setting.is_portable)) or not ranges:
-                break
-        if not found:
-            del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
+    def _judged(
+        self, function: Node, ranges: Mapping[Node, tuple[float, float]], x: Node, allowed: float
+    ) -> _Part | None:
+        setting, (own,) = self.setting, substitute([function], {x: X})
+        task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
+        if len(ranges) > _MAX_RANGED or not (found := quick_form(*task, setting.order, setting.is_portable)):
             return None
         quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
         if x not in self.inputs(quick):  # A constant still gives NaN for NaN.

@@ -16,7 +16,7 @@ from opreg.numerics.conditions import COMPARISONS, Conditions
 from opreg.numerics.precision import Precision
 from opreg.numerics.uniform import exactly
 
-_MODEST = 2.0**100  # A factor within this of 1 is a normal float32, and a shift below it brings back no overflow.
+MODEST = 2.0**100  # A factor within this of 1 is a normal float32, and a shift below it brings back no overflow.
 _STEP_UNITS = 2.0  # for a step and the rounding of its number
 
 
@@ -52,11 +52,11 @@ class Plain:
 
     def _is_modest(self, number: Node) -> bool:
         size = abs(_computed(number))
-        return self._conditions.holds_as_computed(node("eq", size, 0) | ((size > 1 / _MODEST) & (size < _MODEST)))
+        return self._conditions.holds_as_computed(node("eq", size, 0) | ((size > 1 / MODEST) & (size < MODEST)))
 
     def _number(self, found: Node) -> Steps:
         exact = rational(found)
-        held = self._precision.rounded(float(exact)) if exact is not None and abs(exact) < _MODEST else None
+        held = self._precision.rounded(float(exact)) if exact is not None and abs(exact) < MODEST else None
         units = float(held is None or Fraction(held) != exact)
         return Steps(units, is_flat=found is not ZERO, levels=frozenset([found]))
 

@@ -77,9 +77,12 @@ def wrong_proposals(root, judge, sample, is_value):
     yield (search.Piece(root * node("exp", x) / node("exp", x)),) * 2
 
 
+SINGLE_FORMS = "far_form", "fit", "tail_spelling"
 SEARCHES = {
-    "off": {"proposals": lambda *args: (), "spellings": lambda found: (), "far_form": lambda *args: None},
-    "wrong": {"proposals": wrong_proposals, "spellings": wrong_spellings, "far_form": lambda root, x, *args: x},
+    "off": dict.fromkeys(("proposals", "spellings"), lambda *args: ())
+    | dict.fromkeys(SINGLE_FORMS, lambda *args: None),
+    "wrong": {"proposals": wrong_proposals, "spellings": wrong_spellings}
+    | dict.fromkeys(SINGLE_FORMS, lambda root, x, *args: root * 1.00001 + x),
 }
 
 

@@ -114,7 +114,11 @@ class Arithmetic:
                 exact = f.let(exact.type, f"insertelement {exact}, {result}, i32 {lane}")
             return [f.select(needed, exact, fast)]
 
-        return f.branch(f.any(needed), lane_by_lane, lambda: [fast])[0]
+        def unless_infinite() -> list[Value]:
+            is_finite = f.compare("fcmp oeq", f.op("fsub", args[0], args[0]), filled(fast, "0.0"))
+            return f.branch(f.any(f.op("and", needed, is_finite)), lane_by_lane, lambda: [fast])
+
+        return f.branch(f.any(needed), unless_infinite, lambda: [fast])[0]
 
 
 def _integer_like(element: str) -> str:

@@ -78,8 +78,14 @@ def test_kernels_compile_for_other_processors(target):
         assert compile_object(kernel_source(CASES[name].kernel, target, 1, streaming=True).text, target)
 
 
-def test_generic_processor():
+# LLVM splits wide vectors and masked accesses up, so any processor can run the code that AVX-512 gets.
+AS_FOR_AVX512 = "from opreg.backends.cpu.target import Target; Target.has_masks = True"
+
+
+@pytest.mark.parametrize("setup", ["", AS_FOR_AVX512], ids=["narrow", "masked"])
+def test_generic_processor(setup):
     selection = ["-k", "matches_reference or 16_bit or once"]
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, *selection]
+    script = f"{setup}\nimport pytest; raise SystemExit(pytest.main())"
+    command = [sys.executable, "-c", script, "-q", "-p", "no:cacheprovider", __file__, *selection]
     done = subprocess.run(command, env=os.environ | {"OPREG_CPU": "generic"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:]

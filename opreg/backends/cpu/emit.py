@@ -329,8 +329,11 @@ class _Emitter:
         numbers = Value(vector("i32", self.lanes), f"<{', '.join(f'i32 {lane}' for lane in range(self.lanes))}>")
         return Part(count, f.compare("icmp slt", numbers, f.splat(f.cast("trunc", count, "i32"), self.lanes)))
 
-    def _whole_or_part(self, part: Part | None, emit: Callable[[Part | None], list[Value]]) -> list[Value]:
-        if part is None or self.target.has_masks:
+    def _whole_or_part(
+        self, part: Part | None, lines: Sequence[Line], emit: Callable[[Part | None], list[Value]]
+    ) -> list[Value]:
+        """Only a masked access takes a part that is the whole vector."""
+        if part is None or (self.target.has_masks and all(line.step is None for line in lines)):
             return emit(part)
         return self.f.branch(self.f.compare("icmp eq", part.count, self.lanes), lambda: emit(None), lambda: emit(part))
 
@@ -341,7 +344,8 @@ class _Emitter:
         computed = list(known) or [dict(self.fixed) for _ in places]
         loads = [current for current in body if current in self.sources]
         if part is not None and loads:  # One branch serves all the loads of a vector that may be partial.
-            raw = self._whole_or_part(part, lambda p: [self.sources[n].load(places[0], self.lanes, p) for n in loads])
+            lines = [self.sources[load] for load in loads]
+            raw = self._whole_or_part(part, lines, lambda p: [line.load(places[0], self.lanes, p) for line in lines])
             computed[0] |= {load: self._widened(load, value) for load, value in zip(loads, raw)}
         for current in body:
             for place, values in zip(places, computed):
@@ -376,4 +380,4 @@ class _Emitter:
             return []
 
         if stores:
-            self._whole_or_part(part, emit)
+            self._whole_or_part(part, [line for _, line in stores], emit)

@@ -12,7 +12,7 @@ from opreg.catalogue.curves import Curve, Span, curves, fitting_span
 from opreg.catalogue.markup import block, facts, fold, paragraph, plain, prose, section
 from opreg.errors import OpregError
 from opreg.formula.derivative import derivative
-from opreg.formula.nodes import printed, var
+from opreg.formula.nodes import node, printed, rewrite, var
 from opreg.inspection.samples import required_arguments
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
@@ -98,11 +98,11 @@ def _kernel_lines(schema: OpSchema) -> list[str]:
     args = {**(schema.example.args if schema.example else {}), **required_arguments(schema)}
     args = {name: value for name, value in args.items() if schema.arguments[name].default is None}
     try:
-        lines, (result,) = printed(
-            float_forms(make_signature(registry.entry(schema.name), args, schema.min_input, 1), dtype)
-        )
+        forms = float_forms(make_signature(registry.entry(schema.name), args, schema.min_input, 1), dtype)
     except OpregError:
         return []
+    forms = rewrite(forms, lambda x: node("widely", x.value.usually(x.args)) if x.op == "ladder" else None)
+    lines, (result,) = printed(forms)
     rest = [f"# and {len(lines) - _MOST_KERNEL_LINES} more lines"] if len(lines) > _MOST_KERNEL_LINES else []
     heading = f"# {text.call_text(schema.name, [], args)} in {dtype}"
     return [heading, *lines[:_MOST_KERNEL_LINES], *rest, f"{schema.outputs[0].name} = {result}"]

@@ -48,11 +48,13 @@ class Plain:
             if found not in self._found:
                 self._found[found] = self._number(found) if is_uniform(found) else self._step(found)
         steps = self._found[root]
-        return steps if steps and all(map(self._is_modest, steps.numbers)) else None
+        # A lone factor need only be normal, and its reciprocal too.
+        limit = MODEST if steps and steps.is_shifted else self._precision.largest / 8
+        return steps if steps and all(self._is_within(number, limit) for number in steps.numbers) else None
 
-    def _is_modest(self, number: Node) -> bool:
+    def _is_within(self, number: Node, limit: float) -> bool:
         size = abs(_computed(number))
-        return self._conditions.holds_as_computed(node("eq", size, 0) | ((size > 1 / MODEST) & (size < MODEST)))
+        return self._conditions.holds_as_computed(node("eq", size, 0) | ((size > 1 / limit) & (size < limit)))
 
     def _number(self, found: Node) -> Steps:
         exact = rational(found)

@@ -121,11 +121,10 @@ class Function:
 
 
 def float_forms(op: Signature, dtype: str) -> list[Node]:
-    """What a pointwise operator's kernel computes, with numbers for its scalars. `widely` marks a ladder."""
+    """What a pointwise operator's kernel computes, with numbers for its scalars."""
     assert op.form is not None
     made = specialised_values(op, op.form, [var(operand.name) for operand in op.form.inputs], {}, dtype)
-    values = rewrite(made.values, lambda x: node("widely", x.value.usually(x.args)) if x.op == "ladder" else None)
-    return substitute(values, {node("scalar", value=index): const(x) for index, x in enumerate(made.scalars)})
+    return substitute(made.values, {node("scalar", value=index): const(x) for index, x in enumerate(made.scalars)})
 
 
 def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:

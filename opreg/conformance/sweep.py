@@ -14,6 +14,7 @@ from opreg.base import dtypes
 from opreg.conformance.cases import SEED
 from opreg.conformance.truth import Expected, Oracle, Point, Quantity
 from opreg.formula.nodes import Node
+from opreg.numerics.ladder import exact_evaluations
 from opreg.numerics.precision import DOUBLE, allowed_units
 
 # An error of up to so many times the allowance costs three more bits. One beyond that is gross, and so is any in a
@@ -28,6 +29,7 @@ _PLAIN_COST = 10_000  # A costlier definition gets fewer of them.
 _FEWEST_ABOUT_A_START = 12  # values of the data, for one setting of the arguments
 _DENSE_OCTAVES, _THINNING = 24, 32  # Further from 1, kernels may leave each point to Arb, so one in 32 is screened.
 _NEARLY_EXACT = 2  # roundings
+_PILOT_STEP, _MOST_EXACT_POINTS = 127, 2000  # A pilot run tells how many would need Arb, and they are thinned to this.
 _SCREENED, _BINS, _SUSPECTS = 1 << 16, 64, 4
 
 
@@ -165,6 +167,9 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     swept = swept.astype(np.float64)
     is_kept = (abs(np.frexp(swept)[1]) <= _DENSE_OCTAVES) | (rng.integers(_THINNING, size=swept.size) == 0)
     points = _in_turn(rng, np.sort(swept[is_kept & np.isfinite(swept)]), len(subject.inputs), dtype)
+    before = exact_evaluations()
+    subject.compute(list(points[:, ::_PILOT_STEP].astype(np.float64)))
+    points = points[:, :: 1 + (exact_evaluations() - before) * _PILOT_STEP // _MOST_EXACT_POINTS]
     wide = points.astype(np.float64)
     found, expected = subject.compute(list(points)), subject.compute(list(wide))
 
@@ -188,7 +193,7 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     chosen = set[int]()
     for order in {len(key.by) for key in scales}:
         worst = np.max([errors(key, scale) for key, scale in scales.items() if len(key.by) == order], axis=0)
-        best = [part[worst[part].argmax()] for part in np.array_split(np.arange(worst.size), _BINS)]
+        best = [part[worst[part].argmax()] for part in np.array_split(np.arange(worst.size), min(_BINS, worst.size))]
         chosen.update(sorted(best, key=lambda index: -worst[index])[: _SUSPECTS if kind.itemsize > 2 else 2])
     return points[:, sorted(chosen)]
 

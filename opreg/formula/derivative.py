@@ -163,7 +163,12 @@ def pull_back_steps(outputs: Sequence[Node], inputs: Sequence[Node], limit: int)
     return steps
 
 
-def pull_back(outputs: Sequence[Node], output_grads: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+def pull_back(
+    outputs: Sequence[Node],
+    output_grads: Sequence[Node],
+    inputs: Sequence[Node],
+    slope: Callable[[Node, Node], Node] = derivative,
+) -> list[Node]:
     """The gradient of sum(outputs * output_grads) by each input; `ZERO` where there is none."""
     # row_max and row_min are left out: they only ever shift a row for stability, or pick an index.
     totals = [found for found in walk(outputs) if found.op == "row_sum"]
@@ -175,7 +180,7 @@ def pull_back(outputs: Sequence[Node], output_grads: Sequence[Node], inputs: Seq
             seeds[by].append((output, grad))
 
     def gradient(by: Node) -> Node:
-        return reduce(_plus, (_times(grad, derivative(output, by)) for output, grad in seeds[by]), ZERO)
+        return reduce(_plus, (_times(grad, slope(output, by)) for output, grad in seeds[by]), ZERO)
 
     for output, grad in zip(outputs, output_grads):
         add_seed(output, grad)

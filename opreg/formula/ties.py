@@ -8,7 +8,19 @@ from contextlib import suppress
 
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import CONDITIONS, FALSE, ZERO, Node, dependents, node, rewrite, select, substitute, walk
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    dependents,
+    node,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
 from opreg.formula.simplify import simplify
 
 _KINKS = ("max", "min", "abs")
@@ -39,7 +51,8 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
     Each term of max(X, 0) + min(0, expm1(X)) is flat at 0, but the sum has the slope 1 on both sides.
     """
     kinks = [found for found in walk([value], lambda found: found.op in CONDITIONS) if found.op in _KINKS]
-    verdicts = []
+    along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
+    kinks, verdicts = [kink for kink in kinks if kink not in along_rows], []
     for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
         moving = dependents([value], [leaf])
         own = [kink for kink in kinks if kink in moving]
@@ -75,7 +88,7 @@ def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[Node]:
     for kink in kinks:
         for gap in _pieces(Node.__sub__(*_branches(kink))):
             (slope,) = simplify([derivative(gap, leaf)])
-            if slope is not ZERO and all(found is not leaf and found.op != "row_sum" for found in walk([slope])):
+            if slope is not ZERO and leaf not in walk([slope]):
                 (point,) = simplify(substitute([-gap / slope], {leaf: ZERO}))
                 with suppress(KeyError):  # It has no value without a row.
                     by_value.setdefault(f"{float(evaluate([point], probes)[0].item()):.12g}", {})[kink] = point

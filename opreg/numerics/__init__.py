@@ -1,7 +1,8 @@
 """From a formula's value over the reals to a floating-point form of it. docs/numerics.md tells how."""
 
+from opreg.numerics.common_slopes import with_common_slopes
 from opreg.numerics.identities import respelt
 from opreg.numerics.limits import unpatched
 from opreg.numerics.parts import Setting, float_form
 
-__all__ = ["Setting", "float_form", "respelt", "unpatched"]
+__all__ = ["Setting", "float_form", "respelt", "unpatched", "with_common_slopes"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, replaced, rewrite, substitute, walk
@@ -54,7 +55,8 @@ class Conditions:
 
     def _solved(self, op: str, a: Node, b: Node) -> Node:
         test = node(op, a, b)
-        nodes = walk([a, b]) if a is not b else []
+        visits = count()
+        nodes = walk([a, b], lambda _: next(visits) > _MAX_NODES) if a is not b else []
         tensors = [found for found in nodes if found.op == "var" and found not in self.arguments]
         if len(tensors) != 1 or len(nodes) > _MAX_NODES or all(self.is_uniform(x) or _is_size(x) for x in (a, b)):
             return test

@@ -11,10 +11,11 @@ from opreg.formula.simplify import simpler
 
 
 class _Scaled(NamedTuple):
-    """`rest` times the largest exponential to this power."""
+    """`rest` times the largest exponential to this power. Where the power does not cancel, `steps` give it."""
 
     rest: Node
     power: int = 0
+    steps: Node | None = None
 
 
 def shifted(roots: Sequence[Node]) -> list[Node]:
@@ -43,15 +44,16 @@ class _Shift:
     def applied(self, roots: Sequence[Node]) -> list[Node]:
         done: dict[Node, _Scaled] = {}
         for old in walk(roots):
-            done[old] = self._step(old, [done[arg] for arg in old.args])
+            args = [done[arg] for arg in old.args]
+            done[old] = self._step(old, args)
+            if old.op not in ROW_REDUCTIONS:
+                done[old] = done[old]._replace(steps=node(old.op, *map(self._whole, args), value=old.value))
         return rewrite([self._whole(done[root]) for root in roots], self._without_top)
 
-    def _whole(self, part: _Scaled, power: int = 0) -> Node:
-        if part.power == power:
+    def _whole(self, part: _Scaled) -> Node:
+        if not part.power:
             return part.rest
-        if part == (node("exp", self.gap), power + 1):
-            return node("exp", self.exponent)
-        return part.rest * node("exp", simpler((part.power - power) * self.top))
+        return part.steps or part.rest * node("exp", simpler(part.power * self.top))
 
     def _step(self, old: Node, args: Sequence[_Scaled]) -> _Scaled:
         op, rests = old.op, [arg.rest for arg in args]
@@ -65,9 +67,9 @@ class _Shift:
             arms = [arg for arg in args[-2:] if arg.rest.op != "const" or arg.rest.value]
             if len(powers := {arg.power for arg in arms}) == 1:
                 return _Scaled(node(op, *rests), powers.pop())
-        if op == "log" and args[0] == (self.total, 1):
+        if op == "log" and args[0][:2] == (self.total, 1):
             return _Scaled(self.top + self.log_total)
-        if op == "log" and args[0] == (node("exp", self.gap) / self.total, 0):
+        if op == "log" and args[0][:2] == (node("exp", self.gap) / self.total, 0):
             return _Scaled(self.gap - self.log_total)
         return _Scaled(node(op, *map(self._whole, args), value=old.value))
 

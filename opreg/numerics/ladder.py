@@ -170,6 +170,11 @@ def _remembered(ladder: Ladder, point: bytes) -> float:
     return ladder.truth.at(dict(zip(ladder.read, np.frombuffer(point).tolist())))[0]
 
 
+def exact_evaluations() -> int:
+    """How many points the last rung has computed in this process."""
+    return _remembered.cache_info().misses
+
+
 def _stands(root: Node, tensors: Sequence[Node], stage: Stage) -> Node:
     is_infinite = node("eq", abs(root), math.inf)
     tests = [

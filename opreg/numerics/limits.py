@@ -29,7 +29,7 @@ from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import exact_value
 
 _LENGTHS = (2, 4, 7)  # of the series; a second derivative of a quotient of squares needs the last
-_MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
+MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
 _OPERAND = node("operand")
 
 
@@ -109,6 +109,8 @@ class _Expansion:
         return a
 
     def _test(self, condition: Node, visit: _Visit) -> Node:
+        if condition.op != "signbit" and condition.args[0] is condition.args[1]:  # It asks for NaN.
+            return simpler(node(condition.op, *[visit(condition.args[0]).at(0)] * 2))
         gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
         return simpler(node("lt" if condition.op == "signbit" else condition.op, gap.at(gap.low), ZERO))
 
@@ -203,7 +205,7 @@ _RESPELT: dict[str, Callable[..., Node]] = {
 def limit(root: Node, leaf: Node, point: Node = ZERO) -> Node | None:
     """None unless it is found, finite, and the same from both sides."""
     nodes = walk([root])
-    if len(nodes) > _MAX_NODES or any(found.op in ROW_REDUCTIONS for found in nodes):
+    if len(nodes) > MAX_NODES or any(found.op in ROW_REDUCTIONS for found in nodes):
         return None
     for length in _LENGTHS:
         try:
@@ -224,7 +226,7 @@ def _branches_at_zero(root: Node, leaf: Node) -> Node:
 def _divides_by_zero(root: Node, leaf: Node) -> bool:
     moving = dependents([root], [leaf])
     divisors = [found.args[1] for found in walk([root]) if found.op == "div" and found.args[1] in moving]
-    return len(moving) <= _MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: ZERO}))))
+    return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: ZERO}))))
 
 
 def with_limits(root: Node, leaves: Collection[Node]) -> Node:
@@ -235,17 +237,6 @@ def with_limits(root: Node, leaves: Collection[Node]) -> Node:
         if branch and _divides_by_zero(branch, leaf) and (found := limit(branch, leaf)):
             result = select(node("eq", leaf, 0), found, result)
     return result
-
-
-def with_common_slope(slope: Node, by: Node) -> Node:
-    """At 0 a slope is the one that both sides agree on, if they do, whatever the rules for kinks and patches give."""
-    tests = [found for found in walk([slope]) if found.op in ("lt", "le", "eq", "ne")]
-    moving = dependents(tests, [by])
-    gaps = [Node.__sub__(*found.args) for found in tests if found in moving] if len(moving) <= _MAX_NODES else []
-    if not any(map(is_zero, simplify(substitute(gaps, {by: ZERO})))) or (common := limit(slope, by)) is None:
-        return slope
-    is_so = are_equal(simplify(substitute([slope], {by: ZERO}))[0], common)
-    return slope if is_so else select(node("eq", by, 0), common, slope)
 
 
 def unpatched(roots: Sequence[Node]) -> list[Node]:

@@ -28,6 +28,7 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import rounder, simpler, simplify
+from opreg.numerics.common_slopes import with_common_slopes
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
@@ -37,7 +38,7 @@ from opreg.numerics.identities import passed_through, respelt
 from opreg.numerics.intervals import Spans
 from opreg.numerics.judge import typical
 from opreg.numerics.ladder import Stage, climbing
-from opreg.numerics.limits import with_common_slope, with_limits
+from opreg.numerics.limits import with_limits
 from opreg.numerics.plain import MODEST, Plain
 from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form
@@ -91,6 +92,17 @@ def _is_opaque(found: Node) -> bool:
     return found.op in ("as_written", "stored")
 
 
+def _scaled_within(found: Node) -> Node | None:
+    """X * (X > 0) is a rectifier."""
+    for x, choice in (found.args, found.args[::-1]) if found.op == "mul" else ():
+        if x.op == "var" and choice.op == "select" and x in choice.args[0].args:
+            test, *arms = choice.args
+            if not any(arm.args for arm in arms):
+                flat = select(node("ne", x, x), x, 0)
+                return select(test, *(flat if arm is ZERO else masked_product(arm, x) for arm in arms))
+    return None
+
+
 class _Former:
     def __init__(self, setting: Setting) -> None:
         self.setting, self.conditions = setting, Conditions(setting.arguments)
@@ -112,11 +124,24 @@ class _Former:
         if uses_rows(walk(values)):
             forms = self._along_rows(values)
         else:
-            forms = [self.form(*each) for each in zip_longest(self.conditions.solved(values), slopes_by)]
+            forms = self._pointwise(self.conditions.solved(rewrite(values, _scaled_within)), slopes_by)
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
         inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
         meanings = {leaves[x]: node("stored", inner[x], value=x.value) if x in inner else x for x in opaque}
         return substitute(forms, meanings)
+
+    def _pointwise(self, values: Sequence[Node], slopes_by: Sequence[Node | None]) -> list[Node]:
+        """The masks of many inputs' gradients share their steps, so they are finished together."""
+        masks: dict[Node, Node] = {}
+        forms = [self._within_masks(value, by, masks) for value, by in zip_longest(values, slopes_by)]
+        return substitute(forms, dict(zip(masks.values(), self._finished(*masks))))
+
+    def _within_masks(self, root: Node, by: Node | None, masks: dict[Node, Node]) -> Node:
+        is_masked = root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0])
+        if not is_masked or not set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
+            return self._form(root, by)
+        mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
+        return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
 
     def _along_rows(self, values: Sequence[Node]) -> list[Node]:
         if self.setting.is_portable:
@@ -149,17 +174,15 @@ class _Former:
         done = with_unit_logarithms(folded(self.conditions.with_thresholds(forms, self.precision)))
         return contracted(spelt_out(done)) if contracts and not self.setting.is_portable else done
 
-    def form(self, root: Node, by: Node | None) -> Node:
+    def _form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""
-        is_masked = root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0])
-        if is_masked and set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
-            return select(self._finished(root.args[0])[0], self.form(root.args[1], by), ZERO)
         seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
         factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None)
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
-        slope = with_common_slope(core, by) if by in self.inputs(core) and by is not None else core
+        slope = with_common_slopes(core, by) if by in self.inputs(core) and by is not None else core
+        slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
         if slope is core and self.plain.steps(root):
             return self._as_it_stands(root)
         part = self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))

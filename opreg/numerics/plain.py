@@ -28,12 +28,13 @@ class Steps(NamedTuple):
     numbers: frozenset[Node] = frozenset()  # its factors and shifts, and the constants that those act on
     levels: frozenset[Node] = frozenset()  # the constants that it may be
     inputs: frozenset[Node] = frozenset()  # those that its value grows with
+    tested: frozenset[Node] = frozenset()  # those that its choices depend on
 
 
 def _joined(parts: Sequence[Steps]) -> Steps:
     units, is_scaled, is_shifted, is_flat, *sets = zip(*parts or [Steps()])
-    numbers, levels, inputs = (frozenset[Node]().union(*each) for each in sets)
-    return Steps(max(units), any(is_scaled), any(is_shifted), any(is_flat), numbers, levels, inputs)
+    united = (frozenset[Node]().union(*each) for each in sets)
+    return Steps(max(units), any(is_scaled), any(is_shifted), any(is_flat), *united)
 
 
 class Plain:
@@ -72,7 +73,11 @@ class Plain:
         joined = _joined(args)
         if op in CONDITIONS:
             is_nan_test = op in COMPARISONS and found.args[0] is found.args[1]
-            return Steps(numbers=joined.numbers) if are_exact or is_nan_test else None
+            return (
+                Steps(numbers=joined.numbers, tested=joined.inputs | joined.tested)
+                if are_exact or is_nan_test
+                else None
+            )
         if op == "var":
             return Steps(inputs=frozenset([found]))
         if op in ("neg", "abs", "min", "max", "select") or (op == "add" and ZERO in found.args):
@@ -129,7 +134,8 @@ def _with_number(found: Node, args: list[Steps], fixed: list[bool]) -> Steps | N
 def _of_two(found: Node, args: list[Steps], joined: Steps) -> Steps | None:
     """An input that stands on both sides may meet itself as 0 / 0, or as infinity times 0, and have a limit there."""
     is_doubling = found.op in ("add", "mul") and found.args[0] is found.args[1]
-    if not is_doubling and not args[0].inputs.isdisjoint(args[1].inputs):
+    first, second = (each.inputs | each.tested if found.op in ("mul", "div") else each.inputs for each in args)
+    if not is_doubling and not first.isdisjoint(second):
         return None
     if not joined.units:
         return joined._replace(units=1.0, is_scaled=True, is_shifted=found.op in ("add", "sub"))

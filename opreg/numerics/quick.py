@@ -83,17 +83,19 @@ def _merged(holes: list[Hole], largest: float) -> list[Hole]:
 
 def _inside(holes: list[Hole], precision: Precision) -> Node:
     """A hole at an end of the line takes in the infinity."""
-    largest, tests = precision.largest, []
+    largest, least, tests = precision.largest, float(np.finfo(precision.name).smallest_subnormal), []
     ends = [abs(high if low <= -largest else low) for low, high in holes if -low >= largest or high >= largest]
     if len(ends) == 2 and min(ends) > 2 * USUAL and holes[0][1] < 0 < holes[-1][0]:
         holes, tests = holes[1:-1], [abs(X) >= min(ends)]
     for low, high in holes:
+        # An end is read as a decimal, and may so drop out. The next box holds it, but there is none towards 0.
+        above, below = X > 0 if low == least else low <= X, X < 0 if high == -least else high >= X
         if low < 0 < high and max(-low, high) < _NEAR_ZERO:
-            tests.append(abs(X) <= max(-low, high))
+            tests.append(abs(X) <= max(-low, high, 2 * least))
         elif low <= -largest < high < largest:
-            tests.append(high >= X)
+            tests.append(below)
         else:
-            tests.append(low <= X if high >= largest else (low <= X) & (high >= X))
+            tests.append(above if high >= largest else above & below)
     return reduce(lambda a, b: rounder(a | b), tests, FALSE)
 
 

@@ -27,8 +27,8 @@ from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 
 _X = operand(0)
 # Close together where inputs usually lie, and at no round number, where a formula may have a kink.
-_SIZES = 1.013 * np.r_[1e-30, 1e-12, 1e-6, np.geomspace(1e-4, 0.1, 7), np.geomspace(0.15, 2e3, 36), 1e4, 1e5, 1e6, 1e8]
-_SIZES = np.r_[_SIZES, 1.013 * 10.0 ** np.r_[10:38:3, 60, 100, 150, 160, 300]]
+_FAR = 10.0 ** np.r_[6, 8, 10:38:3, 60, 100, 150, 160, 300]
+_SIZES = 1.013 * np.r_[1 / _FAR, np.geomspace(1e-4, 0.1, 7), np.geomspace(0.15, 2e3, 36), 1e4, 1e5, _FAR]
 _BESIDE = 1 + 2.0**-10  # A formula's own numbers are sampled too, but not at the very point.
 _MAX_NUMBERS = 12
 # Where the value falls steeply, a step may underflow a little before it does. So there neighbours are brought closer.
@@ -135,7 +135,7 @@ class _Samples:
         edges, numbers = _sizes_in(needed), _sizes_in(ladder.root)[-_MAX_NUMBERS:]
         self.sizes = self._wanted = np.zeros(0)
         with np.errstate(all="ignore"):
-            own = np.r_[edges, edges[1:] / 2 + edges[:-1] / 2, _BESIDE * numbers]
+            own = np.r_[edges, edges[1:] / 2 + edges[:-1] / 2, edges[1:] ** 0.5 * edges[:-1] ** 0.5, _BESIDE * numbers]
             self._add(np.r_[_SIZES, own, precision.largest / _BESIDE, math.inf], needed)
             for _ in range(_REFINEMENTS):
                 lows, highs = self.sizes[:-1], self.sizes[1:]

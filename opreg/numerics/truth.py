@@ -37,6 +37,7 @@ class Truth:
     """Of `roots`. A leaf among `arguments` means its shortest decimal.
 
     A slope that is 0 / 0 at a kink is 0 if either side is flat, and otherwise the mean of the two.
+    At a pole it is that from above.
     """
 
     def __init__(
@@ -97,7 +98,7 @@ class _Run:
             point[leaf] = list(map(decimal if leaf in self.arguments else binary, row))
             for column, move in enumerate(moves.get(leaf, ())):
                 if math.isinf(x := row[column]):
-                    point[leaf][column] = scale * math.copysign(move, x)
+                    point[leaf][column] = (scale + 1) * math.copysign(move, x)  # not whole, for sin(pi * X)
                 elif move:
                     point[leaf][column] += arb(abs(x) or 1) * move / scale
         return point
@@ -171,7 +172,8 @@ class _Run:
     def limits(self, root: Node, conditions: Mapping[Node, Row], is_slope: bool) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
         read = [leaf for leaf in _program((root,)) if leaf in self.leaves]
-        has_waves = any(each.op in FUNCTIONS and FUNCTIONS[each.op].shape == "waves" for each in _program((root,)))
+        shapes = {FUNCTIONS[each.op].shape for each in _program((root,)) if each.op in FUNCTIONS}
+        has_waves = not shapes.isdisjoint(("waves", "steps"))
         results: Row = [None] * self.length
         for chosen in self._movable(read):
             paths = [self._followed(root, way, conditions, has_waves) for way in self._ways(chosen)]
@@ -181,9 +183,10 @@ class _Run:
                     is_kink = is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
                     if is_kink and all(type(end) is arb for end in defined):
                         is_flat = any(self._agree(end, arb(0)) for end in defined)
-                        results[column] = arb(0) if is_flat else sum(defined) / len(defined)
+                        is_pole = any(abs(end) > self.precision.largest for end in defined)
+                        results[column] = arb(0) if is_flat else defined[-1] if is_pole else sum(defined) / len(defined)
                     elif is_kink or all(self._agree(defined[0], end) for end in defined):
-                        results[column] = defined[0]
+                        results[column] = defined[-1]
             if all(each is not None for each in results):
                 break
         return results

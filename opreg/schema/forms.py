@@ -14,12 +14,12 @@ import numpy as np
 
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError
-from opreg.formula.derivative import pull_back, pull_back_steps
+from opreg.formula.derivative import derivative, pull_back, pull_back_steps
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, var, variables, walk
+from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.numerics import respelt, unpatched
+from opreg.numerics import respelt, unpatched, with_common_slopes
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -124,6 +124,13 @@ def _split_fold(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tu
     return parts, part_grads
 
 
+def _pulled_back(results: Sequence[Node], grads: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    """A row's slopes are mended before sums mix them. Others are when their kernel is made."""
+    if not uses_rows(walk(results)):
+        return pull_back(results, grads, inputs)
+    return pull_back(results, grads, inputs, lambda result, by: with_common_slopes(derivative(result, by), by))
+
+
 def _defaults(schema: OpSchema, count: int) -> dict[Node, Node]:
     return {var(port.name): port.default for port in schema.inputs[count:] if port.default is not None}
 
@@ -172,7 +179,7 @@ def _first_gradient(
         results, grads = _split_fold(form, present, grads)
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
         results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results), varying)]
-    values = pull_back(settle_ties(results, varying), grads, varying)
+    values = _pulled_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):
@@ -213,7 +220,7 @@ def higher_gradient_form(form: Form, absent_outputs: tuple[int, ...], absent_inp
         )
     above = _next_signature(form, present, wanted)
     seeds = [var(seed.name) for seed in above.inputs[len(form.inputs) :]]
-    return replace(above, values=tuple(pull_back(results, seeds, varying)))
+    return replace(above, values=tuple(_pulled_back(results, seeds, varying)))
 
 
 def _next_signature(form: Form, present: Sequence[int], wanted: Sequence[Operand]) -> Form:

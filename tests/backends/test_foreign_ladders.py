@@ -83,6 +83,17 @@ def test_a_step_that_xla_flushes_does_not_take_a_normal_result_with_it(formula, 
     hostless.assert_close(in_lax(formula, columns)[:1], hostless.exact(formula, columns), formula)
 
 
+@pytest.mark.parametrize("target", [in_onnx, in_lax])
+@pytest.mark.parametrize(("formula", "limit"), [("(1 - cos(X)) / X**2", 0.5), ("sin(X)**2 / X**2", 1)])
+def test_a_square_that_underflows_beside_a_removable_point(target, formula, limit):
+    np.testing.assert_allclose(target(formula, [np.float32(10.0 ** -np.arange(12, 37, 0.25))])[0], limit, 2e-6)
+
+
+def test_one_exponential_that_overflows_does_not_spoil_its_row():
+    found = in_onnx("exp(X) / (1 + sum(exp(X)))", [np.float32([[1000, 0, -5, 3]])])[0]
+    assert found[0, 1:].tolist() == [0, 0, 0]
+
+
 def test_jax_exports_the_float64_steps_and_takes_symbolic_sizes():
     jax, formula = needs("jax"), "log(exp(X) + exp(W)) - X"
     f = jax.jit(needs("opreg.jax").function(hostless.defined(formula)))

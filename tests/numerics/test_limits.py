@@ -61,6 +61,9 @@ POINTS = [
     ("X / X", 0, 1),
     ("X / X", INF, 1),
     ("X * max(X, 0)", -INF, 0),
+    ("X * where(X > 0, 1, 0)", -INF, 0),
+    ("X * where(abs(X) < 3, 1, 0)", INF, 0),
+    ("X * (1 + where(X > 1, 1, -1))", -INF, 0),
     ("X - max(X, 0)", INF, 0),
     ("X * X - X", INF, INF),
     ("sqrt(X * X + X) - X", INF, 0.5),
@@ -74,6 +77,9 @@ POINTS = [
     ("sin(X) / X", -INF, 0),
     ("X + sin(X)", -INF, -INF),
     ("X * sin(X)", INF, NAN),
+    ("cos(2 * pi * X)", INF, NAN),
+    ("X - floor(X)", INF, NAN),
+    ("floor(X) / X", INF, 1),
     ("cos(X) * X / (1 + X)", INF, NAN),
     ("X * log(X)", -INF, NAN),
 ]
@@ -82,13 +88,17 @@ POINTS = [
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize(("text", "x", "expected"), POINTS)
 def test_the_last_rung_takes_the_limit(text, x, expected, dtype):
-    found = Truth([parsed(text)], (), PRECISIONS[dtype]).at({X: x})
-    np.testing.assert_allclose(np.array(found).astype(dtype), expected, np.finfo(dtype).eps)
+    (found,) = Truth([parsed(text)], (), PRECISIONS[dtype]).at({X: x})
+    np.testing.assert_allclose(PRECISIONS[dtype].rounded(found), expected, np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(("text", "x", "expected"), POINTS)
 def test_a_kernel_takes_the_limit(text, x, expected):
     np.testing.assert_allclose(Case(text).computed(np.float32([x]), 1)[0], expected, 5e-7)
+
+
+def test_a_slope_at_a_pole_is_that_from_above():
+    assert np.ravel(Case("X * log(X)").computed(np.float32([0]))).tolist() == [0, -INF, INF]
 
 
 @pytest.mark.parametrize(
@@ -99,6 +109,7 @@ def test_a_kernel_takes_the_limit(text, x, expected):
         ("X * X * W / (X * X + W * W)", [[0, 0], [INF, 2]], [0, 2]),
         ("tanh(X - W) + X / W", [[INF, INF], [1, INF]], [NAN, -1]),
         ("hypot(X, X * W) / abs(X)", [[0, 0.75]], [1.25]),
+        ("W + X * where(X > 0, 1, 0)", [[NAN, 1], [-INF, 1], [2, 1]], [NAN, 1, 3]),
         ("X * W + X", [[INF, -0.5], [INF, -2]], [INF, -INF]),
         ("exp(W) - 1 - W if X != X else X", [[1, 1e-20]], [1]),
         ("exp(X) - 1 - X if X > 0 else W", [[1e-10, NAN], [-1, NAN]], [5e-21, NAN]),

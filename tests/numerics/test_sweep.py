@@ -103,6 +103,12 @@ def test_a_formula_is_right_everywhere(name, dtype):
     CASES[name][0].assert_right(*points_and_truths(name, dtype))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("text", "side"), [("X**0.3", 1), ("(-X)**-0.7", -1)])
+def test_it_is_right_at_the_least_number(text, side, dtype):
+    Case(text).assert_right(np.array([side * np.finfo(dtype).smallest_subnormal], dtype), count=1)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_right_whatever_the_search_proposes(name, other_search, request):
     """The types take turns, so that each formula meets both."""

@@ -8,7 +8,7 @@ After `expand`, a formula holds only leaves, row nodes, `stored`, conditions, an
     bit_and bit_or bit_xor bit_add bit_sub
                              on the operands' bit patterns, as wrapping integers of the compute type's width
     shl shr sar              shift the bit pattern by `value`
-    libm(needed, fast, *x)   the C function `value` of x where `needed`, else `fast`; for rare inputs. At an infinity both agree.
+    libm(needed, fast, *x)   the C function `value` of x where `needed`, else `fast`; for rare, finite inputs
 
 A back end must round each primitive by itself: contracting or reordering them breaks the exact sums and products.
 Each function states its error in units of the last place (ULP), as measured in both types, with and without fma.

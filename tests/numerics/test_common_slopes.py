@@ -1,0 +1,67 @@
+"""Slopes at ties, against those on both sides."""
+
+import math
+
+import numpy as np
+import pytest
+
+import opreg
+from opreg import core, workspace
+from tests.numerics.reference import Case
+
+TWO = ("X", "W")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("case", "point", "slopes"),
+    [
+        (Case("sign(X - 1) * log1p(abs(X - 1))"), [1], [1]),
+        (Case("sign(2 * X - 4) * abs(2 - X)"), [2], [1, 0]),
+        (Case("sign(X - a) * log1p(abs(X - a))", args=(("a", 0.25),)), [0.25], [1]),
+        (Case("sign(X - a) * log1p(abs(X - a))", args=(("a", 0.0),)), [0], [1]),
+        (Case("sign(X - W) * log1p(abs(X - W))", TWO), [3, 3], [1, -1]),
+        (Case("sign(X * W - 1) * abs(X * W - 1)", TWO), [4, 0.25], [0.25, 4]),
+        (Case("where(X == W, exp(X), (exp(X) - exp(W)) / (X - W))", TWO), [1, 1], [math.e / 2] * 2),
+        (Case("where(X == W, X, (X - W) / (log(X) - log(W)))", TWO), [2, 2], [0.5, 0.5]),
+        (Case("where(X - 1 == 0, 1, log(X) / (X - 1))"), [1], [-0.5, 2 / 3]),
+        (Case("relu(X**2 - 1) - relu(1 - X**2)"), [1], [2, 2]),
+        (Case("max(X, X**3) + min(X, X**3)"), [1], [4, 6]),
+        (Case("abs(log(X))**2"), [1], [0, 2]),
+        # These ties hold all along a stretch, where the branch that is taken counts.
+        (Case("where(relu(X) == 0, X, 2 * X)"), [-1], [1]),
+        (Case("where(X * W == 0, X, 2 * X)", TWO), [3, 0], [1]),
+        (Case("where(max(X, W) == X, X, 2 * X)", TWO), [3, 1], [1]),
+        # These are kinks.
+        (Case("abs(X - 1)"), [1], [0]),
+        (Case("X if X**2 < 4 else 2"), [2], [0]),
+    ],
+    ids=lambda each: getattr(each, "text", ""),
+)
+def test_a_slope_is_the_one_that_both_sides_have(case, point, slopes, dtype):
+    found = case.computed(np.array([point], dtype))[1:]
+    np.testing.assert_allclose(np.ravel(found)[: len(slopes)], slopes, 32 * np.finfo(dtype).eps)
+
+
+def gradient_along(text, x, dy):
+    opreg.define("Tied", text)
+    workspace.blobs["x"], workspace.blobs["dy"], net = np.float32([x]), np.float32([dy]), core.Net("tied")
+    slope = net.AddGradientOperators({net.Tied("x", "y"): "dy"})["x"]
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlob(slope)[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "expected"),
+    [
+        ("sign(X) * abs(X) - mean(X)", [-1, 0, 1], np.array([1, 2, 4]) - 7 / 3),
+        ("z = X - mean(X); max(z, 0) + min(0, z)", [1, 2, 3], np.array([1, 2, 4]) - 7 / 3),
+        ("z = sum(X); X + max(z, 0) - relu(-z)", [1, -1, 0], np.array([1, 2, 4]) + 7),
+        ("s = sign(X) * abs(X); s + sum(s)", [1, 0, 0], np.array([1, 2, 4]) + 7),
+        ("X * sum(where(X == 0, 1, 0))", [0, 0, 5], np.array([1, 2, 4]) * 2),
+        ("X - amax(X)", [0, -1, -2], [1 - 7, 2, 4]),
+        ("where(X == mean(X), X, 2 * X)", [3], [1]),
+    ],
+)
+def test_so_it_is_along_a_row(text, x, expected):
+    np.testing.assert_allclose(gradient_along(text, x, [1, 2, 4][: len(x)]), expected, 1e-6)

@@ -1,4 +1,4 @@
-"""The largest errors of each activation, beside torch's. Prints the Markdown tables of docs/numerics.md.
+"""The largest errors of each activation, beside torch's. Prints the Markdown tables of docs/accuracy.md.
 
     python benchmarks/accuracy.py [--step N] [OP ...]
 

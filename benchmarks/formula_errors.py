@@ -1,6 +1,6 @@
 """The largest float32 errors of formulas as papers print them, in opreg and as the same text in eager PyTorch.
 
-python benchmarks/formula_errors.py. It prints a table of docs/numerics.md.
+python benchmarks/formula_errors.py. It prints a table of docs/accuracy.md.
 """
 
 from __future__ import annotations

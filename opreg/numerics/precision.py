@@ -32,5 +32,5 @@ PRECISIONS = {each.name: each for each in (SINGLE, DOUBLE)}
 
 
 def allowed_units(order: int) -> float:
-    """A unit is what one rounding of the result and of each input would cost; docs/numerics.md defines it."""
+    """A unit is what one rounding of the result and of each input would cost; docs/inspecting.md defines it."""
     return 8.0 * 2 ** min(order, 2)

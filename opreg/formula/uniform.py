@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from opreg.formula.evaluate import evaluate
+from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -91,11 +92,13 @@ def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mappin
     roots = rounded(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
     nodes = walk([*leaves, *roots])
     names = {found: f"v{number}" for number, found in enumerate(nodes)}
-    scope: dict[str, Any] = {"single": ctypes.c_float, "nodes": nodes, "slowly": _slowly}
+    scope: dict[str, Any] = {"single": ctypes.c_float, "nodes": nodes, "slowly": _slowly, "remembered": _remembered}
     lines = [f"def function({', '.join(names[leaf] for leaf in leaves)}):"]
     for number, found in enumerate(nodes[len(leaves) :], len(leaves)):
         args = [names[arg] for arg in found.args]
-        slowly = f"slowly(nodes[{number}], {', '.join(args)})"
+        # A cache takes the two zeros for one, which only exact arithmetic may do.
+        call = "remembered" if isinstance(found.value, Computed) else "slowly"
+        slowly = f"{call}(nodes[{number}], {', '.join(args)})"
         if not args:
             scope[names[found]] = found.value
         elif found.op == "stored" and found.value == "float32":
@@ -104,6 +107,11 @@ def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mappin
             lines.append(f"v{number} = {_PYTHON.get(found.op, '{slowly}').format(*args, slowly=slowly)}")
     exec("\n    ".join([*lines, f"return [{', '.join(names[root] for root in roots)}]"]), scope)
     return scope["function"]
+
+
+@lru_cache(maxsize=1024)
+def _remembered(found: Node, *args: float) -> float:
+    return _slowly(found, *args)
 
 
 def _slowly(found: Node, *args: float) -> float:

@@ -194,7 +194,10 @@ def climbing(
     stage: Stage | None = None,
 ) -> Node:
     """`arguments` has a typical value for each."""
-    operands = [*tensors, *(each for leaf in arguments for each in (leaf, residue(leaf)))]
+    # A residue costs each new value some microseconds. Without one the pairs give up, and single points are remembered.
+    is_at_points = needed is not TRUE and all(found.op not in ("lt", "le") for found in walk([needed]))
+    residues = [const(math.nan) if is_at_points else residue(leaf) for leaf in arguments]
+    operands = [*tensors, *(each for pair in zip(arguments, residues) for each in pair)]
     stands = _stands(root, tensors, stage) if stage else FALSE
     own, stands = substitute([root, stands], {leaf: operand(index) for index, leaf in enumerate(operands)})
     octaves = tuple(stage.octaves[leaf] for leaf in tensors) if stage else ()

@@ -147,4 +147,5 @@ def _of_two(found: Node, args: list[Steps], joined: Steps) -> Steps | None:
 def _computed(number: Node) -> Node:
     """A product of two arguments is near enough in float64. Anything else may cancel."""
     is_short = number.op in ("neg", "mul", "div") and not any(arg.args for arg in number.args)
+    is_short = is_short or (number.op == "add" and number.args[1] is ZERO and not number.args[0].args)
     return number if is_short or not number.args else exactly(number)

@@ -15,14 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opreg.base.lru import cached_property
-from opreg.custom.array_arguments import has_array_arguments, run_with_array_arguments
 from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
 from opreg.inspection.help import help_text
 from opreg.registry import Entry, registry
 from opreg.runtime.arrays import typed_inputs, write_to
-from opreg.runtime.eager import Prepared, is_float, run_operator
+from opreg.runtime.eager import run_operator
+from opreg.runtime.routines import Routine, is_float
 from opreg.schema.builtin import builtin_names
-from opreg.schema.learned import LEARNING
 from opreg.schema.model import OpSchema
 
 if TYPE_CHECKING:
@@ -68,34 +67,40 @@ class _Function:
         if not (is_usual := is_usual and len(given) == count):
             given, args = _bind(schema, positional, keywords)
         inputs = typed_inputs(given, schema)
-        used: list[Prepared] = []
-        if has_array_arguments(schema, args):
-            results = run_with_array_arguments(schema, inputs, args)
-        else:
-            results = run_operator(self._find(), inputs, args, None, out, used)
+        used: list[Routine] = []
+        results = run_operator(self._find(), inputs, args, None, out, used)
         if out is not None and out is not results[0]:
             try:
                 return write_to(out, results)
             except OpregError as error:
                 raise prefixed(schema.name, error) from None
         is_usual = is_usual and set(map(type, given)) == {np.ndarray}
-        if is_usual and used and used[0].has_shortcut(results) and (used[0], call) not in self._by_call:
+        if is_usual and used and (used[0].native, call) not in self._by_call:
             self._remember(used[0], call, given, args, results[0], out)
         return results[0] if len(results) == 1 else tuple(results)
 
     def _remember(
-        self, plan: Prepared, call: tuple[Any, ...], inputs: Sequence[Any], args: dict[str, Any], result: Any, out: Any
+        self,
+        routine: Routine,
+        call: tuple[Any, ...],
+        inputs: Sequence[Any],
+        args: dict[str, Any],
+        result: Any,
+        out: Any,
     ) -> None:
         """`call` has the number of positional values, then the keywords."""
         values = [float(x) if is_float(self._shape[0], name, x) else x for name, x in args.items()]
-        if not all(isinstance(x, float | int | str) for x in values):
+        native, are_plain = routine.native, all(isinstance(x, float | int | str) for x in values)
+        if not (native and are_plain and len(routine.buffers) == 1 and result.size < native.serial_limit):
             return
+        from opreg.backends.cpu.shortcut import make_shortcut
+
         given, position = [*inputs, *values, *call[1:]], -1
         if len(inputs) + len(args) < call[0] + len(call[1:]):
             given.insert(place := call[0] + call[1:].index("out"), out)
             position = -1 if out is None else place
-        if shortcut := plan.shortcut(given, result, position):
-            self._by_call = dict([((plan, call), shortcut), *list(self._by_call.items())[: _MAX_SHORTCUTS - 1]])
+        if shortcut := make_shortcut(native, given, result, routine.scalars_for, position):
+            self._by_call = dict([((native, call), shortcut), *list(self._by_call.items())[: _MAX_SHORTCUTS - 1]])
             self.shortcuts = tuple(self._by_call.values())
 
 
@@ -247,9 +252,7 @@ def _entry_called(name: str) -> Entry | None:
         for op_type in listed():
             if _is_called(op_type, name) and _is_offered(entry := registry.entry(op_type)):
                 return entry
-    base, _, learned = name.rpartition(LEARNING)
-    found = _entry_called(base) if base else None
-    return found and registry.lookup(found.schema.name + LEARNING + learned)
+    return None
 
 
 def __getattr__(name: str) -> Any:

@@ -14,13 +14,14 @@ from opreg.errors import OpregError
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import node, printed, rewrite, var
 from opreg.inspection.samples import required_arguments
+from opreg.ops.formulas import with_numbers
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from opreg.schema import text
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
 from opreg.study.figures import figures
-from opreg.study.function import Function, first_derivatives, float_forms
+from opreg.study.function import Function, first_derivatives
 from opreg.study.reading import full_size_inputs, is_elementwise, operator_function
 from opreg.study.report import report_rows
 from opreg.study.tidy import formula_text
@@ -98,7 +99,7 @@ def _kernel_lines(schema: OpSchema) -> list[str]:
     args = {**(schema.example.args if schema.example else {}), **required_arguments(schema)}
     args = {name: value for name, value in args.items() if schema.arguments[name].default is None}
     try:
-        forms = float_forms(make_signature(registry.entry(schema.name), args, schema.min_input, 1), dtype)
+        forms = with_numbers(make_signature(registry.entry(schema.name), args, schema.min_input, 1), dtype)
     except OpregError:
         return []
     forms = rewrite(forms, lambda x: node("widely", x.value.usually(x.args)) if x.op == "ladder" else None)

@@ -14,12 +14,12 @@ from opreg.conformance.cases import AsWritten, Case, Failed, Inexact, Skipped, d
 from opreg.conformance.slopes import chosen_gradients, meant_orders
 from opreg.conformance.sweep import Accuracy, Array, Results, Subject, sweep
 from opreg.conformance.truth import ORDERS, Quantity, quantities
-from opreg.custom.array_arguments import run_with_array_arguments
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import const, substitute, var, walk
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
 from opreg.registry.signatures import signature_of
+from opreg.runtime.eager import run_operator
 from opreg.runtime.space import Workspace
 from opreg.schema.arguments import holds, numeric_leaves, resolve_arguments
 from opreg.schema.learned import can_learn
@@ -57,7 +57,7 @@ def audit_arrays(schema: OpSchema, names: Sequence[str], types: Sequence[str] = 
     def compute(columns: Sequence[Array]) -> Results:
         inputs = [x if port.per_channel else x[None] for port, x in zip(ports, columns)]
         arrays = {leaf.value: x for leaf, x in zip(subject.inputs[count:], columns[count:])}
-        outputs = run_with_array_arguments(schema, inputs, {**case.args, **arrays})
+        outputs = run_operator(registry.entry(schema.name), inputs, {**case.args, **arrays})
         return {Quantity(index): y.ravel() for index, y in enumerate(outputs)}
 
     def admits(points: Array) -> Array:
@@ -163,10 +163,7 @@ class _Nets:
 
     def compute(self, columns: Sequence[Array]) -> Results:
         """Each point is a channel of its own, so that the gradient of a learned input sums nothing."""
-        feeds = {
-            name: x if port.per_channel or port.scalar else x[None]
-            for (name, port), x in zip(self._ports.items(), columns)
-        }
+        feeds = {name: x if port.is_parameter else x[None] for (name, port), x in zip(self._ports.items(), columns)}
         return {
             key: run(ops, feeds, [blob], self._space)[blob].ravel() if blob else np.zeros_like(columns[0])
             for key, (ops, blob) in self._nets.items()

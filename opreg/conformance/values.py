@@ -176,7 +176,7 @@ def check_nan(schema: OpSchema) -> str:
         raise Skipped("it is no activation")
     case = typical_cases(schema)[0]
     form = make_signature(registry.entry(schema.name), case.args, len(case.inputs), case.output_count).form
-    name = next((name for name, port in case.ports.items() if not port.per_channel and not port.scalar), "")
+    name = next((name for name, port in case.ports.items() if not port.is_parameter), "")
     if (form and not form.nan_sources) or not name or case.inputs[name].dtype.name not in dtypes.FLOATS:
         raise Skipped("its formula decides what NaN gives")
     spoilt = case.inputs[name].copy()

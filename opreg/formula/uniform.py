@@ -87,7 +87,7 @@ def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[l
     return [done[root] for root in roots], values
 
 
-def python_function(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mapping[Node, float]) -> Callable[..., Any]:
+def on_numbers(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mapping[Node, float]) -> Callable[..., Any]:
     """`evaluate` for single numbers, many times quicker. No text of the formula enters the code, only numbering."""
     roots = rounded(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
     nodes = walk([*leaves, *roots])

@@ -21,6 +21,8 @@ Placed = tuple[Any, Sequence[int]]
 class Backend(ABC):
     """One device's memory, kernels and matrix products. Arrays are dense and row-major."""
 
+    makes_machine_code = False  # for the host, which other native code can call
+
     @property
     def panel(self) -> int:
         """How many columns of packed weights lie together; 0 if it leaves all products to `matmul`."""

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opreg.formula.nodes import ONE, ZERO, Node, node, substitute, var, walk
-from opreg.formula.simplify import rounded
-from opreg.ops.formulas import specialised_values
-from opreg.runtime.strided import formula_signature
+from opreg.formula.nodes import ZERO, substitute, var, walk
 from opreg.schema import forms
 from opreg.schema.forms import Form
-from opreg.schema.written import exact_gradient_form
+from opreg.schema.wanted import gradient_form
 
 # Which operands of an operation may be multiples of the seed, for the result to be one.
 _LINEAR = {
@@ -45,43 +41,31 @@ class Call:
         return self.form.root.name + "'" * self.form.order
 
     @property
+    def computed(self) -> Form:
+        return _with_slope(self.form, self.slope) if self.slope else self.form
+
+    @property
     def arguments(self) -> dict[str, Any]:
         return {name: value for name, value, _ in self.args}
 
-    @property
-    def leaves(self) -> list[Node]:
-        return [var(operand.name) for operand in self.form.inputs]
 
-    def values(self, number: Callable[[float], Node], contracts: bool = False) -> list[Node]:
-        """The floating-point form of each result. `number` gives the node for a value of the arguments."""
-        values, numbers = [], dict[str, Node]()
-        for form in filter(None, (self.form, self.slope)):
-            leaves = [var(operand.name) for operand in form.inputs]
-            op = formula_signature(form, self.arguments)
-            found, scalars, *_ = specialised_values(op, form, leaves, {}, self.dtype, contracts=contracts)
-            meanings = {node("scalar", value=i): numbers.setdefault(repr(x), number(x)) for i, x in enumerate(scalars)}
-            values += substitute(found, meanings | ({leaves[-1]: ONE} if form is self.slope else {}))
-        return rounded(values)
+@lru_cache(maxsize=512)
+def _with_slope(form: Form, slope: Form) -> Form:
+    return replace(form, outputs=form.outputs * 2, slope=slope)
 
 
 def gradient_of(call: Call, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
     """The gradient, and those of the inputs at `moving` that it has an output for. Its last inputs are the seeds."""
-    form = call.form
-    if form.order:
-        return forms.higher_gradient_form(form, (), _without(len(form.inputs), moving)), moving
-    return _trimmed(form, exact_gradient_form(form, call.arguments, (), call.is_users), moving)
+    gradient, moving = gradient_form(call.form, call.arguments, call.is_users, moving)
+    return gradient if call.form.order else _with_seeds_last(call.form, gradient), moving
 
 
 @lru_cache(maxsize=512)
-def _trimmed(form: Form, gradient: Form, moving: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
+def _with_seeds_last(form: Form, gradient: Form) -> Form:
     """Caffe2's signatures put the seeds anywhere, and name inputs that are not read."""
-    slopes = {each.role: (each, value) for each, value in zip(gradient.outputs, gradient.values)}
-    moving = tuple(index for index in moving if form.inputs[index].role in slopes)
-    kept = [slopes[form.inputs[index].role] for index in moving]
-    gradient = replace(gradient, outputs=tuple(each for each, _ in kept), values=tuple(value for _, value in kept))
     read = [each for each in gradient.inputs if not each.is_gradient and each.name in gradient.used]
     seeds = {each.role: each for each in gradient.inputs if each.is_gradient}
-    return replace(gradient, inputs=(*read, *(seeds[each.role] for each in form.outputs))), moving
+    return replace(gradient, inputs=(*read, *(seeds[each.role] for each in form.outputs)))
 
 
 @lru_cache(maxsize=512)

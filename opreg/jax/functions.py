@@ -21,7 +21,7 @@ from opreg.jax.gated import GATED
 from opreg.jax.primitive import apply
 from opreg.ops.formulas import formula_layout
 from opreg.registry import Entry, registry
-from opreg.runtime.strided import formula_signature, is_parameter
+from opreg.registry.signatures import form_signature
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import forward_form
 from opreg.schema.learned import learning
@@ -128,7 +128,7 @@ def _applied(entry: Entry, inputs: Sequence[Any], given: Mapping[str, Any], engi
 def _converted(schema: OpSchema, ports: Sequence[Port], values: Sequence[Any]) -> tuple[list[Any], str]:
     """The data in their common type, and the parameters in the type that it is computed in."""
     arrays = [_as_array(port, value) for port, value in zip(ports, values)]
-    is_data = [not is_parameter(port) for port in ports]
+    is_data = [not port.is_parameter for port in ports]
     common = jnp.result_type(float, *(x for x, data in zip(arrays, is_data) if data))
     if common.name not in schema.dtypes or common.name not in dtypes.FLOATS:
         allowed = [name for name in schema.dtypes if name in dtypes.FLOATS]
@@ -142,7 +142,7 @@ def _as_array(port: Port, value: Any) -> Any:
         array = jnp.asarray(value)
     except (TypeError, ValueError, OverflowError):
         raise OpregError(f"{port.name} must be an array of numbers, found {type(value).__name__}") from None
-    is_whole = jnp.issubdtype(array.dtype, jnp.integer) and (array.weak_type or is_parameter(port))
+    is_whole = jnp.issubdtype(array.dtype, jnp.integer) and (array.weak_type or port.is_parameter)
     if not is_whole and not jnp.issubdtype(array.dtype, jnp.floating):
         raise OpregError(f"{port.name} must hold floats, found {array.dtype}")
     return array
@@ -153,7 +153,7 @@ def _aligned(
 ) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
     """The operands at one rank, the shape that they span, and that of the result."""
     form = forward_form(schema, len(inputs))
-    layout = formula_layout(form, formula_signature(form, args), [Spec(x.shape, "", CPU) for x in inputs])
+    layout = formula_layout(form, form_signature(form, args), [Spec(x.shape, "", CPU) for x in inputs])
     operands, space = [x.reshape(shape) for x, shape in zip(inputs, layout.aligned_inputs)], layout.space
     for name, array in arrays.items():
         try:

@@ -13,8 +13,8 @@ import numpy as np
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.functions import FUNCTIONS, spelt_out
-from opreg.formula.nodes import Node, const, node, rewrite, select, substitute, var, variables, walk
-from opreg.formula.simplify import propagate_nan
+from opreg.formula.nodes import ONE, TRUE, Node, const, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.simplify import propagate_nan, rounded
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
 from opreg.numerics import Setting, float_form
@@ -37,11 +37,8 @@ _LARGEST = {"float32": float(np.finfo(np.float32).max), "float64": float(np.finf
 def lower_formula(b: Builder, op: Signature, *inputs: Tensor) -> list[Tensor]:
     form = op.form
     assert form is not None
-    for name, value in op.args.items():
-        if value is None and name in form.used:
-            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
     layout = formula_layout(form, op, inputs)
-    dtype = next(x.dtype for operand, x in zip(form.inputs, inputs) if _has_common_type(form, operand.role))
+    dtype = form.data_type([x.dtype for x in inputs])
     if form.order == 0 and len(inputs) > _MAX_FOLDED_INPUTS and form.root.formula and form.root.formula.fold:
         outputs = _fold_in_parts(b, op, inputs, layout, dtype)
     else:
@@ -53,10 +50,6 @@ def lower_formula(b: Builder, op: Signature, *inputs: Tensor) -> list[Tensor]:
                 f"{form.inputs[given].name} that it overwrites has {inputs[given].shape}. Give it a name of its own"
             )
     return outputs
-
-
-def _has_common_type(form: Form, role: str) -> bool:
-    return role not in form.ports or form.ports[role].dtypes is None
 
 
 def formula_layout(form: Form, op: Signature, inputs: Sequence[Tensor | Spec]) -> Layout:
@@ -90,20 +83,31 @@ def _one_pass(
         like = by_role.get(operand.role)
         outputs.append(b.new(like.shape if like else layout.output, like.dtype if like else dtype))
     targets = [y.reshape(*aligned.get(each.role, layout.aligned_output)) for each, y in zip(form.outputs, outputs)]
-    views = {
-        var(operand.name): x.reshape(*aligned.get(operand.role, layout.aligned_output))
-        for operand, x in zip(form.inputs, inputs)
-    }
-    compute = dtypes.compute_type(dtype)
-    if compute == "float32" and layout.space and layout.space[-1] > 2**24 and node("column") in walk(form.values):
-        compute = "float64"  # float32 cannot count that far.
-    is_mean = form.order == 0 and targets[0].size != math.prod(layout.space)
-    values, divisor = _specialised(b, op, form, views, layout, dtype, is_mean)
-    if form.root.shape == "last_axis":
-        write_by_rows(b, list(zip(targets, values)), compute, layout.space)
-    else:
-        write_in_parts(b, list(zip(targets, values)), divisor, compute, layout.space)
+    views = [x.reshape(*aligned.get(each.role, layout.aligned_output)) for each, x in zip(form.inputs, inputs)]
+    write_formula(b, op, views, targets, layout.space, dtype, layout.constants)
     return outputs
+
+
+def write_formula(
+    b: Builder,
+    op: Signature,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    space: Shape,
+    dtype: str,
+    constants: Mapping[str, float] = {},
+) -> None:
+    """The views have the rank of `space`. `dtype` is that of the data."""
+    form, compute = op.form, dtypes.compute_type(dtype)
+    assert form is not None
+    if compute == "float32" and space and space[-1] > 2**24 and node("column") in walk(form.values):
+        compute = "float64"  # float32 cannot count that far.
+    is_mean = form.order == 0 and outputs[0].size != math.prod(space)
+    values, divisor = _specialised(b, op, form, inputs, constants, dtype, is_mean)
+    if form.root.shape == "last_axis":
+        write_by_rows(b, list(zip(outputs, values)), compute, space)
+    else:
+        write_in_parts(b, list(zip(outputs, values)), divisor, compute, space)
 
 
 class Specialised(NamedTuple):
@@ -113,25 +117,46 @@ class Specialised(NamedTuple):
     assumptions: list[Node]  # Other arguments that meet these change only the scalars.
 
 
-def specialised_values(
-    op: Signature,
-    form: Form,
-    views: Collection[Node],
-    constants: Mapping[str, float],
-    dtype: str,
-    is_mean: bool = False,
-    contracts: bool = False,
+@lru_cache(maxsize=512)  # Each layer of a model, and each new sequence length, asks again.
+def _for_any_shape(
+    op: Signature, form: Form, constants: tuple[tuple[str, float], ...], dtype: str, is_mean: bool, contracts: bool
 ) -> Specialised:
-    """The form's values for these arguments and types. With `contracts`, for a target that has a cheap fma."""
+    """With `contracts`, for a target that has a cheap fma."""
+    for name, value in op.args.items():
+        if value is None and name in form.used:
+            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
+    known = {leaf: value for leaf, value in numeric_leaves(op.args).items() if leaf not in form.leaves}
+    known, divisor = numeric_leaves(dict(constants)) | known, 1.0
+    values, assumptions, known = _floating(form, known, dtype, contracts)
+    if form.slope:
+        values += rounded(substitute(_floating(form.slope, known, dtype, contracts)[0], {form.slope.leaves[-1]: ONE}))
+    if form.domain is not TRUE:
+        values = settle_conditions([select(form.domain, value, math.nan) for value in values], known)[0]
+    if is_mean and dtype in dtypes.FLOATS and values[0].op == "div" and values[0].args[1] is var("count"):
+        values, divisor = [values[0].args[0]], dict(constants)["count"]
+    values, scalars = hoist_scalars(values, known)
+    if dtype not in dtypes.FLOATS:
+        check_numbers(scalars, dtype)
+    return Specialised(values, scalars, divisor, assumptions)
+
+
+def with_numbers(op: Signature, dtype: str, contracts: bool = False) -> list[Node]:
+    """The floating-point form of each result, for another library: its arguments are constants."""
+    assert op.form is not None
+    values, scalars, *_ = _for_any_shape(op, op.form, (), dtype, False, contracts)
+    return substitute(values, {node("scalar", value=index): const(x) for index, x in enumerate(scalars)})
+
+
+def _floating(
+    form: Form, known: Mapping[Node, float], dtype: str, contracts: bool
+) -> tuple[list[Node], list[Node], Mapping[Node, float]]:
+    """The values, what they assume of the arguments, and the arguments that they read."""
     compute, formula = dtypes.compute_type(dtype), form.root.formula
     assert formula is not None
-    known = {leaf: value for leaf, value in numeric_leaves(op.args).items() if leaf not in views}
-    known = numeric_leaves(constants) | known
-    leaves = {} if var("largest") in {*known, *views} else {var("largest"): const(_LARGEST[compute])}
+    leaves = {} if var("largest") in {*known, *form.leaves} else {var("largest"): const(_LARGEST[compute])}
     # A gradient that reads Y's sign bit requires `alpha >= 0`, and counts on such a zero being +0.0.
     leaves |= {leaf: leaf + 0 for leaf in walk([formula.requires.test]) if leaf in known}
     values = rewrite(form.values, lambda n: _as_stored(n, dtype) if n.op == "stored" else leaves.get(n))
-    divisor = 1.0
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
     values, assumptions = _with_plain_powers(values, known), list[Node]()
@@ -141,18 +166,11 @@ def specialised_values(
     elif form.root.shape == "rows":
         values = with_reciprocals(shifted(values), known)
     values, signs = settle_conditions(values, known, compute)
-    assumptions += signs
     values = spelt_out(values)
-    if is_mean and compute != "int64" and values[0].op == "div" and values[0].args[1] is var("count"):
-        values, divisor = [values[0].args[0]], constants["count"]
-    if compute != "int64" and form.nan_sources:
-        for index, (value, names) in enumerate(zip(values, reads)):
-            sources = [leaf for leaf in form.nan_sources if leaf.value in names or (leaf in views and not form.order)]
-            values[index] = propagate_nan(value, sources[0]) if sources else value
-    values, scalars = hoist_scalars(values, known)
-    if compute == "int64":
-        check_numbers(scalars, dtype)
-    return Specialised(values, scalars, divisor, assumptions)
+    for index, names in enumerate(reads if compute != "int64" else ()):
+        sources = [x for x in form.nan_sources if x.value in names or (x in form.leaves and not form.order)]
+        values[index] = propagate_nan(values[index], sources[0]) if sources else values[index]
+    return values, assumptions + signs, known
 
 
 def _follows_ieee(form: Form) -> bool:
@@ -165,38 +183,30 @@ def _follows_ieee(form: Form) -> bool:
 
 def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: bool) -> Setting:
     ports = [(var(each.name), form.ports.get(each.role)) for each in form.inputs if not each.is_gradient]
-    learned = {leaf for leaf, port in ports if port and (port.per_channel or port.scalar)}
+    learned = {leaf for leaf, port in ports if port and port.is_parameter}
     defaults = numeric_leaves({arg.name: arg.default for arg in form.root.args})
-    full = [role for role, port in form.ports.items() if not port.per_channel and not port.scalar]
+    full = [role for role, port in form.ports.items() if not port.is_parameter]
     roles = [each.role if each.role in form.ports or len(full) > 1 else full[0] for each in form.outputs]
     seeds = {var(each.name) for each in form.inputs if each.is_gradient}
     slopes_by = list(map(var, roles)) * form.is_derived
     return Setting(compute, known, defaults, learned, seeds, form.order, slopes_by, not contracts)
 
 
-@lru_cache(maxsize=512)
-def _for_any_shape(
+def _specialised(
+    b: Builder,
     op: Signature,
     form: Form,
-    views: tuple[Node, ...],
-    constants: tuple[tuple[str, float], ...],
+    inputs: Sequence[Tensor],
+    constants: Mapping[str, float],
     dtype: str,
-    is_mean: bool,
-) -> Specialised:
-    """Each layer of a model, and each new sequence length, asks again."""
-    return specialised_values(op, form, views, dict(constants), dtype, is_mean, True)
-
-
-def _specialised(
-    b: Builder, op: Signature, form: Form, views: dict[Node, Tensor], layout: Layout, dtype: str, is_mean: bool = False
+    is_mean: bool = False,
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    values, scalars, divisor, assumptions = _for_any_shape(
-        op, form, tuple(views), tuple(layout.constants.items()), dtype, is_mean
-    )
+    values, scalars, divisor, assumptions = _for_any_shape(op, form, tuple(constants.items()), dtype, is_mean, True)
+    views = dict(zip(form.leaves, inputs))
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)
-    elif not layout.constants and all(value == value for value in scalars):
+    elif not constants and all(value == value for value in scalars):
         b.assumptions = (*assumptions, *_schema_conditions(form, op))
     leaves = {node("scalar", value=index): _scalar(b, value) for index, value in enumerate(scalars)}
     used = set(walk(values))
@@ -265,8 +275,8 @@ def _fold_in_parts(b: Builder, op: Signature, inputs: Sequence[Tensor], layout: 
         part = inputs[start : start + step]
         form = forward_form(root, len(part))
         shapes = layout.aligned_inputs[start : start + step]
-        views = {var(operand.name): x.reshape(*shape) for operand, x, shape in zip(form.inputs, part, shapes)}
-        values, _ = _specialised(b, op, form, views, layout, dtype)
+        views = [x.reshape(*shape) for x, shape in zip(part, shapes)]
+        values, _ = _specialised(b, op, form, views, layout.constants, dtype)
         if totals:
             values = [node(fold, b.load(total), value) for total, value in zip(totals, values)]
         totals = [b.new(layout.output, dtype if start + step >= len(inputs) else compute) for _ in values]

@@ -8,8 +8,9 @@ from opreg.formula.nodes import CONDITIONS, Node, node, select, uses_rows, walk
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.schema.sections import MAX_PORTS
 
-_MAX_RESULTS, _NODES_PER_PART = 16, 64
+_MAX_RESULTS, _NODES_PER_PART = MAX_PORTS, 64  # So a ufunc, which has one kernel, has room for any forward form.
 
 
 def write_in_parts(

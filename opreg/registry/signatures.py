@@ -105,6 +105,11 @@ def make_signature(
     return Signature(schema, args, input_count, output_count, device, engine, inplace, form, entry=entry)
 
 
+def form_signature(form: Form, args: Mapping[str, Any], device: int = CPU) -> Signature:
+    """Of a form that stands in no registry. `args` are all of them, and are checked already."""
+    return Signature(form.root, args, len(form.inputs), len(form.outputs), device, form=form)
+
+
 def _check_gradient_counts(form: Form, args: Mapping[str, Any], input_count: int, output_count: int) -> None:
     assert form.root.formula is not None
     requires = form.root.formula.requires

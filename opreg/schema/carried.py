@@ -66,7 +66,7 @@ def _entry(schema: OpSchema, as_written: bool) -> dict[str, Any]:
 
 
 def _first_data(schema: OpSchema) -> str:
-    return next(port.name for port in schema.inputs if not port.per_channel and not port.scalar)
+    return next(port.name for port in schema.inputs if not port.is_parameter)
 
 
 def _port(port: Port) -> dict[str, Any]:

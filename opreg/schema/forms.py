@@ -51,6 +51,17 @@ class Form:
     values: tuple[Node, ...]
     order: int = 0
     is_derived: bool = False  # It is a gradient that owes nothing to one written by hand.
+    slope: Form | None = None  # a gradient, whose value for a seed of 1 is the last output
+    domain: Node = TRUE  # Outside it every result is NaN.
+
+    @cached_property
+    def leaves(self) -> list[Node]:
+        return [var(operand.name) for operand in self.inputs]
+
+    def data_type(self, types: Sequence[str]) -> str:
+        """Of those of its inputs, which those of its outputs may follow."""
+        ports = [self.ports.get(operand.role, Port("")) for operand in (*self.inputs, *self.outputs)]
+        return min(zip(ports, types), key=lambda pair: (pair[0].dtypes is not None, pair[0].is_parameter))[1]
 
     @cached_property
     def used(self) -> set[str]:
@@ -60,7 +71,7 @@ class Form:
     @cached_property
     def nan_sources(self) -> list[Node]:
         """Where an activation has one full-size input, a NaN there or in the output makes every result NaN."""
-        full = [role for role, port in self.ports.items() if not port.per_channel and not port.scalar]
+        full = [role for role, port in self.ports.items() if not port.is_parameter]
         if self.root.family != "activation" or self.root.shape != "same" or len(full) != 1:
             return []
         return [var(name) for name in (*full, *(port.name for port in self.root.outputs))]
@@ -186,11 +197,7 @@ def _first_gradient(
             if role in formula.gradients:
                 (values[index],) = substitute([formula.gradients[role]], leaves)
     needed = variables(values) | {seeds[index].name for index in present}
-    needed |= {
-        role
-        for role, port in form.ports.items()
-        if schema.shape not in SHAPE_PRESERVING or port.per_channel or port.scalar
-    }
+    needed |= {role for role, port in form.ports.items() if schema.shape not in SHAPE_PRESERVING or port.is_parameter}
     if len(form.inputs) > schema.min_input:  # so that the count of inputs tells which optional ones were given
         needed |= set(list(form.ports)[schema.min_input :])
     available = {operand.name: operand for operand in (*form.inputs, *form.outputs, *(seeds[i] for i in present))}

@@ -51,12 +51,17 @@ def as_matrix(shape: Shape, axis: int, name: str = "axis") -> tuple[int, int]:
     return math.prod(shape[:split]), math.prod(shape[split:])
 
 
-def _is_full(port: Port) -> bool:
-    return not port.per_channel and not port.scalar
+def broadcast_shape(operands: Sequence[tuple[str, Shape]]) -> Shape:
+    """Of named shapes, as in NumPy."""
+    rank = max(len(shape) for _, shape in operands)
+    sizes = [set(column) - {1} for column in zip(*((1,) * (rank - len(shape)) + shape for _, shape in operands))]
+    if any(len(column) > 1 for column in sizes):
+        raise OpregError(f"shapes do not broadcast: {', '.join(f'{name} {shape}' for name, shape in operands)}")
+    return tuple(min(column, default=1) for column in sizes)
 
 
 def _common_shape(inputs: Inputs) -> Shape:
-    (first, shape), *others = [each for each in inputs if _is_full(each[0])]
+    (first, shape), *others = [each for each in inputs if not each[0].is_parameter]
     for port, other in others:
         if other != shape:
             raise OpregError(f"input {port.name} must have the shape of {first.name}, {shape}, found {other}")
@@ -79,7 +84,7 @@ def _parameter(port: Port, shape: Shape, space: Shape, args: Args) -> Shape:
 
 def _same(inputs: Inputs, args: Args) -> Layout:
     space = _common_shape(inputs)
-    aligned = [space if _is_full(port) else _parameter(port, shape, space, args) for port, shape in inputs]
+    aligned = [space if not port.is_parameter else _parameter(port, shape, space, args) for port, shape in inputs]
     return Layout(space, aligned, space, space)
 
 
@@ -89,14 +94,9 @@ def _broadcast(inputs: Inputs, args: Args) -> Layout:
             return _legacy_broadcast(inputs, args)
         if args["axis"] != -1 or args["axis_str"]:
             raise OpregError("the arguments axis and axis_str need broadcast=1")
-    shapes = [shape for port, shape in inputs if _is_full(port)]
-    rank = max(map(len, shapes))
-    sizes = [set(column) - {1} for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes))]
-    if any(len(column) > 1 for column in sizes):
-        raise OpregError(f"shapes do not broadcast: {', '.join(f'{port.name} {shape}' for port, shape in inputs)}")
-    space = tuple(min(column, default=1) for column in sizes)
+    space = broadcast_shape([(port.name, shape) for port, shape in inputs if not port.is_parameter])
     aligned = [
-        (1,) * (rank - len(shape)) + shape if _is_full(port) else _parameter(port, shape, space, args)
+        (1,) * (len(space) - len(shape)) + shape if not port.is_parameter else _parameter(port, shape, space, args)
         for port, shape in inputs
     ]
     return Layout(space, aligned, space, space)
@@ -131,7 +131,7 @@ def _rows(inputs: Inputs, args: Args) -> Layout:
 def _last_axis(inputs: Inputs, args: Args) -> Layout:
     """Broadcasts as NumPy does. A lone number is a row of one."""
     rows = _broadcast([(port, shape or (1,)) for port, shape in inputs], {"order": args.get("order")})
-    return rows if any(shape for port, shape in inputs if _is_full(port)) else replace(rows, output=())
+    return rows if any(shape for port, shape in inputs if not port.is_parameter) else replace(rows, output=())
 
 
 def _reduced(inputs: Inputs, axes: Sequence[int], keepdims: bool) -> Layout:

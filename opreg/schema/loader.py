@@ -156,7 +156,7 @@ def _declared(fields: dict[str, Item], arguments: dict[str, Arg], lookup: Lookup
                 fields[key].fail(f"{key!r} needs a formula", fields[key].key_line)
         return schema
     _check_formula_names(fields, schema)
-    full = [port for port in inputs if not port.per_channel and not port.scalar]
+    full = [port for port in inputs if not port.is_parameter]
     default_shape = "broadcast" if len(full) == len(inputs) > 1 else "same"
     formula = _formula(fields, schema, numeric, lookup, builtin)
     used = variables([*formula.values, *formula.gradients.values()])
@@ -189,7 +189,7 @@ def _inplace(section: Item, inputs: tuple[Port, ...], outputs: tuple[Port, ...])
 
 
 def _shape(item: Item, inputs: tuple[Port, ...], builtin: bool) -> str:
-    first = next((port for port in inputs if not port.per_channel and not port.scalar), None)
+    first = next((port for port in inputs if not port.is_parameter), None)
     spellings = {f"same_as({first.name})": "same"} if first else {}
     spellings |= {rule: rule for rule in (RULES if builtin else ["broadcast"]) if rule != "same"}
     return spellings[item.choice("shape rule", spellings)]
@@ -198,7 +198,7 @@ def _shape(item: Item, inputs: tuple[Port, ...], builtin: bool) -> str:
 def _check_formula_names(fields: dict[str, Item], schema: OpSchema) -> None:
     if not schema.outputs or any(port.optional or port.variadic for port in schema.outputs):
         fields["outputs"].fail("a formula needs a fixed number of outputs, at least one")
-    if not any(not (port.per_channel or port.scalar or port.optional or port.dtypes) for port in schema.inputs):
+    if not any(not (port.is_parameter or port.optional or port.dtypes) for port in schema.inputs):
         fields["inputs"].fail("a formula needs an input that gives the result its shape and type")
     if any(port.variadic for port in schema.inputs) != ("fold" in fields):
         fields["inputs"].fail("variadic inputs and the key 'fold' go together")

@@ -44,6 +44,10 @@ class Port:
     differentiable: Condition | None = ALWAYS
     initial: float | None = None  # where a learned input starts
 
+    @property
+    def is_parameter(self) -> bool:
+        return self.per_channel or self.scalar
+
 
 @dataclass(frozen=True)
 class Arg:

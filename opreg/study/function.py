@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from opreg.backends import CPU, backend_for, device_of
+from opreg.backends import device_of
 from opreg.base import dtypes
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError, prefixed
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import ONE, Node, const, node, rewrite, substitute, var, walk
+from opreg.formula.nodes import ONE, Node, const, rewrite, substitute, var, walk
 from opreg.ir.backend import Array
 from opreg.numerics.truth import exact_value
-from opreg.ops.formulas import specialised_values
-from opreg.planner.tracing import trace
-from opreg.registry import Signature
-from opreg.runtime.arrays import as_dense, spec_of
+from opreg.ops.formulas import with_numbers
+from opreg.registry.signatures import form_signature
+from opreg.runtime.arrays import as_dense
+from opreg.runtime.eager import layouts_of
+from opreg.runtime.routines import Routine, routine_for
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import EXACT_ARG, MAX_NODES, MAX_ORDER, Form, first_gradient_form, forward_form
 from opreg.schema.model import Arg, Formula, OpSchema, Port
@@ -45,28 +47,16 @@ class Function:
     def __call__(self, x: Any) -> Array:
         """On a NumPy or CuPy array or any DLPack tensor, in its own float type."""
         try:
-            return self.bound(x)()
+            return self.routine(x := as_dense(x))([x])[0]
         except OpregError as error:
             raise prefixed(self.label, error) from None
 
-    def bound(self, x: Any) -> Callable[[], Array]:
-        """A call that computes the function of `x`, into the same array each time."""
-        arrays = [as_dense(x)]
-        device = device_of(arrays[0])
-        fragment = trace(self._signature(device), [spec_of(arrays[0])], [""])
-        arrays += [backend_for(device).empty(spec.shape, spec.dtype) for spec in fragment.buffers[1:]]
-        (result,) = filter(None, fragment.outputs)
-        calls = [
-            step.work.bind(backend_for, device, [arrays[number] for number in (*step.reads, *step.writes)])
-            for step in fragment.steps
-        ]
+    def routine(self, x: Array) -> Routine:
+        return routine_for(self._form, self.args, layouts_of([x]), device_of(x))
 
-        def run() -> Array:
-            for call in calls:
-                call()
-            return arrays[result]  # The calls hold only addresses, so this keeps all the arrays alive.
-
-        return run
+    def bound(self, x: Array) -> Callable[[], object]:
+        """A call that computes the function of a dense NumPy array, into the same array each time."""
+        return partial(self.routine(x).run, [x, np.empty_like(x)])
 
     def derivative(self, n: int = 1) -> Self:
         """The derivative of order `n`, as backpropagation takes it."""
@@ -100,7 +90,7 @@ class Function:
         return exact_value(self.definition, {X: x})
 
     def float_form(self, dtype: str) -> Node:
-        return float_forms(self._signature(CPU), dtype)[0]
+        return with_numbers(form_signature(self._form, self.args), dtype)[0]
 
     @cached_property
     def _form(self) -> Form:
@@ -109,22 +99,6 @@ class Function:
         schema = OpSchema("(study)", "", (Port("X"),), (Port("f(X)"),), arguments, shape="same")
         form = forward_form(replace(schema, formula=Formula("", (self.value,))), 1)
         return replace(form, order=self.order, is_derived=self.order > 0)
-
-    @cached_property
-    def _signatures(self) -> dict[int, Signature]:
-        return {}
-
-    def _signature(self, device: int) -> Signature:
-        """The same object each time, since traces are cached by it."""
-        made = Signature(self._form.root, self.args, 1, 1, device, form=self._form)
-        return self._signatures.setdefault(device, made)
-
-
-def float_forms(op: Signature, dtype: str) -> list[Node]:
-    """What a pointwise operator's kernel computes, with numbers for its scalars."""
-    assert op.form is not None
-    made = specialised_values(op, op.form, [var(operand.name) for operand in op.form.inputs], {}, dtype)
-    return substitute(made.values, {node("scalar", value=index): const(x) for index, x in enumerate(made.scalars)})
 
 
 def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:

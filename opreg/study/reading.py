@@ -60,7 +60,7 @@ def read_function(kind: type[Made], text: str, settings: Mapping[str, Any]) -> M
 
 
 def full_size_inputs(schema: OpSchema) -> list[Port]:
-    return [port for port in schema.inputs if not (port.per_channel or port.scalar or port.optional)]
+    return [port for port in schema.inputs if not (port.is_parameter or port.optional)]
 
 
 def is_elementwise(schema: OpSchema) -> bool:

@@ -20,14 +20,13 @@ from opreg.proto.arguments import arguments_of, make_op
 from opreg.registry import Entry, Signature, registry
 from opreg.registry.definitions import entry_of, holding
 from opreg.registry.marks import damaged, parsed
-from opreg.registry.signatures import make_signature
-from opreg.runtime.strided import formula_signature, is_parameter
+from opreg.registry.signatures import form_signature, make_signature
 from opreg.schema import forms
 from opreg.schema.arguments import holds, resolve_arguments
 from opreg.schema.layouts import BROADCASTING
 from opreg.schema.learned import reading_inputs
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
-from opreg.schema.written import exact_gradient_form
+from opreg.schema.wanted import gradient_form
 from opreg.torch.kernels import FormulaKernels, run_registered
 
 FORMAT = 2
@@ -93,15 +92,12 @@ class FormulaCall(Call):
             raise OpregError(f"the number of inputs must be {describe_count(schema.inputs)}, found {count}")
         form = forms.forward_form(_with_exact_gradient(schema), count)
         for absent_outputs, absent_inputs in derivatives:
-            if form.order:
-                form = forms.higher_gradient_form(form, absent_outputs, absent_inputs)
-            else:
-                first = exact_gradient_form(form, every, absent_outputs, entry.is_users)
-                form = _without_gradients_of(first, absent_inputs)
-        self.form, self.signature = form, formula_signature(form, every)
+            wanted = tuple(forms.positions_without(len(form.inputs), absent_inputs))
+            form, _ = gradient_form(form, every, entry.is_users, wanted, absent_outputs)
+        self.form, self.signature = form, form_signature(form, every)
         self.flows = (not schema.stops_gradient,) * len(form.outputs)
         self.broadcasts = schema.shape in BROADCASTING
-        self.compute = FormulaKernels(self.signature).compute
+        self.compute = FormulaKernels(form, every).compute
 
     def _counts(self) -> dict[str, Any]:
         return {"inputs": self._count, "outputs": len(self.form.root.outputs), "derivatives": self._derivatives}
@@ -134,14 +130,6 @@ def _with_exact_gradient(schema: OpSchema) -> OpSchema:
     return schema if formula is schema.formula else replace(schema, formula=formula)
 
 
-@lru_cache(maxsize=512)
-def _without_gradients_of(first: forms.Form, absent: tuple[int, ...]) -> forms.Form:
-    """The others come in the order of the forward inputs."""
-    by_role = {operand.role: (operand, value) for operand, value in zip(first.outputs, first.values)}
-    kept = [by_role[role] for index, role in enumerate(first.ports) if index not in absent and role in by_role]
-    return replace(first, outputs=tuple(pair[0] for pair in kept), values=tuple(pair[1] for pair in kept))
-
-
 class RegisteredCall(Call):
     """It runs, and is differentiated, as in a net."""
 
@@ -153,7 +141,7 @@ class RegisteredCall(Call):
         else:
             ports = ports_for(op.schema.outputs, op.output_count)
             self.flows = tuple(holds(port.differentiable, op.args) for port in ports)
-        is_plain = op.form and not op.args.get("broadcast") and not any(map(is_parameter, op.form.ports.values()))
+        is_plain = op.form and not op.args.get("broadcast") and not any(x.is_parameter for x in op.form.ports.values())
         self.broadcasts = bool(is_plain and op.form and op.form.root.is_pointwise)
         self.compute = self._compute
 

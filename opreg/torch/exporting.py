@@ -10,8 +10,8 @@ import torch
 from opreg.backends.foreign import ONNX, SOURCES, lower, python_function
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import ONE, const, node, substitute, var
-from opreg.ops.formulas import specialised_values
+from opreg.formula.nodes import ONE, node, substitute, var
+from opreg.ops.formulas import with_numbers
 from opreg.registry import registry
 from opreg.runtime.strided import common_type
 from opreg.schema.layouts import channel_axis, normalize_axis
@@ -40,12 +40,10 @@ def _formula(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     op, form = call.signature, call.signature.form
     assert form is not None
     dtype = common_type(op, list(map(dtype_name, inputs)))
-    compute, leaves = dtypes.compute_type(dtype), [var(operand.name) for operand in form.inputs]
-    values, scalars, *_ = specialised_values(op, form, leaves, {}, dtype)
-    numbers = {node("scalar", value=index): const(float(x)) for index, x in enumerate(scalars)}
-    values = substitute(values, numbers | {node("row_sum", ONE): node("row_sum", _ONES)})
+    compute = dtypes.compute_type(dtype)
+    values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
     wide = [x.to(getattr(torch, compute)) for x in inputs]
-    function = python_function(lower(values, ONNX, compute), SOURCES["torch"], compute, [_ONES, *leaves])
+    function = python_function(lower(values, ONNX, compute), SOURCES["torch"], compute, [_ONES, *form.leaves])
     whole = wide[0] if form.root.shape == "same" and not form.order else sum(wide[1:], wide[0])
     likes = {operand.role: x for operand, x in zip(form.inputs, inputs)}
     results = []

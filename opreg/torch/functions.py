@@ -11,7 +11,6 @@ import torch
 from opreg.errors import OpregError
 from opreg.inspection.help import help_text
 from opreg.registry import registry
-from opreg.runtime.strided import is_parameter
 from opreg.schema.model import OpSchema, ports_for
 from opreg.torch.calls import is_formula, make_call
 from opreg.torch.library import run_text
@@ -160,8 +159,8 @@ def _find_use(meaning_text: str, input_count: int, output_count: int | None, arg
         args["order"] = "NHWC" if axis < 0 else "NCHW"
     call = make_call(entry, args, input_count, output_count)
     ports = list(enumerate(ports_for(schema.inputs, input_count)))
-    parameters = tuple((position, port.name, port.scalar) for position, port in ports if is_parameter(port))
-    data = tuple(position for position, port in ports if not is_parameter(port))
+    parameters = tuple((position, port.name, port.scalar) for position, port in ports if port.is_parameter)
+    data = tuple(position for position, port in ports if not port.is_parameter)
     order = AXIS_OF_ORDER.get(call.signature.args.get("order", ""), 1)
     broadcasting = ("" if schema.is_pointwise else "rows") if call.broadcasts else None
     return call.text, order if axis is None else axis, broadcasting, parameters, data

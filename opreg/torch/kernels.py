@@ -5,47 +5,34 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from opreg.backends import CPU, backend_for
-from opreg.backends.cpu.entry import Entry
 from opreg.base import dtypes
-from opreg.base.lru import LruCache
 from opreg.errors import OpregError, prefixed
-from opreg.registry import Entry as Operator
-from opreg.registry import Signature
+from opreg.registry import Entry
 from opreg.runtime.arrays import materialised
-from opreg.runtime.eager import run_operator, scalars_function
-from opreg.runtime.strided import FormulaPlan, Strided, plan_formula
+from opreg.runtime.eager import run_operator
+from opreg.runtime.routines import Caller, routine_for
+from opreg.runtime.strided import Strided
+from opreg.schema.forms import Form
 from opreg.schema.layouts import BROADCASTING
 
-_MAX_LAYOUTS, _MAX_VARIANTS = 256, 16
+_MAX_LAYOUTS = 256
 _WIDEST_ELEMENT = max(dtypes.ITEMSIZE.values())
 
 
-class _Kernel(NamedTuple):
-    plan: FormulaPlan
-    allocators: list[Callable[[], torch.Tensor]]
-    entry: Entry | None  # None off the compiled CPU back end
-    scalars: Callable[..., list[Any]]
-
-
-_shared: LruCache[list[_Kernel]] = LruCache(1024)
-
-
 class FormulaKernels:
-    """Those of one signature, by the inputs' layouts. Signatures that differ in float arguments share their plans."""
+    """A form with its arguments. It remembers recent layouts as torch gives them, which saves translating them."""
 
-    def __init__(self, op: Signature) -> None:
-        assert op.form is not None
-        self._op, self._takes_strides = op, op.form.root.shape in BROADCASTING
-        self._ready: dict[Hashable, tuple[Callable[[list[int]], None], list[Any], list[int] | None]] = {}
+    def __init__(self, form: Form, args: Mapping[str, Any]) -> None:
+        self._form, self._args, self._takes_strides = form, args, form.root.shape in BROADCASTING
+        self._ready: dict[Hashable, tuple[Callable[[list[int]], None], list[Any], int]] = {}
 
     def compute(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         # Plain loops, since this is much of a small call's time.
@@ -65,56 +52,39 @@ class FormulaKernels:
             try:
                 return self._compute_anew(inputs)
             except OpregError as error:
-                raise prefixed(self._op.schema.name, error) from None
-        launch, allocators, results = ready
+                raise prefixed(self._form.root.name, error) from None
+        launch, allocators, count = ready
         for allocate in allocators:
             made.append(y := allocate())
             addresses.append(y.data_ptr())
         launch(addresses)
-        return made if results is None else [made[index] for index in results]
+        return made[:count]
 
     def _compute_anew(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        if len(inputs) != self._op.input_count:
-            raise OpregError(f"the number of inputs must be {self._op.input_count}, found {len(inputs)}")
+        if len(inputs) != len(self._form.inputs):
+            raise OpregError(f"the number of inputs must be {len(self._form.inputs)}, found {len(inputs)}")
         device = _device_of(inputs)
         tensors = [_readable(x) if self._takes_strides else _readable(x).contiguous() for x in inputs]
-        kernel, scalars = self._kernel(
-            tuple(Strided(tuple(x.shape), x.stride(), dtype_name(x)) for x in tensors), device
-        )
+        layouts = tuple(Strided(tuple(x.shape), x.stride(), dtype_name(x)) for x in tensors)
+        index, caller = CPU if device.type == "cpu" else device.index, Caller(False, False, _parallel_for())
+        routine = routine_for(self._form, self._args, layouts, index, caller=caller)
+        allocators = [
+            partial(torch.empty_strided, each.shape, each.strides, dtype=getattr(torch, each.dtype), device=device)
+            for each in routine.buffers
+        ]
         key = tuple(part for x in tensors for part in (x.shape, x.stride(), x.dtype, True))
-        tensors += [allocate() for allocate in kernel.allocators]
-        if kernel.entry:
-            launch = kernel.entry.with_scalars(scalars, len(tensors))
+        tensors += [allocate() for allocate in allocators]
+        if routine.native:
+            launch = routine.native.with_scalars(routine.scalars, len(tensors))
             launch([x.data_ptr() for x in tensors])
             if len(self._ready) >= _MAX_LAYOUTS:
                 self._ready = {}
-            results = [number - len(inputs) for number in kernel.plan.results]
-            self._ready[key] = launch, kernel.allocators, None if len(results) == len(kernel.allocators) else results
+            self._ready[key] = launch, allocators, len(routine.results)
         else:
             with _on_current_stream(device):
-                spans = [x.detach().as_strided((each.reach,), (1,)) for x, each in zip(tensors, kernel.plan.buffers)]
-                kernel.plan.run(list(map(_as_array, spans)))
-        return [tensors[number] for number in kernel.plan.results]
-
-    def _kernel(self, layouts: tuple[Strided, ...], device: torch.device) -> tuple[_Kernel, list[float]]:
-        op = replace(self._op, device=CPU if device.type == "cpu" else device.index)
-        floats = {name: value for name, value in op.args.items() if type(value) is float}
-        key = op.form, layouts, device, repr([item for item in op.args.items() if item[0] not in floats])
-        variants = _shared.get(key) or []
-        for kernel in variants:
-            *scalars, holds = kernel.scalars(*floats.values())
-            if holds:
-                return kernel, scalars
-        plan = plan_formula(op, layouts)
-        allocators: list[Callable[[], torch.Tensor]] = [
-            partial(torch.empty_strided, each.shape, each.strides, dtype=getattr(torch, each.dtype), device=device)
-            for each in plan.buffers[len(layouts) :]
-        ]
-        entry = plan.entry(True, _parallel_for()) if plan.is_native else None
-        fragment = plan.fragment if entry else replace(plan.fragment, assumptions=None)
-        kernel = _Kernel(plan, allocators, entry, scalars_function(op, fragment, floats))
-        _shared.put(key, [kernel, *variants[: _MAX_VARIANTS - 1]])
-        return kernel, []
+                spans = zip(tensors, (*layouts, *routine.buffers))
+                routine.run([_as_array(x.detach().as_strided((each.reach,), (1,))) for x, each in spans])
+        return [tensors[number] for number in routine.results]
 
 
 @cache
@@ -126,7 +96,7 @@ def _parallel_for() -> int:
 
 
 def run_registered(
-    entry: Operator, inputs: Sequence[torch.Tensor], args: Mapping[str, Any], output_count: int
+    entry: Entry, inputs: Sequence[torch.Tensor], args: Mapping[str, Any], output_count: int
 ) -> list[torch.Tensor]:
     """As `functional` would, so the results' memory is NumPy's or CuPy's."""
     with _on_current_stream(inputs[0].device):

@@ -17,7 +17,7 @@ _ANY_MODULE = torch.nn.Module()
 
 
 def _is_learned(port: Port) -> bool:
-    return (port.per_channel or port.scalar) and not port.variadic and (port.initial is not None or not port.optional)
+    return port.is_parameter and not port.variadic and (port.initial is not None or not port.optional)
 
 
 class Operator(torch.nn.Module):

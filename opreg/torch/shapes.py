@@ -14,7 +14,7 @@ from opreg.ir.tensor import Spec
 from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Signature
-from opreg.runtime.strided import common_type, memory_order
+from opreg.runtime.strided import common_type, memory_order, results_like
 from opreg.schema.layouts import BROADCASTING
 from opreg.torch.calls import Call, FormulaCall
 from opreg.torch.kernels import dtype_name
@@ -36,15 +36,11 @@ def empty_results(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tens
 def _of_formula(call: FormulaCall, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     form, dtype = call.form, getattr(torch, common_type(call.signature, list(map(dtype_name, inputs))))
     space = tuple(torch.broadcast_shapes(*(x.shape for x in inputs)))
-    is_permuted = form.root.is_pointwise and not all(x.is_contiguous() for x in inputs)
-    order = memory_order(space, [(tuple(x.shape), x.stride()) for x in inputs]) if is_permuted else range(len(space))
-    likes = {operand.role: (x.shape, x.dtype) for operand, x in zip(form.inputs, inputs)}
-    results = []
-    for shape, own in (likes.get(operand.role, (space, dtype)) for operand in form.outputs):
-        missing = len(space) - len(shape)
-        axes = [axis - missing for axis in order if axis >= missing]
-        results.append(torch.empty_permuted(shape, axes, dtype=own, device=inputs[0].device))
-    return results
+    order = list(range(len(space)))
+    if form.root.is_pointwise and not all(x.is_contiguous() for x in inputs):  # A look at a symbol adds a guard.
+        order = memory_order(form, space, [(tuple(x.shape), x.stride()) for x in inputs])
+    results = results_like(form, [(x.shape, x.dtype) for x in inputs], (space, dtype), order)
+    return [torch.empty_permuted(shape, axes, dtype=own, device=inputs[0].device) for shape, axes, own in results]
 
 
 def _output_specs(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:
@@ -73,7 +69,7 @@ def _by_role(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:
     by_role = {operand.role: x for operand, x in zip(form.inputs, inputs)}
     ports = [form.ports.get(role) for role in by_role]
     common = [x for x, port in zip(by_role.values(), ports) if port is None or port.dtypes is None]
-    full = [x.shape for x, port in zip(by_role.values(), ports) if not (port and (port.per_channel or port.scalar))]
+    full = [x.shape for x, port in zip(by_role.values(), ports) if not (port and port.is_parameter)]
     is_legacy = op.args.get("broadcast") and "axis_str" in op.args
     space = (
         torch.broadcast_shapes(*full) if form.root.shape in ("broadcast", "last_axis") and not is_legacy else full[0]

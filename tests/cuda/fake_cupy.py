@@ -19,7 +19,6 @@ from opreg.backends import backend_for
 from opreg.backends.cuda import nvrtc
 from opreg.base.dtypes import numpy_dtype
 from opreg.registry import registry, signatures
-from opreg.runtime import eager
 
 DEVICES = 2
 MEMORY_BYTES = 1 << 32
@@ -241,9 +240,7 @@ cuda = SimpleNamespace(
 
 def _forget_devices():
     backend_for.cache_clear()
-    # Cached plans hold a back end.
-    for cache in (signatures._signatures, eager._plans):
-        cache.clear()
+    signatures._signatures.clear()  # Cached plans hold a back end.
     registry.restore(replace(registry.state))
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import opreg
 from opreg import functional
-from opreg.runtime import eager
+from opreg.runtime import routines
 from tests.scratch import scratch_registry  # noqa: F401
 
 X = np.linspace(-3, 3, 64)
@@ -16,7 +16,7 @@ X = np.linspace(-3, 3, 64)
 
 def test_a_new_slope_plans_nothing(monkeypatch):
     functional.leaky_relu(X, np.array(0.5))  # No shortcut takes this, so it is planned.
-    monkeypatch.setattr(eager, "_plan", None)
+    monkeypatch.setattr(routines, "planned", None)
     for slope in (0.1, -3.0, 1e300, np.float32(0.25), 3, np.array(0.7)):
         np.testing.assert_array_equal(functional.leaky_relu(X, slope), np.where(X < 0, slope * X, X))
 
@@ -56,7 +56,7 @@ def test_threads_share_a_plan():
 
 def test_a_new_size_plans_nothing(monkeypatch):
     functional.leaky_relu(X, np.array(0.5))  # No shortcut takes this, so it is planned.
-    monkeypatch.setattr(eager, "_plan", None)
+    monkeypatch.setattr(routines, "planned", None)
     for shape in [(), (0,), (1,), (3, 7), (4095,), (4096,), (32_768,), (32_769,), (3, 200_001)] * 2:
         x = np.random.default_rng(0).standard_normal(shape)
         np.testing.assert_array_equal(functional.leaky_relu(x, 0.3), np.where(x < 0, 0.3 * x, x), strict=True)

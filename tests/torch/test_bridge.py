@@ -7,13 +7,14 @@ import pytest
 import opreg
 from opreg import GradientError, OpregError
 from opreg.backends import backend_for
-from opreg.backends.cpu.entry import Entry
+from opreg.backends.cpu.entry import NativeCall
+from opreg.runtime import routines
 from tests.custom.test_decorators import register_running_sum
 from tests.support import needs
 
 torch = needs("torch")
 
-from opreg.torch import function, kernels, module  # noqa: E402
+from opreg.torch import function, module  # noqa: E402
 
 F = torch.nn.functional
 
@@ -93,8 +94,8 @@ def test_views(view):
     ids=["dense", "channels last", "half", "strided"],
 )
 def test_kernels_use_the_tensors_own_memory(monkeypatch, dtype, view):
-    seen, bind = [], Entry.with_scalars
-    monkeypatch.setattr(Entry, "with_scalars", lambda *args: lambda at: (seen.append(at), bind(*args)(at)))
+    seen, bind = [], NativeCall.with_scalars
+    monkeypatch.setattr(NativeCall, "with_scalars", lambda *args: lambda at: (seen.append(at), bind(*args)(at)))
     x = view(torch.randn(2, 3, 4, 6, dtype=dtype)).requires_grad_()
     y, dy = function("Snake")(x), torch.ones_like(x)
     (dx,) = torch.autograd.grad(y, x, dy)
@@ -116,9 +117,8 @@ def test_large_tensors_give_the_same_bits_on_any_number_of_torch_s_threads(reque
 
 def test_another_back_end_takes_the_same_views(monkeypatch, request):
     monkeypatch.setenv("OPREG_BACKEND", "numpy")
-    for forget in (backend_for.cache_clear, kernels._shared.clear):
-        forget()
-        request.addfinalizer(forget)
+    backend_for.cache_clear()
+    request.addfinalizer(backend_for.cache_clear)
     layer, x = module("Snake", 3, "a", a=[0.5, 1, 2]), leaf(2, 8, 3, dtype=torch.bfloat16)
     results = layer(x[:, 1::2].mT), snake(x[:, 1::2].mT, layer.a[:, None]).bfloat16()
     torch.testing.assert_close(*results)
@@ -128,7 +128,7 @@ def test_another_back_end_takes_the_same_views(monkeypatch, request):
 def test_a_new_value_of_an_argument_plans_nothing(monkeypatch):
     f, x = function("Snake"), leaf(5)
     derivatives(partial(f, a=0.3), x, 1)
-    monkeypatch.setattr(kernels, "plan_formula", None)
+    monkeypatch.setattr(routines, "planned", None)
     for a in (0.31, 0.32, 0.3):
         torch.testing.assert_close(derivatives(partial(f, a=a), x, 1), derivatives(partial(snake, a=a), x, 1))
 

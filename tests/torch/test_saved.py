@@ -104,7 +104,7 @@ def test_a_new_definition_changes_only_what_is_made_afterwards():
     opreg.define("Edited", "a * X", a=2.0)
     earlier = made()
     opreg.define("Edited", "a + X", a=5.0)
-    assert functional.edited_learning_a(1.0, 3.0) == 4
+    assert functional.edited(1.0, a=[3.0]) == 4
     for each, expected in [*((f, 2 * X) for f in (*earlier, copy.deepcopy(earlier[2]))), *((f, X + 5) for f in made())]:
         torch.testing.assert_close(torch.as_tensor(each(X)), expected)
     opreg.define("Edited", "-X")

@@ -65,6 +65,8 @@ _blocks = lru_cache(maxsize=1024)(blocks)
 
 
 class CpuBackend(HostBackend):
+    makes_machine_code = True
+
     @property
     def panel(self) -> int:
         choice, target = os.environ.get("OPREG_PRODUCTS") or "auto", host_target()

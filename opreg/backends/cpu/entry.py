@@ -71,7 +71,7 @@ def _enter(is_brief: bool) -> Any:
     return (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(enter_address())
 
 
-class Entry(_Tape):
+class NativeCall(_Tape):
     """`address` names it to `enter`, for as long as it lives.
 
     With `aligned`, the caller promises that results start on a cache line. `parallel_for(begin, end, grain, function,
@@ -80,7 +80,7 @@ class Entry(_Tape):
 
     def __init__(self, launches: Sequence[Placed], aligned: bool = False, parallel_for: int = 0) -> None:
         self._parallel_for, self._is_threaded, self.is_line = parallel_for, False, False
-        self._kernel_words: dict[int, int] = {}
+        self.launches, self._kernel_words = launches, dict[int, int]()
         super().__init__(launches, _THREADED_WORK)
         words, patches = self._words, list[int]()
         for word, compiled, _ in () if aligned else self._streams:
@@ -106,7 +106,7 @@ class Entry(_Tape):
             start_threads()
 
     @classmethod
-    def line(cls, launch: Launch, buffers: Sequence[int]) -> Entry:
+    def line(cls, launch: Launch, buffers: Sequence[int]) -> NativeCall:
         """For any size: of a launch along one axis, with no reduction."""
         assert len(launch.shape) == 1 and not launch.kernel.reduces and not launch.kernel.by_rows
         entry = cls([(replace(launch, shape=(CHUNK_ELEMENTS,)), buffers)])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy._core import _multiarray_umath
 
 from opreg.backends.cpu import _BRIEF_ELEMENTS
-from opreg.backends.cpu.entry import Entry, enter_address, load
+from opreg.backends.cpu.entry import NativeCall, enter_address, load
 from opreg.backends.cpu.jit import keep_forever
 
 Shortcut = Callable[..., Any]
@@ -29,7 +29,7 @@ _METH_FASTCALL = 0x80
 
 
 def make_shortcut(
-    entry: Entry, given: Sequence[Any], result: Any, scalars: Callable[..., list[Any]], out: int
+    entry: NativeCall, given: Sequence[Any], result: Any, scalars: Callable[..., list[Any]], out: int
 ) -> Shortcut | None:
     """A function that gives the result for arguments like `given`, and None for any others.
 

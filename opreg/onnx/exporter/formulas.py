@@ -15,7 +15,7 @@ from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.ir.tensor import Spec
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
-from opreg.ops.formulas import formula_layout, specialised_values
+from opreg.ops.formulas import formula_layout, with_numbers
 from opreg.schema.layouts import Shape, normalize_axis
 
 _REDUCTIONS = {"row_sum": "ReduceSum", "row_max": "ReduceMax", "row_min": "ReduceMin"}
@@ -48,8 +48,7 @@ def row_axis(op: Op) -> int:
 def export_formula(g: Writer, op: Op) -> list[Value | str]:
     form = op.signature.form
     assert form is not None
-    common = (x for each, x in zip(form.inputs, op.inputs) if not getattr(form.ports.get(each.role), "dtypes", None))
-    dtype = next(common).dtype
+    dtype = form.data_type([x.dtype for x in op.inputs])
     by_role, aligned_output, space = aligned_shapes(op)
     if form.root.shape == "rows":  # Rows stay as they are, and are reduced over all their axes.
         by_role, aligned_output = {}, list(op.inputs[0].trials)
@@ -57,8 +56,7 @@ def export_formula(g: Writer, op: Op) -> list[Value | str]:
     views = {
         var(each.name): align(g, x, by_role.get(each.role, aligned_output)) for each, x in zip(form.inputs, op.inputs)
     }
-    values, scalars, *_ = specialised_values(op.signature, form, views, {}, dtype)
-    emitter = _Emitter(g, op, dtype, views, scalars, space, aligned_output)
+    values, emitter = with_numbers(op.signature, dtype), _Emitter(g, op, dtype, views, space, aligned_output)
     results: list[Value | str] = []
     for each, value, output in zip(form.outputs, lower(values, ONNX, emitter.compute), op.outputs):
         if output is None:
@@ -78,11 +76,10 @@ class _Emitter:
         op: Op,
         dtype: str,
         views: dict[Node, Value],
-        scalars: Sequence[float],
         space: Sequence[Shape],
         aligned_output: Sequence[Shape],
     ) -> None:
-        self.g, self.op, self.views, self.scalars = g, op, views, scalars
+        self.g, self.op, self.views = g, op, views
         self.compute = dtypes.compute_type(dtype)
         self.space = Value("", "", tuple(space))
         self._reduced = self._summed_axes(aligned_output)
@@ -115,9 +112,8 @@ class _Emitter:
         g, op, args = self.g, current.op, [self._done[arg] for arg in current.args]
         if op == "var":
             return g.cast(self.views[current], self.compute) if current in self.views else self._count()
-        if op in ("const", "truth", "scalar"):
-            value = self.scalars[current.value] if op == "scalar" else current.value
-            return self._number(value, "bool" if op == "truth" else "")
+        if op in ("const", "truth"):
+            return self._number(current.value, "bool" if op == "truth" else "")
         if op == "wide" and (number := number_in(current)) is not None:
             return self._number(number, "float64")
         if op in ("widened", "narrowed"):

@@ -20,8 +20,9 @@ from opreg.registry.signatures import make_signature
 from opreg.schema import text
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
+from opreg.schema.written import first_derivatives
 from opreg.study.figures import figures
-from opreg.study.function import Function, first_derivatives
+from opreg.study.function import Function
 from opreg.study.reading import full_size_inputs, is_elementwise, operator_function
 from opreg.study.report import report_rows
 from opreg.study.tidy import formula_text

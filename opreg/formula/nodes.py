@@ -149,14 +149,24 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
     return order
 
 
-def rewrite(roots: Sequence[Node], rule: Callable[[Node], Node | None]) -> list[Node]:
-    """Rebuild from the leaves up. `rule` sees each node with its operands rewritten; `None` keeps it."""
+def rebuilt(
+    roots: Iterable[Node], rule: Callable[[Node, Node], Node | None], stop: Callable[[Node], bool] | None = None
+) -> dict[Node, Node]:
+    """What each node becomes, from the leaves up. `rule` sees it, and it with its new operands; `None` is the second.
+
+    The operands of a node for which `stop` holds stay as they are.
+    """
     done: dict[Node, Node] = {}
-    for old in walk(roots):
-        args = tuple([done[arg] for arg in old.args])
-        rebuilt = old if args == old.args else node(old.op, *args, value=old.value)
-        done[old] = rule(rebuilt) or rebuilt
-    return [done[root] for root in roots]
+    for old in walk(roots, stop):
+        args = old.args if stop and stop(old) else tuple([done[arg] for arg in old.args])
+        new = old if args == old.args else node(old.op, *args, value=old.value)
+        done[old] = rule(old, new) or new
+    return done
+
+
+def rewrite(roots: Sequence[Node], rule: Callable[[Node], Node | None]) -> list[Node]:
+    """As `rebuilt`, for a rule that needs only the node with its new operands."""
+    return list(map(rebuilt(roots, lambda _, new: rule(new)).__getitem__, roots))
 
 
 def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]:
@@ -166,19 +176,12 @@ def substitute(roots: Sequence[Node], leaves: Mapping[Node, Node]) -> list[Node]
 
 def replaced(roots: Sequence[Node], parts: Mapping[Node, Node]) -> list[Node]:
     """Replace whole parts, without looking inside them."""
-    done = dict(parts)
-    for old in walk(roots, parts.__contains__):
-        if old not in done:
-            done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
-    return [done[root] for root in roots]
+    return list(map(rebuilt(roots, lambda old, _: parts.get(old), parts.__contains__).__getitem__, roots))
 
 
 def split_rare(roots: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """The roots as they usually are, and conditions of which one holds wherever they are not."""
-    usual: dict[Node, Node] = {}
-    for old in walk(roots):
-        args = [usual[arg] for arg in old.args]
-        usual[old] = args[2] if old.op == "rarely" else node(old.op, *args, value=old.value)
+    usual = rebuilt(roots, lambda old, new: new.args[2] if old.op == "rarely" else None)
     # A careful arm may have rare cases of its own, which do not count.
     reached, conditions = set(roots), []
     for old in reversed(usual):
@@ -217,26 +220,58 @@ _INFIX = {
     "neg": ("-{}", 7, (8,)),
     "pow": ("{}**{}", 8, (9, 7)),
 }
-_ATOM, _LONGEST_REPEATED = 9, 24
+SIGNED, ATOM = 7, 9
+_LONGEST_REPEATED, LONGEST_LINE = 24, 96
+
+Text = tuple[str, int]  # with its rank
 
 
-def printed(roots: Sequence[Node]) -> tuple[list[str], list[str]]:
-    """Lines that name the long parts that are used more than once, and the text of each root."""
-    uses, lines = Counter([*roots, *(arg for found in walk(roots) for arg in found.args)]), list[str]()
-    texts: dict[Node, tuple[str, int]] = {}
-    for found in walk(roots):
-        args = [texts[arg] for arg in found.args]
-        if found.op in _INFIX:
-            pattern, rank, least = _INFIX[found.op]
-            text = pattern.format(*(arg if own >= needed else f"({arg})" for (arg, own), needed in zip(args, least)))
-        elif found.op in ("const", "truth", "var"):
-            text = str(found.value).removesuffix(".0") if found.op == "const" else str(found.value)
-            rank = _INFIX["neg"][1] if text.startswith("-") else _ATOM
-        else:
-            detail = [] if found.value is None else [repr(found.value)]
-            text, rank = f"{found.op}({', '.join([*(arg for arg, _ in args), *detail])})", _ATOM
-        if uses[found] > 1 and len(text) > _LONGEST_REPEATED:
-            lines.append(f"t{len(lines) + 1} = {text}")
-            text, rank = f"t{len(lines)}", _ATOM
-        texts[found] = text, rank
+def bracketed(operands: Sequence[Text], least: Iterable[int]) -> list[str]:
+    return [text if rank >= needed else f"({text})" for (text, rank), needed in zip(operands, least)]
+
+
+def in_the_language(found: Node, operands: Sequence[Text]) -> Text:
+    if found.op in _INFIX:
+        pattern, rank, least = _INFIX[found.op]
+        return pattern.format(*bracketed(operands, least)), rank
+    if found.op in ("const", "truth", "var"):
+        text = str(found.value).removesuffix(".0") if found.op == "const" else str(found.value)
+        return text, SIGNED if text.startswith("-") else ATOM
+    detail = [] if found.value is None else [repr(found.value)]
+    return f"{found.op}({', '.join([*(text for text, _ in operands), *detail])})", ATOM
+
+
+def printed(
+    roots: Sequence[Node],
+    spell: Callable[[Node, Sequence[Text]], Text] = in_the_language,
+    longest_repeated: int = _LONGEST_REPEATED,
+    longest_line: float = math.inf,
+) -> tuple[list[str], list[str]]:
+    """Lines that name the parts that are too long to repeat or to fit a line, and the text of each root."""
+    nodes, lines, texts = walk(roots), list[str](), dict[Node, Text]()
+    uses = Counter([*roots, *(arg for found in nodes for arg in found.args)])
+
+    def name(found: Node) -> None:
+        if found.args and not texts[found][0].isidentifier():
+            lines.append(f"t{len(lines) + 1} = {texts[found][0]}")
+            texts[found] = f"t{len(lines)}", ATOM
+
+    for found in nodes:
+        unnamed = sorted(found.args, key=lambda arg: -len(texts[arg][0]))
+        while len((text := spell(found, [texts[arg] for arg in found.args]))[0]) > longest_line and unnamed:
+            name(unnamed.pop(0))
+        texts[found] = text
+        if uses[found] > 1 and len(text[0]) > longest_repeated:
+            name(found)
     return lines, [texts[root][0] for root in roots]
+
+
+def as_function(
+    roots: Sequence[Node], leaves: Sequence[Node], spell: Callable[[Node, Sequence[Text]], Text], scope: dict[str, Any]
+) -> Callable[..., list[Any]]:
+    """Python of the leaves. No text of the formula enters the code, only numbering."""
+    names = {leaf: f"v{number}" for number, leaf in enumerate(leaves)}
+    lines, results = printed(roots, lambda x, args: (names[x], ATOM) if x in names else spell(x, args), 0, LONGEST_LINE)
+    heading, ending = f"def function({', '.join(names.values())}):", f"return [{', '.join(results)}]"
+    exec("\n    ".join([heading, *lines, ending]), scope)
+    return scope["function"]

@@ -16,6 +16,7 @@ from opreg.formula.nodes import (
     Node,
     dependents,
     node,
+    rebuilt,
     rewrite,
     select,
     substitute,
@@ -67,14 +68,16 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
             (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
             if is_wrong is not FALSE:
                 verdicts.append((node("eq", leaf, point) & is_wrong, first_below))
-    done: dict[Node, Node] = {}
-    for old in walk([value]) if verdicts else ():
-        done[old] = new = node(old.op, *(done[arg] for arg in old.args), value=old.value)
+
+    def settled(old: Node, new: Node) -> Node:
+        result = new
         for applies, first_below in verdicts:
             if old in first_below:
                 taken = select(first_below[old], *_branches(new))
-                done[old] = select(applies & node("eq", *_branches(old)), taken, done[old])
-    return done.get(value, value)
+                result = select(applies & node("eq", *_branches(old)), taken, result)
+        return result
+
+    return rebuilt([value], settled)[value] if verdicts else value
 
 
 def _branches(kink: Node) -> tuple[Node, ...]:
@@ -111,16 +114,17 @@ def _pieces(value: Node) -> list[Node]:
 
 def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side: int) -> tuple[Node, dict[Node, Node]]:
     """`value` with the branches that it has next to that point, and for each kink whether that is its first."""
-    done: dict[Node, Node] = {}
     takes_first: dict[Node, Node] = {}
-    for old in walk([value]):
-        done[old] = new = node(old.op, *(done[arg] for arg in old.args), value=old.value)
-        if old in kinks:
-            first, second = _branches(new)
-            gain = side * _slope_at(first - second, leaf, point)
-            takes_first[old] = gain < 0 if old.op == "min" else gain > 0
-            done[old] = select(node("eq", *_branches(old)), select(takes_first[old], first, second), new)
-    return done[value], takes_first
+
+    def beside(old: Node, new: Node) -> Node | None:
+        if old not in kinks:
+            return None
+        first, second = _branches(new)
+        gain = side * _slope_at(first - second, leaf, point)
+        takes_first[old] = gain < 0 if old.op == "min" else gain > 0
+        return select(node("eq", *_branches(old)), select(takes_first[old], first, second), new)
+
+    return rebuilt([value], beside)[value], takes_first
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.nodes import (
+    ATOM,
     CONDITIONS,
     FALSE,
     ROW_REDUCTIONS,
     TRUE,
     ZERO,
     Node,
+    Text,
+    as_function,
     const,
+    in_the_language,
     node,
+    rebuilt,
     rewrite,
     substitute,
     walk,
 )
 from opreg.formula.simplify import rounded
 
-_PYTHON = {
-    **{op: f"{{}} {sign} {{}}" for op, sign in zip(("add", "sub", "mul", "lt", "le"), ("+", "-", "*", "<", "<="))},
-    **{"eq": "{} == {}", "ne": "{} != {}", "and": "{} and {}", "or": "{} or {}", "not": "not {}", "neg": "-{}"},
-    **{"abs": "abs({})", "select": "{1} if {0} else {2}", "div": "{0} / {1} if {1} else {slowly}"},
-}
+_AS_IN_PYTHON = (*CONDITIONS - {"signbit"}, "add", "sub", "mul", "neg", "abs", "select")
 
 
 class Derived(float):
@@ -59,54 +60,63 @@ def settle_conditions(
             else None
         )
 
-    done: dict[Node, Node] = {}
-    for old in walk(roots, lambda found: found in uniform and found.op in CONDITIONS):
-        if old in uniform and old.op in CONDITIONS:
-            (test,) = rewrite([old], as_kernel_sees)
-            done[old] = TRUE if evaluate([test], known)[0] else FALSE
-            assumed.append(test if done[old] is TRUE else ~test)
-        else:
-            done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
+    def is_decided(found: Node) -> bool:
+        return found in uniform and found.op in CONDITIONS
+
+    def verdict(old: Node, new: Node) -> Node | None:
+        if not is_decided(old):
+            return None
+        (test,) = rewrite([old], as_kernel_sees)
+        assumed.append(test if (holds := evaluate([test], known)[0]) else ~test)
+        return TRUE if holds else FALSE
+
+    done = rebuilt(roots, verdict, is_decided)
     return rounded([done[root] for root in roots]), assumed
 
 
 def hoist_scalars(roots: Sequence[Node], known: Mapping[Node, float]) -> tuple[list[Node], list[float]]:
     """Replace what depends on arguments alone by `scalar` leaves, and give their values."""
-    uniform = _uniform(roots, known)
-    values: list[float] = []
-    done: dict[Node, Node] = {}
-    for old in walk(roots, uniform.__contains__):
-        if old in uniform and old.op != "const" and old.op not in CONDITIONS:
-            done[old], value = node("scalar", value=len(values)), known.get(old)
-            if not isinstance(value, int):  # Those stay exact.
-                value = Derived(evaluate([old], known)[0])
-                value.source = old
-            values.append(value)
-        else:
-            done[old] = old if old in uniform else node(old.op, *(done[arg] for arg in old.args), value=old.value)
+    uniform, values = _uniform(roots, known), list[float]()
+
+    def scalar(old: Node, new: Node) -> Node | None:
+        if old not in uniform or old.op == "const" or old.op in CONDITIONS:
+            return None
+        if not isinstance(value := known.get(old), int):  # Those stay exact.
+            value = Derived(evaluate([old], known)[0])
+            value.source = old
+        values.append(value)
+        return node("scalar", value=len(values) - 1)
+
+    done = rebuilt(roots, scalar, uniform.__contains__)
     return [done[root] for root in roots], values
 
 
 def on_numbers(roots: Sequence[Node], leaves: Sequence[Node], fixed: Mapping[Node, float]) -> Callable[..., Any]:
-    """`evaluate` for single numbers, many times quicker. No text of the formula enters the code, only numbering."""
-    roots = rounded(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
-    nodes = walk([*leaves, *roots])
-    names = {found: f"v{number}" for number, found in enumerate(nodes)}
-    scope: dict[str, Any] = {"single": ctypes.c_float, "nodes": nodes, "slowly": _slowly, "remembered": _remembered}
-    lines = [f"def function({', '.join(names[leaf] for leaf in leaves)}):"]
-    for number, found in enumerate(nodes[len(leaves) :], len(leaves)):
-        args = [names[arg] for arg in found.args]
+    """`evaluate` for single numbers, many times quicker."""
+    scope: dict[str, Any] = {"single": ctypes.c_float}
+
+    def named(value: Any) -> str:
+        scope[name := f"c{len(scope)}"] = value
+        return name
+
+    def spell(found: Node, operands: Sequence[Text]) -> Text:
+        if not found.args:
+            return named(found.value), ATOM
+        if found.op in _AS_IN_PYTHON:
+            return in_the_language(found, operands)
+        args = ", ".join(text for text, _ in operands)
+        if found.op == "stored" and found.value == "float32":
+            return f"single({args}).value", ATOM
         # A cache takes the two zeros for one, which only exact arithmetic may do.
-        call = "remembered" if isinstance(found.value, Computed) else "slowly"
-        slowly = f"{call}(nodes[{number}], {', '.join(args)})"
-        if not args:
-            scope[names[found]] = found.value
-        elif found.op == "stored" and found.value == "float32":
-            lines.append(f"v{number} = single({args[0]}).value")
-        else:
-            lines.append(f"v{number} = {_PYTHON.get(found.op, '{slowly}').format(*args, slowly=slowly)}")
-    exec("\n    ".join([*lines, f"return [{', '.join(names[root] for root in roots)}]"]), scope)
-    return scope["function"]
+        step = _remembered if isinstance(found.value, Computed) else _divided if found.op == "div" else _slowly
+        return f"{named(partial(step, found))}({args})", ATOM
+
+    roots = rounded(substitute(roots, {leaf: const(x) for leaf, x in fixed.items() if leaf not in leaves}))
+    return as_function(roots, leaves, spell, scope)
+
+
+def _divided(found: Node, a: float, b: float) -> float:
+    return a / b if b else _slowly(found, a, b)
 
 
 @lru_cache(maxsize=1024)

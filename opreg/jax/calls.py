@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opreg.formula.nodes import ZERO, substitute, var, walk
-from opreg.schema import forms
+from opreg.formula.nodes import var, walk
 from opreg.schema.forms import Form
 from opreg.schema.wanted import gradient_form
 
@@ -82,16 +81,3 @@ def is_product(form: Form, gradient: Form) -> bool:
                 return False
             seeded.add(found)
     return gradient.values[0] in seeded and set(reads) <= set(form.inputs)
-
-
-@lru_cache(maxsize=512)
-def transposed(form: Form, linear: tuple[int, ...], absent: tuple[int, ...] = ()) -> Form:
-    """Takes the inputs that are not `linear`, then a number for each output that is not `absent`."""
-    above = forms.higher_gradient_form(form, absent, _without(len(form.inputs), linear))
-    values = substitute(above.values, {var(form.inputs[index].name): ZERO for index in linear})
-    inputs = tuple(each for index, each in enumerate(above.inputs) if index not in linear)
-    return replace(above, inputs=inputs, values=tuple(values))
-
-
-def _without(count: int, positions: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(forms.positions_without(count, positions))

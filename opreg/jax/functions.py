@@ -17,7 +17,6 @@ from opreg.errors import OpregError, prefixed
 from opreg.inspection.help import help_text
 from opreg.ir.tensor import Spec
 from opreg.jax.calls import Call, Result
-from opreg.jax.gated import GATED
 from opreg.jax.primitive import apply
 from opreg.ops.formulas import formula_layout
 from opreg.registry import Entry, registry
@@ -26,6 +25,7 @@ from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import forward_form
 from opreg.schema.learned import learning
 from opreg.schema.model import OpSchema, Port, describe_count
+from opreg.schema.sliced import SLICED, Slicing, slicing
 
 _ORDERS = {1: "NCHW", -1: "NHWC"}
 
@@ -44,7 +44,7 @@ def function(op_type: str, /, *, engine: str = "", **args: Any) -> Callable[...,
 
 def _function(entry: Entry, engine: str, args: Mapping[str, Any]) -> Callable[..., Any]:
     schema, op_type = entry.schema, entry.schema.name
-    is_gated = op_type in GATED and not entry.is_users
+    is_gated = op_type in SLICED and not entry.is_users
     has_float_ports = not any(port.dtypes for port in (*schema.inputs, *schema.outputs))
     if not is_gated and not (schema.formula and has_float_ports and not schema.shape.startswith("reduce")):
         raise OpregError(f"{op_type} is neither an activation nor a formula on float elements or rows, as JAX needs")
@@ -103,11 +103,9 @@ def _applied(entry: Entry, inputs: Sequence[Any], given: Mapping[str, Any], engi
         raise OpregError(f"with optional inputs, the argument {next(iter(arrays))!r} must be a plain value")
     if schema.formula is None:
         (x,), dtype = _converted(schema, schema.inputs, inputs)
-        return [GATED[schema.name](x, lambda name: _function(registry.own(name), engine, {}), **args)]
+        return [_by_slices(x, slicing(schema.name, args, x.shape), engine)]
     form = forward_form(derived, len(inputs) + len(arrays))
-    for name, value in args.items():
-        if value is None and name in form.used:
-            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
+    form.check_arguments(args)
     operands, dtype = _converted(schema, list(form.ports.values()), [*inputs, *arrays.values()])
     # Arguments broadcast as in NumPy, unless the caller has said where the channels are.
     ruled, count = (derived, len(operands)) if "order" in given else (schema, len(inputs))
@@ -123,6 +121,16 @@ def _applied(entry: Entry, inputs: Sequence[Any], given: Mapping[str, Any], engi
         is_users=entry.is_users,
     )
     return [y.reshape(output) for y in apply(call, *operands)]
+
+
+def _by_slices(x: Any, cut: Slicing, engine: str) -> Any:
+    """JAX takes the slices, which is what its rules are for."""
+    if cut.form is None:
+        pools, axis = x.reshape(cut.pooled(x.shape)), cut.axis + 1
+        return jnp.take_along_axis(pools, pools.argmax(axis, keepdims=True), axis).squeeze(axis)
+    parts = jnp.split(x, len(cut.form.inputs), cut.axis)
+    results = (Result(parts[0].shape, x.dtype.name),) * len(cut.form.outputs)
+    return jnp.concatenate(apply(Call(cut.form, (), x.dtype.name, results, not engine), *parts), cut.axis)
 
 
 def _converted(schema: OpSchema, ports: Sequence[Port], values: Sequence[Any]) -> tuple[list[Any], str]:

@@ -15,10 +15,11 @@ from jax.interpreters import ad, batching, mlir
 
 from opreg.backends.foreign import WIDE_LAX
 from opreg.errors import GradientError
-from opreg.jax.calls import Call, Result, gradient_of, is_product, transposed
+from opreg.jax.calls import Call, Result, gradient_of, is_product
 from opreg.jax.native import in_kernels
 from opreg.jax.portable import in_lax
 from opreg.schema.forms import Form, Operand
+from opreg.schema.wanted import transposed
 
 _formula = Primitive("opreg")
 _formula.multiple_results = True

@@ -7,7 +7,18 @@ from collections.abc import Collection, Sequence
 
 from opreg.formula.bounds import Bounds, bounds_of
 from opreg.formula.functions import UNIT
-from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, Node, const, node, rewrite, walk
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ROW_REDUCTIONS,
+    TRUE,
+    Node,
+    const,
+    node,
+    rebuilt,
+    rewrite,
+    walk,
+)
 from opreg.formula.simplify import rounded
 from opreg.numerics.truth import exact_value
 
@@ -48,13 +59,13 @@ def with_unit_logarithms(roots: Sequence[Node]) -> list[Node]:
 def contracted(roots: Sequence[Node], keep: Collection[Node] = ()) -> list[Node]:
     """A product that only feeds a sum is rounded together with it, except in `keep`."""
     uses = Counter([*roots, *(arg for found in walk(roots) for arg in found.args)])
-    done: dict[Node, Node] = {}
-    for old in walk(roots):
-        done[old] = node(old.op, *(done[arg] for arg in old.args), value=old.value)
-        products = [arg for arg in old.args if arg.op == "mul" and uses[arg] == 1]
-        if old.op in ("add", "sub") and products and old not in keep:
-            (a, b), is_first = (done[arg] for arg in products[0].args), products[0] is old.args[0]
-            other = done[old.args[1 if is_first else 0]]
-            signed = (a, other) if old.op == "add" else (a, -other) if is_first else (-a, other)
-            done[old] = node("fma", signed[0], b, signed[1])
-    return rounded([done[root] for root in roots])
+
+    def fused(old: Node, new: Node) -> Node | None:
+        products = [index for index, arg in enumerate(old.args) if arg.op == "mul" and uses[arg] == 1]
+        if old.op not in ("add", "sub") or not products or old in keep:
+            return None
+        (a, b), other = new.args[products[0]].args, new.args[1 - products[0]]
+        signed = (a, other) if old.op == "add" else (-a, other) if products[0] else (a, -other)
+        return node("fma", signed[0], b, signed[1])
+
+    return rounded(list(map(rebuilt(roots, fused).__getitem__, roots)))

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, TRUE, Node, dependents, node, replaced, walk
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, TRUE, Node, dependents, node, rebuilt, replaced, walk
 from opreg.formula.simplify import simpler
 from opreg.numerics import search
 from opreg.numerics.judge import typical
@@ -36,18 +36,13 @@ def _respelt(found: Node) -> Node:
 
 def respelt(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     """What is inside `as_written`, or free of `inputs`, stays."""
-    done: dict[Node, Node] = {}
-    varying = set(inputs)
-    for old in walk(roots, lambda found: found.op == "as_written"):
-        if old.op == "as_written":
-            done[old] = old
-            varying.add(old)
-            continue
-        new = simpler(node(old.op, *(done[arg] for arg in old.args), value=old.value))
-        if not varying.isdisjoint(old.args):
-            varying.add(old)
-        done[old] = _respelt(new) if old in varying and old.op not in CONDITIONS else new
-    return [done[root] for root in roots]
+    varying = dependents(roots, [*inputs, *(found for found in walk(roots) if found.op == "as_written")])
+
+    def rule(old: Node, new: Node) -> Node:
+        is_open = old in varying and old.op not in CONDITIONS
+        return old if old.op == "as_written" else _respelt(simpler(new)) if is_open else simpler(new)
+
+    return list(map(rebuilt(roots, rule, lambda found: found.op == "as_written").__getitem__, roots))
 
 
 def rearranged(root: Node, inputs: Sequence[Node], arguments: Mapping[Node, float]) -> Iterator[tuple[Node, Node]]:

@@ -24,6 +24,7 @@ from opreg.formula.nodes import (
     TRUE,
     Node,
     node,
+    rebuilt,
     replaced,
     rewrite,
     select,
@@ -70,12 +71,13 @@ def per_row(roots: Sequence[Node], is_tensor: Callable[[Node], bool]) -> set[Nod
 
 def with_reciprocals(roots: Sequence[Node], arguments: Collection[Node]) -> list[Node]:
     """One division for each row."""
-    shared, done = per_row(roots, lambda leaf: leaf.op == "var" and leaf not in arguments), dict[Node, Node]()
-    for old in walk(roots):
-        args = [done[arg] for arg in old.args]
+    shared = per_row(roots, lambda leaf: leaf.op == "var" and leaf not in arguments)
+
+    def rule(old: Node, new: Node) -> Node | None:
         is_shared = old.op == "div" and old not in shared and old.args[1] in shared
-        done[old] = args[0] * (1 / args[1]) if is_shared else node(old.op, *args, value=old.value)
-    return [done[root] for root in roots]
+        return new.args[0] * (1 / new.args[1]) if is_shared else None
+
+    return list(map(rebuilt(roots, rule).__getitem__, roots))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, PI, ZERO, Node, const, node, walk
+from opreg.formula.nodes import ONE, PI, ZERO, Node, const, node, rewrite, walk
 from opreg.numerics.balls import decimal, working_with
 from opreg.numerics.fitting import chebyshev_points, interpolated
 
@@ -300,11 +300,11 @@ def in_balls(roots: Sequence[Node], leaves: Collection[Node], arguments: Collect
         leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves
     }
     given = list(done.values())
-    roots, done = [_with_one_infinity(root, given) for root in _lowered(_dividing_last(roots), done)], {}
-    for old in walk(roots):
-        args = [done[arg] for arg in old.args]
-        if old.op == "const":
-            done[old] = _number(partial(decimal, old.value))
-        else:
-            done[old] = args[0] + -args[1] if old.op == "sub" else node(old.op, *args, value=old.value)
-    return [done[root] for root in roots]
+
+    def in_steps(found: Node) -> Node | None:
+        if found.op == "const":
+            return _number(partial(decimal, found.value))
+        return found.args[0] + -found.args[1] if found.op == "sub" else None
+
+    roots = [_with_one_infinity(root, given) for root in _lowered(_dividing_last(roots), done)]
+    return rewrite(roots, in_steps)

@@ -122,12 +122,9 @@ def _for_any_shape(
     op: Signature, form: Form, constants: tuple[tuple[str, float], ...], dtype: str, is_mean: bool, contracts: bool
 ) -> Specialised:
     """With `contracts`, for a target that has a cheap fma."""
-    for name, value in op.args.items():
-        if value is None and name in form.used:
-            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
-    known = {leaf: value for leaf, value in numeric_leaves(op.args).items() if leaf not in form.leaves}
-    known, divisor = numeric_leaves(dict(constants)) | known, 1.0
-    values, assumptions, known = _floating(form, known, dtype, contracts)
+    form.check_arguments(op.args)
+    given, divisor = {leaf: x for leaf, x in numeric_leaves(op.args).items() if leaf not in form.leaves}, 1.0
+    values, assumptions, known = _floating(form, numeric_leaves(dict(constants)) | given, dtype, contracts)
     if form.slope:
         values += rounded(substitute(_floating(form.slope, known, dtype, contracts)[0], {form.slope.leaves[-1]: ONE}))
     if form.domain is not TRUE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 
 from opreg.errors import OpregError
@@ -9,22 +10,22 @@ from opreg.formula.nodes import Node, Term, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.formulas import write_formula
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
-from opreg.schema.layouts import Shape, channel_axis, normalize_axis
+from opreg.registry.signatures import form_signature
+from opreg.schema.forms import SUFFIX, Operand
+from opreg.schema.layouts import Shape
+from opreg.schema.sliced import Slicing, slicing
+from opreg.schema.wanted import gradient_form, transposed
 
 # Up to here each member of a pool is an operand of its own, since rows so short would leave vectors half empty.
 _MAX_UNROLLED_POOL = 16
 
 
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _halves(tensor: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    half = tensor.shape[axis] // 2
-    return tensor.narrow(axis, 0, half), tensor.narrow(axis, half, half)
+def _slicing(op: Signature, x: Tensor) -> Slicing:
+    return slicing(op.schema.name.partition(SUFFIX)[0], op.args, x.shape)
 
 
 def _expect_shape(name: str, tensor: Tensor, shape: Shape) -> None:
@@ -36,27 +37,30 @@ def _unless_nan(source: Node, value: Term) -> Node:
     return select(node("ne", source, source), source, value)
 
 
-def _glu_axis(op: Signature, x: Tensor) -> int:
-    axis = normalize_axis(op.args["dim"], x.ndim, "dim")
-    if x.shape[axis] % 2:
-        raise OpregError(f"X must have an even size along dim {op.args['dim']}, found shape {x.shape}")
-    return axis
+def _parts(tensor: Tensor, axis: int, operands: Sequence[Operand]) -> dict[str, Tensor]:
+    size = tensor.shape[axis] // len(operands)
+    return {each.role: tensor.narrow(axis, number * size, size) for number, each in enumerate(operands)}
 
 
-@lowering("Glu")
-def glu(b: Builder, op: Signature, x: Tensor) -> Tensor:
-    value, gate = map(b.load, _halves(x, _glu_axis(op, x)))
-    return b.map(value * node("sigmoid", gate))
-
-
-@lowering("GluGradient")
-def glu_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    axis = _glu_axis(op, x)
-    _expect_shape("dY", dy, _resized(x.shape, axis, x.shape[axis] // 2))
-    value, gate = map(b.load, _halves(x, axis))
-    d_value, dx = b.load(dy) * node("sigmoid", gate), b.new(x.shape, x.dtype)
-    b.write(*zip(_halves(dx, axis), (d_value, d_value * (value * node("sigmoid", -gate)))))
-    return dx
+@lowering("Glu", "CRelu", "GluGradient", "CReluGradient", "CReluGradientGradient")
+def by_parts(b: Builder, op: Signature, x: Tensor, seed: Tensor | None = None) -> Tensor:
+    """The second gradient is the first one's by its seed."""
+    cut, order = _slicing(op, x), op.schema.name.count(SUFFIX)
+    assert cut.form is not None
+    form, sides = cut.form, [(x.shape, cut.form.inputs), (cut.result(x.shape), cut.form.outputs)]
+    if order:
+        form = gradient_form(form, {}, False, tuple(range(len(form.inputs))))[0]
+    if order == 2:
+        form = transposed(form, tuple(index for index, each in enumerate(form.inputs) if each.is_gradient))
+    (seed_shape, seeded), (shape, written) = sides[order % 2], sides[1 - order % 2]
+    if seed:
+        _expect_shape("ddX" if order == 2 else "dY", seed, seed_shape)
+    values, seeds = _parts(x, cut.axis, cut.form.inputs), _parts(seed or x, cut.axis, seeded)
+    inputs = [(seeds if each.is_gradient else values)[each.role] for each in form.inputs]
+    outputs = _parts(result := b.new(shape, x.dtype), cut.axis, written)
+    targets = [outputs[each.role] for each in form.outputs]
+    write_formula(b, form_signature(form, {}, op.device), inputs, targets, inputs[0].shape, x.dtype)
+    return result
 
 
 @gradient_maker("GluGradient")
@@ -82,46 +86,11 @@ def make_glu_second_gradient(op: ForwardOp) -> list[OperatorDef]:
     return [*ops, make_op("Concat", parts, [op.input_grad("X"), op.temporary("sizes")], axis=axis)]
 
 
-def _joined(b: Builder, x: Tensor, axis: int, first: Node, second: Node) -> Tensor:
-    y = b.new(_resized(x.shape, axis, 2 * x.shape[axis]), x.dtype)
-    b.write(*zip(_halves(y, axis), (first, second)))
-    return y
-
-
-@lowering("CRelu")
-def crelu(b: Builder, op: Signature, x: Tensor) -> Tensor:
-    value = b.load(x)
-    return _joined(b, x, channel_axis(op.args["axis"], x.ndim), node("max", value, 0), node("max", -value, 0))
-
-
-@lowering("CReluGradient")
-def crelu_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    axis, value = channel_axis(op.args["axis"], x.ndim), b.load(x)
-    _expect_shape("dY", dy, _resized(x.shape, axis, 2 * x.shape[axis]))
-    above, below = map(b.load, _halves(dy, axis))
-    return b.map(_unless_nan(value, select(value > 0, above, select(value < 0, -below, 0))))
-
-
-@lowering("CReluGradientGradient")
-def crelu_second_gradient(b: Builder, op: Signature, x: Tensor, ddx: Tensor) -> Tensor:
-    _expect_shape("ddX", ddx, x.shape)
-    value, seed = b.load(x), b.load(ddx)
-    above, below = select(value > 0, seed, 0), select(value < 0, -seed, 0)
-    return _joined(b, x, channel_axis(op.args["axis"], x.ndim), _unless_nan(value, above), _unless_nan(value, below))
-
-
-def _pooled_shape(op: Signature, x: Tensor) -> Shape:
-    axis, size = channel_axis(op.args["axis"], x.ndim), op.args["pool_size"]
-    if x.shape[axis] % size:
-        raise OpregError(f"the size of X along axis {axis} must be a multiple of pool_size {size}, found {x.shape}")
-    return _resized(x.shape, axis, x.shape[axis] // size)
-
-
 def _pools(op: Signature, tensor: Tensor) -> Tensor:
     """A view of the pooled shape, and one more axis that runs through a pool."""
-    axis, size = channel_axis(op.args["axis"], tensor.ndim), op.args["pool_size"]
-    step = tensor.strides[axis]
-    return tensor.strided((*_pooled_shape(op, tensor), size), (*_resized(tensor.strides, axis, step * size), step))
+    cut, strides = _slicing(op, tensor), list(tensor.strides)
+    strides[cut.axis] *= cut.pool
+    return tensor.strided((*cut.result(tensor.shape), cut.pool), (*strides, tensor.strides[cut.axis]))
 
 
 def _members(op: Signature, tensor: Tensor) -> list[Tensor]:
@@ -150,14 +119,14 @@ def _counting_type(op: Signature) -> str:
 
 @lowering("Maxout")
 def maxout(b: Builder, op: Signature, x: Tensor) -> Tensor:
-    y = b.new(_pooled_shape(op, x), x.dtype)
+    y = b.new(_slicing(op, x).result(x.shape), x.dtype)
     b.write((y.reshape(*y.shape, 1), _largest(op, [b.load(member) for member in _members(op, x)])))
     return y
 
 
 @lowering("MaxoutGradient")
 def maxout_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    _expect_shape("dY", dy, _pooled_shape(op, x))
+    _expect_shape("dY", dy, _slicing(op, x).result(x.shape))
     members = [b.load(member) for member in _members(op, x)]
     seed, dx = b.load(dy.reshape(*dy.shape, 1)), b.new(x.shape, x.dtype)
     shares = [_unless_nan(_largest(op, members), select(wins, seed, 0)) for wins in _winners(op, members)]
@@ -168,7 +137,7 @@ def maxout_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
 @lowering("MaxoutGradientGradient")
 def maxout_second_gradient(b: Builder, op: Signature, x: Tensor, ddx: Tensor) -> Tensor:
     _expect_shape("ddX", ddx, x.shape)
-    members, ddy = [b.load(member) for member in _members(op, x)], b.new(_pooled_shape(op, x), x.dtype)
+    members, ddy = [b.load(member) for member in _members(op, x)], b.new(_slicing(op, x).result(x.shape), x.dtype)
     shares = [select(wins, b.load(seed), 0) for wins, seed in zip(_winners(op, members), _members(op, ddx))]
     picked = node("row_sum", shares[0]) if op.args["pool_size"] > _MAX_UNROLLED_POOL else reduce(Node.__add__, shares)
     b.write((ddy.reshape(*ddy.shape, 1), _unless_nan(_largest(op, members), picked)), compute=_counting_type(op))
@@ -188,6 +157,6 @@ def make_second_gradient(op: ForwardOp) -> list[OperatorDef]:
 
 @gradient_maker("CReluGradientGradient", "MaxoutGradientGradient")
 def make_third_gradient(op: ForwardOp) -> list[OperatorDef]:
-    transposed, inputs = op.definition.type.removesuffix("Gradient"), [op.input("X"), op.output_grad("ddY")]
+    other, inputs = op.definition.type.removesuffix("Gradient"), [op.input("X"), op.output_grad("ddY")]
     args = {name: op.arg(name) for name in op.signature.schema.arguments}
-    return [make_op(transposed, inputs, [op.input_grad("ddX")], **args)]
+    return [make_op(other, inputs, [op.input_grad("ddX")], **args)]

@@ -104,7 +104,7 @@ class Entry:
     learn: tuple[str, ...] = ()
     order: int = 0
     is_exact: bool = False
-    _generated: dict[str, Entry] = field(default_factory=dict, init=False)
+    _generated: dict[tuple[tuple[str, ...], str], Entry] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Entry {self.schema.name}>"
@@ -149,28 +149,26 @@ class Entry:
     def devices(self) -> list[str]:
         return [kind for kind, device in (("cpu", CPU), ("cuda", 0)) if self.has_formula or self.implementation(device)]
 
-    def learning(self, names: Sequence[str]) -> Entry:
-        """With these arguments as inputs."""
-        if not names:
+    def generated(self, learn: tuple[str, ...], suffix: str = "") -> Entry | None:
+        """This declared operator with these arguments as inputs, or a gradient operator of that."""
+        if not learn and not suffix:
             return self
-        return self.declared.named(learning(self.declared.root, (*self.learn, *names)).name) or self
+        root = learning(self.root, learn) if learn else self.root
+        learn = tuple(name for name in self.root.arguments if name not in root.arguments)
+        order, is_exact = next(((order, exact) for stem, order, exact in _stems(suffix) if not stem), (None, False))
+        if order is None or not self.has_formula or (order and root.stops_gradient):
+            return None
+        made = replace(self, root=root, source=self, learn=learn, order=order, is_exact=is_exact)
+        return self._generated.setdefault((learn, suffix), made)
+
+    def learning(self, names: Sequence[str]) -> Entry:
+        return self.declared.generated((*self.learn, *names)) or self if names else self
 
     def named(self, name: str) -> Entry | None:
-        """This declared operator, or the one that is generated from it, with that name."""
-        if name == self.root.name:
-            return self
-        if name not in self._generated and (made := self._generate(name)):
-            self._generated.setdefault(name, made)
-        return self._generated.get(name)
-
-    def _generate(self, name: str) -> Entry | None:
-        if not self.has_formula or not name.startswith(self.root.name):
-            return None
-        for stem, order, is_exact in _stems(name):
-            learn = () if stem == self.root.name else learned_in(self.root, stem)
-            if learn is not None and not (order and self.root.stops_gradient):
-                root = learning(self.root, learn) if learn else self.root
-                return replace(self, root=root, source=self, learn=learn, order=order, is_exact=is_exact)
+        """This declared operator, or one that is generated from it, by the name that a net gives it."""
+        for stem, *_ in _stems(name):
+            if (learn := () if stem == self.root.name else learned_in(self.root, stem)) is not None:
+                return self.generated(learn, name[len(stem) :])
         return None
 
     @cached_property

@@ -112,8 +112,7 @@ class Registry:
             declared = self._with_token(mark)
         else:
             declared = carried_entry(mark) if mark.formula else self.own(mark.operator)
-        name = declared.learning(mark.learn).schema.name + mark.suffix if mark.learn or mark.suffix else ""
-        if found := declared.named(name) if name else declared:
+        if found := declared.generated(mark.learn, mark.suffix):
             return found
         raise damaged(text)
 

@@ -103,7 +103,7 @@ def routine_for(
     for found in (*(_routines.get(any_size) or ()), *(_routines.get(this_size) or ())):
         *scalars, serves = found.scalars_for(*floats.values())
         if serves:
-            return Routine(*found[:-1], scalars)
+            return found._replace(scalars=scalars)
     if isinstance(what, Form):
         op = form_signature(what, args, device)
     else:

@@ -12,7 +12,7 @@ from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import Form, forward_form
 from opreg.schema.model import ALWAYS, OpSchema, count_allowed, describe_count
 from opreg.schema.sections import numeric_names
-from opreg.schema.written import has_another_gradient
+from opreg.schema.written import with_other_gradients
 
 
 class Lookup(NamedTuple):
@@ -36,7 +36,7 @@ class Lookup(NamedTuple):
             )
         form = forward_form(schema, len(operands))
         leaves = _arguments(form, keywords)
-        if self.is_users(name) and (self.has_maker(name) or has_another_gradient(form, leaves)):
+        if self.is_users(name) and (self.has_maker(name) or with_other_gradients(form, leaves)):
             raise OpregError(
                 "its gradient is written by hand and is not the slope of its formula, so a call would lose it. "
                 "Write the formula out; a + stop_gradient(b - a) has the value of b and the slope of a"

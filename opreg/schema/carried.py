@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from opreg.errors import SchemaError
-from opreg.formula.nodes import Node, node, printed, rewrite
+from opreg.formula.nodes import Node, node, printed, rebuilt
 from opreg.formula.spellings import reduction_of
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.calls import Lookup
@@ -97,10 +97,10 @@ def _test(condition: Condition) -> str:
 
 
 def _text(values: Sequence[Node], names: Sequence[str]) -> str:
-    def as_amax(found: Node) -> Node | None:
-        name, operand = reduction_of(found) or ("", found)
-        return node(name, operand) if name == "amax" else None
+    def by_name(old: Node, new: Node) -> Node | None:
+        name, _ = reduction_of(old) or ("", old)
+        return node(name, *new.args[0].args) if name == "amax" else node(name, *new.args) if name == "sum" else None
 
-    lines, results = printed(rewrite(values, as_amax))
+    lines, results = printed(list(map(rebuilt(values, by_name).__getitem__, values)))
     results = [f"{name} = {text}" for name, text in zip(names, results)] or results
-    return "\n".join([*lines, *results]).replace("row_sum(", "sum(")
+    return "\n".join([*lines, *results])

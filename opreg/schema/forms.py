@@ -58,6 +58,10 @@ class Form:
     def leaves(self) -> list[Node]:
         return [var(operand.name) for operand in self.inputs]
 
+    def check_arguments(self, args: Mapping[str, Any]) -> None:
+        for name in (name for name, value in args.items() if value is None and name in self.used):
+            raise OpregError(f"the argument {name!r} is required, unless an input stands in for it")
+
     def data_type(self, types: Sequence[str]) -> str:
         """Of those of its inputs, which those of its outputs may follow."""
         ports = [self.ports.get(operand.role, Port("")) for operand in (*self.inputs, *self.outputs)]
@@ -97,7 +101,7 @@ def forward_form(schema: OpSchema, count: int) -> Form:
     ports = ports_for(schema.inputs, count)
     outputs = tuple(Operand(port.name, port.name) for port in schema.outputs)
     if not schema.formula.fold:
-        values = substitute(schema.formula.values, _defaults(schema, count))
+        values = substitute(schema.formula.values, stand_ins(schema, count))
         roles = {port.name: port for port in ports}
     else:
         roles = {f"{port.name}{index // len(schema.inputs)}": port for index, port in enumerate(ports)}
@@ -142,7 +146,8 @@ def _pulled_back(results: Sequence[Node], grads: Sequence[Node], inputs: Sequenc
     return pull_back(results, grads, inputs, lambda result, by: with_common_slopes(derivative(result, by), by))
 
 
-def _defaults(schema: OpSchema, count: int) -> dict[Node, Node]:
+def stand_ins(schema: OpSchema, count: int) -> dict[Node, Node]:
+    """For the optional inputs that are left out."""
     return {var(port.name): port.default for port in schema.inputs[count:] if port.default is not None}
 
 
@@ -192,7 +197,7 @@ def _first_gradient(
         results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results), varying)]
     values = _pulled_back(settle_ties(results, varying), grads, varying)
     if by_hand:
-        leaves = _defaults(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
+        leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):
             if role in formula.gradients:
                 (values[index],) = substitute([formula.gradients[role]], leaves)

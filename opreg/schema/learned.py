@@ -1,4 +1,4 @@
-"""An operator derived from a formula, in which some arguments have become per-channel inputs."""
+"""A formula in which some arguments have become per-channel inputs of its forms. No registry holds it."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def can_learn(schema: OpSchema) -> bool:
 
 
 def learned_in(schema: OpSchema, name: str) -> tuple[str, ...] | None:
-    """The arguments that a name such as `Snake_learning_a` says are learned. None if it is no such name."""
+    """A saved net has only a name, such as `Snake_learning_a`. These are its arguments; None for any other name."""
     floats = "".join(f"(?:({re.escape(arg.name)})_)?" for arg in schema.args if arg.type == "float")
     match = can_learn(schema) and re.fullmatch(f"{schema.name}{LEARNING}{floats}", f"{name}_")
     return (tuple(filter(None, match.groups())) or None) if match else None

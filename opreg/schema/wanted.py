@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from opreg.formula.nodes import ZERO, substitute
 from opreg.schema.forms import Form, higher_gradient_form, positions_without
 from opreg.schema.written import exact_gradient_form
 
@@ -24,5 +25,14 @@ def gradient_form(
 def _only(gradient: Form, wanted: tuple[int, ...]) -> tuple[Form, tuple[int, ...]]:
     slopes = {each.role: (each, value) for each, value in zip(gradient.outputs, gradient.values)}
     kept = {index: slopes[role] for index, role in enumerate(gradient.ports) if index in wanted and role in slopes}
-    outputs, values = (tuple(pair[side] for pair in kept.values()) for side in (0, 1))
+    outputs, values = tuple(each for each, _ in kept.values()), tuple(value for _, value in kept.values())
     return replace(gradient, outputs=outputs, values=values), tuple(kept)
+
+
+@lru_cache(maxsize=512)
+def transposed(form: Form, linear: tuple[int, ...], absent: tuple[int, ...] = ()) -> Form:
+    """Takes the inputs that are not `linear`, then a number for each output that is not `absent`."""
+    above = higher_gradient_form(form, absent, tuple(positions_without(len(form.inputs), linear)))
+    values = substitute(above.values, {form.leaves[index]: ZERO for index in linear})
+    inputs = tuple(each for index, each in enumerate(above.inputs) if index not in linear)
+    return replace(above, inputs=inputs, values=tuple(values))

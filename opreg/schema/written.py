@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opreg.formula.derivative import pull_back
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import Node, const, substitute, var, variables, walk
+from opreg.formula.nodes import ONE, Node, const, substitute, var, variables, walk
 from opreg.formula.ties import settle_ties
-from opreg.schema.arguments import holds
-from opreg.schema.forms import EXACT_ARG, Form, first_gradient_form
+from opreg.schema.arguments import holds, numeric_leaves
+from opreg.schema.forms import EXACT_ARG, Form, first_gradient_form, stand_ins
 
 _SAMPLES = 4096
 
@@ -20,15 +21,34 @@ _SAMPLES = 4096
 def exact_gradient_form(form: Form, args: Mapping[str, Any], absent: tuple[int, ...], is_users: bool) -> Form:
     """The test behind `EXACT_ARG` is frozen with saved nets, and misses a difference in the tails or at a kink."""
     exact, formula = first_gradient_form(form, {**args, EXACT_ARG: True}, absent), form.root.formula
-    if is_users and exact.is_derived and formula and formula.gradients and holds(formula.requires, args):
-        numbers = {var(name): const(value) for name, value in args.items() if isinstance(value, int | float)}
-        if has_another_gradient(form, numbers):
-            return first_gradient_form(form, args, absent)
-    return exact
+    replaces = is_users and exact.is_derived and formula and formula.gradients and holds(formula.requires, args)
+    return first_gradient_form(form, args, absent) if replaces and with_other_gradients(form, _numbers(args)) else exact
 
 
-def has_another_gradient(form: Form, arguments: Mapping[Node, Node]) -> bool:
-    """Tried at many scales, and at the numbers that the formulas name, where kinks lie."""
+def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
+    """Of a form's one output by each input, in terms of the inputs.
+
+    A written gradient is taken only where it says something else than the formula: at a kink, or as a surrogate.
+    """
+    formula, (output,) = form.root.formula, form.outputs
+    assert formula is not None
+    bare = replace(form, root=replace(form.root, formula=replace(formula, gradients={})))
+    derived, others = first_gradient_form(bare, args, ()), with_other_gradients(form, _numbers(args))
+    pairs = zip((operand.role for operand in derived.outputs), derived.values)
+    slopes = {role: formula.gradients[role] if role in others else slope for role, slope in pairs}
+    leaves = {var(f"d{output.name}"): ONE, var(output.name): form.values[0]} | stand_ins(form.root, len(form.inputs))
+    return dict(zip(slopes, substitute(list(slopes.values()), leaves)))
+
+
+def _numbers(args: Mapping[str, Any]) -> dict[Node, Node]:
+    return {leaf: const(value) for leaf, value in numeric_leaves(args).items()}
+
+
+def with_other_gradients(form: Form, arguments: Mapping[Node, Node]) -> list[str]:
+    """The inputs whose written gradient is not the slope.
+
+    They are tried at many scales, and at the numbers that the formulas name, where kinks lie.
+    """
     formula, outputs = form.root.formula, [each.name for each in form.outputs]
     assert formula is not None
     roles = [role for role in form.ports if role in formula.gradients]
@@ -45,5 +65,5 @@ def has_another_gradient(form: Form, arguments: Mapping[Node, Node]) -> bool:
     applies, *values = evaluate(roots, leaves)
     with np.errstate(all="ignore"):
         margin = 1e-9 * sum(np.abs(leaves.get(seed, 0)) for seed in seeds)
-        pairs = zip(values, values[len(roles) :])
-        return any(np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin)) for a, b in pairs)
+        pairs = zip(roles, values, values[len(roles) :])
+        return [role for role, a, b in pairs if np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin))]

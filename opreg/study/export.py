@@ -97,7 +97,7 @@ def module_source(f: Function, target: str, formula: str) -> str:
 
 
 def _body(f: Function, target: str, dtype: str) -> str:
-    lines, (result,) = python_source([f.float_form(dtype)], SOURCES[target], dtype, {X: "x"})
+    lines, (result,) = python_source([f.float_form(dtype)], SOURCES[target], dtype, X)
     result = "x * 1" if result == "x" else result  # A result is never its input itself.
     text, largest = "\n".join([*lines, f"return {result}"]), repr(float(np.finfo(dtype).max))
     # With the largest number named, both types can often share a body.

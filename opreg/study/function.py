@@ -15,8 +15,7 @@ from opreg.base import dtypes
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError, prefixed
 from opreg.formula.derivative import derivative
-from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import ONE, Node, const, rewrite, substitute, var, walk
+from opreg.formula.nodes import Node, const, rewrite, substitute, var, walk
 from opreg.ir.backend import Array
 from opreg.numerics.truth import exact_value
 from opreg.ops.formulas import with_numbers
@@ -25,8 +24,9 @@ from opreg.runtime.arrays import as_dense
 from opreg.runtime.eager import layouts_of
 from opreg.runtime.routines import Routine, routine_for
 from opreg.schema.arguments import numeric_leaves
-from opreg.schema.forms import EXACT_ARG, MAX_NODES, MAX_ORDER, Form, first_gradient_form, forward_form
+from opreg.schema.forms import MAX_NODES, MAX_ORDER, Form, forward_form
 from opreg.schema.model import Arg, Formula, OpSchema, Port
+from opreg.schema.written import first_derivatives
 
 X = var("X")
 
@@ -99,26 +99,3 @@ class Function:
         schema = OpSchema("(study)", "", (Port("X"),), (Port("f(X)"),), arguments, shape="same")
         form = forward_form(replace(schema, formula=Formula("", (self.value,))), 1)
         return replace(form, order=self.order, is_derived=self.order > 0)
-
-
-def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
-    """Of a form's one output by each input, in terms of the inputs.
-
-    A written gradient is taken only where it says something else than the formula: at a kink, or as a surrogate.
-    """
-    formula, (output,) = form.root.formula, form.outputs
-    assert formula is not None
-    leaves = {var(f"d{output.name}"): ONE, var(output.name): form.values[0]}
-    bare = replace(form, root=replace(form.root, formula=replace(formula, gradients={})))
-    derived, written = (first_gradient_form(each, {**args, EXACT_ARG: True}, ()) for each in (bare, form))
-    numbers = numeric_leaves(args)
-    grid = np.array([*np.arange(-8, 8.1, 0.25), *numbers.values(), *(-x for x in numbers.values())])
-    probes = {
-        var(name): np.roll(grid, index) for index, name in enumerate(sorted(derived.used | written.used | form.used))
-    }
-    slopes = {}
-    for operand, *pair in zip(derived.outputs, derived.values, written.values):
-        pair = substitute(pair, leaves)
-        own, stated = evaluate(pair, probes | numbers)
-        slopes[operand.role] = pair[not np.allclose(own, stated, equal_nan=True)]
-    return slopes

@@ -17,7 +17,8 @@ from opreg.schema.arguments import resolve_arguments
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema, Port
 from opreg.schema.text import call_text
-from opreg.study.function import Function, X, first_derivatives
+from opreg.schema.written import first_derivatives
+from opreg.study.function import Function, X
 
 Made = TypeVar("Made", bound=Function)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 
@@ -12,10 +11,12 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, node, substitute, var
 from opreg.ops.formulas import with_numbers
-from opreg.registry import registry
+from opreg.registry import Signature
+from opreg.registry.signatures import form_signature
 from opreg.runtime.strided import common_type
-from opreg.schema.layouts import channel_axis, normalize_axis
-from opreg.torch.calls import Call, make_call
+from opreg.schema.layouts import normalize_axis
+from opreg.schema.sliced import SLICED, slicing
+from opreg.torch.calls import Call
 from opreg.torch.kernels import dtype_name
 
 _ONES = var("1")  # of the shape of all inputs broadcast
@@ -23,21 +24,21 @@ _ONES = var("1")  # of the shape of all inputs broadcast
 
 def in_torch_operators(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     op, x = call.signature, inputs[0]
-    if call.op_type in _WITHOUT_A_FORMULA and not call.entry.is_users:
-        return [_WITHOUT_A_FORMULA[call.op_type](x, **op.args)]
+    if call.op_type in SLICED and not call.entry.is_users:
+        return [_by_slices(x, op)]
     if call.broadcasts and x.is_floating_point():
-        return _formula(call, inputs)
+        return _formula(op, inputs)
     if op.form and op.form.root.shape == "rows":
         axis = normalize_axis(op.args["axis"], x.dim()) if x.dim() > 1 else 0
-        return [y.reshape(x.shape) for y in _formula(call, [each.flatten(axis) for each in inputs])]
+        return [y.reshape(x.shape) for y in _formula(op, [each.flatten(axis) for each in inputs])]
     raise OpregError(
         f"{call.op_type} cannot go through torch.onnx.export, which takes activations, and formulas that are pointwise "
         "or along the last axis, on floating-point data. Use PyTorch's own operator"
     )
 
 
-def _formula(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    op, form = call.signature, call.signature.form
+def _formula(op: Signature, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    form = op.form
     assert form is not None
     dtype = common_type(op, list(map(dtype_name, inputs)))
     compute = dtypes.compute_type(dtype)
@@ -54,18 +55,8 @@ def _formula(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return results
 
 
-def _glu(x: torch.Tensor, dim: int) -> torch.Tensor:
-    values, gates = x.chunk(2, dim)
-    return values * _formula(make_call(registry.own("Sigmoid"), {}, 1), [gates])[0]
-
-
-def _maxout(x: torch.Tensor, pool_size: int, axis: int) -> torch.Tensor:
-    axis = channel_axis(axis, x.dim())
-    return x.reshape(*x.shape[:axis], x.shape[axis] // pool_size, pool_size, *x.shape[axis + 1 :]).amax(axis + 1)
-
-
-_WITHOUT_A_FORMULA: dict[str, Callable[..., Any]] = {
-    "Glu": _glu,
-    "CRelu": lambda x, axis: torch.cat([x, -x], channel_axis(axis, x.dim())).relu(),
-    "Maxout": _maxout,
-}
+def _by_slices(x: torch.Tensor, op: Signature) -> torch.Tensor:
+    cut = slicing(op.schema.name, op.args, tuple(x.shape))
+    if cut.form is None:
+        return x.reshape(cut.pooled(x.shape)).amax(cut.axis + 1)
+    return torch.cat(_formula(form_signature(cut.form, {}), x.chunk(len(cut.form.inputs), cut.axis)), cut.axis)

@@ -90,7 +90,7 @@ class _Tape:
         self._partials: list[tuple[int, str, tuple[int, int]]] = []  # count, type, and the words that point there
         self._run: Callable[[Any], object] = runner().run
         self._scalars_at = 0
-        elements, is_model = 0, any(isinstance(work, Contraction) and work.panel for work, _ in launches)
+        elements = 0
         for work, buffers in launches:
             if isinstance(work, Contraction):
                 self._add_contraction(work, buffers, threaded_work)
@@ -100,9 +100,6 @@ class _Tape:
             else:
                 self._add(work, buffers, threaded_work)
                 elements += work.size
-                if is_model and work.kernel.by_rows:  # A sequence of another length should find its kernel ready.
-                    plan = _schedule(work)
-                    _kernel_code(work.kernel, plan.grid_rank, not plan.short_rows and not work.kernel.draws, False)
         if elements < _BRIEF_ELEMENTS:
             self._run = runner().run_holding_gil
         self._words.append(0)

@@ -16,7 +16,7 @@ import numpy as np
 from opreg.backends.cuda.emit import Traversal, Variant, operands_of, scalar_type
 from opreg.backends.cuda.shortcuts import in_primitives
 from opreg.base import dtypes
-from opreg.formula.nodes import Node, node, walk
+from opreg.formula.nodes import Node, node, replaced
 from opreg.ir.kernel import (
     BROADCAST,
     CONTIGUOUS,
@@ -111,7 +111,7 @@ class _Scheduler:
         known: dict[Node, Node] = {}
 
         def part(chosen: Sequence[tuple[Write, Access, int]], length: int) -> tuple[Launch, list[int]]:
-            values = _with_known([write.value for write, _, _ in chosen], known)
+            values = replaced([write.value for write, _, _ in chosen], known)
             results = tuple(write._replace(value=value) for (write, _, _), value in zip(chosen, values))
             made = replace(kernel, reads=tuple(read for read, _, _ in reads), writes=results)
             _, accesses, numbers = zip(*reads, *chosen)
@@ -181,14 +181,6 @@ class _Scheduler:
         layout = _Layout(traversal, lanes, _depth(launch, lanes), outer, inner, team, splits)
         self.grids.append(_grid(launch, operands, layout))
         return finishes
-
-
-def _with_known(values: Sequence[Node], known: dict[Node, Node]) -> list[Node]:
-    """With the nodes in `known`, which need not be leaves, replaced."""
-    done: dict[Node, Node] = {}
-    for old in walk(values, known.__contains__):
-        done[old] = known.get(old) or node(old.op, *[done[arg] for arg in old.args], value=old.value)
-    return [done[value] for value in values]
 
 
 def _finish(launch: Launch, number: int, offset: int, splits: int) -> Launch:

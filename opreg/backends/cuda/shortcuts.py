@@ -16,7 +16,7 @@ from opreg.backends.mathlib.coefficients import FLOAT32
 from opreg.backends.mathlib.primitives import clamp, fma, polynomial
 from opreg.backends.widths import with_stand_ins, without_row_ladders
 from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import CONDITIONS, Node, node, select, walk
+from opreg.formula.nodes import CONDITIONS, Node, node, rebuilt, rewrite, select, walk
 from opreg.formula.simplify import rounded
 from opreg.ir.kernel import Kernel
 
@@ -32,14 +32,15 @@ def in_primitives(kernel: Kernel) -> Kernel:
     is_narrow = [write.dtype in _NARROW for write in kernel.writes]
     # A row's results share their sums, and are never fused.
     if kernel.compute == "float32" and (all(is_narrow) or not kernel.by_rows):
-        done: dict[Node, Node] = {}
-        for old in walk(values):
-            rounds = old.op == "stored" and old.value in _NARROW
-            done[old] = node(old.op, *[_rough(done[arg]) if rounds else done[arg] for arg in old.args], value=old.value)
-        values = [_rough(done[value]) if narrow else done[value] for value, narrow in zip(values, is_narrow)]
+        values = [_rough(x) if narrow else x for x, narrow in zip(rewrite(values, _roughly_stored), is_narrow)]
     values = mathlib.expand(values, kernel.compute, True, branches=not kernel.by_rows)
     values = with_stand_ins(values, branches=not kernel.by_rows)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(kernel.writes, values)))
+
+
+def _roughly_stored(found: Node) -> Node | None:
+    rounds = found.op == "stored" and found.value in _NARROW
+    return node("stored", _rough(found.args[0]), value=found.value) if rounds else None
 
 
 def _keeps_its_operands(current: Node) -> bool:
@@ -54,17 +55,17 @@ def _rough(root: Node) -> Node:
     """
     if root.op in _CORRECTLY_ROUNDED and all(arg.op in _LEAVES for arg in root.args):
         return root
-    nodes, done = walk([root], _keeps_its_operands), dict[Node, Node]()
+    nodes = walk([root], _keeps_its_operands)
 
     def feeding(ops: Container[str]) -> list[Node]:
         return walk([found for found in nodes if found.op in ops], _keeps_its_operands)
 
     exact = {*feeding(_MAGNIFIERS), *(found for found in feeding(CONDITIONS) if found.op in _CORRECTLY_ROUNDED)}
-    for old in nodes:
-        args = old.args if _keeps_its_operands(old) else [done[arg] for arg in old.args]
-        is_quick = old.op in _SHORTCUTS and old not in exact
-        done[old] = _SHORTCUTS[old.op](*args) if is_quick else node(old.op, *args, value=old.value)
-    return done[root]
+
+    def quick(old: Node, new: Node) -> Node | None:
+        return _SHORTCUTS[old.op](*new.args) if old.op in _SHORTCUTS and old not in exact else None
+
+    return rebuilt([root], quick, _keeps_its_operands)[root]
 
 
 def _exp(x: Node, factor: float = 1.0) -> Node:

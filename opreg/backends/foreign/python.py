@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +11,7 @@ import numpy as np
 from opreg.backends.foreign.lowering import lower
 from opreg.backends.foreign.targets import Dialect
 from opreg.backends.widths import number_in
-from opreg.formula.nodes import Node, node, rewrite, walk
+from opreg.formula.nodes import ATOM, LONGEST_LINE, Node, Text, as_function, bracketed, node, printed, rewrite
 
 # How tightly an operator binds, and the least that each operand must do without brackets.
 _RANKS = {
@@ -22,61 +20,37 @@ _RANKS = {
     **{"mul": (4, (4, 5)), "div": (4, (4, 5)), "neg": (5, (6,)), "not": (5, (6,)), "pow": (6, (7, 5))},
     **dict.fromkeys(("widened", "narrowed"), (7, (7,))),
 }
-_UNARY, _ATOM = 5, 7
-_LONGEST_LINE = 96
 _NUMBERS = ("const", "wide")
 
 
-def python_source(
-    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Mapping[Node, str]
-) -> tuple[list[str], list[str]]:
-    """Assignments, and an expression for each root.
-
-    `leaves` names variables that hold arrays of the compute type. The first has the shape of the results.
-    """
-    first, like = next(iter(leaves.items()))
-    roots = rewrite(lower(roots, dialect, compute), partial(_with_an_array, first))
-    roots = [_full(root, first) if root.op == "const" else root for root in roots]
-    order = walk(roots)
-    uses = Counter([*roots, *(arg for found in order for arg in found.args)])
-    fresh = (each for each in map("t{}".format, itertools.count(1)) if each not in leaves.values())
-    lines: list[str] = []
-    texts = {leaf: (name, _ATOM) for leaf, name in leaves.items()}
-
-    def name(found: Node) -> None:
-        lines.append(f"{(variable := next(fresh))} = {texts[found][0]}")
-        texts[found] = variable, _ATOM
-
-    def text_of(found: Node) -> tuple[str, int]:
-        rank, least = _RANKS.get(found.op, (_ATOM, (0, 0, 0)))
-        operands = [texts[arg] for arg in found.args]
-        args = [text if own >= needed else f"({text})" for (text, own), needed in zip(operands, least)]
-        return dialect.names[found.op].format(*args, m=dialect.module, like=like, value=found.value), rank
-
-    for found in order:
-        if (number := number_in(found)) is not None:
-            text = _number(number, compute if found.op == "const" else "float64", dialect.module)
-            texts[found] = text, _UNARY if text.startswith("-") else _ATOM
-        elif found not in leaves:
-            for arg in sorted(found.args, key=lambda arg: -len(texts[arg][0])):
-                if len(text_of(found)[0]) > _LONGEST_LINE and arg.args and not texts[arg][0].isidentifier():
-                    name(arg)
-            texts[found] = text_of(found)
-            if uses[found] > 1:
-                name(found)
-    return lines, [texts[root][0] for root in roots]
+def python_source(roots: Sequence[Node], dialect: Dialect, compute: str, x: Node) -> tuple[list[str], list[str]]:
+    """Assignments, and an expression for each root, of the one variable `x`: an array of the compute type."""
+    return printed(_on_arrays(roots, dialect, compute, x), partial(_spelt, dialect, compute, "x"), 0, LONGEST_LINE)
 
 
 def python_function(
     roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node]
 ) -> Callable[..., list[Any]]:
-    """That source as a function of the leaves. No text of the formula enters the code, only numbering."""
-    names = {leaf: f"v{number}" for number, leaf in enumerate(leaves)}
-    lines, results = python_source(roots, dialect, compute, names)
-    body = "\n    ".join([f"def function({', '.join(names.values())}):", *lines, f"return [{', '.join(results)}]"])
-    scope: dict[str, Any] = {}
-    exec(f"{dialect.imports}\n{body}", scope)
-    return scope["function"]
+    """Of arrays of the compute type. The first has the shape of the results."""
+    exec(dialect.imports, scope := dict[str, Any]())
+    roots = _on_arrays(roots, dialect, compute, leaves[0])
+    return as_function(roots, leaves, partial(_spelt, dialect, compute, "v0"), scope)
+
+
+def _on_arrays(roots: Sequence[Node], dialect: Dialect, compute: str, like: Node) -> list[Node]:
+    roots = rewrite(lower(roots, dialect, compute), partial(_with_an_array, like))
+    return [_full(root, like) if root.op == "const" else root for root in roots]
+
+
+def _spelt(dialect: Dialect, compute: str, like: str, found: Node, operands: Sequence[Text]) -> Text:
+    if found.op == "var":
+        return like, ATOM
+    if (number := number_in(found)) is not None:
+        text = _number(number, compute if found.op == "const" else "float64", dialect.module)
+        return text, _RANKS["neg"][0] if text.startswith("-") else ATOM
+    rank, least = _RANKS.get(found.op, (ATOM, (0, 0, 0)))
+    args = bracketed(operands, least)
+    return dialect.names[found.op].format(*args, m=dialect.module, like=like, value=found.value), rank
 
 
 def _with_an_array(like: Node, current: Node) -> Node | None:

@@ -27,7 +27,7 @@ from opreg.backends.mathlib.primitives import Format, round_to_even
 from opreg.backends.mathlib.trigonometric import atan, cos, sin
 from opreg.formula.bounds import Bounds, bounds_of
 from opreg.formula.functions import UNIT, spelt_out
-from opreg.formula.nodes import Node, node, select, walk
+from opreg.formula.nodes import Node, node, rebuilt, select, walk
 from opreg.formula.simplify import rounded
 
 __all__ = ["expand", "format_of"]
@@ -62,11 +62,9 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
         bounds[result] = bounds_of(current, [bounds[arg] for arg in args])
         return result
 
-    roots, done = rounded(spelt_out(roots)), dict[Node, Node]()
+    roots = rounded(spelt_out(roots))
     sloped = {found.args[0] for found in walk(roots) if found.op == "sech2"}
-    for old in walk(roots):
-        done[old] = rule(node(old.op, *(done[arg] for arg in old.args), value=old.value), sloped.issuperset(old.args))
-    return [done[root] for root in roots]
+    return list(map(rebuilt(roots, lambda old, new: rule(new, sloped.issuperset(old.args))).__getitem__, roots))
 
 
 def _extreme(current: Node, compute: str) -> Node:

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.onnx.exporter.counterparts import export_counterpart, onnx_schema_for
-from opreg.onnx.exporter.formulas import align, aligned_shapes, row_axis
+from opreg.onnx.exporter.formulas import align, aligned_shapes, export_formula, row_axis
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
-from opreg.schema.layouts import as_matrix, channel_axis
+from opreg.registry.signatures import form_signature
+from opreg.schema.layouts import as_matrix
+from opreg.schema.sliced import SLICED, slicing
 
 
 def _has_counterpart(g: Writer, op: Op) -> bool:
@@ -59,21 +60,14 @@ def along_rows(g: Writer, op: Op, x: Value) -> Value | None:
     return g.reshape(replace(rows, name=g.add(op.type, rows, axis=-1)), x.trials, like=x)
 
 
-@exports("Glu")
-def glu(g: Writer, op: Op, x: Value) -> Value:
-    wide = g.cast(x, dtypes.compute_type(x.dtype))
-    value, gate = g.add_many("Split", 2, wide, axis=op["dim"], **({"num_outputs": 2} if g.opset >= 18 else {}))
-    opened = g.add("Reciprocal", g.add("Add", g.add("Exp", g.add("Neg", gate)), g.constant(1, wide.dtype)))
-    return g.cast(replace(op.output, name=g.add("Mul", value, opened), dtype=wide.dtype), x.dtype)
-
-
-@exports("CRelu")
-def crelu(g: Writer, op: Op, x: Value) -> str:
-    return g.add("Relu", g.add("Concat", x, g.add("Neg", x), axis=channel_axis(op["axis"], x.ndim)))
-
-
-@exports("Maxout")
-def maxout(g: Writer, op: Op, x: Value) -> str:
-    axis, size = channel_axis(op["axis"], x.ndim), op["pool_size"]
-    pools = g.reshape(x, lambda shape: (*shape[:axis], shape[axis] // size, size, *shape[axis + 1 :]))
-    return g.extreme("ReduceMax", pools, [axis + 1], keepdims=False)
+@exports(*SLICED)
+def by_slices(g: Writer, op: Op, x: Value) -> Value | str:
+    cut = slicing(op.type, op.signature.args, x.trials[0])
+    if cut.form is None:
+        return g.extreme("ReduceMax", g.reshape(x, cut.pooled), [cut.axis + 1], keepdims=False)
+    parts = [x]
+    if (count := len(cut.form.inputs)) > 1:
+        names = g.add_many("Split", count, x, axis=cut.axis, num_outputs=count if g.opset >= 18 else None)
+        parts = [replace(op.output, name=name) for name in names]
+    results = export_formula(g, Op(form_signature(cut.form, {}), parts, [parts[0]] * len(cut.form.outputs)))
+    return g.add("Concat", *results, axis=cut.axis) if results[1:] else results[0]

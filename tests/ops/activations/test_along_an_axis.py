@@ -32,6 +32,11 @@ def test_log_softmax_keeps_the_tail_of_a_confident_row():
     np.testing.assert_allclose(y[:, 0], [-np.exp(-30), -2 * np.exp(-60)], rtol=1e-6)
 
 
+def test_a_huge_value_keeps_its_digits_beside_a_closed_gate():
+    y, dx = value_and_gradients("Glu", [np.float32([2.0**100, -110])])
+    np.testing.assert_allclose([y[0], dx[1]], 2.0**100 * np.exp(-110), rtol=1e-6)
+
+
 def test_rows_with_infinities_and_nan():
     x = np.float32([[np.inf, 1, np.inf], [-np.inf, 5, -np.inf], [3e38, -3e38, 0], [1, np.nan, 2], [np.inf, np.nan, 0]])
     want = np.array([[0.5, 0, 0.5], [0, 1, 0], [1, 0, 0], [np.nan] * 3, [np.nan] * 3])

@@ -19,12 +19,13 @@ from opreg.registry.signatures import make_signature
 from opreg.schema import text
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
+from opreg.study.collecting import collected
 from opreg.study.figures import figures
 from opreg.study.function import Function, first_derivatives, float_forms
+from opreg.study.notation import mathml
 from opreg.study.reading import full_size_inputs, is_elementwise, operator_function
 from opreg.study.report import report_rows
-from opreg.study.tidy import formula_text
-from opreg.study.typeset import mathml
+from opreg.study.text import formula_text
 
 _LONGEST_DERIVATIVE, _MOST_KERNEL_LINES = 1500, 200
 
@@ -83,11 +84,9 @@ def _derivatives(schema: OpSchema) -> dict[str, str]:
     with suppress(OpregError):
         args = make_signature(registry.entry(schema.name), required_arguments(schema), len(schema.inputs), 1).args
         for name, slope in first_derivatives(form, args).items():
-            full, brief = (formula_text(each, True) for each in (slope, derivative(form.values[0], var(name))))
+            full, brief = (formula_text(collected(each)) for each in (slope, derivative(form.values[0], var(name))))
             # Settling every tie that some value of an argument could bring about would bury the mathematics.
-            texts[f"d/d{schema.outputs[0].name} {name}"] = (
-                brief if brief != "0" and len(full) > 3 * len(brief) else full
-            )
+            texts[f"d{schema.outputs[0].name}/d{name}"] = brief if brief != "0" and len(full) > 3 * len(brief) else full
     return {name: each for name, each in texts.items() if len(each) <= _LONGEST_DERIVATIVE}
 
 

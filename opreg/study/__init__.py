@@ -7,12 +7,13 @@ from typing import Any
 
 from opreg.base import display
 from opreg.base.lru import cached_property
+from opreg.formula.nodes import Node, rewrite
+from opreg.numerics import with_common_slopes
 from opreg.study.export import module_source
-from opreg.study.function import Function
+from opreg.study.function import Function, X
 from opreg.study.reading import read_function
 from opreg.study.report import report
-from opreg.study.tidy import formula_text
-from opreg.study.typeset import latex
+from opreg.study.text import formula_text, plainer
 
 __all__ = ["Activation", "activation"]
 
@@ -21,8 +22,16 @@ __all__ = ["Activation", "activation"]
 class Activation(Function):
     """Call it on an array. `str` gives its formula, as text that `define` takes."""
 
+    def sympy(self) -> Any:
+        """The definition as a SymPy expression of the real symbol X."""
+        from opreg.study.symbolic import definition  # SymPy is slow to import, and only display needs it.
+
+        return definition(self._shown)
+
     def latex(self) -> str:
         """The formula for LaTeX's math mode, with amsmath."""
+        from opreg.study.notation import latex
+
         return latex(str(self))
 
     def report(self) -> dict[str, Any]:
@@ -34,14 +43,18 @@ class Activation(Function):
         return module_source(self, target, str(self))
 
     @cached_property
-    def _text(self) -> str:
-        return formula_text(self.definition, is_derived=self.order > 0)
+    def _shown(self) -> Node:
+        if not self.order:
+            return rewrite([self.definition], plainer)[0]
+        from opreg.study.collecting import collected
+
+        return collected(with_common_slopes(self.definition, X))
 
     def __str__(self) -> str:
-        return self._text
+        return formula_text(self._shown)
 
     def __repr__(self) -> str:
-        return f"activation({self._text!r})"
+        return f"activation({str(self)!r})"
 
     def _repr_html_(self) -> str | None:
         return display.to_html(self)

@@ -118,7 +118,7 @@ def test_on_a_phone_argument_rows_are_labelled(visit):
 
 def test_a_page_typesets_the_definition_and_its_derivative_and_folds_the_kernel(visit):
     page = visit("Snake")
-    assert each(page, ".pair .equation", "it.textContent")[1] == "dYdX=1+2⋅cos(a⋅X)⋅sin(a⋅X)"
+    assert each(page, ".pair .equation", "it.textContent")[1] == "dYdX=1+2⋅sin(a⋅X)⋅cos(a⋅X)"
     assert (
         each(page, "mfrac", "it.getBoundingClientRect().height / it.firstChild.getBoundingClientRect().height")[0] > 1.5
     )

@@ -78,10 +78,14 @@ def test_other_inputs_take_numbers():
         ("X / (1 + abs(X))", 1, "1 / (1 + abs(X))**2"),
         ("X / sqrt(1 + X**2)", 2, "-3 * X / (1 + X**2)**2.5"),
         ("X * tanh(exp(X))", 1, "tanh(exp(X)) + X * exp(X) / cosh(exp(X))**2"),
-        ("X * clip(X + 3, 0, 6) / 6", 1, "0 if X <= -3 else X / 3 + 0.5 if X < 3 else 1"),
+        ("X * clip(X + 3, 0, 6) / 6", 1, "0 if X <= -3 else 0.5 + X / 3 if X < 3 else 1"),
         ("max(0, X) + min(0, exp(X) - 1)", 1, "exp(X) if X <= 0 else 1"),
         ("(exp(X) - exp(-X)) / (exp(X) + exp(-X))", 1, "1 / cosh(X)**2"),
         ("log2(1 + 2**X)", 1, "2**X / (1 + 2**X)"),
+        ("Gelu", 1, "ndtr(X) + X * exp(-0.5 * X**2) / sqrt(2 * pi)"),
+        ("Mish", 1, "tanh(softplus(X)) + X * sigmoid(X) / cosh(softplus(X))**2"),
+        ("Squareplus", 2, "2 / (4 + X**2)**1.5"),
+        ("Clip", 1, "0 if X <= -inf else 1 if X < inf else 0"),
     ],
 )
 def test_text_is_tidy(text, order, shown):
@@ -94,6 +98,25 @@ def test_tidied_text_means_the_same():
             f = activation(entry["formula"], **entry.get("args", {})).derivative(order)
             found, expected = evaluate([parse(str(f), ["X"]), f.definition], {var("X"): POINTS[:-1] + 0.01})
             np.testing.assert_allclose(found + 0 * expected, expected + 0 * found, 1e-7, 1e-9, err_msg=str(f))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "HardSwish",
+        "ThresholdedRelu(alpha=0.1)",
+        "max(X, 1e-7) + abs(X - 0.1) * pi",
+        "clip(X / 0.1234567, -1, 1)",
+        "X * X if X == 0.5 else min(3 * X, 1)",
+        "2 * X if sqrt(X) > 1 else X",
+        "log(abs(X) + 1) if X >= 0 else -log(abs(X) + 1)",
+    ],
+)
+def test_the_text_means_the_same_at_kinks_and_ties(text):
+    ties = np.float64([*POINTS, 0.1, 1e-7, 0.1234567, -0.1234567, 1 / 3])
+    x = np.concatenate([ties, np.nextafter(ties[ties != 0], 99), np.nextafter(ties[ties != 0], -99)])
+    for f in map(activation(text).derivative, range(2)):
+        np.testing.assert_allclose(activation(f"0 * X + ({f})")(x), f(x), rtol=1e-13, atol=1e-15, err_msg=str(f))
 
 
 def test_the_text_is_valid_for_define():

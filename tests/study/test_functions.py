@@ -18,14 +18,14 @@ from tests.support import cli
 INF, PI = math.inf, math.pi
 # Each: its value, points, LaTeX, and its minimum, maximum and limits.
 CASES = {
-    "asin(X)": (mpmath.asin, [-0.999, -1e-20, 0.3], r"\arcsin(X)", [-PI / 2, PI / 2, None, None]),
-    "arccos(X)": (mpmath.acos, [-0.999, 1e-20, 0.99999], r"\arccos(X)", [0, PI, None, None]),
-    "acosh(X)": (mpmath.acosh, [1.00001, 3, 1e12], r"\operatorname{arcosh}(X)", [0, INF, None, INF]),
+    "asin(X)": (mpmath.asin, [-0.999, -1e-20, 0.3], r"\arcsin\left(X\right)", [-PI / 2, PI / 2, None, None]),
+    "arccos(X)": (mpmath.acos, [-0.999, 1e-20, 0.99999], r"\arccos\left(X\right)", [0, PI, None, None]),
+    "acosh(X)": (mpmath.acosh, [1.00001, 3, 1e12], r"\operatorname{arcosh}\left(X\right)", [0, INF, None, INF]),
     "cbrt(X)": (lambda x: x / mpmath.cbrt(x * x), [-27, 1e-9, 1e12], r"\sqrt[3]{X}", [-INF, INF, -INF, INF]),
     "where(X > 1, 1 / X, exp(X))": (
         lambda x: 1 / x if x > 1 else mpmath.exp(x),
         [-3, 0.5, 2],
-        r"\begin{cases} \frac{1}{X} & \text{ if } X > 1 \\ \exp(X) & \text{ otherwise } \\ \end{cases}",
+        r"\begin{cases} \frac{1}{X} & \text{if } X > 1 \\ \exp\left(X\right) & \text{otherwise} \end{cases}",
         [0, math.e, 0, 0],
     ),
 }

@@ -1,0 +1,163 @@
+"""A formula's text as LaTeX, or as MathML, which browsers typeset with no script or font to fetch.
+
+SymPy's printers get unevaluated expressions, made from the text and not from nodes, so that named intermediates and
+calls stay as their author wrote them. The text has passed the formula parser.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+import textwrap
+from functools import partial, reduce
+from html import escape
+from typing import Any
+
+import sympy
+from sympy import Add, Basic, Eq, Function, Ge, Gt, Le, Lt, Mul, Ne, Symbol
+from sympy.core.alphabets import greeks
+from sympy.printing.latex import LatexPrinter, accepted_latex_functions, latex_escape
+from sympy.printing.mathml import MathMLPresentationPrinter
+from sympy.printing.precedence import PRECEDENCE, precedence
+
+from opreg.formula.functions import FUNCTIONS
+
+_DEEPEST = 40  # The printers recurse, so deeper parts get names.
+_NAMES = {each: record.printed or name for name, record in FUNCTIONS.items() for each in (name, *record.aliases)}
+_SIGNS = {"abs": sympy.Abs, "floor": sympy.floor, "ceil": sympy.ceiling, "sqrt": sympy.sqrt, "cbrt": sympy.cbrt}
+_RELATIONS = {ast.Lt: Lt, ast.LtE: Le, ast.Gt: Gt, ast.GtE: Ge, ast.Eq: Eq, ast.NotEq: Ne}
+_LETTER = re.compile(rf"([A-Za-z]|{'|'.join(greeks)})(|_?[0-9]+|_[A-Za-z])")  # with its subscript
+_OR, _AND, _SUM, _PRODUCT, _POWER, _ATOM = (PRECEDENCE[kind] for kind in ("Or", "And", "Add", "Mul", "Pow", "Func"))
+
+# What SymPy would rearrange or refuse: its precedence, its LaTeX and its MathML.
+_PIECES = {
+    "(brackets)": (_ATOM, r"\left({}\right)", "<mrow><mo>(</mo>{}<mo>)</mo></mrow>"),
+    "(fraction)": (_POWER, r"\frac{{{}}}{{{}}}", "<mfrac>{}{}</mfrac>"),
+    "(cases)": (0, r"\begin{{cases}} {} \end{{cases}}", "<mrow><mo>{{</mo><mtable>{}</mtable></mrow>"),
+    "(if)": (0, r"{} & \text{{if }} {} \\ {}", "<mtr><mtd>{}</mtd><mtd><mtext>if&nbsp;</mtext>{}</mtd></mtr>{}"),
+    "(otherwise)": (0, r"{} & \text{{otherwise}}", "<mtr><mtd>{}</mtd><mtd><mtext>otherwise</mtext></mtd></mtr>"),
+    "(Or)": (_OR, r"{} \text{{ or }} {}", "<mrow>{}<mtext>&nbsp;or&nbsp;</mtext>{}</mrow>"),
+    "(And)": (_AND, r"{} \text{{ and }} {}", "<mrow>{}<mtext>&nbsp;and&nbsp;</mtext>{}</mrow>"),
+    "(not)": (_AND, r"\text{{not }} {}", "<mrow><mtext>not&nbsp;</mtext>{}</mrow>"),
+    "ndtr": (_ATOM, r"\Phi\left({}\right)", "<mrow><mi>&Phi;</mi><mrow><mo>(</mo>{}<mo>)</mo></mrow></mrow>"),
+}
+
+
+def mathml(text: str, result: str) -> str:
+    """An equation for each line, whose terms can wrap. `result`, such as Y or dY/dX, names a bare last line."""
+    show, html = _MathML({"order": "none"}).doprint, ""
+    for name, value in _Lines(text, result).equations:
+        first, *rest = Add.make_args(value)
+        parts = [f"{show(name)}<mo>=</mo>{show(first)}", *(show(Add(Symbol(""), t, evaluate=False)) for t in rest)]
+        terms = "".join(f'<math displaystyle="true">{part}</math>' for part in parts)
+        html += f'<div class="equation">{terms}</div>\n'
+    return html.replace("<mo><<", "<mo>&lt;<").replace("<mo>-<", "<mo>&minus;<")
+
+
+def latex(text: str) -> str:
+    """The last line as an expression, and after it the intermediates that it names."""
+    show = _Latex({"order": "none", "mul_symbol": "dot"}).doprint
+    *named, (_, result) = _Lines(text, "f").equations
+    where = r",\; ".join(f"{show(name)} = {show(value)}" for name, value in named)
+    return show(result) + (rf" \quad \text{{where}} \quad {where}" if where else "")
+
+
+class _Lines:
+    """Numbers are symbols too, so that SymPy computes nothing."""
+
+    def __init__(self, text: str, result: str) -> None:
+        self.equations: list[tuple[Basic, Basic]] = []
+        self._spare_names = (Symbol(f"u{n}") for n in range(1, len(text)) if not re.search(rf"u_?{n}\b", text))
+        for line in ast.parse(textwrap.dedent(text).strip()).body:
+            assert isinstance(line, ast.Assign | ast.Expr)
+            name = ast.unparse(line.targets[0]) if isinstance(line, ast.Assign) else result
+            label = reduce(Function("(fraction)"), map(Symbol, name.split("/")))
+            self.equations.append((label, self._read(line.value)))
+
+    def _read(self, tree: ast.expr, within: int = 0, depth: int = 0) -> Basic:
+        """In brackets if its precedence is below `within`."""
+        if depth > _DEEPEST and not isinstance(tree, ast.Name | ast.Constant):
+            self.equations.append((name := next(self._spare_names), self._read(tree)))
+            return name
+        found = self._unbracketed(tree, depth)
+        rank = _PIECES[found.name][0] if found.is_Function and found.func.__name__ in _PIECES else precedence(found)
+        return found if rank >= within else Function("(brackets)")(found)
+
+    def _unbracketed(self, tree: ast.expr, depth: int) -> Basic:
+        read = partial(self._read, depth=depth + 1)
+        match tree:
+            case ast.Constant(value=int() | float() as value):
+                digits, _, exponent = repr(value + 0).removesuffix(".0").partition("e")
+                spelt = f"{digits} * 10**{int(exponent or 0)}".removeprefix("1 * ")
+                return read(ast.parse(spelt, mode="eval").body) if exponent else Symbol(digits)
+            case ast.Name(id=name):
+                return sympy.oo if name == "inf" else Symbol("lambda" if name in ("lambd", "lam") else name)
+            case ast.UnaryOp(op=ast.USub()):
+                return _product(-1, read(tree.operand, _PRODUCT))
+            case ast.UnaryOp():
+                return Function("(not)")(read(tree.operand, _SUM)) if type(tree.op) is ast.Not else read(tree.operand)
+            case ast.BinOp(op=ast.Div()):
+                return Function("(fraction)")(read(tree.left), read(tree.right))
+            case ast.BinOp(op=ast.Pow()):
+                return sympy.Pow(read(tree.left, _ATOM), read(tree.right), evaluate=False)
+            case ast.BinOp(op=ast.Mult()):
+                left = read(tree.left, _SUM, depth=depth)
+                return _product(Function("(brackets)")(left) if left.is_Add else left, read(tree.right, _PRODUCT))
+            case ast.BinOp():
+                terms, last = Add.make_args(read(tree.left, _SUM, depth=depth)), read(tree.right, _PRODUCT)
+                return Add(*terms, _product(-1, last) if type(tree.op) is ast.Sub else last, evaluate=False)
+            case ast.BoolOp():
+                return reduce(Function(f"({type(tree.op).__name__})"), [read(each, _AND) for each in tree.values])
+            case ast.Compare():
+                chain = read(tree.left, _SUM)
+                for op, side in zip(tree.ops, tree.comparators):
+                    chain = _RELATIONS[type(op)](chain, read(side, _SUM), evaluate=False)
+                return chain
+            case ast.IfExp(test, then, other) | ast.Call(func=ast.Name(id="where"), args=[test, then, other]):
+                row, rest = (read(then), read(test, _OR)), read(other)
+                later = rest.args[0] if rest.func == Function("(cases)") else Function("(otherwise)")(rest)
+                return Function("(cases)")(Function("(if)")(*row, later))
+            case ast.Call(func=ast.Name(id="fma"), args=[a, b, c]):
+                return read(ast.BinOp(ast.BinOp(a, ast.Mult(), b), ast.Add(), c))
+        assert isinstance(tree, ast.Call)
+        name, args = ast.unparse(tree.func), [read(arg) for arg in tree.args]
+        args += [Eq(Symbol(str(each.arg)), read(each.value, _SUM), evaluate=False) for each in tree.keywords]
+        return _SIGNS[name](*args, evaluate=False) if name in _SIGNS else Function(_NAMES.get(name, name))(*args)
+
+
+def _product(left: Any, right: Basic) -> Basic:
+    return Mul(*Mul.make_args(left), *Mul.make_args(right), evaluate=False)
+
+
+class _Latex(LatexPrinter):
+    def _print_Symbol(self, symbol: Symbol) -> str:
+        if _LETTER.fullmatch(symbol.name):
+            return super()._print_Symbol(symbol)
+        return symbol.name if symbol.name[0].isdigit() else rf"\mathit{{{latex_escape(symbol.name)}}}"
+
+    def _print_Function(self, call: Function, exp: str | None = None) -> str:
+        name, args = latex_escape(call.name), [self._print(arg) for arg in call.args]
+        head = rf"\{name}" if name in (*accepted_latex_functions, "exp") else rf"\operatorname{{{name}}}"
+        text = _PIECES[name][1].format(*args) if name in _PIECES else rf"{head}\left({', '.join(args)}\right)"
+        return f"{text}^{{{exp}}}" if exp else text
+
+
+class _MathML(MathMLPresentationPrinter):
+    """SymPy writes text nodes as they are, so they can hold markup."""
+
+    def _print_Symbol(self, symbol: Symbol) -> Any:
+        if _LETTER.fullmatch(symbol.name):
+            return super()._print_Symbol(symbol)
+        pattern = "<mn>{}</mn>" if symbol.name[:1].isdigit() else '<mi class="name">{}</mi>'
+        return self.dom.createTextNode(pattern.format(escape(symbol.name)))
+
+    def _print_Function(self, call: Function) -> Any:
+        if call.name in _PIECES:
+            return self.dom.createTextNode(_PIECES[call.name][2].format(*map(self.doprint, call.args)))
+        args = self._paren_comma_separated(*call.args).toxml()
+        return self.dom.createTextNode(f'<mrow><mi mathvariant="normal">{escape(call.name)}</mi>{args}</mrow>')
+
+    def _print_Mul(self, product: Mul) -> Any:
+        """SymPy's own sorts the factors, and drops the sign between equal ones."""
+        sign, factors = ("<mo>-</mo>", product.args[1:]) if product.args[0] == -1 else ("", product.args)
+        return self.dom.createTextNode(f"<mrow>{sign}{'<mo>&sdot;</mo>'.join(map(self.doprint, factors))}</mrow>")

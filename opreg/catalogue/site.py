@@ -6,7 +6,6 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import opreg
 from opreg.base.files import atomic_write, read_bytes
 from opreg.catalogue import svg_plot
 from opreg.catalogue.article import article
@@ -24,7 +23,7 @@ _ASSETS = ("article.css", "site.css", "search.js")
 Families = Mapping[str, Sequence[OpSchema]]
 
 
-def write_site(folder: Path) -> int:
+def write_site(folder: Path, version: str) -> int:
     """Gives the number of operators. Files of other names in `folder` are left alone."""
     index = folder / "index.html"
     if index.is_file() and _MARK.encode() not in read_bytes(index):
@@ -35,26 +34,27 @@ def write_site(folder: Path) -> int:
         except OSError as error:
             raise OpregError(f"cannot make the folder {each}: {error.strerror}") from None
     schemas = registry.schemas()
-    for name, content in _files(schemas).items():
+    for name, content in _files(schemas, version).items():
         with atomic_write(folder / name, durable=False) as file:
             file.write(content.encode())
     return len(schemas)
 
 
-def _files(schemas: Sequence[OpSchema]) -> dict[str, str]:
+def _files(schemas: Sequence[OpSchema], version: str) -> dict[str, str]:
     families = by_family(schemas)
     drawings = {schema.name: typical_plot(schema) for schema in schemas}
     files = {f"opreg-assets/{name}": asset(name) for name in _ASSETS}
     aliases = {schema.name: {} if schema.gradient_of else dict(schema.aliases) for schema in schemas}
     files["opreg-assets/operators.js"] = f"const operators = {json.dumps(aliases, indent=0)};\n"
     for schema in schemas:
-        body = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, schema)}"
-        files[f"operators/{schema.name}.html"] = _page(schema.name, f'<div class="columns">{body}</div>', "../")
-    files["index.html"] = _page("Operators", _index(families, drawings), "")
+        columns = f"<main>{article(schema, drawings[schema.name])}</main>{_navigation(families, schema)}"
+        body = f'<div class="columns">{columns}</div>'
+        files[f"operators/{schema.name}.html"] = _page(schema.name, body, "../", version)
+    files["index.html"] = _page("Operators", _index(families, drawings), "", version)
     return files
 
 
-def _page(title: str, body: str, root: str) -> str:
+def _page(title: str, body: str, root: str, version: str) -> str:
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -69,7 +69,7 @@ def _page(title: str, body: str, root: str) -> str:
 <script defer src="{root}opreg-assets/search.js"></script>
 </head>
 <body>
-<header><a class="brand" href="{root}index.html">opreg <small>{opreg.__version__}</small></a>
+<header><a class="brand" href="{root}index.html">opreg <small>{version}</small></a>
 <form action="{root}index.html" role="search">
 <input id="search" name="q" type="search" placeholder="Search operators" aria-label="Search operators"
  autocomplete="off" spellcheck="false"></form></header>
@@ -108,14 +108,9 @@ def _index(families: Families, drawings: Mapping[str, Plotted | str]) -> str:
         # Cards of one height go together: those with a plot, those without, and the gradient operators.
         kinds = {"plotted": "", "plain": "", "gradients": ""}
         for schema in members:
-            kind = (
-                "gradients"
-                if schema.gradient_of
-                else "plotted"
-                if isinstance(drawings[schema.name], Plotted)
-                else "plain"
-            )
-            kinds[kind] += _card(schema, drawings[schema.name])
+            drawing = drawings[schema.name]
+            kind = "gradients" if schema.gradient_of else "plotted" if isinstance(drawing, Plotted) else "plain"
+            kinds[kind] += _card(schema, drawing)
         grids = "".join(f'<div class="cards {kind}">\n{cards}</div>' for kind, cards in kinds.items() if cards)
         sections.append(f'<section id="{family}"><h2>{family_title(family)}</h2>{grids}</section>\n')
     shortcuts = "".join(f'<a href="#{family}">{family_title(family)}</a>' for family in families)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+import opreg
 from opreg.catalogue.site import write_site
 
 
@@ -19,5 +20,5 @@ def command(out: str) -> None:
       opreg docs -o site/
       opreg docs --schemas my_ops.yaml -o site/
     """
-    count = write_site(Path(out))
+    count = write_site(Path(out), opreg.__version__)
     click.echo(f"wrote {count} operators; open {Path(out) / 'index.html'}")

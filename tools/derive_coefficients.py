@@ -70,10 +70,7 @@ def chebyshev_grid(low: Real, high: Real) -> list[Real]:
 
 
 def horner(coefficients: Sequence[Real], x: Real) -> Real:
-    total = mp.zero
-    for coefficient in reversed(coefficients):
-        total = total * x + coefficient
-    return total
+    return mp.polyval(coefficients[::-1], x)
 
 
 def remez(target: Function, weight: Function, grid: Sequence[Real], terms: int, denominator_terms: int = 1) -> Fit:

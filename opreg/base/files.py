@@ -80,5 +80,5 @@ def read_bytes(path: str | os.PathLike[str], limit: int | None = None) -> bytes:
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 if a byte-order mark says so. The mark is dropped."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    """UTF-8, less a byte-order mark."""
+    return data.decode("utf-8-sig")

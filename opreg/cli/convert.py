@@ -6,17 +6,11 @@ from typing import Any
 
 import click
 
-from opreg.cli.options import feed_option, init_option, is_onnx, load_nets, read_shapes
+from opreg.cli.options import ending_in, feed_option, init_option, is_onnx, load_nets, read_shapes
 from opreg.errors import OpregError
 from opreg.proto import write_net
 
-_SUFFIXES = (".onnx", ".pb", ".pbtxt", ".prototxt")
-
-
-def _check_suffix(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
-    if path is not None and Path(path).suffix.lower() not in _SUFFIXES:
-        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {path!r}")
-    return path
+_check_suffix = ending_in(".onnx", ".pb", ".pbtxt", ".prototxt")
 
 
 @click.command("convert")

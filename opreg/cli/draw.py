@@ -8,18 +8,24 @@ from typing import Any
 import click
 
 from opreg.base.files import atomic_write
-from opreg.cli.options import declared_shapes, feed_option, init_option, is_onnx, load_nets, shape_option
+from opreg.cli.options import declared_shapes, ending_in, feed_option, init_option, is_onnx, load_nets, shape_option
 from opreg.errors import OpregError
 from opreg.inspection.graph import DIRECTIONS, net_graph, render
 from opreg.inspection.shapes import MissingShapesError, infer_net
 
-_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gv")
+_check_suffix = ending_in(".svg", ".png", ".pdf", ".dot", ".gv")
 _SECONDS_FOR_GRAPHVIZ = 120
 
 
 @click.command("draw")
 @click.argument("net")
-@click.option("-o", "--out", metavar="FILE", help="A .svg, .png, .pdf or .dot file. By default, DOT is printed.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="FILE",
+    callback=_check_suffix,
+    help="A .svg, .png, .pdf or .dot file. By default, DOT is printed.",
+)
 @init_option
 @shape_option
 @feed_option
@@ -45,8 +51,6 @@ def command(
       opreg draw predict_net.pb --init init_net.pb --shape data=1,3,224,224 --minimal -o net.dot
     """
     suffix = ".dot" if out is None else Path(out).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
     try:
         init_net, definition = load_nets(net, init, shapes, feeds)
     except OpregError as error:

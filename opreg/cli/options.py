@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from opreg.base.files import read_bytes, reading
+from opreg.base.files import decode_text, read_bytes, reading
 from opreg.errors import OpregError
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
@@ -20,6 +21,17 @@ from opreg.proto.input_shapes import noted_inputs
 
 def is_onnx(path: str) -> bool:
     return path.lower().endswith(".onnx")
+
+
+def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    """A callback that checks a file's name."""
+
+    def check(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+        if path is not None and Path(path).suffix.lower() not in suffixes:
+            raise click.BadParameter(f"the name must end in {', '.join(filter(None, suffixes))}; found {path!r}")
+        return path
+
+    return check
 
 
 def load_nets(
@@ -73,7 +85,9 @@ def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
         return found
 
     try:
-        loaded = json.loads(read_bytes(path), object_pairs_hook=without_repeats)
+        loaded = json.loads(decode_text(read_bytes(path)), object_pairs_hook=without_repeats)
+    except UnicodeDecodeError:
+        raise OpregError(f"{path}: this is not UTF-8 text; save the file as UTF-8") from None
     except json.JSONDecodeError as error:
         before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
         if before.endswith(",") and after.startswith(("]", "}")):  # Python blames the bracket, a line later.

@@ -11,9 +11,9 @@ from opreg.base.files import atomic_write
 from opreg.catalogue.curves import Span, fitting_span
 from opreg.catalogue.figure import draw_figure
 from opreg.cli.functions import activations
-from opreg.cli.options import argument_option
+from opreg.cli.options import argument_option, ending_in
 
-_SUFFIXES = (".png", ".svg", ".pdf")
+_check_suffix = ending_in(".png", ".svg", ".pdf")
 _FARTHEST, _NARROWEST = 1e30, 1e-6
 
 
@@ -31,7 +31,7 @@ def _read_span(context: click.Context, option: click.Parameter, text: str | None
 
 @click.command("plot")
 @click.argument("operators", nargs=-1, required=True)
-@click.option("-o", "--out", required=True, metavar="FILE", help="A .png, .svg or .pdf file.")
+@click.option("-o", "--out", required=True, metavar="FILE", callback=_check_suffix, help="A .png, .svg or .pdf file.")
 @click.option(
     "--range", "span", metavar="LOW,HIGH", callback=_read_span, help="The x axis. By default it fits the kinks."
 )
@@ -44,11 +44,8 @@ def command(operators: tuple[str, ...], out: str, span: Span | None, dpi: int, a
     Example:
       opreg plot Gelu "X * tanh(exp(X))" "LeakyRelu(alpha=0.2)" -o out.png
     """
-    suffix = Path(out).suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise click.BadParameter(f"the name must end in {', '.join(_SUFFIXES)}; found {out!r}", param_hint="--out")
     functions = activations(operators, args)
     figure = draw_figure(functions, span or fitting_span(functions))
     with atomic_write(out) as file:
-        figure.savefig(file, format=suffix[1:], dpi=dpi)
+        figure.savefig(file, format=Path(out).suffix.lower()[1:], dpi=dpi)
     click.echo(f"wrote {out}")

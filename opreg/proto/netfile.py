@@ -74,7 +74,7 @@ def _parse_text(data: bytes, where: str) -> NetDef:
         text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
         return text_format.Parse(_OLD_SPELLING.sub(_respelt, text), NetDef())
     except UnicodeDecodeError:
-        raise OpregError(f"{where}: not UTF-8 text; a binary net's name should end in .pb") from None
+        raise OpregError(f"{where}: not UTF-8 text; save it as UTF-8. A binary net's name should end in .pb") from None
     except text_format.ParseError as error:
         raise OpregError(f"{where}: not a NetDef in text format, or cut off: {str(error)[:300]}") from None
     except RecursionError:

@@ -76,6 +76,24 @@ def test_a_fault_in_a_file_of_shapes_is_located(text, message, block, tmp_path):
     assert re.search(message, cli("summary", saved(block, tmp_path), "--shape", file).stderr)
 
 
+def test_text_files_are_utf8_with_or_without_a_mark(block, tmp_path):
+    net, shapes = tmp_path / "net.pbtxt", tmp_path / "shapes.json"
+    texts = {net: str(block.Proto()), shapes: '{"w": [7, 3], "b": [7],\n"x": [5, 3], "dp": [5, 7]}'}
+    for file, text in texts.items():
+        file.write_text(text, "utf-8-sig", newline="\r\n")
+    assert re.search(r"FC +h +5x7 +28 ", cli("summary", net, "--shape", shapes).stdout)
+    for file, text in texts.items():
+        file.write_text(text, "utf-16")
+        assert re.search(f"{file.name}: .*not UTF-8 text; save", cli("summary", net, "--shape", shapes).stderr)
+
+
+def test_a_table_shows_names_as_they_are_on_one_line(tmp_path):
+    net, name = core.Net("n"), "[bold]:smile:" + "y" * 300
+    net.Relu("x", name)
+    lines = cli("summary", saved(net, tmp_path), "--shape", "x=2").stdout.splitlines()
+    assert len(lines) == 3 and lines[1].split()[:4] == ["0", "Relu", name, "2"]
+
+
 def test_training_adds_no_parameters():
     table = cli("summary", TRAINING / "lenet_train.pbtxt", *LENET, "--shape", "label=8").stdout
     assert table.splitlines()[-1].split()[:2] == ["Total", "4,858"]

@@ -34,7 +34,6 @@ def reindented(unit):
 SPELLINGS = {
     "clean": CLEAN.encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "CR": CLEAN.replace("\n", "\r").encode(),
     "mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -150,6 +149,7 @@ def laughs():
         (lambda: "Op: &self {doc: *self}", "refers to nothing"),
         (lambda: FIRST + "  args:\n" + "".join(f"    a{i}: 1\n" for i in range(101)), "limit is 100"),
         (lambda: CLEAN.encode("latin-1"), ":2: this is not UTF-8"),
+        (lambda: CLEAN.encode("utf-16"), ":1: this is not UTF-8 text; save the file as UTF-8"),
         (lambda: b"Op:\n  doc: \0", ":2: not valid YAML"),
         (lambda: "# nothing yet\n", "declares no operator"),
         (lambda: "- Ramp\n", "expected a mapping"),

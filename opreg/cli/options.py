@@ -28,7 +28,7 @@ def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, str |
 
     def check(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
         if path is not None and Path(path).suffix.lower() not in suffixes:
-            raise click.BadParameter(f"the name must end in {', '.join(filter(None, suffixes))}; found {path!r}")
+            raise click.BadParameter(f"the name must end in {', '.join(suffixes)}; found {path!r}")
         return path
 
     return check

@@ -13,7 +13,7 @@ from opreg.formula.nodes import ZERO, Node, const, node, rewrite, select, walk
 from opreg.study.symbolic import call, to_node, to_sympy, written
 from opreg.study.text import plainer
 
-_MOST_SYMBOLS, _MOST_LEVELS = 800, 40  # SymPy takes about a second for so much.
+_MOST_SYMBOLS, _MOST_LEVELS = 800, 40  # SymPy may take a few seconds for so much.
 _MOST_TERMS, _MOST_KINKS = 32, 24
 _INNER_CHOICE = 8  # A choice inside arithmetic or a condition is as hard to read as this many symbols.
 _KINKS = ("lt", "le", "eq", "ne", "min", "max", "abs", "sign")

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from opreg.ir.program import Program
 from opreg.ir.tensor import Spec
+
+
+def steps_by_buffer(operands: Iterable[Iterable[int]]) -> dict[int, list[int]]:
+    """From each step's reads or writes, the indexes of the steps that have each buffer there."""
+    found = defaultdict(list)
+    for index, buffers in enumerate(operands):
+        for buffer in buffers:
+            found[buffer].append(index)
+    return found
 
 
 @dataclass

@@ -10,7 +10,7 @@ from opreg.ir.contraction import Contraction
 from opreg.ir.kernel import CONTIGUOUS, Access, Kernel, Launch, Write, collapse, dense_strides
 from opreg.ir.layouts import Layout, Sweep, is_copy, is_dense, is_ordered, moved
 from opreg.ir.steps import Step
-from opreg.planner.draft import Draft
+from opreg.planner.draft import Draft, steps_by_buffer
 from opreg.planner.fusion import fusion_mode
 
 
@@ -20,12 +20,7 @@ def attach_epilogues(draft: Draft) -> None:
     products = [(index, step) for index, step in enumerate(steps) if isinstance(step.work, Contraction)]
     if not products or fusion_mode() == "never":
         return
-    readers: dict[int, list[int]] = {}
-    writers: dict[int, list[int]] = {}
-    for index, step in enumerate(steps):
-        for found, operands in (readers, step.reads), (writers, step.writes):
-            for buffer in operands:
-                found.setdefault(buffer, []).append(index)
+    readers, writers = steps_by_buffer(step.reads for step in steps), steps_by_buffer(step.writes for step in steps)
     absorbed = set()
     # Of two products with one reader, the later is the one whose inputs are still in the cache.
     for index, step in reversed(products):

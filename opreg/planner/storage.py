@@ -11,7 +11,7 @@ from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
-from opreg.planner.draft import Draft, Storage
+from opreg.planner.draft import Draft, Storage, steps_by_buffer
 
 # How many times its size a buffer's slot may be. Small buffers that live long would otherwise each hold a large one.
 _MOST_SPARE = 16
@@ -21,7 +21,8 @@ def assign_storage(draft: Draft) -> None:
     """May append steps to the program: a copy for each blob whose old value is needed after its new one is made."""
     program, storage = draft.program, draft.storage
     buffers, steps = program.buffers, program.steps
-    born, last = _lifetimes(steps)
+    born = {buffer: writers[0] for buffer, writers in steps_by_buffer(step.writes for step in steps).items()}
+    last = {buffer: index for index, step in enumerate(steps) for buffer in (*step.reads, *step.writes)}
     for name, buffer in program.inputs.items():
         storage.inputs[name] = storage.add(buffer, buffers[buffer])
     for buffer in program.prepared:
@@ -43,18 +44,6 @@ def assign_storage(draft: Draft) -> None:
         for buffer in step.writes:
             storage.first_write.setdefault(storage.slot_of[buffer], index)
             storage.last_write[storage.slot_of[buffer]] = index
-
-
-def _lifetimes(steps: list[Step]) -> tuple[dict[int, int], dict[int, int]]:
-    born: dict[int, int] = {}
-    last: dict[int, int] = {}
-    for index, step in enumerate(steps):
-        for buffer in step.reads:
-            last[buffer] = index
-        for buffer in step.writes:
-            born.setdefault(buffer, index)
-            last[buffer] = index
-    return born, last
 
 
 def _may_overwrite(step: Step, old: int, new: int, buffers: list[Spec]) -> bool:

@@ -6,7 +6,6 @@ the next one. No choice here depends on what is kept, so `keep=` changes no orde
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -20,7 +19,7 @@ from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
 from opreg.ops.shapes import dense_copy
-from opreg.planner.draft import Draft
+from opreg.planner.draft import Draft, steps_by_buffer
 
 _SHORTEST_LINE = 8  # that is worth another order
 Layouts = tuple[Layout | None, ...]
@@ -51,10 +50,7 @@ class _Viewer:
         self._program, self._given = draft.program, draft.program.steps
         self._views: dict[int, _View] = {}
         self._stored: set[int] = set()  # the views that have been copied after all
-        self._writers: dict[int, list[int]] = defaultdict(list)
-        for index, step in enumerate(self._given):
-            for buffer in step.writes:
-                self._writers[buffer].append(index)
+        self._writers = steps_by_buffer(step.writes for step in self._given)
         for index, step in enumerate(self._given):
             self._visit(index, step)
             for buffer in step.writes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 from opreg.errors import GradientError
@@ -15,7 +16,7 @@ from opreg.nets.plans import ExecutionStep, Plan, execution_step
 from opreg.nets.references import BlobReference, CreateOperator, Name, Names, ScopedBlobReference, blob_name
 from opreg.nets.scopes import DeviceOption, DeviceScope, NameScope, ScopedName
 from opreg.ops.python import token_for
-from opreg.planner.operations import locate
+from opreg.planner.operations import locate_in
 from opreg.proto.arguments import operator_of
 from opreg.proto.caffe2_pb2 import OperatorDef, TensorProto
 from opreg.registry import Decorated, registry
@@ -93,10 +94,7 @@ class GradientRegistry:
     ) -> tuple[list[OperatorDef], dict[BlobReference, BlobReference]]:
         """What `AddGradientOperators(ys, exact=False)` would append to a net of these operators, and return."""
         ops = list(map(operator_of, operators))
-
-        def place(index: int) -> str:
-            return locate("operators", index, ops[index].type, ops[index].input, ops[index].output, {})
-
+        place = partial(locate_in, "operators", ops, {})
         backward = backward_pass(ops, seeds_of(ys), (), place)
         for index, (copy, *_) in backward.copies.items():
             raise GradientError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -14,18 +15,17 @@ from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.backward import Backward, backward_pass
-from opreg.ir.tensor import Spec
 from opreg.nets.net import Net
 from opreg.nets.references import Name, Names, as_list, blob_name
-from opreg.planner.inference import Inference
-from opreg.planner.operations import RANDOM_COUNTER_SUFFIX, Operations, locate
+from opreg.planner.inference import infer_operator
+from opreg.planner.operations import RANDOM_COUNTER_SUFFIX, Operations, locate_in
 from opreg.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from opreg.proto.versions import Versions
 from opreg.registry import registry
 from opreg.registry.definitions import entry_of
 from opreg.registry.signatures import device_number
 from opreg.runtime.current import current
-from opreg.runtime.runner import tensor_spec
+from opreg.runtime.runner import tensor_for_inference, tensor_spec
 from opreg.runtime.space import Workspace
 
 __all__ = ["GradientChecker", "NetGradientChecker"]
@@ -215,11 +215,6 @@ def _chosen(names: Sequence[str], positions: Any, what: str) -> list[str]:
     return list(dict.fromkeys(names[position] for position in listed))
 
 
-def _inferred(space: Workspace, op: OperatorDef) -> dict[str, Spec | None]:
-    inference = Inference({}, {}, lambda name: (tensor_spec(space, name), partial(space.fetch, name)))
-    return dict(zip(op.output, next(inference.follow(Operations([op], on_cpu=True))).outputs))
-
-
 class _Loss:
     """Half the sum of the squares of some outputs, as a function of the input `name`."""
 
@@ -232,8 +227,7 @@ class _Loss:
         name: str,
         outputs: Sequence[str],
     ) -> None:
-        self._op, self._name, self._outputs, self._space = OperatorDef(), name, outputs, Workspace()
-        self._op.CopyFrom(op)
+        self._op, self._name, self._outputs, self._space = deepcopy(op), name, outputs, Workspace()
         if device_option is not None:
             self._op.device_option.CopyFrom(device_option)
         self._placed = {str(blob): option for blob, option in placed.items()}
@@ -271,15 +265,15 @@ class _Loss:
         op, seeds = self._op, {name: f"{name}_grad" for name in self._outputs}
         if grad_ops is None:
             seeds = {name: f"_{seed}_checked" for name, seed in seeds.items()}
-            backward = backward_pass([op], seeds, (), lambda _: locate(None, 0, op.type, op.input, op.output, {}))
+            backward = backward_pass([op], seeds, (), partial(locate_in, None, [op], {}))
         else:
             backward = Backward(list(grad_ops), {}, {self._name: f"{self._name}_grad"})
         for seed, value in zip(seeds.values(), self._forward(backward.copies.get(0, ()))):
             self._feed(seed, value)
         for each in backward.ops:
-            inferred = _inferred(self._space, each) if must_infer else {}
+            inferred = infer_operator(each, partial(tensor_for_inference, self._space)).outputs if must_infer else []
             self._space.run_once(each)
-            for name, spec in inferred.items():
+            for name, spec in zip(each.output, inferred):
                 if spec != (made := tensor_spec(self._space, name)._replace(device=CPU)):
                     raise MismatchError(f"{each.type}: shape inference gives {spec} for {name!r}, and the run {made}")
         found = self._space.fetch(backward.grads[self._name]) if self._name in backward.grads else np.zeros_like(self.x)

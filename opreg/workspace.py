@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
 from numbers import Integral
 from operator import index
 from typing import Any
@@ -14,19 +16,17 @@ from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.core import GlobalInit
 from opreg.errors import OpregError
-from opreg.ir.tensor import Spec
 from opreg.nets import scopes
 from opreg.nets.native import Blob, C
 from opreg.nets.net import Net, NetLike, definition_of
 from opreg.nets.plans import PlanLike, plan_of
 from opreg.nets.references import Name, Names, as_list, blob_name, origin_of
 from opreg.nets.serving import Predictor
-from opreg.planner.inference import Cost, Inference
+from opreg.planner.inference import Cost, Inference, infer_operator
 from opreg.planner.operations import Operations
 from opreg.proto.arguments import operator_of
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.registry import registry
-from opreg.runtime.arrays import to_host
 from opreg.runtime.current import (
     CurrentWorkspace,
     ResetWorkspace,
@@ -39,7 +39,7 @@ from opreg.runtime.current import (
     spaces,
 )
 from opreg.runtime.plans import run_plan
-from opreg.runtime.runner import NetRunner, tensor_spec
+from opreg.runtime.runner import NetRunner, tensor_for_inference
 
 __all__ = [
     "BenchmarkNet",
@@ -132,14 +132,9 @@ def CreateBlob(name: Name) -> bool:
 class _BlobsByName:
     """`workspace.blobs[name]` fetches, and assigning to it feeds."""
 
-    def __getitem__(self, name: Name) -> Any:
-        return FetchBlob(name)
-
-    def __setitem__(self, name: Name, value: Any) -> None:
-        FeedBlob(name, value)
-
-    def __contains__(self, name: Name) -> bool:
-        return HasBlob(name)
+    __getitem__ = staticmethod(FetchBlob)
+    __setitem__ = staticmethod(FeedBlob)
+    __contains__ = staticmethod(HasBlob)
 
     def __iter__(self) -> Iterator[str]:
         return iter(Blobs())
@@ -238,11 +233,6 @@ def BenchmarkNet(
     return [1e3 * seconds for seconds in (profile.seconds, *(profile.by_operator() if run_individual else ()))]
 
 
-def _from_workspace(name: str) -> tuple[Spec, Callable[[], Any]]:
-    space = current()
-    return tensor_spec(space, name), lambda: to_host(space.read(name)).copy()
-
-
 def _dimensions(name: Name, dims: Any) -> list[int]:
     try:
         return list(map(index, dims))
@@ -262,7 +252,7 @@ def InferShapesAndTypes(
     """
     shapes = {blob_name(name): _dimensions(name, dims) for name, dims in (blob_dimensions or {}).items()}
     types = {blob_name(name): dtypes.from_data_type(number) for name, number in (blob_types or {}).items()}
-    inference = Inference(shapes, types, _from_workspace)
+    inference = Inference(shapes, types, partial(tensor_for_inference, current()))
     for net in as_list(nets):
         list(inference.follow(Operations.of(*definition_of(net), on_cpu=True)))
     specs = {name: inference.given(name) for name in shapes}
@@ -274,11 +264,10 @@ def InferShapesAndTypes(
 
 def GetOperatorCost(operator: OperatorDef | bytes, blobs: Names = None) -> Cost:
     """(flops, bytes written, bytes read) on these blobs of the workspace; by default on the operator's own inputs."""
-    op = OperatorDef()
-    op.CopyFrom(operator_of(operator))
+    op = deepcopy(operator_of(operator))
     if blobs is not None:
         op.input[:] = [blob_name(name) for name in as_list(blobs)]
-    return next(Inference({}, {}, _from_workspace).follow(Operations([op], on_cpu=True))).cost
+    return infer_operator(op, partial(tensor_for_inference, current())).cost
 
 
 def NumCudaDevices() -> int:

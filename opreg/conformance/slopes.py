@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -135,7 +135,7 @@ def _check_case(case: Case, orders: int) -> int:
                 return order - 1
             raise prefixed(f"order {order}", error) from None
         grads = {name: every[name] for name in function.variables if name in every}
-        above = _Function(ops, function.feeds | weights, [*function.variables, *weights], list({*grads.values()}))
+        above = _Function(ops, function.feeds | weights, [*function.variables, *weights], sorted({*grads.values()}))
         found, compared = run(above.ops, above.feeds, above.results, space), 0
         for name in function.variables:
             claimed = found[grads[name]] if name in grads else None
@@ -143,7 +143,7 @@ def _check_case(case: Case, orders: int) -> int:
             compared += _compare(case, order, differences, claimed, rng)
         if not compared:
             return order - 1
-        function = _Function(above.ops, above.feeds, above.variables, sorted(above.results))
+        function = above
     return orders
 
 
@@ -185,28 +185,22 @@ class _Differences:
         return sum(terms) if isinstance(chosen, slice) else sum(term.sum() for term in terms)
 
 
-def _choices(case: Case, order: int, differences: _Differences, rng: np.random.Generator) -> Iterator[int | slice]:
-    size = differences.function.feeds[differences.name].size
-    arrays = [*differences.function.feeds.values(), *differences.weights]
-    if case.schema.is_pointwise and all(x.size == size for x in arrays):
-        yield slice(None)
-    else:
-        yield from rng.permutation(size)[: _ELEMENTS[order - 1]].tolist()
-
-
 def _compare(case: Case, order: int, differences: _Differences, claimed: Any, rng: np.random.Generator) -> int:
     """Gives the number of elements that were compared."""
     name, compared = differences.name, 0
     x = differences.function.feeds[name]
     if claimed is not None and (claimed.shape, claimed.dtype) != (x.shape, x.dtype):
         raise Failed(f"order {order}: the gradient of {name} is {claimed.dtype}{list(claimed.shape)} ({case})")
-    for chosen in _choices(case, order, differences, rng):
+    arrays = [*differences.function.feeds.values(), *differences.weights]
+    all_at_once = case.schema.is_pointwise and all(array.size == x.size for array in arrays)
+    choices: list[Any] = [slice(None)] if all_at_once else rng.permutation(x.size)[: _ELEMENTS[order - 1]].tolist()
+    for chosen in choices:
         slope, tolerance, is_smooth = map(np.atleast_1d, differences.at(chosen))
         given = np.atleast_1d((np.zeros_like(x) if claimed is None else claimed).ravel()[chosen])
         compared += int(is_smooth.sum())
         for index in np.flatnonzero(is_smooth & ~(np.abs(given - slope) <= 10 * tolerance))[:1]:
-            place = index if isinstance(chosen, slice) else chosen
-            shown = case.inputs if isinstance(chosen, slice) else {name: x}
+            place = index if all_at_once else chosen
+            shown = case.inputs if all_at_once else {name: x}
             where = ", ".join(f"{key}={array.flat[place]:.6g}" for key, array in shown.items())
             verdict = "missing" if claimed is None else f"{given[index]:.6g}"
             raise Failed(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opreg.base import dtypes
 from opreg.conformance.cases import (
     Arrays,
     Case,
@@ -24,8 +23,7 @@ from opreg.conformance.cases import (
 )
 from opreg.custom.decorators import engines
 from opreg.inspection.samples import in_order
-from opreg.planner.inference import Inference
-from opreg.planner.operations import Operations
+from opreg.planner.inference import infer_operator
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from opreg.runtime.arrays import spec_of
@@ -39,9 +37,9 @@ _EXAMPLE_TOLERANCE = 1e-4
 def _differs(found: Any, expected: Any, tolerance: float, slack: Any = 0) -> Any:
     if not tolerance and not is_float(expected):
         return found != expected
-    a, b = found.astype(np.float64), expected.astype(np.float64)
-    is_close = np.isfinite(b) & (np.abs(a - b) <= tolerance * (1 + np.abs(b)) + slack)
-    return ~(is_close | (a == b) | (np.isnan(a) & np.isnan(b)))
+    return ~np.isclose(
+        found.astype(np.float64), expected.astype(np.float64), tolerance, tolerance + slack, equal_nan=True
+    )
 
 
 def _compare(
@@ -77,8 +75,7 @@ def check_example(schema: OpSchema) -> str:
 
 
 def _inferred(case: Case) -> list[Any]:
-    inference = Inference({}, {}, lambda name: (spec_of(case.inputs[name]), case.inputs[name].copy))
-    return next(inference.follow(Operations([case.definition()], on_cpu=True))).outputs
+    return infer_operator(case.definition(), lambda name: (spec_of(case.inputs[name]), case.inputs[name].copy)).outputs
 
 
 def check_shapes(schema: OpSchema) -> str:
@@ -177,7 +174,7 @@ def check_nan(schema: OpSchema) -> str:
     case = typical_cases(schema)[0]
     form = make_signature(registry.entry(schema.name), case.args, len(case.inputs), case.output_count).form
     name = next((name for name, port in case.ports.items() if not port.is_parameter), "")
-    if (form and not form.nan_sources) or not name or case.inputs[name].dtype.name not in dtypes.FLOATS:
+    if (form and not form.nan_sources) or not name or not is_float(case.inputs[name]):
         raise Skipped("its formula decides what NaN gives")
     spoilt = case.inputs[name].copy()
     spoilt.flat[0] = np.nan

@@ -20,7 +20,7 @@ from opreg.nets.references import BlobReference, Names, as_list, blob_name, call
 from opreg.nets.references import Name as BlobName
 from opreg.nets.stubs.net import OperatorMethods
 from opreg.ops.python import token_for
-from opreg.planner.operations import Origin, Origins, locate
+from opreg.planner.operations import Origin, Origins, locate_in
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net
 from opreg.proto.strings import checked_name, damaged_field
@@ -299,10 +299,7 @@ class Net(OperatorMethods):
         ops = list(net.op)
         if not isinstance(skip, int | np.integer) or not 0 <= skip <= len(ops):
             raise GradientError(f"net {net.name!r}: skip must be from 0 to {len(ops)}, found {skip}")
-
-        def place(index: int) -> str:
-            return locate(net.name, index, ops[index].type, ops[index].input, ops[index].output, self._origins)
-
+        place = partial(locate_in, net.name, ops, self._origins)
         with paused_collection():
             backward = backward_pass(ops, seeds, net.external_input, place, skip, scopes.current.name, exact)
             if backward.copies:

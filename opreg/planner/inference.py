@@ -14,6 +14,7 @@ from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import implementation_of, input_ports, shape_inputs, trace
+from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Direct, Signature
 from opreg.schema.arguments import numeric_leaves
 
@@ -108,3 +109,8 @@ class Inference:
             if value is not None:
                 self.values[name] = value.copy
         return Inferred(list(specs), results, _cost(signature, fragment))
+
+
+def infer_operator(op: OperatorDef, blob: Callable[[str], tuple[Spec, Callable[[], Any]]]) -> Inferred:
+    """`blob` gives each input's spec, and a function that gives its values."""
+    return next(Inference({}, {}, blob).follow(Operations([op], on_cpu=True)))

@@ -44,6 +44,10 @@ def locate(
     return f"{place} ({describe_op(op_type, inputs, outputs)}){origin}"
 
 
+def locate_in(net: str | None, ops: Sequence[OperatorDef], origins: Origins, index: int) -> str:
+    return locate(net, index, ops[index].type, ops[index].input, ops[index].output, origins)
+
+
 class Operations(list[Operation]):
     """`name` is `None` for a lone operator. `repeats` tells that the net is created to be run again and again."""
 

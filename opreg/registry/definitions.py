@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import deepcopy
 
 from opreg.errors import OpregError
 from opreg.proto import netfile
@@ -80,7 +81,7 @@ def mark_hidden(net: NetDef) -> NetDef:
 
 def settled(net: NetDef) -> NetDef:
     """As `mark_hidden`, on a copy if that changes anything."""
-    return mark_hidden(_copy(net)) if any(map(registry.hides, built_ins(net))) else net
+    return mark_hidden(deepcopy(net)) if any(map(registry.hides, built_ins(net))) else net
 
 
 def hold(op: OperatorDef) -> bool:
@@ -98,16 +99,10 @@ def for_saving(net: NetDef) -> NetDef:
     net = settled(net)
     if not any(op.domain or registry.is_users(op.type) for op in net.op):
         return net
-    net = _copy(net)
+    net = deepcopy(net)
     for op in net.op:
         hold(op)
     return net
-
-
-def _copy(net: NetDef) -> NetDef:
-    copy = NetDef()
-    copy.CopyFrom(net)
-    return copy
 
 
 netfile.before_writing.append(for_saving)

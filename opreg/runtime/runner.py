@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,10 @@ def tensor_spec(store: BlobStore, name: str) -> Spec:
     if spec is None:
         raise OpregError(f"the blob {name!r} holds text, not numbers")
     return spec
+
+
+def tensor_for_inference(store: BlobStore, name: str) -> tuple[Spec, Callable[[], Any]]:
+    return tensor_spec(store, name), lambda: store.fetch(name)
 
 
 class NetRunner:

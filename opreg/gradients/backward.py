@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from opreg.errors import GradientError, NoGradientError, OpregError, prefixed, suggest
 from opreg.gradients.given import gradient_of
-from opreg.gradients.makers import Gradient, mark_as_gradient
+from opreg.gradients.makers import Gradient, inherit_device
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import PROTO_CPU, OperatorDef
 from opreg.proto.versions import Version, Versions
@@ -73,8 +73,8 @@ class _Pass:
             if seed is None:
                 seed = self.fresh(f"{scope}{blob}_autogen_grad")
                 fill = as_built_in(make_op("ConstantFill", [blob], [seed], value=1.0))
-                if (writer := self.versions.writer(version)) is not None and ops[writer].HasField("device_option"):
-                    fill.device_option.CopyFrom(ops[writer].device_option)
+                if (writer := self.versions.writer(version)) is not None:
+                    inherit_device(fill, ops[writer])
                 self.result.ops.append(fill)
             self.parts[version] = [seed]
         self.users: dict[Version, int] = {}  # the operator that contributed last, whose device a sum takes
@@ -98,9 +98,6 @@ class _Pass:
         if blob not in self.grad_names:
             self.grad_names[blob] = self.fresh(f"{blob}_grad")
         return self.grad_names[blob]
-
-    def split_name(self, blob: str, number: int) -> str:
-        return self.fresh(f"_{self.grad_name(blob)}_autosplit_{number}")
 
     def run(self, locate: Callable[[int], str], skip: int) -> Backward:
         for index in range(len(self.ops) - 1, skip - 1, -1):
@@ -181,9 +178,9 @@ def _beside_input(op: OperatorDef, reader: OperatorDef) -> OperatorDef:
     entry = known_entry(reader)
     if entry and any(port.on_host for port in entry.schema.inputs):
         op.device_option.device_type = PROTO_CPU
-    mark_as_gradient(op, reader)
-    if entry is None:  # As in Caffe2, the operators around a gradient function's carry no mark.
-        op.ClearField("is_gradient_op")
+    inherit_device(op, reader)
+    if entry:  # As in Caffe2, the operators around a gradient function's carry no mark.
+        op.is_gradient_op = True
     return as_built_in(op)
 
 
@@ -219,7 +216,7 @@ class _NetNames:
         if name in self.avoid:
             name = state.grad_names[blob] = state.fresh(f"{blob}_grad")
         if name in given or name in earlier:
-            name = state.split_name(blob, len(earlier) + len(given) - 1)
+            name = state.fresh(f"_{name}_autosplit_{len(earlier) + len(given) - 1}")
         given.append(name)
         return name
 

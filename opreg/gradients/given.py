@@ -7,7 +7,7 @@ from typing import Any
 
 from opreg.errors import GradientError
 from opreg.gradients.forward_op import BlobNamer, ForwardOp
-from opreg.gradients.makers import Gradient, make_gradient
+from opreg.gradients.makers import Gradient, inherit_device, make_gradient
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
@@ -79,6 +79,5 @@ def _called(
             # An operator that adds to a gradient in place must stay in place, so earlier writes take its name too.
             later = (new for write, new in renamed.items() if write[2] == name and write[:2] >= (index, slot))
             each.output[slot] = current[name] = next(later, name)
-        if op.HasField("device_option") and not each.HasField("device_option"):
-            each.device_option.CopyFrom(op.device_option)
+        inherit_device(each, op)
     return gradient

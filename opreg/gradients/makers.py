@@ -41,9 +41,7 @@ def make_gradient(
     if not isinstance(made, list | tuple) or not all(isinstance(each, OperatorDef) for each in made):
         raise GradientError(f"the gradient maker of {op.type} must return a list of OperatorDefs, not {made!r:.80}")
     passed_on = {position: forward.output_grad(source) for position, source in forward.passed_on.items()}
-    ops = [*forward.preliminary_ops, *made]
-    for each in forward.preliminary_ops:
-        as_built_in(each)
+    ops = [*map(as_built_in, forward.preliminary_ops), *made]
     for each in made:
         _fix_meaning(each, entry)
     for each in ops:
@@ -61,15 +59,14 @@ def _fix_meaning(made: OperatorDef, forward: Entry) -> None:
         holding(made, registry.as_meant_by(forward, made.type) or known_entry(made))
 
 
-def mark_as_gradient(op: OperatorDef, forward: OperatorDef) -> OperatorDef:
-    op.is_gradient_op = True
+def inherit_device(op: OperatorDef, forward: OperatorDef) -> None:
     if forward.HasField("device_option") and not op.HasField("device_option"):
         op.device_option.CopyFrom(forward.device_option)
-    return op
 
 
 def _inherit(op: OperatorDef, forward: OperatorDef) -> None:
-    mark_as_gradient(op, forward)
+    op.is_gradient_op = True
+    inherit_device(op, forward)
     if forward.engine and not op.engine:
         op.engine = forward.engine
     if forward.arg and (known_entry(op) or registry.entry(op.type)).schema.gradient_of == forward.type:

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import pydot
@@ -15,6 +15,7 @@ from opreg.errors import OpregError
 from opreg.inspection.groups import fused_groups, likely_groups
 from opreg.inspection.shapes import NetShapes, shape_text
 from opreg.proto.caffe2_pb2 import OperatorDef
+from opreg.proto.versions import Version, Versions
 from opreg.registry.definitions import known_entry
 from opreg.schema.text import printable
 
@@ -25,16 +26,6 @@ _FONT = '"Helvetica,Arial,sans-serif"'
 # Each kind's outline and fill.
 _FORWARD, _GRADIENT, _GROUP = ("#3459c7", "#e4ebfc"), ("#c2560c", "#fdebdc"), ("#17835a", "#f0faf5")
 _MUTED = "#667085"
-
-
-@dataclass
-class _Blob:
-    """One version of a blob. Inputs of the net have no writer."""
-
-    name: str
-    shape: str
-    writer: int | None
-    readers: list[int] = field(default_factory=list)
 
 
 def _quoted(*lines: str) -> str:
@@ -52,34 +43,23 @@ def is_gradient(op: OperatorDef) -> bool:
     return op.is_gradient_op or bool((entry := known_entry(op)) and entry.schema.gradient_of)
 
 
-def _versions(ops: Sequence[OperatorDef], shapes: NetShapes | None) -> list[_Blob]:
-    blobs: list[_Blob] = []
-    current: dict[str, _Blob] = {}
-
-    def add(name: str, spec: Any, writer: int | None) -> None:
-        current[name] = _Blob(name, shape_text(spec) if spec else "", writer)
-        blobs.append(current[name])
-
-    for index, op in enumerate(ops):
-        for position, name in enumerate(op.input):
-            if name not in current:
-                add(name, shapes and shapes.inferred[index].inputs[position], None)
-            if index not in current[name].readers[-1:]:
-                current[name].readers.append(index)
-        for position, name in enumerate(op.output):
-            add(name, shapes and shapes.inferred[index].outputs[position], index)
+def _blobs(versions: Versions, shapes: NetShapes | None) -> dict[Version, tuple[str, list[int]]]:
+    """Each version of a blob, in the order in which they appear, with its shape and its readers."""
+    blobs: dict[Version, tuple[str, list[int]]] = {}
+    for index, (reads, writes) in enumerate(zip(versions.reads, versions.writes)):
+        specs = [*shapes.inferred[index].inputs, *shapes.inferred[index].outputs] if shapes else []
+        for version, spec in zip_longest(reads + writes, specs):
+            blobs.setdefault(version, (shape_text(spec) if spec else "", []))
+        for version in set(reads):
+            blobs[version][1].append(index)
     return blobs
 
 
-def _dependencies(blobs: Sequence[_Blob], count: int, direct_only: bool) -> list[tuple[int, int]]:
+def _dependencies(versions: Versions, direct_only: bool) -> list[tuple[int, int]]:
     """Pairs of a writer and a reader. `direct_only` leaves out those that a longer path implies."""
-    parents: list[set[int]] = [set() for _ in range(count)]
-    for blob in blobs:
-        for reader in blob.readers:
-            parents[reader].update(() if blob.writer is None else [blob.writer])
-    pairs, ancestors = [], [0] * count  # as bit sets
-    for reader in range(count):
-        for writer in sorted(parents[reader], reverse=True):
+    pairs, ancestors = [], [0] * len(versions.reads)  # as bit sets
+    for reader, reads in enumerate(versions.reads):
+        for writer in sorted({each for each in map(versions.writer, reads) if each is not None}, reverse=True):
             if not ancestors[reader] >> writer & 1:
                 pairs.append((writer, reader))
             if direct_only:
@@ -112,7 +92,7 @@ def net_graph(
     direct_only: bool = False,
 ) -> pydot.Dot:
     """Without `shapes`, groups are dashed and say "fusable", since only shapes settle what is fused."""
-    graph, blobs = _empty_graph(name, direction), _versions(ops, shapes)
+    graph, versions = _empty_graph(name, direction), Versions((op.input, op.output) for op in ops)
     homes: dict[int | None, pydot.Graph] = {}
     for number, group in enumerate(fused_groups(shapes) if shapes else likely_groups(ops)):
         label, style = ("fused", '"rounded,filled"') if shapes else ("fusable", '"rounded,filled,dashed"')
@@ -137,17 +117,18 @@ def net_graph(
         graph.add_edge(pydot.Edge(source, target, **looks))
 
     if not with_blobs:
-        for writer, reader in _dependencies(blobs, len(ops), direct_only):
+        for writer, reader in _dependencies(versions, direct_only):
             connect(names[writer], names[reader], reader)
         return graph
-    for number, blob in enumerate(blobs):
-        home, key = homes.get(blob.writer, graph), f"blob{number}"
-        is_inside = any(homes.get(reader) is home for reader in blob.readers)
+    for number, (version, (shape, readers)) in enumerate(_blobs(versions, shapes).items()):
+        source = versions.writer(version)
+        home, key = homes.get(source, graph), f"blob{number}"
+        is_inside = any(homes.get(reader) is home for reader in readers)
         looks = {"penwidth": 0, "fontsize": 10, "fontcolor": '"#344054"', "margin": '"0.04,0.03"'}
-        (home if is_inside else graph).add_node(pydot.Node(key, label=_quoted(blob.name, blob.shape), **looks))
-        if blob.writer is not None:
-            connect(names[blob.writer], key, blob.writer)
-        for reader in blob.readers:
+        (home if is_inside else graph).add_node(pydot.Node(key, label=_quoted(version[0], shape), **looks))
+        if source is not None:
+            connect(names[source], key, source)
+        for reader in readers:
             connect(key, names[reader], reader)
     return graph
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from numbers import Integral
 from statistics import median
 from time import perf_counter
@@ -23,9 +22,9 @@ from opreg.runtime.runner import NetRunner
 class StepTime:
     kind: str
     ops: tuple[int, ...]
-    bytes: int
-    flops: int
-    seconds: float
+    bytes: int = 0
+    flops: int = 0
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -88,46 +87,37 @@ def profile_net(net: NetRunner, warmup_runs: int, main_runs: int, by_step: bool)
 
     with net.store.lock:
         seconds = [timed(net.shortcut or net.run) for _ in range(warmup_runs + main_runs)][warmup_runs:]
-        samples: dict[tuple[int, str, tuple[int, ...], int, int], list[float]] = {}
+        samples: dict[tuple[int, StepTime], list[float]] = {}
         calls: dict[object, list[Callable[[], object]]] = {}
         for _ in range(main_runs if by_step else 0):
             for number, (step, call) in enumerate(_steps(net, calls)):
-                samples.setdefault((number, *step), []).append(timed(call))
-    steps = [StepTime(*key[1:], median(times)) for key, times in samples.items()]
+                samples.setdefault((number, step), []).append(timed(call))
+    steps = [replace(step, seconds=median(times)) for (_, step), times in samples.items()]
     return Profile(net.ops.name, [op.signature.schema.name for op in net.ops], median(seconds), steps)
-
-
-_Described = tuple[str, tuple[int, ...], int, int]
 
 
 def _steps(
     net: NetRunner, calls: dict[object, list[Callable[[], object]]]
-) -> Iterator[tuple[_Described, Callable[[], object]]]:
+) -> Iterator[tuple[StepTime, Callable[[], object]]]:
     """One run, as calls that the consumer makes in order. `calls` keeps the bound steps from run to run."""
     start = 0
+
+    def run_part() -> None:
+        nonlocal start
+        start = net.run_part(start)
+
     while start < len(net.ops):
-        if start in net.direct:
-            yield ("python", (start,), 0, 0), partial(net.run_part, start)
-            start += 1
-            continue
-        segment = net.segment(start)
-        binding = segment.current_binding()
-        if binding is None:  # Its inputs are new arrays each time, so binding is part of its cost.
-            stops: list[int] = []
-            yield ("replan", (start,), 0, 0), partial(_run_into, stops, segment.run)
-            start = stops[0]
+        binding = None if start in net.direct else net.segment(start).current_binding()
+        if binding is None:  # Where a plan's inputs are new arrays each time, binding is part of its cost.
+            yield StepTime("python" if start in net.direct else "replan", (start,)), run_part
             continue
         plan = binding.plan
         if binding not in calls:
             calls[binding] = [plan.binder([step])(binding.arrays) for step in plan.steps]
         for step, call in zip(plan.steps, calls[binding]):
             kind = "fused" if len(step.ops) > 1 and step.launch else step.work.kind
-            yield (kind, step.ops, _traffic(plan, step), step.work.flops), call
+            yield StepTime(kind, step.ops, _traffic(plan, step), step.work.flops), call
         start = plan.program.stop
-
-
-def _run_into(stops: list[int], run: Callable[[], int]) -> None:
-    stops.append(run())
 
 
 def _traffic(plan: Plan, step: Step) -> int:

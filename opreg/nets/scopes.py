@@ -31,12 +31,8 @@ def NameScope(prefix: str, reset: bool = False) -> Iterator[None]:
     """Inside, blob names given as strings to operators gain `prefix/`."""
     if not isinstance(prefix, str):
         raise OpregError(f"a name scope must be a string, found {type(prefix).__name__}")
-    outer = current.name
-    current.name = ("" if reset else outer) + (f"{prefix}/" if prefix else "")
-    try:
+    with _setting("name", ("" if reset else current.name) + (f"{prefix}/" if prefix else "")):
         yield
-    finally:
-        current.name = outer
 
 
 def EmptyNameScope() -> AbstractContextManager[None]:
@@ -53,21 +49,22 @@ def DeviceScope(scope: caffe2_pb2.DeviceOption | None, node_name: str | None = N
         inner.MergeFrom(scope)
     if outer is not None:  # As in Caffe2, tags add up.
         inner.extra_info[:] = sorted([*inner.extra_info, *outer.extra_info])
-    with _on_device(inner):
+    with _setting("device", inner):
         yield
 
 
 def EmptyDeviceScope() -> AbstractContextManager[None]:
-    return _on_device(None)
+    return _setting("device", None)
 
 
 @contextmanager
-def _on_device(option: caffe2_pb2.DeviceOption | None) -> Iterator[None]:
-    outer, current.device = current.device, option
+def _setting(scope: str, value: object) -> Iterator[None]:
+    outer = getattr(current, scope)
+    setattr(current, scope, value)
     try:
         yield
     finally:
-        current.device = outer
+        setattr(current, scope, outer)
 
 
 def DeviceOption(

@@ -14,8 +14,7 @@ from opreg.schema.calls import Lookup
 from opreg.schema.document import from_python
 from opreg.schema.loader import read_schema
 from opreg.schema.model import ALWAYS, Arg, Condition, OpSchema, Port
-
-_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "any_device", "on_host", "counter")
+from opreg.schema.sections import PORT_FLAGS
 
 
 def read_entry(name: str, entry: Any) -> OpSchema:
@@ -73,7 +72,7 @@ def _port(port: Port) -> dict[str, Any]:
     slope = port.differentiable
     return (
         {"doc": "An input.", "differentiable": _test(slope) if slope and slope is not ALWAYS else slope is ALWAYS}
-        | _present(**{flag: getattr(port, flag) for flag in _PORT_FLAGS})
+        | _present(**{flag: getattr(port, flag) for flag in PORT_FLAGS})
         | _present(dtypes=list(port.dtypes or ()), default=port.default and _text([port.default], []))
         | ({} if port.initial is None else {"initial": port.initial})
     )

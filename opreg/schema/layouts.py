@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from opreg.errors import OpregError
@@ -147,16 +148,8 @@ def _reduce_axes(inputs: Inputs, args: Args) -> Layout:
     return _reduced(inputs, normalize_axes(args["axes"] or range(rank), rank), args["keepdims"])
 
 
-def _reduce_all(inputs: Inputs, args: Args) -> Layout:
-    return _reduced(inputs, range(len(inputs[0][1])), False)
-
-
-def _reduce_items(inputs: Inputs, args: Args) -> Layout:
-    return _reduced(inputs, range(1, len(inputs[0][1])), False)
-
-
-def _reduce_last(inputs: Inputs, args: Args) -> Layout:
-    return _reduced(inputs, range(len(inputs[0][1]))[-1:], False)
+def _reduce_span(span: slice, inputs: Inputs, args: Args) -> Layout:
+    return _reduced(inputs, range(len(inputs[0][1]))[span], False)
 
 
 RULES: dict[str, Callable[[Inputs, Args], Layout]] = {
@@ -165,9 +158,9 @@ RULES: dict[str, Callable[[Inputs, Args], Layout]] = {
     "rows": _rows,
     "last_axis": _last_axis,
     "reduce_axes": _reduce_axes,
-    "reduce_all": _reduce_all,
-    "reduce_items": _reduce_items,
-    "reduce_last": _reduce_last,
+    "reduce_all": partial(_reduce_span, slice(None)),
+    "reduce_items": partial(_reduce_span, slice(1, None)),
+    "reduce_last": partial(_reduce_span, slice(-1, None)),
 }
 # Under these, an output has the shape of the full-size inputs, so a gradient operator need not read one.
 SHAPE_PRESERVING = ("same", "rows")

@@ -21,8 +21,8 @@ from opreg.schema.model import ALWAYS, Arg, Condition, Example, OpSchema, Port
 MAX_PORTS = 24
 MAX_ARGUMENTS = 100
 
-_PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "any_device", "on_host", "counter")
-INPUT_KEYS = ("doc", *_PORT_FLAGS, "dtypes", "default", "differentiable", "decides_shape", "initial")
+PORT_FLAGS = ("optional", "variadic", "per_channel", "scalar", "any_device", "on_host", "counter")
+INPUT_KEYS = ("doc", *PORT_FLAGS, "dtypes", "default", "differentiable", "decides_shape", "initial")
 OUTPUT_KEYS = ("doc", "optional", "variadic", "dtypes", "differentiable")
 _DTYPE_GROUPS = {"float": dtypes.FLOATS, "integer": dtypes.INTEGERS, "any": dtypes.ALL}
 # Keywords of CreateOperator and of `net.Op(...)`, which could never reach the operator as arguments.
@@ -142,7 +142,7 @@ def read_ports(section: Item, keys: Collection[str], numeric: Collection[str]) -
 
 
 def _port(name: str, fields: dict[str, Item], numeric: Collection[str]) -> Port:
-    options: dict[str, Any] = {key: fields[key].flag() for key in _PORT_FLAGS if key in fields}
+    options: dict[str, Any] = {key: fields[key].flag() for key in PORT_FLAGS if key in fields}
     if "dtypes" in fields:
         options["dtypes"] = read_dtypes(fields["dtypes"])
         if set(options["dtypes"]).isdisjoint(dtypes.FLOATS):

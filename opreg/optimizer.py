@@ -6,9 +6,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from opreg.base.lru import cached_property
 from opreg.errors import OpregError
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient, own_blob
 from opreg.nets import scopes

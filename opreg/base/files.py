@@ -77,8 +77,3 @@ def read_bytes(path: str | os.PathLike[str], limit: int | None = None) -> bytes:
     if too_long or (limit is not None and len(data) > limit):
         raise OpregError(f"{os.fspath(path)}: the file is larger than the limit of {limit:,} bytes")
     return data
-
-
-def decode_text(data: bytes) -> str:
-    """UTF-8, less a byte-order mark."""
-    return data.decode("utf-8-sig")

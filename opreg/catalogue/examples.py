@@ -10,8 +10,7 @@ from opreg.base import dtypes
 from opreg.conformance.cases import SEED, Case, Skipped, example_case
 from opreg.errors import OpregError
 from opreg.inspection.samples import in_order, required_arguments
-from opreg.planner.inference import Cost, Inference
-from opreg.planner.operations import Operations
+from opreg.planner.inference import Cost, infer_operator
 from opreg.runtime.arrays import spec_of
 from opreg.schema.model import Example, OpSchema
 from opreg.schema.text import call_text
@@ -50,8 +49,7 @@ def _measured(schema: OpSchema) -> tuple[Cost, int] | None:
     try:
         if (case := _case(schema)) is None:
             return None
-        inference = Inference({}, {}, lambda name: (spec_of(case.inputs[name]), case.inputs[name].copy))
-        inferred = next(inference.follow(Operations([case.definition()], on_cpu=True)))
+        inferred = infer_operator(case.definition(), lambda name: (spec_of(case.inputs[name]), case.inputs[name].copy))
     except Exception:  # A user's shape rule may raise anything. Running the example reports it.
         return None
     first = next(filter(None, inferred.outputs), None)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 import numpy as np
 
-from opreg.base.files import decode_text, read_bytes, reading
+from opreg.base.files import read_bytes, reading
 from opreg.errors import OpregError
 from opreg.proto import read_net
 from opreg.proto.caffe2_pb2 import NetDef
@@ -85,7 +85,7 @@ def _load_shapes(path: str) -> dict[str, tuple[int, ...]]:
         return found
 
     try:
-        loaded = json.loads(decode_text(read_bytes(path)), object_pairs_hook=without_repeats)
+        loaded = json.loads(read_bytes(path), object_pairs_hook=without_repeats)
     except UnicodeDecodeError:
         raise OpregError(f"{path}: this is not UTF-8 text; save the file as UTF-8") from None
     except json.JSONDecodeError as error:

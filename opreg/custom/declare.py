@@ -15,7 +15,7 @@ from opreg.nets.net import Net
 from opreg.nets.references import BlobReference, caller, calling_frame
 from opreg.registry import registry
 from opreg.schema.calls import Lookup
-from opreg.schema.document import MAX_FILE_BYTES, decode, from_python, read_document
+from opreg.schema.document import MAX_FILE_BYTES, from_python, read_document
 from opreg.schema.forms import SUFFIX
 from opreg.schema.loader import read_schema, read_schemas
 from opreg.schema.model import OpSchema
@@ -92,7 +92,7 @@ def load_schemas(path: str | os.PathLike[str]) -> list[OpSchema]:
         data = read_bytes(file, MAX_FILE_BYTES)
     except OpregError as error:
         raise SchemaError(str(error)) from None
-    return _register(read_schemas(read_document(decode(data, file), file), _KNOWN))
+    return _register(read_schemas(read_document(data, file), _KNOWN))
 
 
 def _plain(name: str) -> str:

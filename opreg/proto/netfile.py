@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from google.protobuf.message import DecodeError
 
-from opreg.base.files import atomic_write, decode_text, read_bytes, refuse_lfs_pointer
+from opreg.base.files import atomic_write, read_bytes, refuse_lfs_pointer
 from opreg.errors import OpregError
 from opreg.proto.caffe2_pb2 import DeviceTypeProto, NetDef
 from opreg.proto.strings import damaged_field
@@ -71,7 +71,7 @@ def _parse_text(data: bytes, where: str) -> NetDef:
     from google.protobuf import text_format
 
     try:
-        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
         return text_format.Parse(_OLD_SPELLING.sub(_respelt, text), NetDef())
     except UnicodeDecodeError:
         raise OpregError(f"{where}: not UTF-8 text; save it as UTF-8. A binary net's name should end in .pb") from None

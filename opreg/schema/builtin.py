@@ -12,14 +12,14 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 @cache
-def _entries() -> dict[str, tuple[str, str, int]]:
+def _entries() -> dict[str, tuple[bytes, str, int]]:
     packaged = _PACKAGE / "schemas.yaml"
     path = packaged if packaged.exists() else _PACKAGE.parent / "schemas.yaml"  # An editable install has no copy.
-    entries: dict[str, tuple[str, str, int]] = {}
+    entries: dict[str, tuple[bytes, str, int]] = {}
     line = 1
     for text in re.split(r"^(?=[A-Za-z]\w*:)", path.read_text("utf-8"), flags=re.MULTILINE):
         if text[:1].isalpha():
-            entries[text.partition(":")[0]] = text, str(path), line
+            entries[text.partition(":")[0]] = text.encode(), str(path), line
         line += text.count("\n")
     return entries
 

@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 
 import yaml
 
-from opreg.base.files import decode_text
 from opreg.errors import SchemaError, suggest
 
 MAX_FILE_BYTES = 4 << 20
@@ -122,15 +121,7 @@ def from_python(value: Any, file: str, line: int) -> Item:
     return Item(str(value), file, line, PYTHON_STYLE if isinstance(value, str) else "")
 
 
-def decode(data: bytes, file: str) -> str:
-    try:
-        return decode_text(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SchemaError(f"{file}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-
-
-def read_document(text: str, file: str, first_line: int = 1) -> Item:
+def read_document(data: bytes, file: str, first_line: int = 1) -> Item:
     """Built from parser events, with no recursion, so that the limits stop a hostile file at once."""
     root = Item([], file, first_line)
     stack: list[tuple[Item, Any]] = [(root, None)]
@@ -138,7 +129,7 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
     total = 0
     try:
         event: Any
-        for event in yaml.parse(text, _Loader):
+        for event in yaml.parse(data, _Loader):
             line = event.start_mark.line + first_line
             item = Item("", file, line)
             if getattr(event, "tag", None):
@@ -173,10 +164,11 @@ def read_document(text: str, file: str, first_line: int = 1) -> Item:
                 if event.anchor:
                     anchors[event.anchor] = item
     except yaml.MarkedYAMLError as error:
-        _fail_on_syntax(error, text, root)
-    except yaml.YAMLError as error:
-        line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + first_line
-        root.fail(f"not valid YAML: {str(error).splitlines()[0]}", line)
+        _fail_on_syntax(error, data.decode("utf-8-sig", "replace"), root)
+    except yaml.reader.ReaderError as error:
+        is_text = "characters are not allowed" in error.reason
+        problem = f"not valid YAML: {error.reason}" if is_text else "this is not UTF-8 text; save the file as UTF-8"
+        root.fail(problem, data.count(b"\n", 0, error.position) + first_line)
     documents = [document for document in root.value if document.value != ""]
     if len(documents) > 1:
         documents[1].fail("a schema file holds one YAML document; remove the --- above this line")

@@ -82,8 +82,8 @@ def test_text_files_are_utf8_with_or_without_a_mark(block, tmp_path):
     for file, text in texts.items():
         file.write_text(text, "utf-8-sig", newline="\r\n")
     assert re.search(r"FC +h +5x7 +28 ", cli("summary", net, "--shape", shapes).stdout)
-    for file, text in texts.items():
-        file.write_text(text, "utf-16")
+    for file, encoding in ((shapes, "latin-1"), (net, "utf-16")):
+        file.write_text(texts[file].replace("dp", "d\xe9"), encoding)
         assert re.search(f"{file.name}: .*not UTF-8 text; save", cli("summary", net, "--shape", shapes).stderr)
 
 

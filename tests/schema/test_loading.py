@@ -34,6 +34,7 @@ def reindented(unit):
 SPELLINGS = {
     "clean": CLEAN.encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "CR": CLEAN.replace("\n", "\r").encode(),
     "mark and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -149,7 +150,6 @@ def laughs():
         (lambda: "Op: &self {doc: *self}", "refers to nothing"),
         (lambda: FIRST + "  args:\n" + "".join(f"    a{i}: 1\n" for i in range(101)), "limit is 100"),
         (lambda: CLEAN.encode("latin-1"), ":2: this is not UTF-8"),
-        (lambda: CLEAN.encode("utf-16"), ":1: this is not UTF-8 text; save the file as UTF-8"),
         (lambda: b"Op:\n  doc: \0", ":2: not valid YAML"),
         (lambda: "# nothing yet\n", "declares no operator"),
         (lambda: "- Ramp\n", "expected a mapping"),
@@ -161,7 +161,7 @@ def test_an_oversized_or_alien_file_is_refused(load, content, message):
 
 
 def test_a_damaged_file_loads_or_gives_a_schema_error(rng):
-    entries = [text for text, _, _ in builtin._entries().values()]
+    entries = [text.decode() for text, _, _ in builtin._entries().values()]
     pieces = ["", "[]", "{}", "none", "true", "-1", "X", "[X, 1]", "{X: {}}", "'", "*a", "|", "string", "floats"]
     outcomes = set()
     for _ in range(1500):
@@ -170,7 +170,7 @@ def test_a_damaged_file_loads_or_gives_a_schema_error(rng):
         spot = spots[rng.integers(len(spots))]
         damaged = text[: spot.start()] + pieces[rng.integers(len(pieces))] + text[spot.end() :]
         try:
-            for name, entry in document.read_document(damaged, "ops.yaml").fields().items():
+            for name, entry in document.read_document(damaged.encode(), "ops.yaml").fields().items():
                 read_schema(name, entry, Lookup(builtin.builtin_schema, builtin.builtin_names))
             outcomes.add("loaded")
         except SchemaError as error:
@@ -204,7 +204,7 @@ def test_anchors_and_merges_share_parts_between_entries(load):
 
 def test_the_built_in_file_is_valid_as_a_whole():
     """At start-up its entries are read one by one, which would not notice a name that is given twice."""
-    entries = document.read_document((ROOT / "schemas.yaml").read_text("utf-8"), "schemas.yaml").fields()
+    entries = document.read_document((ROOT / "schemas.yaml").read_bytes(), "schemas.yaml").fields()
     assert sorted(entries) == sorted(builtin.builtin_names())
     assert [registry.schema(name).line for name in entries] == [entry.key_line for entry in entries.values()]
 

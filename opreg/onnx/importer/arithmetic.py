@@ -64,16 +64,6 @@ def comparison(n: Nets, node: Node, a: Value, b: Value) -> Value:
     return n.add(_TESTS[node.type], a, b, dtype="bool", **_legacy(node, a))
 
 
-@imports("Where")
-def where(n: Nets, node: Node, condition: Value, x: Value, y: Value) -> Value:
-    return n.add("Where", condition, x, y, dtype=x.dtype)
-
-
-@imports("Max", "Min")
-def extreme(n: Nets, node: Node, *inputs: Value) -> Value:
-    return n.add(node.type, *inputs)
-
-
 @imports("Sum")
 def total(n: Nets, node: Node, *inputs: Value) -> Value:
     if inputs[0].shape is not None and all(x.shape == inputs[0].shape for x in inputs):

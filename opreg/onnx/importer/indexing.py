@@ -99,11 +99,6 @@ def range_(n: Nets, node: Node, *bounds: Value) -> Value:
     return n.add("Range", *bounds)
 
 
-@imports("Trilu")
-def triangle(n: Nets, node: Node, x: Value, k: Value | None = None) -> Value:
-    return n.add_many("Trilu", 1, [x, *filter(None, [k])], upper=node["upper"])[0]
-
-
 @imports("CumSum")
 def cumulative_sum(n: Nets, node: Node, x: Value, axis: Value) -> Value:
     if axis.values.size != 1:

@@ -33,14 +33,13 @@ def reshape(n: Nets, node: Node, x: Value, shape: Value) -> Value:
     if shape.data is None:
         return n.add("Reshape", x, shape, allowzero=allowzero)
     sizes = shape.data.tolist()
+    node.shape = _reshaped(x, sizes, bool(allowzero))
     if shape.data.dtype != object:
-        node.shape = _reshaped(x, sizes, bool(allowzero))
         return n.add("Reshape", x, shape=sizes, allowzero=allowzero)
     own = x.shape or ()
     free = [i for i, size in enumerate(sizes) if isinstance(size, str)]
     # A free size that stays on its axis is a 0, and one other can be left to -1.
     listed = [(0 if own[i : i + 1] == (size,) else -1) if i in free else size for i, size in enumerate(sizes)]
-    node.shape = _reshaped(x, sizes, bool(allowzero))
     if listed.count(-1) > 1 or (allowzero and 0 in sizes):
         return n.add("Reshape", x, shape, allowzero=allowzero)
     return n.add("Reshape", x, shape=listed)
@@ -52,11 +51,6 @@ def _reshaped(x: Value, sizes: Sequence[Size], allowzero: bool) -> Dims:
     others = [size for size in shape if size != -1]
     rest = quotient(own, others) if x.shape is not None and None not in others else None
     return tuple(rest if size == -1 else size if size is None or is_never_negative(size) else None for size in shape)
-
-
-@imports("Flatten")
-def flatten(n: Nets, node: Node, x: Value) -> Value:
-    return n.add("Flatten", x, axis=node["axis"])
 
 
 @imports("Transpose")
@@ -79,11 +73,6 @@ def unsqueeze(n: Nets, node: Node, x: Value, listed: Value | None = None) -> Val
     axes = node.ints("axes", listed) or []
     dims = sorted(axis + x.ndim + len(axes) if axis < 0 else axis for axis in axes)
     return n.add("ExpandDims", x, dims=dims) if axes else x
-
-
-@imports("Concat")
-def concat(n: Nets, node: Node, *inputs: Value) -> Value:
-    return n.add("Concat", *inputs, axis=node["axis"])
 
 
 @imports("Split")

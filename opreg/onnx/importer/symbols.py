@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 from opreg.ops.sizes import MAX_LENGTH, ON_INTEGERS
@@ -32,10 +33,7 @@ def fits(size: Size | None) -> bool:
 
 
 def product(sizes: Sequence[Any]) -> Size:
-    total: Size = 1
-    for size in sizes:
-        total = combined("mul", total, size)
-    return total
+    return reduce(partial(combined, "mul"), sizes, 1)
 
 
 def is_never_negative(size: Size) -> bool:

@@ -49,12 +49,9 @@ def to_array(tensor: Any) -> Array:
     if tensor.data_location == TensorProto.EXTERNAL:
         raise OpregError("its data lies in another file; pass the model's path, so that the file can be found")
     try:
-        array = numpy_helper.to_array(tensor)
+        return numpy_helper.to_array(tensor)
     except (ValueError, TypeError):
         raise OpregError(f"its data does not fit {dtype}{list(shape)}; the model is damaged") from None
-    # Older releases of onnx give bfloat16 as float32, or as its bits.
-    wanted = dtypes.numpy_dtype(dtype)
-    return array.view(wanted) if array.itemsize == wanted.itemsize else array.astype(wanted)
 
 
 def as_decimal(number: float) -> float:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
+
+from onnx import defs
 
 from opreg.errors import SchemaError
 from opreg.registry import Entry, registry
@@ -30,6 +33,14 @@ class Counterpart(NamedTuple):
         """With the attributes that have their argument's name. Outside ONNX's own domain, all arguments are such."""
         shared = onnx_schema.attributes if onnx_schema else self.schema.arguments.keys() - self.pairs.values()
         return {name: name for name in self.schema.arguments if name in shared} | self.pairs
+
+
+@lru_cache(maxsize=1024)
+def schema_in(op_type: str, opset: int) -> Any:
+    try:
+        return defs.get_schema(op_type, opset)
+    except defs.SchemaError:
+        return None
 
 
 def counterpart_of(entry: Entry | None) -> Counterpart | None:

@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from opreg.base.files import atomic_write, read_bytes, reading, refuse_lfs_pointer
+from opreg.base.files import read_bytes, reading, refuse_lfs_pointer
 from opreg.errors import OpregError
 from opreg.proto.netfile import MAX_NET_BYTES
 
@@ -49,11 +49,6 @@ def _contents(path: str | os.PathLike[str]) -> bytes | memoryview:
         return read_bytes(path, MAX_NET_BYTES)
     with reading(path) as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-
-
-def write_model(model: Model, path: str | os.PathLike[str]) -> None:
-    with atomic_write(path) as file:
-        file.write(model.SerializeToString())
 
 
 def _parse(data: bytes | memoryview, where: str) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from opreg.base.lru import cached_property
 from opreg.proto.caffe2_pb2 import NetDef
@@ -50,6 +51,16 @@ class Versions:
                 needed.update(self.reads[index])
                 kept.append(index)
         return kept[::-1]
+
+
+def needed_places(ops: Sequence[Any], read: set[str], *, keep_all: bool = False) -> list[int]:
+    """For operators or ONNX nodes that write each name once: those that `read` depends on. Adds their inputs to it."""
+    places = []
+    for index in reversed(range(len(ops))):
+        if keep_all or read.intersection(ops[index].output):
+            read.update(filter(None, ops[index].input))
+            places.append(index)
+    return places[::-1]
 
 
 def final_outputs(net: NetDef) -> list[str]:

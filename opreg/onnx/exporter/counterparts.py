@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from onnx import AttributeProto, TensorProto, defs
+from onnx import AttributeProto, TensorProto
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.onnx.counterparts import Counterpart, counterpart_of
+from opreg.onnx.counterparts import Counterpart, counterpart_of, schema_in
 from opreg.onnx.exporter.writer import Op, Value, Writer
 from opreg.onnx.tensors import ELEMENT_TYPE
 
 
 def onnx_schema_for(g: Writer, op: Op, op_type: str) -> Any:
     """`None` if the operator set lacks it, or a formula is better: few runtimes have activations in float64."""
-    try:
-        schema = defs.get_schema(op_type, g.opset)
-    except defs.SchemaError:
+    if (schema := schema_in(op_type, g.opset)) is None:
         return None
     x = op.inputs[0]
     return schema if op.signature.form is None or (x.dtype in ("float32", "float16") and _takes(schema, 0, x)) else None

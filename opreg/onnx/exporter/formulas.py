@@ -14,7 +14,6 @@ from opreg.base import dtypes
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.ir.tensor import Spec
 from opreg.onnx.exporter.writer import Op, Value, Writer
-from opreg.onnx.tensors import ELEMENT_TYPE
 from opreg.ops.formulas import formula_layout, with_numbers
 from opreg.schema.layouts import Shape, normalize_axis
 
@@ -139,7 +138,7 @@ class _Emitter:
         g, one = self.g, self._number(1, "int64")
         dims = g.add("Gather", g.add("Shape", self._spread(one)), g.constant(self._reduced))
         count = g.add("Max", g.reduce("ReduceProd", dims, [0], keepdims=False), one)
-        return Value(g.add("Cast", count, to=ELEMENT_TYPE[self.compute]), self.compute, one.trials)
+        return g.cast(Value(count, "int64", one.trials), self.compute)
 
 
 def _broadcast(values: Sequence[Value]) -> tuple[Shape, ...]:

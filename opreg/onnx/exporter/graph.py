@@ -13,22 +13,23 @@ from onnx import helper
 
 import opreg
 from opreg.base import dtypes
+from opreg.base.files import atomic_write
 from opreg.errors import OpregError, suggest
 from opreg.nets.net import Net, definition_of
 from opreg.onnx.exporter.counterparts import export_counterpart
 from opreg.onnx.exporter.formulas import export_formula
 from opreg.onnx.exporter.writer import EXPORTERS, MOVE_DATA, Exporter, Op, Value, Writer
-from opreg.onnx.files import Model, write_model
+from opreg.onnx.files import Model
 from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, to_tensor
 from opreg.planner.free_sizes import FreeSizes
 from opreg.planner.inference import Inference, Inferred
 from opreg.planner.operations import Operations, Origins
-from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
+from opreg.proto.caffe2_pb2 import NetDef
 from opreg.proto.input_shapes import noted_inputs
 from opreg.proto.netfile import MAX_NET_BYTES
 from opreg.proto.strings import checked_name
-from opreg.proto.versions import Versions
+from opreg.proto.versions import Versions, needed_places
 from opreg.registry import Entry
 from opreg.registry.definitions import known_entry
 from opreg.runtime import current as workspaces
@@ -59,7 +60,7 @@ def to_onnx(
     if not isinstance(opset, int) or not OLDEST_OPSET <= opset <= newest:
         raise OpregError(f"opset must be from {OLDEST_OPSET} to {newest}, found {opset!r}")
     wanted = _wanted(definition, [outputs] if isinstance(outputs, str) else outputs)
-    places, read = _needed(definition.op, wanted)
+    places = Versions((op.input, op.output) for op in definition.op).leading_to(wanted, ())
     problems, heading = Problems(), f"cannot export net {definition.name!r} to ONNX"
     for index in places:
         op = definition.op[index]
@@ -70,14 +71,15 @@ def to_onnx(
     try:
         built = {position: origins[index] for position, index in enumerate(places) if index in origins}
         ops = Operations([definition.op[index] for index in places], definition.name, origins=built, on_cpu=True)
-        external = list(dict.fromkeys([*Versions([each[1:] for each in ops]).external, *sorted(read)]))
+        versions = Versions(each[1:] for each in ops)
+        external = [*versions.external, *sorted(set(wanted) - versions.names)]
         fed, weights = _sources(definition, init_net, inputs, external)
         trials, free = _infer(ops, fed, weights)
     except OpregError:
         if problems:
             raise problems.error(heading) from None
         raise
-    graph = _Graph(opset, ops, wanted, fed, weights, trials)
+    graph = _Graph(opset, ops, versions, wanted, fed, weights, trials)
     for position, index in enumerate(places):
         try:
             graph.export(position)
@@ -88,7 +90,8 @@ def to_onnx(
     model = graph.model(definition.name or "net", free)
     _check(model, heading)
     if path is not None:
-        write_model(model, path)
+        with atomic_write(path) as file:
+            file.write(model.SerializeToString())
     return model
 
 
@@ -113,17 +116,6 @@ def _wanted(net: NetDef, outputs: Sequence[Any] | None) -> list[str]:
     if not wanted:
         raise OpregError(f"net {net.name!r} has no outputs to export")
     return wanted
-
-
-def _needed(ops: Sequence[OperatorDef], wanted: Sequence[str]) -> tuple[list[int], set[str]]:
-    """The operators that the outputs depend on, and the blobs that must be there beforehand."""
-    live, places = set(wanted), []
-    for index in reversed(range(len(ops))):
-        if live.intersection(ops[index].output):
-            live.difference_update(ops[index].output)
-            live.update(ops[index].input)
-            places.append(index)
-    return places[::-1], live
 
 
 def _sources(
@@ -202,37 +194,31 @@ class _Graph:
         self,
         opset: int,
         ops: Operations,
+        versions: Versions,
         wanted: Sequence[str],
         fed: Mapping[str, Declared],
         weights: Mapping[str, Array],
         trials: Sequence[Sequence[Inferred]],
     ) -> None:
         self.ops, self.wanted, self.fed, self.weights, self.trials = ops, wanted, fed, weights, trials
-        self.g = Writer(opset, {*fed, *weights, *(name for op in ops for name in op.outputs)})
+        self.g = Writer(opset, {*fed, *weights, *versions.writers})
         self.current = {name: name for name in (*fed, *weights)}
         self.results: dict[str, Value] = {}
-        self.last_write = {name: position for position, op in enumerate(ops) for name in op.outputs}
-        self.is_read: list[list[bool]] = []
-        live = set(wanted)
-        for op in reversed(ops):
-            self.is_read.append([name in live for name in op.outputs])
-            live.difference_update(op.outputs)
-            live.update(op.inputs)
-        self.is_read.reverse()
+        self.versions, self.read = versions, versions.read.union(map(versions.latest, wanted))
 
     def export(self, position: int) -> None:
         g, (signature, inputs, outputs) = self.g, self.ops[position]
         inferred = [trial[position] for trial in self.trials]
         sources = [self.current.get(name, name) for name in inputs]
         for name in outputs:  # A blob's last version takes its name, unless an input of the model has that.
-            is_last = self.last_write[name] == position and name not in self.fed and name not in self.weights
+            is_last = self.versions.writers[name][-1] == position and name not in self.fed and name not in self.weights
             self.current[name] = name if is_last else fresh_name(name, g.taken)
         if _exporter(signature.entry) is None and signature.form is None:
             return
         given = [_value(name, specs) for name, specs in zip(sources, zip(*(each.inputs for each in inferred)))]
         expected = [
-            _value(self.current[name], specs) if is_read else None
-            for name, is_read, specs in zip(outputs, self.is_read[position], zip(*(each.outputs for each in inferred)))
+            _value(self.current[name], specs) if (name, number) in self.read else None
+            for (name, number), specs in zip(self.versions.writes[position], zip(*(each.outputs for each in inferred)))
         ]
         g.prefix, start = outputs[0], len(g.nodes)
         found = _export_operator(g, Op(signature, given, expected))
@@ -266,14 +252,11 @@ class _Graph:
         size = sum(array.nbytes for array in self.weights.values())
         if size > MAX_NET_BYTES:
             raise OpregError(f"the weights take {size:,} bytes; the limit for a model is {MAX_NET_BYTES:,}")
-        live, nodes = {each.name for each in outputs}, []
-        for node in reversed(self.g.nodes):
-            if live.intersection(node.output):
-                live.update(node.input)
-                nodes.append(node)
+        live = {each.name for each in outputs}
+        nodes = [self.g.nodes[index] for index in needed_places(self.g.nodes, live)]
         opsets = [helper.make_opsetid("", self.g.opset)]
         model = helper.make_model(
-            helper.make_graph(nodes[::-1], name, list(inputs.values()), outputs),
+            helper.make_graph(nodes, name, list(inputs.values()), outputs),
             opset_imports=[*opsets, *(helper.make_opsetid(domain, 1) for domain in sorted(self.g.domains))],
             ir_version=helper.find_min_ir_version_for(opsets),
             producer_name="opreg",

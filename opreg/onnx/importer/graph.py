@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import onnx
@@ -13,6 +13,7 @@ from onnx import defs, helper, shape_inference
 from opreg.base import dtypes
 from opreg.errors import OpregError, suggest
 from opreg.ir.tensor import checked_shape
+from opreg.onnx.counterparts import schema_in
 from opreg.onnx.files import Model
 from opreg.onnx.importer.folding import ALWAYS_FOLDED, ONLY_FOLDED, fold
 from opreg.onnx.importer.functions import body_of, has_body
@@ -22,6 +23,7 @@ from opreg.onnx.problems import Problems, fresh_name
 from opreg.onnx.tensors import ELEMENT_TYPE, Array, Declared, declared, to_array, to_tensor
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.proto.input_shapes import note_inputs
+from opreg.proto.versions import needed_places
 from opreg.registry.definitions import of_built_ins
 
 # Other versions of an operator may mean something else, so they are refused.
@@ -113,20 +115,16 @@ def _inlined(model: Model) -> Model:
 
 def _needed(nodes: Sequence[Any], outputs: Sequence[str]) -> tuple[list[tuple[int, Any]], set[str]]:
     """The nodes that the outputs depend on, with their places, and all the names that are read."""
-    read, kept = set(outputs), []
+    read = set(outputs)
     has_subgraphs = any(each.HasField("g") for node in nodes for each in node.attribute)  # They read unlisted names.
-    for index in reversed(range(len(nodes))):
-        if has_subgraphs or read.intersection(nodes[index].output):
-            read.update(filter(None, nodes[index].input))
-            kept.append((index, nodes[index]))
-    return kept[::-1], read
+    return [(index, nodes[index]) for index in needed_places(nodes, read, keep_all=has_subgraphs)], read
 
 
 class _Conversion:
     def __init__(self, source: Source, fed: Mapping[str, Declared], constants: Mapping[str, Array]) -> None:
         self.source, self.fed, self.read = source, fed, set(source.read)
         self.inferred: dict[tuple[Any, ...], list[Declared | None]] = {}
-        self.importers: dict[tuple[str, str], Importer | None] = {}
+        self.importer_for = cache(importer_for)  # For this conversion only, since users may add operators.
         written = (name for node in source.graph.node for name in node.output)
         self.nets = Nets({*source.inputs, *source.defaults, *written})
         self.problems, self.is_hopeless, self.wanted = Problems(), bool(source.faults), set[str]()
@@ -167,8 +165,8 @@ class _Conversion:
             refusal = self.problems.error(f"cannot convert the ONNX model {graph.name!r}")
             raise refusal if self.is_hopeless else NeedsInputs(str(refusal), self.wanted)
         read = set(self.source.outputs)
-        main = _without_unread(nets.main, read)
-        init = _without_unread(nets.init, read)
+        main = [nets.main[index] for index in needed_places(nets.main, read)]
+        init = [nets.init[index] for index in needed_places(nets.init, read)]
         net = NetDef(name=graph.name or "onnx", op=main, external_output=dict.fromkeys(self.source.outputs))
         of_built_ins(net)
         used = (name for op in main for name in op.input if name in nets.constants)
@@ -197,11 +195,9 @@ class _Conversion:
         inputs = [self.values[name] if name else None for name in proto.input]
         is_blind = any(name and x is None for name, x in zip(proto.input, inputs))
         domain = "" if proto.domain == "ai.onnx" else proto.domain
-        schema = None if domain else _schema(proto.op_type, opset)
-        if (domain, proto.op_type) not in self.importers:
-            is_folded = not domain and proto.op_type in ALWAYS_FOLDED
-            self.importers[domain, proto.op_type] = None if is_folded else importer_for(domain, proto.op_type, schema)
-        importer = self.importers[domain, proto.op_type]
+        schema = None if domain else schema_in(proto.op_type, opset)
+        is_folded = not domain and proto.op_type in ALWAYS_FOLDED
+        importer = None if is_folded else self.importer_for(domain, proto.op_type, schema)
         is_supported = importer or (not domain and proto.op_type in ONLY_FOLDED) or has_body(schema)
         try:
             types = {} if is_blind or schema is None else self._infer(proto, schema, inputs, opset)
@@ -277,7 +273,7 @@ class _Conversion:
         """A model's layers repeat, so most nodes are like an earlier one."""
         if schema.deprecated and schema.name == "GroupNormalization":
             # Models have it, but onnx refuses to look. Its successor differs in the length of scale and bias.
-            schema = _schema(schema.name, NEWEST_OPSET)
+            schema = schema_in(schema.name, NEWEST_OPSET)
             inputs = [*inputs[:1], *(x and Value(x.name, x.dtype) for x in inputs[1:])]
         small = [_shown_to_inference(x) for x in inputs]
         operands = (x and (x.dtype, x.shape, data is not None and data.tobytes()) for x, data in zip(inputs, small))
@@ -307,24 +303,6 @@ def _shown_to_inference(x: Value | None) -> Array | None:
     return x.data if x and is_shown else None
 
 
-@lru_cache(maxsize=1024)
-def _schema(op_type: str, opset: int) -> Any:
-    try:
-        return defs.get_schema(op_type, opset)
-    except defs.SchemaError:
-        return None
-
-
 def _is_known_version(schema: Any) -> bool:
-    replaced = _schema(schema.name, OLDEST_OPSET)
+    replaced = schema_in(schema.name, OLDEST_OPSET)
     return (replaced.since_version if replaced else 0) <= schema.since_version <= NEWEST_OPSET
-
-
-def _without_unread(ops: Sequence[OperatorDef], read: set[str]) -> list[OperatorDef]:
-    """Adds to `read` what the operators that stay read."""
-    kept = []
-    for op in reversed(ops):
-        if read.intersection(op.output):
-            read.update(op.input)
-            kept.append(op)
-    return kept[::-1]

@@ -6,11 +6,14 @@ from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.linear import gradients_by_ports
 from opreg.ops.products import prefers_blas
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 from opreg.schema.layouts import as_matrix
+
+gradients_by_ports("FC")
 
 
 def _fc_matrices(op: Signature, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor, tuple[int, ...]]:
@@ -45,12 +48,6 @@ def fc_gradient(b: Builder, op: Signature, x: Tensor, w: Tensor, dy: Tensor) -> 
     if op.output_count == 3:
         results.append(b.converted(b.matmul(dy, weights), x.dtype).reshape(*x.shape))
     return results
-
-
-@gradient_maker("FC")
-def make_fc_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input("X"), op.input("W"), op.output_grad("Y")]
-    return [make_op("FCGradient", inputs, [op.input_grad("W"), op.input_grad("b"), op.input_grad("X")])]
 
 
 @gradient_maker("FCGradient")

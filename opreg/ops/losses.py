@@ -8,6 +8,7 @@ from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.indexes import check_indexes
+from opreg.ops.linear import gradients_by_ports, linear_gradients
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -16,6 +17,9 @@ from opreg.schema.layouts import as_matrix
 # Caffe2's floor under a probability, which keeps the loss finite.
 SMALLEST_PROBABILITY = 1e-20
 MAX_CLASSES = 2**24  # Labels are compared as float32.
+
+linear_gradients("PickLabel")
+gradients_by_ports("LabelCrossEntropy")
 
 
 def is_label(b: Builder, label: Tensor, rows: int, classes: int) -> Node:
@@ -62,23 +66,6 @@ def gradient_at_labels(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: 
         slope = -slope / node("max", b.load(rows), SMALLEST_PROBABILITY)
     b.write((dx, select(is_label(b, label, *rows.shape), slope, 0)))
     return dx.reshape(*x.shape)
-
-
-@gradient_maker("PickLabel")
-def make_pick_label_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input_like("X"), op.input("label"), op.output_grad("Y")]
-    return [make_op("PickLabelGradient", inputs, [op.input_grad("X")])]
-
-
-@gradient_maker("PickLabelGradient")
-def make_pick_label_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
-    return [make_op("PickLabel", [op.output_grad("dX"), op.input("label")], [op.input_grad("dY")])]
-
-
-@gradient_maker("LabelCrossEntropy")
-def make_label_cross_entropy_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input("X"), op.input("label"), op.output_grad("Y")]
-    return [make_op("LabelCrossEntropyGradient", inputs, [op.input_grad("X")])]
 
 
 @gradient_maker("LabelCrossEntropyGradient")

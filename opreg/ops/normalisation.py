@@ -10,12 +10,15 @@ from opreg.formula.nodes import Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.linear import gradients_by_ports
 from opreg.ops.windows import Axis, Window, check_output_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 
 _ALL_BUT_CHANNELS = (0, 2)
+
+gradients_by_ports("SpatialBNGradient")
 
 
 def around_channels(op: Signature, x: Tensor) -> Tensor:
@@ -143,12 +146,6 @@ def make_spatial_bn_gradient(op: ForwardOp) -> list[OperatorDef]:
     )
     inputs = [op.input("X"), op.input("scale"), op.output_grad("Y"), *statistics]
     return [make_op("SpatialBNGradient", inputs, map(op.input_grad, ("X", "scale", "bias")))]
-
-
-@gradient_maker("SpatialBNGradient")
-def make_spatial_bn_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [*map(op.input, range(op.input_count)), *map(op.output_grad, range(op.output_count))]
-    return [make_op("SpatialBNGradientGradient", inputs, map(op.input_grad, ("X", "scale", "dY")))]
 
 
 def _neighbour_sum(b: Builder, op: Signature, data: Tensor, *, squared: bool) -> Node:

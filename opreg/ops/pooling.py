@@ -11,6 +11,7 @@ from opreg.formula.nodes import Node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
+from opreg.ops.linear import gradients_by_ports, linear_gradients, with_arguments_of
 from opreg.ops.pooling_stages import Stage, stages_of
 from opreg.ops.window_arguments import spatial_shape, window_of
 from opreg.ops.windows import Window, check_output_shape
@@ -19,6 +20,9 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 
 _MAX_JOINT_TAPS = 64
+
+gradients_by_ports("MaxPool", "MaxPoolGradient")
+linear_gradients("AveragePool")
 
 
 def _window(op: Signature, x: Tensor, **outputs: Tensor) -> Window:
@@ -102,28 +106,8 @@ def max_pool_gradient_gradient(b: Builder, op: Signature, x: Tensor, y: Tensor, 
     return ddx
 
 
-@gradient_maker("MaxPool")
-def make_max_pool_gradient(op: ForwardOp) -> list[OperatorDef]:
-    return [make_op("MaxPoolGradient", [op.input("X"), op.output("Y"), op.output_grad("Y")], [op.input_grad("X")])]
-
-
-@gradient_maker("AveragePool")
-def make_average_pool_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input_like("X"), op.output_like("Y"), op.output_grad("Y")]
-    return [make_op("AveragePoolGradient", inputs, [op.input_grad("X")])]
-
-
-@gradient_maker("MaxPoolGradient", "MaxPoolGradientGradient")
+@gradient_maker("MaxPoolGradientGradient")
 def make_max_pool_transpose(op: ForwardOp) -> list[OperatorDef]:
-    """Both are linear in their last input, and each is the other's transpose."""
-    other = "MaxPoolGradientGradient" if op.definition.type == "MaxPoolGradient" else "MaxPoolGradient"
-    made = make_op(other, [op.input("X"), op.input("Y"), op.output_grad(0)], [op.input_grad(2)])
-    made.arg.extend(op.definition.arg)
-    return [made]
-
-
-@gradient_maker("AveragePoolGradient")
-def make_average_pool_transpose(op: ForwardOp) -> list[OperatorDef]:
-    made = make_op("AveragePool", [op.output_grad("dX")], [op.input_grad("dY")])
-    made.arg.extend(op.definition.arg)
-    return [made]
+    """It and MaxPoolGradient are linear in their last input, and each is the other's transpose."""
+    inputs = [op.input("X"), op.input("Y"), op.output_grad(0)]
+    return [with_arguments_of(op, make_op("MaxPoolGradient", inputs, [op.input_grad(2)]))]

@@ -13,7 +13,7 @@ from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.indexes import check_indexes
-from opreg.ops.linear import linear_gradients, with_arguments_of
+from opreg.ops.linear import gradients_by_ports, linear_gradients, with_arguments_of
 from opreg.ops.ranges import positions
 from opreg.ops.windows import check_output_shape
 from opreg.proto.arguments import make_op
@@ -25,6 +25,7 @@ _LINEAR = ("ReduceFrontSum", "ReduceFrontMean", "ReduceBackSum", "ReduceBackMean
 _EXTREMES = ("ReduceMax", "ReduceMin", "ReduceFrontMax", "ReduceBackMax")
 
 linear_gradients(*_LINEAR)
+gradients_by_ports(*_EXTREMES, "ReduceL2")
 
 
 class _Reduction(NamedTuple):
@@ -116,12 +117,6 @@ def length_gradient(b: Builder, op: Signature, dy: Tensor, x: Tensor, y: Tensor)
     along = _reduction(b, op, x)
     norm = along.like_output(b, "Y", y)
     return b.map(select(node("eq", norm, 0), 0, b.load(x) / norm * along.like_output(b, "dY", dy)), x.dtype)
-
-
-@gradient_maker(*_EXTREMES, "ReduceL2")
-def make_gradient_from_output(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.output_grad(0), op.input(0), op.output(0), *map(op.input, range(1, op.input_count))]
-    return [make_op(f"{op.definition.type}Gradient", inputs, [op.input_grad(0)])]
 
 
 @gradient_maker(*(f"{name}Gradient" for name in (*_EXTREMES, "ReduceL2")))

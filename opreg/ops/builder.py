@@ -120,12 +120,17 @@ class Builder:
         launch = Launch(shared_kernel(compute, reads, writes, len(scalars)), sizes, accesses, numbers, divisor)
         self._add(launch, sources, targets)
 
+    def filled(self, shape: Sequence[int], dtype: str, value: Term, *, reduce: str = "", compute: str = "") -> Tensor:
+        """A new tensor that one `write` fills."""
+        result = self.new(shape, dtype)
+        self.write((result, value), reduce=reduce, compute=compute)
+        return result
+
     def map(self, value: Term, dtype: str = "", compute: str = "") -> Tensor:
         """A new tensor of `value`; by default of the type of the first tensor in it."""
         sources = self._loads([value]) if isinstance(value, Node) else []
-        result = self.new(_broadcast([source.shape for source in sources]), dtype or sources[0].dtype)
-        self.write((result, value), compute=compute)
-        return result
+        shape = _broadcast([source.shape for source in sources])
+        return self.filled(shape, dtype or sources[0].dtype, value, compute=compute)
 
     def reduce(
         self, value: Node, axes: Sequence[int], kind: str = "sum", dtype: str = "", divisor: float = 1.0

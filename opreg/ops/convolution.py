@@ -12,7 +12,6 @@ from dataclasses import replace
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.contraction import MAX_AXES
-from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
 from opreg.ops import winograd
 from opreg.ops.builder import Builder
@@ -144,18 +143,13 @@ def gradients(
 ) -> tuple[Tensor | None, Tensor | None]:
     """dW if there is an X, and dX if it is wanted. They may be views, not yet rounded."""
     window = layer.window
-    dx = _zeros(b, window.padded_shape(layer.input_shape), layer.compute) if wants_dx else None
+    dx = b.filled(window.padded_shape(layer.input_shape), layer.compute, b.scalar(0)) if wants_dx else None
     if 0 in layer.input_shape or not dy.size:
-        dw = x and _zeros(b, w.shape, w.dtype)
+        dw = x and b.filled(w.shape, w.dtype, b.scalar(0))
     else:
         method = _depthwise_gradients if layer.is_depthwise else _dense_gradients
         dw = method(b, layer, x and layer.patches(x), w, layer.border.interior(dy), dx and window.patches(dx))
     return dw, dx and layer.unfolding.added_back(b, window.interior(dx))
-
-
-def _zeros(b: Builder, shape: Shape, dtype: str) -> Tensor:
-    b.write((zeros := b.new(shape, dtype), b.scalar(0)))
-    return zeros
 
 
 def _depthwise_gradients(

@@ -44,9 +44,7 @@ def copy_gradient(op: ForwardOp) -> list[OperatorDef]:
 
 @lowering("ZerosLike")
 def zeros_like(b: Builder, op: Signature, like: Tensor) -> Tensor:
-    zeros = b.new(like.shape, like.dtype)
-    b.write((zeros, 0))
-    return zeros
+    return b.filled(like.shape, like.dtype, 0)
 
 
 @lowering("Cast")
@@ -61,9 +59,7 @@ def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
 def cast_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
     if dy.shape != x.shape:
         raise OpregError(f"dY must have the output's shape, {x.shape}, found {dy.shape}")
-    dx = b.new(x.shape, x.dtype)
-    b.write((dx, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0))
-    return dx
+    return b.filled(x.shape, x.dtype, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0)
 
 
 @gradient_maker("Cast")

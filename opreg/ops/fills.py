@@ -54,9 +54,7 @@ def constant_fill(b: Builder, op: Signature, like: Tensor | None = None) -> Tens
         low, high = dtypes.integer_range(dtype)
         if not low <= value <= high or value != int(value):
             raise OpregError(f"argument 'value' must be a whole number that {dtype} can hold, found {value}")
-    result = b.new(fill_shape(op, like), dtype)
-    b.write((result, b.scalar(value)))
-    return result
+    return b.filled(fill_shape(op, like), dtype, b.scalar(value))
 
 
 @lowering("XavierFill")

@@ -74,9 +74,7 @@ def _in_rows(b: Builder, op: Signature, x: Tensor, given: list[Tensor | None], s
             place = b.load(indices)
             place = select(place < 0, place + b.scalar(x.shape[axis]), place)
         row = row + place * b.scalar(stride)
-    rows = b.new(shape, "int64")
-    b.write((rows, row))
-    return _Picks((as_matrix(x.shape, len(given))[0], *x.shape[len(given) :]), 0, rows)
+    return _Picks((as_matrix(x.shape, len(given))[0], *x.shape[len(given) :]), 0, b.filled(shape, "int64", row))
 
 
 def _along_an_axis(b: Builder, op: Signature, x: Tensor, indices: Tensor) -> _Picks:
@@ -139,8 +137,7 @@ def scatter(b: Builder, op: Signature, x: Tensor, indices: Tensor, updates: Tens
     old, new = b.load(x.reshape(*picks.shape)), b.load(add_at(b, updates, *picks, replaces))
     if not replaces:
         return b.map(old + new, x.dtype).reshape(*x.shape)
-    ones = b.new(picks.indices.shape, dtypes.compute_type(x.dtype))
-    b.write((ones, 1))
+    ones = b.filled(picks.indices.shape, dtypes.compute_type(x.dtype), 1)
     is_named = add_at(b, ones, (picks.shape[0], *[1] * (len(picks.shape) - 1)), 0, picks.indices, replaces)
     return b.map(select(node("ne", b.load(is_named), 0), new, old), x.dtype).reshape(*x.shape)
 

@@ -39,16 +39,11 @@ def _rows(x: Tensor) -> Tensor:
     return x.reshape(1, x.size) if x.ndim == 1 else x.reshape(*as_matrix(x.shape, 1))
 
 
-def _for_each_row(b: Builder, rows: Tensor, value: Node, dtype: str) -> Tensor:
-    result = b.new((rows.shape[0], 1), dtype)
-    b.write((result, value))
-    return result.reshape(result.size)
-
-
 @lowering("PickLabel")
 def pick_label(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
     rows = _rows(x)
-    return _for_each_row(b, rows, node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0)), x.dtype)
+    picked = node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0))
+    return b.filled((rows.shape[0], 1), x.dtype, picked).reshape(rows.shape[0])
 
 
 @lowering("LabelCrossEntropy")
@@ -61,11 +56,10 @@ def gradient_at_labels(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: 
     rows = _rows(x)
     if dy.shape != rows.shape[:1]:
         raise OpregError(f"dY must have the output's shape, {rows.shape[:1]}, found {dy.shape}")
-    slope, dx = b.load(dy.reshape(dy.size, 1)), b.new(rows.shape, x.dtype)
+    slope = b.load(dy.reshape(dy.size, 1))
     if op.schema.gradient_of == "LabelCrossEntropy":
         slope = -slope / node("max", b.load(rows), SMALLEST_PROBABILITY)
-    b.write((dx, select(is_label(b, label, *rows.shape), slope, 0)))
-    return dx.reshape(*x.shape)
+    return b.filled(rows.shape, x.dtype, select(is_label(b, label, *rows.shape), slope, 0)).reshape(*x.shape)
 
 
 @gradient_maker("LabelCrossEntropyGradient")
@@ -100,5 +94,5 @@ def accuracy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
         node("column") < b.load(label.reshape(count, 1)), select(score < own, 0, 1), select(score <= own, 0, 1)
     )
     is_hit = (node("row_sum", ahead) < b.scalar(op.args["top_k"])) & node("eq", own, own)
-    hits = _for_each_row(b, rows, select(is_hit, 1, 0), "float32")
+    hits = b.filled((count, 1), "float32", select(is_hit, 1, 0)).reshape(count)
     return b.reduce(b.load(hits), [0], divisor=max(count, 1)).reshape()

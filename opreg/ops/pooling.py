@@ -53,9 +53,7 @@ def _counts(b: Builder, op: Signature, window: Window, x: Tensor) -> Tensor:
     """What each window's sum is divided by."""
     if window.is_padded and not op.args["count_include_pad"]:
         return b.map(_folded(b, window, "sum", window.plane(b, x, 1)))
-    counts = b.new((), dtypes.compute_type(x.dtype))
-    b.write((counts, b.scalar(float(window.taps))))
-    return counts
+    return b.filled((), dtypes.compute_type(x.dtype), b.scalar(float(window.taps)))
 
 
 @lowering("MaxPool")

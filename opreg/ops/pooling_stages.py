@@ -28,9 +28,7 @@ def _counting_type(count: int, x: Tensor) -> str:
 
 
 def _numbers(b: Builder, count: int, x: Tensor) -> Tensor:
-    numbers = b.new((1, count), _counting_type(count, x))
-    b.write((numbers, node("column")))
-    return numbers
+    return b.filled((1, count), _counting_type(count, x), node("column"))
 
 
 def _holds(value: Node, best: Node) -> Node:
@@ -75,7 +73,7 @@ class _Sliding:
 
     def spread(self, b: Builder, y: Tensor, winners: Tensor | None = None) -> Tensor:
         """Adds each window's value to its winner, or else to all its elements."""
-        total = self.window.padded_zeros(b, y)
+        total = b.filled(self.window.padded_shape(y.shape), dtypes.compute_type(y.dtype), b.scalar(0))
         if winners is None:
             self.window.scatter(b, self.window.patches(total), lambda share: share, y)
         else:
@@ -193,8 +191,7 @@ class _Doubling:
         if winners:
             return add_at(b, y, (math.prod(shape),), 0, winners).reshape(*shape)
         # Each share goes to its window's last place, so an element sums a window's length from its own place on.
-        shares = b.new(self.window.resized(y.shape, [axis.padded + axis.kernel - 1]), y.dtype)
-        b.write((shares, b.scalar(0)))
+        shares = b.filled(self.window.resized(y.shape, [axis.padded + axis.kernel - 1]), y.dtype, b.scalar(0))
         b.write((shares.narrow(index, axis.kernel - 1, axis.output, axis.stride), b.load(y)))
         return self.window.interior(self._runs(b, lambda first, second: [first + second], shares)[0])
 

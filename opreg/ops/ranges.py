@@ -98,10 +98,7 @@ def place_of_extreme(b: Builder, op: Signature, x: Tensor) -> Tensor:
     value = b.load(data)
     best = b.reduce(value, [1], op.schema.name.removeprefix("Arg").lower())
     wins = node("eq", value, b.load(best)) | node("ne", value, value)
-    places = b.new(best.shape, "int64")
-    b.write(
-        (places, select(wins, b.load(positions(b, size, 1)), b.scalar(0 if is_last else size))),
-        reduce="max" if is_last else "min",
-        compute="float64" if x.dtype in dtypes.FLOATS else "int64",
-    )
+    place = select(wins, b.load(positions(b, size, 1)), b.scalar(0 if is_last else size))
+    compute = "float64" if x.dtype in dtypes.FLOATS else "int64"
+    places = b.filled(best.shape, "int64", place, reduce="max" if is_last else "min", compute=compute)
     return places.reshape(*x.shape[:axis], *[1] * op.args["keepdims"], *x.shape[axis + 1 :])

@@ -71,8 +71,7 @@ def _reduction(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = No
 @lowering(*_LINEAR)
 def total(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = None) -> Tensor:
     along = _reduction(b, op, x, lengths)
-    sums = b.new(along.aligned, dtypes.compute_type(x.dtype))
-    b.write((sums, along.masked(b, b.load(along.data), 0)), reduce="sum")
+    sums = b.filled(along.aligned, dtypes.compute_type(x.dtype), along.masked(b, b.load(along.data), 0), reduce="sum")
     value = b.load(sums) / along.divisor(b) if op.schema.name.endswith("Mean") else b.load(sums)
     return b.map(value, x.dtype).reshape(*along.output)
 
@@ -107,8 +106,7 @@ def extreme_gradient(
 @lowering("ReduceL2")
 def length(b: Builder, op: Signature, x: Tensor) -> Tensor:
     along = _reduction(b, op, x)
-    squares = b.new(along.aligned, "float64")  # in which no square of a narrower type overflows
-    b.write((squares, b.load(x) * b.load(x)), reduce="sum")
+    squares = b.filled(along.aligned, "float64", b.load(x) * b.load(x), reduce="sum")  # No narrower square overflows.
     return b.map(node("sqrt", b.load(squares)), x.dtype).reshape(*along.output)
 
 

@@ -136,8 +136,7 @@ def normalise_gradient_gradient(
     )
     if not given:
         return [dx, ddy]
-    d_gamma = b.new(parameters[0].shape, x.dtype)
-    b.write((d_gamma, b.load(shares)), reduce="sum")
+    d_gamma = b.filled(parameters[0].shape, x.dtype, b.load(shares), reduce="sum")
     return [dx, ddy, d_gamma.reshape(*given[0].shape)]
 
 

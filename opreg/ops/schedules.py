@@ -51,9 +51,7 @@ def learning_rate(b: Builder, op: Signature, counter: Tensor) -> Tensor:
             raise OpregError(f"the policy {policy!r} needs the argument {name!r}")
     given = {name: b.scalar(op.args[name]) for name in _POLICY_ARGS[policy]}
     factor = _factor(policy, b.load(counter.reshape()), given) if given else ONE
-    rate = b.new((), "float32")
-    b.write((rate, b.scalar(op.args["base_lr"]) * factor), compute="float64")
-    return rate
+    return b.filled((), "float32", b.scalar(op.args["base_lr"]) * factor, compute="float64")
 
 
 def _factor(policy: str, step: Node, given: dict[str, Node]) -> Node:

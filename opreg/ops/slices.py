@@ -72,18 +72,11 @@ def slice_(b: Builder, op: Signature, x: Tensor, *bounds: Tensor) -> Tensor:
 
 @lowering("SliceGradient")
 def slice_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor, *bounds: Tensor) -> Tensor:
-    ranges, dx = _ranges(op, x, bounds), b.new(x.shape, x.dtype)
+    ranges, dx = _ranges(op, x, bounds), b.filled(x.shape, x.dtype, 0)
     target = _part(dx, ranges)
     check_output_shape("dY", dy, target.shape)
-    b.write((dx, 0))
     b.write((target, b.load(_flipped(b, dy, ranges))))
     return dx
-
-
-def _summed_to(b: Builder, dy: Tensor, shape: Sequence[int]) -> Tensor:
-    total = b.new(shape, dy.dtype)
-    b.write((total, b.load(dy)), reduce="sum")
-    return total
 
 
 def _expanded(x: Tensor, given: Tensor) -> Shape:
@@ -103,7 +96,7 @@ def expand(b: Builder, op: Signature, x: Tensor, shape: Tensor) -> Tensor:
 @lowering("ExpandGradient")
 def expand_gradient(b: Builder, op: Signature, dy: Tensor, x: Tensor, shape: Tensor) -> Tensor:
     check_output_shape("dY", dy, _expanded(x, shape))
-    return _summed_to(b, dy, x.shape)
+    return b.filled(x.shape, dy.dtype, b.load(dy), reduce="sum")
 
 
 def _copies(op: Signature, x: Tensor, tiles: Tensor | None = None, axis: Tensor | None = None) -> Shape:
@@ -136,7 +129,8 @@ def tile_gradient(b: Builder, op: Signature, dy: Tensor, *given: Tensor) -> Tens
     if any(not count or size % count for count, size in zip(counts, dy.shape)):
         raise OpregError(f"dY {dy.shape} does not fall into {counts} copies, at least one along each axis")
     shape = [size // count for count, size in zip(counts, dy.shape)]
-    return _summed_to(b, dy.reshape(*_interleaved(counts, shape)), _interleaved([1] * dy.ndim, shape)).reshape(*shape)
+    copies = b.load(dy.reshape(*_interleaved(counts, shape)))
+    return b.filled(_interleaved([1] * dy.ndim, shape), dy.dtype, copies, reduce="sum").reshape(*shape)
 
 
 @lowering("ChannelShuffle", "ChannelShuffleGradient")

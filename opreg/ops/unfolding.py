@@ -63,9 +63,7 @@ def _unfolded(axis: Axis) -> Axis:
 
 
 def _zeros(b: Builder, like: Tensor, index: int, size: int) -> Tensor:
-    result = b.new((*like.shape[:index], size, *like.shape[index + 1 :]), like.dtype)
-    b.write((result, b.scalar(0)))
-    return result
+    return b.filled((*like.shape[:index], size, *like.shape[index + 1 :]), like.dtype, b.scalar(0))
 
 
 def _lines(axis: Axis) -> Iterator[tuple[Line, Line]]:

@@ -97,9 +97,8 @@ class Window:
 
     def plane(self, b: Builder, x: Tensor, fill: float) -> Tensor:
         """One channel of one image, the same along every axis that the window does not slide on."""
-        plane = b.new(self.resized((1,) * x.ndim, [axis.size for axis in self.axes]), dtypes.compute_type(x.dtype))
-        b.write((plane, b.scalar(fill)))
-        return plane
+        shape = self.resized((1,) * x.ndim, [axis.size for axis in self.axes])
+        return b.filled(shape, dtypes.compute_type(x.dtype), b.scalar(fill))
 
     def patches(self, padded: Tensor) -> Tensor:
         strides = list(padded.strides)
@@ -162,12 +161,6 @@ class Window:
     def _disjoint_parts(self, shape: Shape) -> Iterator[Sequence[Cut]]:
         self.check_overlap(shape)
         return itertools.product(*(pieces(axis, shape[axis], length) for axis, length in self._disjoint_lengths(shape)))
-
-    def padded_zeros(self, b: Builder, x: Tensor) -> Tensor:
-        """Where X's gradient is added up."""
-        total = b.new(self.padded_shape(x.shape), dtypes.compute_type(x.dtype))
-        b.write((total, b.scalar(0)))
-        return total
 
 
 def pieces(axis: int, size: int, length: int) -> list[Cut]:

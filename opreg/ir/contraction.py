@@ -73,7 +73,7 @@ class Contraction(Work):
     def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
         backend = backends(device)
         if backend.panel:
-            return backend.prepare([(self, range(len(arrays)))])(arrays)
+            return super().bind(backends, device, arrays)
         # What it means, for the reference back end.
         left = backend.view(arrays[0], "float32", self.left_shape, self.left)
         right = backend.view(arrays[1], "float32", self.right_shape, self.right)
@@ -122,9 +122,6 @@ class Repair(Work):
 
     def extent(self, operand: int) -> int:
         return math.prod(self.product.batch) if operand == 2 else 0
-
-    def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
-        return backends(device).prepare([(self, range(len(arrays)))])(arrays)
 
     def __str__(self) -> str:
         return f"unless below {self.limit:g}: {self.product}"

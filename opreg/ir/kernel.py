@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -118,9 +118,6 @@ class Launch(Work):
     def reach(self) -> list[int]:
         return [reach(self.shape, access) for access in self.accesses]
 
-    def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
-        return backends(device).prepare([(self, range(len(arrays)))])(arrays)
-
     def __str__(self) -> str:
         return f"over {list(self.shape)}{f' with {list(self.scalars)}' if self.scalars else ''} {self.kernel}"
 
@@ -152,6 +149,12 @@ def dense_strides(shape: Shape) -> Shape:
 def reach(shape: Shape, access: Access) -> int:
     """One more than the index of the last element."""
     return 0 if 0 in shape else access.offset + 1 + sum((size - 1) * step for size, step in zip(shape, access.strides))
+
+
+def evenly(size: int, longest: int, unit: int = 1) -> int:
+    """A multiple of `unit`, up to `longest`, that cuts `size` into the fewest and nearly equal pieces."""
+    units = -(-size // unit)
+    return -(-units // -(-units // max(longest // unit, 1))) * unit
 
 
 def inner_mode(access: Access) -> int:

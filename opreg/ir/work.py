@@ -40,6 +40,6 @@ class Work(ABC):
     def verify(self, operands: Sequence[Any], device: int) -> None:  # noqa: B027
         """Raises AssertionError unless it agrees with the `Spec` of each operand's buffer."""
 
-    @abstractmethod
     def bind(self, backends: Callable[[int], Any], device: int, arrays: Sequence[Any]) -> Callable[[], object]:
         """The call that does it, on an array for each operand. `backends` gives each device's back end."""
+        return backends(device).prepare([(self, range(len(arrays)))])(arrays)

@@ -266,6 +266,11 @@ class Builder:
         )
 
 
+def check_output_shape(name: str, found: Tensor, shape: Shape) -> None:
+    if found.shape != shape:
+        raise OpregError(f"{name} must have the output's shape, {shape}, found {found.shape}")
+
+
 def _contraction(left: Tensor, right: Tensor, out: Tensor, batch_axes: int, depth_axes: int) -> Contraction:
     left = left.broadcast_to((*left.shape[:-1], out.shape[-1]))
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
@@ -43,10 +45,7 @@ def _exchange(
 
     def send(call: str, *arrays: Any) -> None:
         *parts, vector = arrays
-        start = 0
-        for part in parts:
-            vector[start : start + part.size] = part.reshape(-1)
-            start += part.size
+        np.concatenate([part.reshape(-1) for part in parts], out=vector)
         communicate(vector, call)
 
     results = list(tensors)

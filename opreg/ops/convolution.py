@@ -14,11 +14,11 @@ from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.contraction import MAX_AXES
 from opreg.ir.tensor import Tensor
 from opreg.ops import winograd
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.patches import Convolution
 from opreg.ops.products import prefers_blas
 from opreg.ops.window_arguments import spatial_shape, window_of
-from opreg.ops.windows import Window, check_output_shape, cut
+from opreg.ops.windows import Window, cut
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -7,7 +7,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import INFERENCE, Signature, gradient_maker, lowering
@@ -57,8 +57,7 @@ def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
 
 @lowering("CastGradient")
 def cast_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    if dy.shape != x.shape:
-        raise OpregError(f"dY must have the output's shape, {x.shape}, found {dy.shape}")
+    check_output_shape("dY", dy, x.shape)
     return b.filled(x.shape, x.dtype, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0)
 
 

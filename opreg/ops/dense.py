@@ -5,7 +5,7 @@ from __future__ import annotations
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.linear import gradients_by_ports
 from opreg.ops.products import prefers_blas
 from opreg.proto.arguments import make_op
@@ -39,8 +39,7 @@ def fc(b: Builder, op: Signature, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
 @lowering("FCGradient")
 def fc_gradient(b: Builder, op: Signature, x: Tensor, w: Tensor, dy: Tensor) -> list[Tensor]:
     rows, weights, shape = _fc_matrices(op, x, w)
-    if dy.shape != shape:
-        raise OpregError(f"dY must have the output's shape, {shape}, found {dy.shape}")
+    check_output_shape("dY", dy, shape)
     dy = dy.reshape(rows.shape[0], shape[-1])
     # The sum goes first, so that it can fuse with the activation's gradient.
     db = b.reduce(b.load(dy), [0]).reshape(shape[-1])

@@ -12,11 +12,11 @@ from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape, dense_strides
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexes import check_indexes
 from opreg.ops.linear import linear_gradients
-from opreg.ops.ranges import around, positions
-from opreg.ops.windows import check_output_shape
+from opreg.ops.ranges import positions
+from opreg.ops.shapes import around
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

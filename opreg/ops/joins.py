@@ -12,7 +12,7 @@ from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.shapes import sizes_in
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
@@ -60,8 +60,7 @@ def concat(b: Builder, op: Signature, *parts: Tensor) -> list[Tensor]:
 @lowering("ConcatGradient")
 def concat_gradient(b: Builder, op: Signature, dy: Tensor, *parts: Tensor) -> list[Tensor]:
     shape, axis, sizes = _joined(op, parts)
-    if dy.shape != shape:
-        raise OpregError(f"dY must have the output's shape, {shape}, found {dy.shape}")
+    check_output_shape("dY", dy, shape)
     if op.output_count != len(parts):
         raise OpregError(f"the number of outputs must be {len(parts)}, one for each X, found {op.output_count}")
     return _cut(op, dy, axis, sizes)

@@ -6,7 +6,7 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexes import check_indexes
 from opreg.ops.linear import gradients_by_ports, linear_gradients
 from opreg.proto.arguments import make_op
@@ -54,8 +54,7 @@ def label_cross_entropy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> 
 @lowering("LabelCrossEntropyGradient", "PickLabelGradient")
 def gradient_at_labels(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: Tensor) -> Tensor:
     rows = _rows(x)
-    if dy.shape != rows.shape[:1]:
-        raise OpregError(f"dY must have the output's shape, {rows.shape[:1]}, found {dy.shape}")
+    check_output_shape("dY", dy, rows.shape[:1])
     slope = b.load(dy.reshape(dy.size, 1))
     if op.schema.gradient_of == "LabelCrossEntropy":
         slope = -slope / node("max", b.load(rows), SMALLEST_PROBABILITY)

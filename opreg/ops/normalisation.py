@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
 from opreg.formula.nodes import Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.linear import gradients_by_ports
-from opreg.ops.windows import Axis, Window, check_output_shape
+from opreg.ops.shapes import around_channels
+from opreg.ops.windows import Axis, Window
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -19,14 +18,6 @@ from opreg.registry import Signature, gradient_maker, lowering
 _ALL_BUT_CHANNELS = (0, 2)
 
 gradients_by_ports("SpatialBNGradient")
-
-
-def around_channels(op: Signature, x: Tensor) -> Tensor:
-    """With three axes: those before the channels, the channels, and those after."""
-    if x.ndim < 2:
-        raise OpregError(f"X must have a batch axis and a channel axis, found shape {x.shape}")
-    axis = 1 if op.args["order"] == "NCHW" else x.ndim - 1
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
 
 
 def per_channel(op: Signature, x: Tensor, **vectors: Tensor) -> list[Tensor]:

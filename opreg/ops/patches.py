@@ -9,7 +9,7 @@ from typing import Any
 
 from opreg.backends import CPU
 from opreg.base import dtypes
-from opreg.ir.kernel import Shape
+from opreg.ir.kernel import Access, Shape, collapse, evenly
 from opreg.ir.tensor import Spec, Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.unfolding import Unfolding, without_border
@@ -95,14 +95,13 @@ class Convolution:
     def matrices(self, grouped: Tensor) -> Tensor | None:
         """`None` if the features or the places cannot be joined, or the BLAS could not take the result as it is."""
         split = grouped.ndim - self.rank - 1
-        axes = list(zip(grouped.shape, grouped.strides))
-        features, places = _joined(axes[1:split]), _joined(axes[split:])
+        features, places = _joined(grouped, slice(1, split)), _joined(grouped, slice(split, None))
         if features is None or places is None or grouped.dtype not in (self.compute, self.factor_type):
             return None
         (inner, step), (outer, leading) = (places, features) if self.is_nchw else (features, places)
         if step != 1 or (outer > 1 and leading < inner):
             return None
-        shape, strides = zip(axes[0], features, places)
+        shape, strides = zip((grouped.shape[0], grouped.strides[0]), features, places)
         return grouped.strided(shape, strides)
 
     def gathered(self, grouped: Tensor) -> Tensor:
@@ -148,21 +147,14 @@ class Convolution:
 
 def _block(sizes: Shape, room: int) -> Shape:
     """Of at most `room` elements, which follow one another."""
-    return tuple(_evenly(size, room // math.prod(sizes[axis + 1 :])) for axis, size in enumerate(sizes))
+    return tuple(evenly(size, room // math.prod(sizes[axis + 1 :])) for axis, size in enumerate(sizes))
 
 
 def _tiling(first: int, sizes: Shape, block: Shape) -> Parts:
     return list(itertools.product(*map(pieces, itertools.count(first), sizes, block)))
 
 
-def _evenly(size: int, longest: int) -> int:
-    """The length that cuts `size` into the fewest, and nearly equal, pieces."""
-    return -(-size // -(-size // max(longest, 1)))
-
-
-def _joined(axes: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
+def _joined(view: Tensor, axes: slice) -> tuple[int, int] | None:
     """The size and stride of one axis that steps through all of these."""
-    moving = [(size, stride) for size, stride in axes if size != 1] or [(1, 1)]
-    if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(moving)):
-        return None
-    return math.prod(size for size, _ in moving), moving[-1][1]
+    sizes, (access,) = collapse(view.shape[axes], [Access(0, view.strides[axes])])
+    return (sizes[0], access.strides[0]) if len(sizes) == 1 else None

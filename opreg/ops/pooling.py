@@ -10,11 +10,11 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import Node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.linear import gradients_by_ports, linear_gradients, with_arguments_of
 from opreg.ops.pooling_stages import Stage, stages_of
 from opreg.ops.window_arguments import spatial_shape, window_of
-from opreg.ops.windows import Window, check_output_shape
+from opreg.ops.windows import Window
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

@@ -12,6 +12,7 @@ from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import MAX_ELEMENTS, Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.linear import with_arguments_of
+from opreg.ops.shapes import around
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -30,11 +31,6 @@ def tabulated(b: Builder, count: int, *tables: tuple[str, Node]) -> list[Tensor]
 def positions(b: Builder, count: int, trailing: int = 0) -> Tensor:
     """0 to `count` - 1 as int64, followed by `trailing` axes of size 1."""
     return tabulated(b, count, ("int64", node("column")))[0].reshape(count, *(1,) * trailing)
-
-
-def around(x: Tensor, axis: int) -> Tensor:
-    """With three axes: those before `axis`, itself, and those after."""
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
 
 
 def progression(b: Builder, start: float, step: float, count: int, dtype: str) -> Tensor:

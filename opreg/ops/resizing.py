@@ -15,11 +15,10 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor, checked_shape
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexing import add_at, take
 from opreg.ops.linear import linear_gradients
 from opreg.ops.ranges import tabulated
-from opreg.ops.windows import check_output_shape
 from opreg.registry import Signature, lowering
 from opreg.schema.layouts import normalize_axes
 

@@ -10,9 +10,9 @@ from opreg.formula.nodes import ONE, ZERO, Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
-from opreg.ops.normalisation import around_channels, per_channel, refuse_other_gradients
-from opreg.ops.windows import check_output_shape
+from opreg.ops.builder import Builder, check_output_shape
+from opreg.ops.normalisation import per_channel, refuse_other_gradients
+from opreg.ops.shapes import around_channels
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering

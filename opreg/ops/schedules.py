@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from opreg.backends import CPU
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, Node, node
@@ -9,12 +11,13 @@ from opreg.ir.tensor import Tensor
 from opreg.ops.builder import Builder
 from opreg.registry import Signature, lowering
 
-_POLICY_ARGS = {
-    "fixed": (),
-    "step": ("stepsize", "gamma"),
-    "exp": ("gamma",),
-    "inv": ("gamma", "power"),
-    "poly": ("max_iter", "power"),
+# The arguments of each, and its factor from the step and those.
+_POLICIES: dict[str, tuple[tuple[str, ...], Callable[..., Node]]] = {
+    "fixed": ((), lambda step: ONE),
+    "step": (("stepsize", "gamma"), lambda step, stepsize, gamma: gamma ** node("floor", step / stepsize)),
+    "exp": (("gamma",), lambda step, gamma: gamma**step),
+    "inv": (("gamma", "power"), lambda step, gamma, power: (1 + gamma * step) ** -power),
+    "poly": (("max_iter", "power"), lambda step, max_iter, power: node("max", 1 - step / max_iter, 0) ** power),
 }
 
 
@@ -46,19 +49,10 @@ def next_iteration(b: Builder, op: Signature, *inputs: Tensor) -> Tensor:
 def learning_rate(b: Builder, op: Signature, counter: Tensor) -> Tensor:
     _check_counter(counter)
     policy = op.args["policy"]
-    for name in _POLICY_ARGS[policy]:
+    names, factor_of = _POLICIES[policy]
+    for name in names:
         if op.args[name] is None:
             raise OpregError(f"the policy {policy!r} needs the argument {name!r}")
-    given = {name: b.scalar(op.args[name]) for name in _POLICY_ARGS[policy]}
-    factor = _factor(policy, b.load(counter.reshape()), given) if given else ONE
+    step = b.load(counter.reshape()) if names else None  # A load would copy the counter to a GPU, even if unused.
+    factor = factor_of(step, *(b.scalar(op.args[name]) for name in names))
     return b.filled((), "float32", b.scalar(op.args["base_lr"]) * factor, compute="float64")
-
-
-def _factor(policy: str, step: Node, given: dict[str, Node]) -> Node:
-    if policy == "step":
-        return given["gamma"] ** node("floor", step / given["stepsize"])
-    if policy == "exp":
-        return given["gamma"] ** step
-    if policy == "inv":
-        return (1 + given["gamma"] * step) ** -given["power"]
-    return node("max", 1 - step / given["max_iter"], 0) ** given["power"]

@@ -29,6 +29,17 @@ def sizes_in(tensor: Tensor, name: str) -> list[int]:
     return list(tensor.value.tolist())
 
 
+def around(x: Tensor, axis: int) -> Tensor:
+    """With three axes: those before `axis`, itself, and those after."""
+    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+
+
+def around_channels(op: Signature, x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise OpregError(f"X must have a batch axis and a channel axis, found shape {x.shape}")
+    return around(x, 1 if op.args["order"] == "NCHW" else x.ndim - 1)
+
+
 @lowering("Shape")
 def shape_of(b: Builder, op: Signature, x: Tensor) -> Tensor:
     axes = [normalize_axis(axis, x.ndim, "axes: axis") for axis in op.args["axes"] or range(x.ndim)]

@@ -9,13 +9,11 @@ import numpy as np
 from opreg.errors import OpregError
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor, checked_shape
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexing import take
 from opreg.ops.linear import linear_gradients
-from opreg.ops.normalisation import around_channels
 from opreg.ops.ranges import progression
-from opreg.ops.shapes import sizes_in
-from opreg.ops.windows import check_output_shape
+from opreg.ops.shapes import around_channels, sizes_in
 from opreg.registry import Signature, lowering
 from opreg.schema.layouts import normalize_axes, normalize_axis
 

@@ -188,8 +188,3 @@ def _combine(kind: str, total: Node, value: Node) -> Node:
         return total + value
     is_better = value > total if kind == "max" else value < total
     return select(is_better | node("ne", value, value), value, total)
-
-
-def check_output_shape(name: str, found: Tensor, shape: Shape) -> None:
-    if found.shape != shape:
-        raise OpregError(f"{name} must have the output's shape, {shape}, found {found.shape}")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from opreg.backends.cpu.schedule import Schedule, schedule
 from opreg.ir.contraction import MAX_AXES, Contraction
-from opreg.ir.kernel import Access, Shape, dense_strides, reach
+from opreg.ir.kernel import Access, Shape, dense_strides, evenly, reach
 
 TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
 GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
@@ -162,29 +162,23 @@ def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
     return dict(zip(("stream_0", "step_0", "stream_1", "step_1"), itertools.chain(*found[-2:])))
 
 
-def _evenly(size: int, longest: int, unit: int) -> int:
-    """A multiple of `unit`, up to `longest`, that cuts `size` into the fewest and nearly equal pieces."""
-    units = -(-size // unit)
-    return -(-units // -(-units // max(longest // unit, 1))) * unit
-
-
 def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
     rows, depth = math.prod(work.rows), math.prod(work.depth)
     if depth <= _SHALLOW and work.panel and depth * work.columns * FLOAT <= _CACHED_WEIGHTS:
-        width = _evenly(work.columns, _SHALLOW_COLUMNS, panel)
-        return _evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
-    height = _evenly(rows, _ROWS, TILE_ROWS)
+        width = evenly(work.columns, _SHALLOW_COLUMNS, panel)
+        return evenly(rows, min(_SHALLOW_SUMS // width, MAX_BLOCK_ROWS), TILE_ROWS), width
+    height = evenly(rows, _ROWS, TILE_ROWS)
     width = min(_COLUMNS, MAX_BLOCK_SUMS // height)
     too_wide = math.prod(work.batch) * -(-rows // height) * work.columns // _ENOUGH_BLOCKS
     while width > max(2 * panel, too_wide, _SMALL_BLOCK // (height * depth)):
         width //= 2
-    return height, _evenly(work.columns, width, panel) if rows >= TILE_ROWS else max(width, GROUP * panel)
+    return height, evenly(work.columns, width, panel) if rows >= TILE_ROWS else max(width, GROUP * panel)
 
 
 def _slices(depth: Shape, steps: list[int]) -> list[Slice]:
     *leading, outer, inner = depth
-    length = min(_evenly(inner, MAX_SLICE, UNROLL), inner)
-    count = _evenly(outer, MAX_SLICE // inner, 1)
+    length = min(evenly(inner, MAX_SLICE, UNROLL), inner)
+    count = evenly(outer, MAX_SLICE // inner, 1)
     found, start = [], 0
     for at in itertools.product(*map(range, leading), range(0, outer, count), range(0, inner, length)):
         offset = sum(index * step for index, step in zip(at, steps))

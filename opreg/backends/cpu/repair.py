@@ -9,10 +9,7 @@ def repair_source() -> str:
     """Its words: the doubts, their limit, the chunks of a matrix, the contraction's kernel, and that kernel's own."""
     f, chunk = Function("kernel"), Value("i64", "%chunk")
     doubt = f.let("float", f"load float, {f.offset(f.param(0, 'ptr'), f.op('udiv', chunk, f.param(2)), 'float')}")
-
-    def multiply() -> list[Value]:
-        f.do(f"call void {f.param(3, 'ptr').name}({f.offset(Value('ptr', '%params'), i64(4), 'i64')}, {chunk})")
-        return []
-
-    f.branch(f.compare("fcmp olt", f.cast("fpext", doubt, "double"), f.param(1, "double")), list, multiply)
+    is_in_doubt = f.compare("fcmp uge", f.cast("fpext", doubt, "double"), f.param(1, "double"))
+    kernel, words = f.param(3, "ptr"), f.offset(Value("ptr", "%params"), i64(4), "i64")
+    f.when(is_in_doubt, lambda: f.do(f"call void {kernel.name}({words}, {chunk})"))
     return f.text()

@@ -73,7 +73,7 @@ def _may_stream(launch: Launch) -> bool:
         return False
     types = memory_types(kernel)
     traffic = sum(launch.extent(index) * dtypes.ITEMSIZE[dtype] for index, dtype in enumerate(types))
-    stores = [(write, access) for write, access in zip(kernel.writes, launch.accesses[len(kernel.reads) :])]
+    stores = zip(kernel.writes, launch.accesses[len(kernel.reads) :])
     plain = [(write, access) for write, access in stores if not write.reduce]
     return (
         traffic > last_level_cache_bytes()

@@ -7,7 +7,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import INFERENCE, Signature, gradient_maker, lowering
@@ -44,9 +44,7 @@ def copy_gradient(op: ForwardOp) -> list[OperatorDef]:
 
 @lowering("ZerosLike")
 def zeros_like(b: Builder, op: Signature, like: Tensor) -> Tensor:
-    zeros = b.new(like.shape, like.dtype)
-    b.write((zeros, 0))
-    return zeros
+    return b.filled(like.shape, like.dtype, 0)
 
 
 @lowering("Cast")
@@ -59,11 +57,8 @@ def cast(b: Builder, op: Signature, x: Tensor) -> Tensor:
 
 @lowering("CastGradient")
 def cast_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor) -> Tensor:
-    if dy.shape != x.shape:
-        raise OpregError(f"dY must have the output's shape, {x.shape}, found {dy.shape}")
-    dx = b.new(x.shape, x.dtype)
-    b.write((dx, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0))
-    return dx
+    check_output_shape("dY", dy, x.shape)
+    return b.filled(x.shape, x.dtype, b.load(dy) if x.dtype in dtypes.FLOATS and dy.dtype in dtypes.FLOATS else 0)
 
 
 @gradient_maker("Cast")

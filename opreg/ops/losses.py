@@ -6,8 +6,9 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexes import check_indexes
+from opreg.ops.linear import gradients_by_ports, linear_gradients
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -16,6 +17,9 @@ from opreg.schema.layouts import as_matrix
 # Caffe2's floor under a probability, which keeps the loss finite.
 SMALLEST_PROBABILITY = 1e-20
 MAX_CLASSES = 2**24  # Labels are compared as float32.
+
+linear_gradients("PickLabel")
+gradients_by_ports("LabelCrossEntropy")
 
 
 def is_label(b: Builder, label: Tensor, rows: int, classes: int) -> Node:
@@ -35,16 +39,11 @@ def _rows(x: Tensor) -> Tensor:
     return x.reshape(1, x.size) if x.ndim == 1 else x.reshape(*as_matrix(x.shape, 1))
 
 
-def _for_each_row(b: Builder, rows: Tensor, value: Node, dtype: str) -> Tensor:
-    result = b.new((rows.shape[0], 1), dtype)
-    b.write((result, value))
-    return result.reshape(result.size)
-
-
 @lowering("PickLabel")
 def pick_label(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
     rows = _rows(x)
-    return _for_each_row(b, rows, node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0)), x.dtype)
+    picked = node("row_sum", select(is_label(b, label, *rows.shape), b.load(rows), 0))
+    return b.filled((rows.shape[0], 1), x.dtype, picked).reshape(rows.shape[0])
 
 
 @lowering("LabelCrossEntropy")
@@ -55,30 +54,11 @@ def label_cross_entropy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> 
 @lowering("LabelCrossEntropyGradient", "PickLabelGradient")
 def gradient_at_labels(b: Builder, op: Signature, x: Tensor, label: Tensor, dy: Tensor) -> Tensor:
     rows = _rows(x)
-    if dy.shape != rows.shape[:1]:
-        raise OpregError(f"dY must have the output's shape, {rows.shape[:1]}, found {dy.shape}")
-    slope, dx = b.load(dy.reshape(dy.size, 1)), b.new(rows.shape, x.dtype)
+    check_output_shape("dY", dy, rows.shape[:1])
+    slope = b.load(dy.reshape(dy.size, 1))
     if op.schema.gradient_of == "LabelCrossEntropy":
         slope = -slope / node("max", b.load(rows), SMALLEST_PROBABILITY)
-    b.write((dx, select(is_label(b, label, *rows.shape), slope, 0)))
-    return dx.reshape(*x.shape)
-
-
-@gradient_maker("PickLabel")
-def make_pick_label_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input_like("X"), op.input("label"), op.output_grad("Y")]
-    return [make_op("PickLabelGradient", inputs, [op.input_grad("X")])]
-
-
-@gradient_maker("PickLabelGradient")
-def make_pick_label_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
-    return [make_op("PickLabel", [op.output_grad("dX"), op.input("label")], [op.input_grad("dY")])]
-
-
-@gradient_maker("LabelCrossEntropy")
-def make_label_cross_entropy_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.input("X"), op.input("label"), op.output_grad("Y")]
-    return [make_op("LabelCrossEntropyGradient", inputs, [op.input_grad("X")])]
+    return b.filled(rows.shape, x.dtype, select(is_label(b, label, *rows.shape), slope, 0)).reshape(*x.shape)
 
 
 @gradient_maker("LabelCrossEntropyGradient")
@@ -113,5 +93,5 @@ def accuracy(b: Builder, op: Signature, x: Tensor, label: Tensor) -> Tensor:
         node("column") < b.load(label.reshape(count, 1)), select(score < own, 0, 1), select(score <= own, 0, 1)
     )
     is_hit = (node("row_sum", ahead) < b.scalar(op.args["top_k"])) & node("eq", own, own)
-    hits = _for_each_row(b, rows, select(is_hit, 1, 0), "float32")
+    hits = b.filled((count, 1), "float32", select(is_hit, 1, 0)).reshape(count)
     return b.reduce(b.load(hits), [0], divisor=max(count, 1)).reshape()

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import math
-
 from opreg.base import dtypes
 from opreg.errors import GradientError, OpregError
 from opreg.formula.nodes import Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
-from opreg.ops.windows import Axis, Window, check_output_shape
+from opreg.ops.builder import Builder, check_output_shape
+from opreg.ops.linear import gradients_by_ports
+from opreg.ops.shapes import around_channels
+from opreg.ops.windows import Axis, Window
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
 
 _ALL_BUT_CHANNELS = (0, 2)
 
-
-def around_channels(op: Signature, x: Tensor) -> Tensor:
-    """With three axes: those before the channels, the channels, and those after."""
-    if x.ndim < 2:
-        raise OpregError(f"X must have a batch axis and a channel axis, found shape {x.shape}")
-    axis = 1 if op.args["order"] == "NCHW" else x.ndim - 1
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
+gradients_by_ports("SpatialBNGradient")
 
 
 def per_channel(op: Signature, x: Tensor, **vectors: Tensor) -> list[Tensor]:
@@ -143,12 +137,6 @@ def make_spatial_bn_gradient(op: ForwardOp) -> list[OperatorDef]:
     )
     inputs = [op.input("X"), op.input("scale"), op.output_grad("Y"), *statistics]
     return [make_op("SpatialBNGradient", inputs, map(op.input_grad, ("X", "scale", "bias")))]
-
-
-@gradient_maker("SpatialBNGradient")
-def make_spatial_bn_gradient_gradient(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [*map(op.input, range(op.input_count)), *map(op.output_grad, range(op.output_count))]
-    return [make_op("SpatialBNGradientGradient", inputs, map(op.input_grad, ("X", "scale", "dY")))]
 
 
 def _neighbour_sum(b: Builder, op: Signature, data: Tensor, *, squared: bool) -> Node:

@@ -12,6 +12,7 @@ from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.tensor import MAX_ELEMENTS, Tensor
 from opreg.ops.builder import Builder
 from opreg.ops.linear import with_arguments_of
+from opreg.ops.shapes import around
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -30,11 +31,6 @@ def tabulated(b: Builder, count: int, *tables: tuple[str, Node]) -> list[Tensor]
 def positions(b: Builder, count: int, trailing: int = 0) -> Tensor:
     """0 to `count` - 1 as int64, followed by `trailing` axes of size 1."""
     return tabulated(b, count, ("int64", node("column")))[0].reshape(count, *(1,) * trailing)
-
-
-def around(x: Tensor, axis: int) -> Tensor:
-    """With three axes: those before `axis`, itself, and those after."""
-    return x.reshape(math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
 
 
 def progression(b: Builder, start: float, step: float, count: int, dtype: str) -> Tensor:
@@ -98,10 +94,7 @@ def place_of_extreme(b: Builder, op: Signature, x: Tensor) -> Tensor:
     value = b.load(data)
     best = b.reduce(value, [1], op.schema.name.removeprefix("Arg").lower())
     wins = node("eq", value, b.load(best)) | node("ne", value, value)
-    places = b.new(best.shape, "int64")
-    b.write(
-        (places, select(wins, b.load(positions(b, size, 1)), b.scalar(0 if is_last else size))),
-        reduce="max" if is_last else "min",
-        compute="float64" if x.dtype in dtypes.FLOATS else "int64",
-    )
+    place = select(wins, b.load(positions(b, size, 1)), b.scalar(0 if is_last else size))
+    compute = "float64" if x.dtype in dtypes.FLOATS else "int64"
+    places = b.filled(best.shape, "int64", place, reduce="max" if is_last else "min", compute=compute)
     return places.reshape(*x.shape[:axis], *[1] * op.args["keepdims"], *x.shape[axis + 1 :])

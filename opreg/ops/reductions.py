@@ -11,11 +11,10 @@ from opreg.formula.nodes import Node, node, select
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexes import check_indexes
-from opreg.ops.linear import linear_gradients, with_arguments_of
+from opreg.ops.linear import gradients_by_ports, linear_gradients, with_arguments_of
 from opreg.ops.ranges import positions
-from opreg.ops.windows import check_output_shape
 from opreg.proto.arguments import make_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Signature, gradient_maker, lowering
@@ -25,6 +24,7 @@ _LINEAR = ("ReduceFrontSum", "ReduceFrontMean", "ReduceBackSum", "ReduceBackMean
 _EXTREMES = ("ReduceMax", "ReduceMin", "ReduceFrontMax", "ReduceBackMax")
 
 linear_gradients(*_LINEAR)
+gradients_by_ports(*_EXTREMES, "ReduceL2")
 
 
 class _Reduction(NamedTuple):
@@ -70,8 +70,7 @@ def _reduction(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = No
 @lowering(*_LINEAR)
 def total(b: Builder, op: Signature, x: Tensor, lengths: Tensor | None = None) -> Tensor:
     along = _reduction(b, op, x, lengths)
-    sums = b.new(along.aligned, dtypes.compute_type(x.dtype))
-    b.write((sums, along.masked(b, b.load(along.data), 0)), reduce="sum")
+    sums = b.filled(along.aligned, dtypes.compute_type(x.dtype), along.masked(b, b.load(along.data), 0), reduce="sum")
     value = b.load(sums) / along.divisor(b) if op.schema.name.endswith("Mean") else b.load(sums)
     return b.map(value, x.dtype).reshape(*along.output)
 
@@ -106,8 +105,7 @@ def extreme_gradient(
 @lowering("ReduceL2")
 def length(b: Builder, op: Signature, x: Tensor) -> Tensor:
     along = _reduction(b, op, x)
-    squares = b.new(along.aligned, "float64")  # in which no square of a narrower type overflows
-    b.write((squares, b.load(x) * b.load(x)), reduce="sum")
+    squares = b.filled(along.aligned, "float64", b.load(x) * b.load(x), reduce="sum")  # No narrower square overflows.
     return b.map(node("sqrt", b.load(squares)), x.dtype).reshape(*along.output)
 
 
@@ -116,12 +114,6 @@ def length_gradient(b: Builder, op: Signature, dy: Tensor, x: Tensor, y: Tensor)
     along = _reduction(b, op, x)
     norm = along.like_output(b, "Y", y)
     return b.map(select(node("eq", norm, 0), 0, b.load(x) / norm * along.like_output(b, "dY", dy)), x.dtype)
-
-
-@gradient_maker(*_EXTREMES, "ReduceL2")
-def make_gradient_from_output(op: ForwardOp) -> list[OperatorDef]:
-    inputs = [op.output_grad(0), op.input(0), op.output(0), *map(op.input, range(1, op.input_count))]
-    return [make_op(f"{op.definition.type}Gradient", inputs, [op.input_grad(0)])]
 
 
 @gradient_maker(*(f"{name}Gradient" for name in (*_EXTREMES, "ReduceL2")))

@@ -9,13 +9,11 @@ import numpy as np
 from opreg.errors import OpregError
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor, checked_shape
-from opreg.ops.builder import Builder
+from opreg.ops.builder import Builder, check_output_shape
 from opreg.ops.indexing import take
 from opreg.ops.linear import linear_gradients
-from opreg.ops.normalisation import around_channels
 from opreg.ops.ranges import progression
-from opreg.ops.shapes import sizes_in
-from opreg.ops.windows import check_output_shape
+from opreg.ops.shapes import around_channels, sizes_in
 from opreg.registry import Signature, lowering
 from opreg.schema.layouts import normalize_axes, normalize_axis
 
@@ -72,18 +70,11 @@ def slice_(b: Builder, op: Signature, x: Tensor, *bounds: Tensor) -> Tensor:
 
 @lowering("SliceGradient")
 def slice_gradient(b: Builder, op: Signature, x: Tensor, dy: Tensor, *bounds: Tensor) -> Tensor:
-    ranges, dx = _ranges(op, x, bounds), b.new(x.shape, x.dtype)
+    ranges, dx = _ranges(op, x, bounds), b.filled(x.shape, x.dtype, 0)
     target = _part(dx, ranges)
     check_output_shape("dY", dy, target.shape)
-    b.write((dx, 0))
     b.write((target, b.load(_flipped(b, dy, ranges))))
     return dx
-
-
-def _summed_to(b: Builder, dy: Tensor, shape: Sequence[int]) -> Tensor:
-    total = b.new(shape, dy.dtype)
-    b.write((total, b.load(dy)), reduce="sum")
-    return total
 
 
 def _expanded(x: Tensor, given: Tensor) -> Shape:
@@ -103,7 +94,7 @@ def expand(b: Builder, op: Signature, x: Tensor, shape: Tensor) -> Tensor:
 @lowering("ExpandGradient")
 def expand_gradient(b: Builder, op: Signature, dy: Tensor, x: Tensor, shape: Tensor) -> Tensor:
     check_output_shape("dY", dy, _expanded(x, shape))
-    return _summed_to(b, dy, x.shape)
+    return b.filled(x.shape, dy.dtype, b.load(dy), reduce="sum")
 
 
 def _copies(op: Signature, x: Tensor, tiles: Tensor | None = None, axis: Tensor | None = None) -> Shape:
@@ -136,7 +127,8 @@ def tile_gradient(b: Builder, op: Signature, dy: Tensor, *given: Tensor) -> Tens
     if any(not count or size % count for count, size in zip(counts, dy.shape)):
         raise OpregError(f"dY {dy.shape} does not fall into {counts} copies, at least one along each axis")
     shape = [size // count for count, size in zip(counts, dy.shape)]
-    return _summed_to(b, dy.reshape(*_interleaved(counts, shape)), _interleaved([1] * dy.ndim, shape)).reshape(*shape)
+    copies = b.load(dy.reshape(*_interleaved(counts, shape)))
+    return b.filled(_interleaved([1] * dy.ndim, shape), dy.dtype, copies, reduce="sum").reshape(*shape)
 
 
 @lowering("ChannelShuffle", "ChannelShuffleGradient")

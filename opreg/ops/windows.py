@@ -97,9 +97,8 @@ class Window:
 
     def plane(self, b: Builder, x: Tensor, fill: float) -> Tensor:
         """One channel of one image, the same along every axis that the window does not slide on."""
-        plane = b.new(self.resized((1,) * x.ndim, [axis.size for axis in self.axes]), dtypes.compute_type(x.dtype))
-        b.write((plane, b.scalar(fill)))
-        return plane
+        shape = self.resized((1,) * x.ndim, [axis.size for axis in self.axes])
+        return b.filled(shape, dtypes.compute_type(x.dtype), b.scalar(fill))
 
     def patches(self, padded: Tensor) -> Tensor:
         strides = list(padded.strides)
@@ -163,12 +162,6 @@ class Window:
         self.check_overlap(shape)
         return itertools.product(*(pieces(axis, shape[axis], length) for axis, length in self._disjoint_lengths(shape)))
 
-    def padded_zeros(self, b: Builder, x: Tensor) -> Tensor:
-        """Where X's gradient is added up."""
-        total = b.new(self.padded_shape(x.shape), dtypes.compute_type(x.dtype))
-        b.write((total, b.scalar(0)))
-        return total
-
 
 def pieces(axis: int, size: int, length: int) -> list[Cut]:
     return [(axis, start, min(length, size - start)) for start in range(0, size, length)]
@@ -195,8 +188,3 @@ def _combine(kind: str, total: Node, value: Node) -> Node:
         return total + value
     is_better = value > total if kind == "max" else value < total
     return select(is_better | node("ne", value, value), value, total)
-
-
-def check_output_shape(name: str, found: Tensor, shape: Shape) -> None:
-    if found.shape != shape:
-        raise OpregError(f"{name} must have the output's shape, {shape}, found {found.shape}")

@@ -11,9 +11,9 @@ import torch
 from formulas import FORMULAS, as_function
 
 import opreg
-from opreg.conformance.accuracy import audit
-from opreg.conformance.sweep import Subject, sweep
-from opreg.conformance.truth import quantities
+from opreg.checks.accuracy import audit
+from opreg.checks.sweep import Subject, sweep
+from opreg.checks.truth import quantities
 from opreg.formula.nodes import const, substitute, var
 
 

@@ -10,10 +10,10 @@ from opreg.base import display
 from opreg.errors import GradientError, OpregError, SchemaError
 
 if TYPE_CHECKING:
-    from opreg.conformance import check
+    from opreg.analysis import activation
+    from opreg.checks import check
     from opreg.custom.declare import define, load_schemas
     from opreg.custom.decorators import gradient_maker, implementation, operator, shape_rule
-    from opreg.study import activation
     from opreg.ufuncs import ufunc
 
 __version__ = "0.2.0"
@@ -53,7 +53,7 @@ _MODULES = (
     "workspace",
 )
 _FUNCTIONS = {"define": "custom.declare", "load_schemas": "custom.declare"}
-_FUNCTIONS |= {"activation": "study", "check": "conformance", "ufunc": "ufuncs"}
+_FUNCTIONS |= {"activation": "analysis", "check": "checks", "ufunc": "ufuncs"}
 _FUNCTIONS |= dict.fromkeys(("gradient_maker", "implementation", "operator", "shape_rule"), "custom.decorators")
 
 display.set_renderer(lambda subject: importlib.import_module("opreg.catalogue.notebook").to_html(subject))

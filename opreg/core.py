@@ -15,7 +15,7 @@ from opreg.nets.net import Net, seeds_of
 from opreg.nets.plans import ExecutionStep, Plan, execution_step
 from opreg.nets.references import BlobReference, CreateOperator, Name, Names, ScopedBlobReference, blob_name
 from opreg.nets.scopes import DeviceOption, DeviceScope, NameScope, ScopedName
-from opreg.ops.python import token_for
+from opreg.ops.host.python import token_for
 from opreg.planner.operations import locate_in
 from opreg.proto.arguments import operator_of
 from opreg.proto.caffe2_pb2 import OperatorDef, TensorProto

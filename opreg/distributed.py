@@ -7,7 +7,7 @@ import multiprocessing
 from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient
 from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference
-from opreg.ops import mpi
+from opreg.ops.training import mpi
 from opreg.proto.caffe2_pb2 import DeviceOption
 
 __all__ = ["data_parallel", "rank", "size"]

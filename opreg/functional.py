@@ -16,7 +16,7 @@ import numpy as np
 
 from opreg.base.lru import cached_property
 from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
-from opreg.inspection.help import help_text
+from opreg.helptext.text import help_text
 from opreg.registry import Entry, registry
 from opreg.runtime.arrays import typed_inputs, write_to
 from opreg.runtime.eager import run_operator

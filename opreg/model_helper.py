@@ -12,7 +12,7 @@ from opreg.nets import scopes
 from opreg.nets.net import BuiltIns, Net, NetLike, definition_of
 from opreg.nets.references import BlobReference, Name, Names, as_list, blob_name, scoped_names
 from opreg.nets.stubs.net import OperatorMethods
-from opreg.ops import model_blobs
+from opreg.ops.host import model_blobs
 from opreg.planner.operations import Operations
 from opreg.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
 from opreg.proto.versions import Versions

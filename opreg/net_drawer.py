@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import pydot
 
 from opreg.errors import OpregError
-from opreg.inspection.graph import net_graph
 from opreg.nets.net import NetLike, definition_of
+from opreg.netview.graph import net_graph
 from opreg.proto.caffe2_pb2 import OperatorDef
 
 __all__ = ["GetPydotGraph", "GetPydotGraphMinimal"]

@@ -14,7 +14,7 @@ from opreg.model_helper import ModelHelper, check_gradients, device_of_gradient,
 from opreg.nets import scopes
 from opreg.nets.net import BuiltIns
 from opreg.nets.references import BlobReference, ScopedBlobReference
-from opreg.ops.model_blobs import without_suffix
+from opreg.ops.host.model_blobs import without_suffix
 from opreg.proto.caffe2_pb2 import PROTO_CPU, Argument, DeviceOption, TensorProto
 from opreg.workspace import InferShapesAndTypes
 

@@ -38,7 +38,7 @@ from opreg.runtime.current import (
     current,
     spaces,
 )
-from opreg.runtime.plans import run_plan
+from opreg.runtime.execution_steps import run_plan
 from opreg.runtime.runner import NetRunner, tensor_for_inference
 
 __all__ = [

@@ -5,8 +5,8 @@ from __future__ import annotations
 from opreg.catalogue.examples import example_cost, flops_per_element, transcript
 from opreg.catalogue.markup import block, code, facts, paragraph, plain, prose, section, table
 from opreg.catalogue.mathematics import Plotted, equations, formula_section, with_plot
-from opreg.inspection.help import gradient_note, written_gradients
-from opreg.inspection.samples import copied_pairs, gradient_definitions
+from opreg.helptext.samples import copied_pairs, gradient_definitions
+from opreg.helptext.text import gradient_note, written_gradients
 from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema

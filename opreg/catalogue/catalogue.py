@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opreg.catalogue.examples import example_cost, flops_per_element
-from opreg.inspection.help import gradient_note, written_gradients
-from opreg.inspection.names import name_key, operators_called
-from opreg.inspection.samples import copied_pairs, gradient_definitions
+from opreg.helptext.names import name_key, operators_called
+from opreg.helptext.samples import copied_pairs, gradient_definitions
+from opreg.helptext.text import gradient_note, written_gradients
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.model import Arg, OpSchema, Port

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opreg.study.function import Function
-from opreg.study.scanning import Array, Jump, Kernel, jumps, peak
+from opreg.analysis.function import Function
+from opreg.analysis.scanning import Array, Jump, Kernel, jumps, peak
 
 Span = tuple[float, float]
 

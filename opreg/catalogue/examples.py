@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from opreg.base import dtypes
-from opreg.conformance.cases import SEED, Case, Skipped, example_case
+from opreg.checks.cases import SEED, Case, Skipped, example_case
 from opreg.errors import OpregError
-from opreg.inspection.samples import in_order, required_arguments
+from opreg.helptext.samples import in_order, required_arguments
 from opreg.planner.inference import Cost, infer_operator
 from opreg.runtime.arrays import spec_of
 from opreg.schema.model import Example, OpSchema

@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from opreg.analysis.function import Function
 from opreg.catalogue.curves import Curve, Span, curves, value_span
 from opreg.errors import import_extra
-from opreg.study.function import Function
 
 _COLOURS = ("#3459c7", "#e2680f", "#17996b", "#c73479", "#7a4fd1", "#0f9bb5", "#a8860b", "#475467")
 _DASHES = ("-", "--", ":", "-.")

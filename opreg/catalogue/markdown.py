@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from opreg.catalogue.catalogue import by_family, family_title
-from opreg.inspection.help import gradient_note
-from opreg.inspection.samples import copied_pairs, gradient_definitions
+from opreg.helptext.samples import copied_pairs, gradient_definitions
+from opreg.helptext.text import gradient_note
 from opreg.registry import registry
 from opreg.schema import text
 from opreg.schema.model import OpSchema

@@ -6,6 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from opreg.analysis.collecting import collected
+from opreg.analysis.figures import figures
+from opreg.analysis.function import Function
+from opreg.analysis.notation import mathml
+from opreg.analysis.reading import full_size_inputs, is_elementwise, operator_function
+from opreg.analysis.report import report_rows
+from opreg.analysis.text import formula_text
 from opreg.base import dtypes
 from opreg.catalogue import svg_plot
 from opreg.catalogue.curves import Curve, Span, curves, fitting_span
@@ -13,21 +20,14 @@ from opreg.catalogue.markup import block, facts, fold, paragraph, plain, prose, 
 from opreg.errors import OpregError
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import node, printed, rewrite, var
-from opreg.inspection.samples import required_arguments
-from opreg.ops.formulas import with_numbers
+from opreg.helptext.samples import required_arguments
+from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from opreg.schema import text
 from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
 from opreg.schema.written import first_derivatives
-from opreg.study.collecting import collected
-from opreg.study.figures import figures
-from opreg.study.function import Function
-from opreg.study.notation import mathml
-from opreg.study.reading import full_size_inputs, is_elementwise, operator_function
-from opreg.study.report import report_rows
-from opreg.study.text import formula_text
 
 _LONGEST_DERIVATIVE, _MOST_KERNEL_LINES = 1500, 200
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import base64
 from collections.abc import Sequence
 
+from opreg.analysis import Activation
 from opreg.catalogue.article import article
 from opreg.catalogue.markup import asset, code, plain, section, table
 from opreg.catalogue.mathematics import equations, plotted, typical_plot, with_plot
 from opreg.errors import OpregError
-from opreg.inspection.graph import is_gradient, net_graph, render
+from opreg.netview.graph import is_gradient, net_graph, render
 from opreg.proto.arguments import arguments_of
 from opreg.proto.caffe2_pb2 import NetDef, OperatorDef
 from opreg.schema.model import OpSchema
 from opreg.schema.text import value_text
-from opreg.study import Activation
 
 _MOST_DRAWN, _MOST_LISTED, _MOST_NAMES, _LONGEST_VALUE = 40, 300, 12, 40
 _SECONDS_FOR_GRAPHVIZ = 5

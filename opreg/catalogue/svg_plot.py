@@ -9,8 +9,8 @@ from html import escape
 
 import numpy as np
 
+from opreg.analysis.scanning import Array
 from opreg.catalogue.curves import Curve, Span, value_span
-from opreg.study.scanning import Array
 
 _KINDS = ("function", "derivative")
 _DIGIT_WIDTH = 9  # in pixels, with room for wide fonts

@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
+from opreg.analysis.report import report_rows
 from opreg.catalogue.catalogue import json_safe
 from opreg.cli.functions import activations
 from opreg.cli.options import argument_option
 from opreg.cli.table import print_table
 from opreg.schema.text import printable
-from opreg.study.report import report_rows
 
 _LONGEST_HEADING = 28
 

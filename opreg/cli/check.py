@@ -7,7 +7,7 @@ from textwrap import indent
 
 import click
 
-from opreg.conformance import Verdict, check_operator
+from opreg.checks import Verdict, check_operator
 from opreg.registry import registry
 
 

@@ -7,8 +7,8 @@ import json
 import click
 
 from opreg.catalogue.catalogue import full_entry
-from opreg.inspection.help import help_text
-from opreg.inspection.names import exact_schema, operators_called
+from opreg.helptext.names import exact_schema, operators_called
+from opreg.helptext.text import help_text
 from opreg.registry import registry
 from opreg.schema.text import printable
 

@@ -10,8 +10,8 @@ import click
 from opreg.base.files import atomic_write
 from opreg.cli.options import declared_shapes, ending_in, feed_option, init_option, is_onnx, load_nets, shape_option
 from opreg.errors import OpregError
-from opreg.inspection.graph import DIRECTIONS, net_graph, render
-from opreg.inspection.shapes import MissingShapesError, infer_net
+from opreg.netview.graph import DIRECTIONS, net_graph, render
+from opreg.netview.shapes import MissingShapesError, infer_net
 
 _check_suffix = ending_in(".svg", ".png", ".pdf", ".dot", ".gv")
 _SECONDS_FOR_GRAPHVIZ = 120

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from opreg.analysis import Activation, activation
+from opreg.analysis.reading import operator_call
 from opreg.custom.declare import define
-from opreg.inspection.names import exact_schema
-from opreg.study import Activation, activation
-from opreg.study.reading import operator_call
+from opreg.helptext.names import exact_schema
 
 
 def activations(texts: Sequence[str], args: Mapping[str, Any]) -> list[Activation]:

@@ -11,7 +11,7 @@ import click
 from opreg.catalogue.catalogue import brief_entry, gradient_support, select
 from opreg.cli.table import print_table
 from opreg.errors import OpregError
-from opreg.inspection.names import near_names, operators_called
+from opreg.helptext.names import near_names, operators_called
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.text import dtypes_text, first_sentence, printable

@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from opreg.analysis import activation
+from opreg.analysis.export import TARGETS
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.cli.functions import as_operator
@@ -14,8 +16,6 @@ from opreg.ir.tensor import Spec, checked_shape
 from opreg.planner.tracing import implementation_of, input_ports, trace
 from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
-from opreg.study import activation
-from opreg.study.export import TARGETS
 
 _SAMPLE_SHAPE = (8, 16, 1024)
 
@@ -75,6 +75,6 @@ def _source(launch: Launch, target: str) -> str:
     from opreg.backends.cpu.schedule import schedule
     from opreg.backends.cpu.target import host_target
 
-    plan = schedule(launch)
-    source = emit.kernel_source(launch.kernel, host_target(), plan.grid_rank, plan.short_rows).text
+    cuts = schedule(launch)
+    source = emit.kernel_source(launch.kernel, host_target(), cuts.grid_rank, cuts.short_rows).text
     return source if target == "llvm" else jit.assembly(source, host_target())

@@ -9,7 +9,7 @@ import click
 
 from opreg.cli.options import declared_shapes, feed_option, init_option, load_nets, shape_option
 from opreg.cli.table import print_table
-from opreg.inspection.shapes import NetShapes, infer_net, shape_text
+from opreg.netview.shapes import NetShapes, infer_net, shape_text
 
 _COUNTS = ("parameters", "flops", "bytes_read", "bytes_written")
 

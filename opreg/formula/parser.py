@@ -14,7 +14,7 @@ from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, const, node, select, var, walk
-from opreg.formula.spellings import ALONG_LAST_AXIS, SPELLINGS, Spelling, power
+from opreg.formula.shorthands import ALONG_LAST_AXIS, SPELLINGS, Spelling, power
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 150

@@ -14,11 +14,11 @@ from jax import lax
 from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError, prefixed
-from opreg.inspection.help import help_text
+from opreg.helptext.text import help_text
 from opreg.ir.tensor import Spec
 from opreg.jax.calls import Call, Result
 from opreg.jax.primitive import apply
-from opreg.ops.formulas import formula_layout
+from opreg.ops.formulas.lowering import formula_layout
 from opreg.registry import Entry, registry
 from opreg.registry.signatures import form_signature
 from opreg.schema.arguments import resolve_arguments

@@ -12,7 +12,7 @@ from opreg.base import dtypes
 from opreg.formula.nodes import node
 from opreg.formula.simplify import rounded
 from opreg.jax.calls import Call
-from opreg.ops.formulas import with_numbers
+from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry.signatures import form_signature
 
 

@@ -15,7 +15,7 @@ from opreg.registry import registry
 from opreg.registry.signatures import device_number
 from opreg.runtime import space
 from opreg.runtime.current import current
-from opreg.runtime.plans import run_plan
+from opreg.runtime.execution_steps import run_plan
 from opreg.schema import model
 
 

@@ -13,13 +13,13 @@ from opreg.base import display
 from opreg.base.forking import new_lock, paused_collection
 from opreg.errors import GradientError, OpregError, UnknownNameError, suggest
 from opreg.gradients.backward import backward_pass
-from opreg.inspection.help import help_text
+from opreg.helptext.text import help_text
 from opreg.nets import scopes
 from opreg.nets.constants import fill_for
 from opreg.nets.references import BlobReference, Names, as_list, blob_name, caller, define_operator, scoped_names
 from opreg.nets.references import Name as BlobName
 from opreg.nets.stubs.net import OperatorMethods
-from opreg.ops.python import token_for
+from opreg.ops.host.python import token_for
 from opreg.planner.operations import Origin, Origins, locate_in
 from opreg.proto.caffe2_pb2 import PROTO_CUDA, NetDef, OperatorDef
 from opreg.proto.netfile import parse_net

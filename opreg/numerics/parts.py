@@ -79,7 +79,7 @@ class _Part(NamedTuple):
         return self.quick if self.doubt is FALSE else rarely(self.doubt, self.careful, self.quick)
 
 
-def float_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
+def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     values = with_plain_maxima(values)
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:

@@ -31,8 +31,8 @@ from opreg.formula.nodes import (
     substitute,
     walk,
 )
+from opreg.formula.shorthands import reduction_of
 from opreg.formula.simplify import rounder
-from opreg.formula.spellings import reduction_of
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard

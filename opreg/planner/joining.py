@@ -11,7 +11,7 @@ from opreg.errors import OpregError
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
-from opreg.ops.products import BLAS
+from opreg.ops.layers.products import BLAS
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import MAX_SHAPE_INPUT_ELEMENTS, implementation_of, shape_inputs, trace
 from opreg.registry import INFERENCE, Direct, Signature

@@ -11,7 +11,7 @@ from opreg.ir.backend import Binder
 from opreg.ir.contraction import Contraction
 from opreg.ir.program import Program
 from opreg.ir.steps import Step
-from opreg.ops.indexes import forgetting
+from opreg.ops.tensors.indexes import forgetting
 from opreg.planner.draft import Draft
 from opreg.planner.epilogues import attach_epilogues
 from opreg.planner.fusion import compiled_groups, form_groups, fuse_groups

@@ -12,7 +12,7 @@ from opreg.errors import OpregError
 from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, Tensor
 from opreg.ops.builder import Builder
-from opreg.ops.formulas import lower_formula
+from opreg.ops.formulas.lowering import lower_formula
 from opreg.registry import Direct, Lowering, Signature
 from opreg.schema.arguments import holds
 from opreg.schema.builtin import builtin_schema

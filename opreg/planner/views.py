@@ -18,7 +18,7 @@ from opreg.ir.layouts import Layout, Sweep, enclosing_shape, is_copy, is_dense, 
 from opreg.ir.steps import Step
 from opreg.ir.tensor import Spec
 from opreg.ops.builder import Builder
-from opreg.ops.shapes import dense_copy
+from opreg.ops.tensors.shapes import dense_copy
 from opreg.planner.draft import Draft, steps_by_buffer
 
 _SHORTEST_LINE = 8  # that is worth another order

@@ -8,7 +8,7 @@ from weakref import WeakMethod
 from opreg.backends import CPU, backend_for
 from opreg.errors import OpregError
 from opreg.ir.backend import Array, Call
-from opreg.ops.indexes import forget_indexes, may_be_gpu_indexes
+from opreg.ops.tensors.indexes import forget_indexes, may_be_gpu_indexes
 from opreg.planner.operations import Operations
 from opreg.planner.plan import Plan
 from opreg.runtime.blobs import BlobStore

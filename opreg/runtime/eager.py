@@ -13,7 +13,7 @@ from opreg.errors import OpregError, prefixed
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import var
 from opreg.ir.backend import Array
-from opreg.ops.formulas import formula_layout
+from opreg.ops.formulas.lowering import formula_layout
 from opreg.planner.tracing import implementation_of, shape_inputs, trace
 from opreg.registry import Direct, Entry, Signature, registry
 from opreg.registry.signatures import form_signature, make_signature

@@ -19,8 +19,8 @@ from opreg.ir.backend import Array, Binder
 from opreg.ir.kernel import Shape
 from opreg.ir.program import Fragment, Program
 from opreg.ir.tensor import Spec
-from opreg.ops.formulas import lower_formula
-from opreg.ops.indexes import forgetting
+from opreg.ops.formulas.lowering import lower_formula
+from opreg.ops.tensors.indexes import forgetting
 from opreg.planner.plan import Plan
 from opreg.planner.tracing import implementation_of, trace
 from opreg.registry import Entry, Signature

@@ -10,7 +10,7 @@ from opreg.ir.kernel import Access, Shape, dense_strides, reach
 from opreg.ir.program import Fragment
 from opreg.ir.tensor import Spec, checked_shape
 from opreg.ops.builder import Builder
-from opreg.ops.formulas import write_formula
+from opreg.ops.formulas.lowering import write_formula
 from opreg.planner.tracing import check_inputs, input_ports
 from opreg.registry import Signature
 from opreg.schema.forms import Form

@@ -8,7 +8,7 @@ from typing import Any
 
 from opreg.errors import SchemaError
 from opreg.formula.nodes import Node, node, printed, rebuilt
-from opreg.formula.spellings import reduction_of
+from opreg.formula.shorthands import reduction_of
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.calls import Lookup
 from opreg.schema.document import from_python

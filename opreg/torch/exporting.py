@@ -10,7 +10,7 @@ from opreg.backends.foreign import ONNX, SOURCES, lower, python_function
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import ONE, node, substitute, var
-from opreg.ops.formulas import with_numbers
+from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry import Signature
 from opreg.registry.signatures import form_signature
 from opreg.runtime.strided import common_type

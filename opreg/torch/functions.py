@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from opreg.errors import OpregError
-from opreg.inspection.help import help_text
+from opreg.helptext.text import help_text
 from opreg.registry import registry
 from opreg.schema.model import OpSchema, ports_for
 from opreg.torch.calls import is_formula, make_call

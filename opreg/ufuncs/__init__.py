@@ -12,7 +12,7 @@ from opreg.base import dtypes
 from opreg.base.forking import new_lock
 from opreg.errors import OpregError, prefixed
 from opreg.formula.nodes import variables
-from opreg.inspection.help import help_text
+from opreg.helptext.text import help_text
 from opreg.registry import Entry, registry
 from opreg.schema.arguments import resolve_arguments
 from opreg.schema.learned import learning

@@ -8,7 +8,7 @@ import pytest
 import opreg
 from opreg import core, functional
 from opreg.catalogue.catalogue import full_entry
-from opreg.inspection.samples import gradient_definitions
+from opreg.helptext.samples import gradient_definitions
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from opreg.schema.text import formula_lines

@@ -13,7 +13,7 @@ from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
 from opreg.base import dtypes
 from opreg.errors import GradientError
-from opreg.inspection.samples import in_order
+from opreg.helptext.samples import in_order
 from opreg.ir.kernel import Access, dense_strides
 from opreg.proto import caffe2_pb2
 from opreg.registry import Direct, registry

@@ -11,7 +11,7 @@ from opreg import OpregError, core, functional, workspace
 from opreg.backends import CPU as HOST
 from opreg.backends import device_of
 from opreg.digits import load_digits
-from opreg.ops import mpi
+from opreg.ops.training import mpi
 from opreg.proto import caffe2_pb2, read_net
 from tests.support import DATA
 

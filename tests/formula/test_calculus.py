@@ -13,7 +13,7 @@ from opreg.formula.nodes import substitute, var, walk
 from opreg.formula.parser import parse
 from opreg.formula.simplify import count_flops, propagate_nan, simplify
 from opreg.formula.uniform import hoist_scalars, settle_conditions
-from opreg.numerics import Setting, float_form
+from opreg.numerics import Setting, checked_form
 
 X, A = var("X"), var("a")
 MPMATH = {name: getattr(mpmath, name, None) for name in FUNCTIONS}
@@ -116,7 +116,7 @@ def test_random_formulas_keep_their_values_and_slopes_through_every_rewrite(seed
 )
 def test_slopes_at_kinks_and_where_an_untaken_branch_is_not_finite(text, x, expected):
     assert at(slope(text), x) == expected
-    (curvature,), _ = float_form([slope(text, 2)], Setting("float64", {A: 1.5}, order=2))
+    (curvature,), _ = checked_form([slope(text, 2)], Setting("float64", {A: 1.5}, order=2))
     assert np.isfinite(at(curvature, x))
 
 

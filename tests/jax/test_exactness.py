@@ -5,8 +5,8 @@ import pytest
 
 import opreg
 from opreg import core
-from opreg.conformance.sweep import Subject, sweep
-from opreg.conformance.truth import quantities
+from opreg.checks.sweep import Subject, sweep
+from opreg.checks.truth import quantities
 from opreg.formula.nodes import var
 from tests.onnx.models import in_onnxruntime
 from tests.support import needs

@@ -53,7 +53,9 @@ def points_and_truths(name, dtype):
 
 def forget_forms():
     for name, module in list(sys.modules.items()):
-        if name.startswith(("opreg.numerics", "opreg.schema.forms", "opreg.schema.learned", "opreg.ops.formulas")):
+        if name.startswith(
+            ("opreg.numerics", "opreg.schema.forms", "opreg.schema.learned", "opreg.ops.formulas.lowering")
+        ):
             for each in vars(module).values():
                 if hasattr(each, "cache_parameters") and each.cache_parameters()["maxsize"]:
                     each.cache_clear()

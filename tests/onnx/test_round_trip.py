@@ -7,7 +7,7 @@ import pytest
 
 from opreg import OpregError, core, workspace
 from opreg.base import dtypes
-from opreg.inspection.samples import in_order
+from opreg.helptext.samples import in_order
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
 from opreg.schema.model import ports_for

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opreg import GradientError, OpregError, SchemaError, core, functional, workspace
-from opreg.conformance import check_operator
+from opreg.checks import check_operator
 from opreg.registry import registry
 from opreg.schema.arguments import resolve_arguments
 from tests.support import run_op

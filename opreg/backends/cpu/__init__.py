@@ -117,50 +117,50 @@ class _Tape:
         return len(self._words) - len(params)
 
     def _add(self, launch: Launch, buffers: Sequence[int], threaded_work: int) -> None:
-        kernel, plan, reads = launch.kernel, _schedule(launch), len(launch.kernel.reads)
-        compiled = partial(_kernel_code, kernel, plan.grid_rank, plan.short_rows)
+        kernel, cuts, reads = launch.kernel, _schedule(launch), len(launch.kernel.reads)
+        compiled = partial(_kernel_code, kernel, cuts.grid_rank, cuts.short_rows)
         stored = [buffer for buffer, write in zip(buffers[reads:], kernel.writes) if not write.reduce]
         # Lines that were just read are in the cache already, so streaming over them gains nothing.
-        streaming = plan.may_stream and set(stored).isdisjoint(buffers[:reads])
+        streaming = cuts.may_stream and set(stored).isdisjoint(buffers[:reads])
         if streaming:
             self._streams.append((len(self._words), compiled, stored))
-        threaded = plan.chunks > 1 and launch.size * (kernel.weight + len(buffers)) >= threaded_work
-        first = self._entry(compiled(streaming) if plan.chunks else None, plan.chunks, threaded, plan.words)
+        threaded = cuts.chunks > 1 and launch.size * (kernel.weight + len(buffers)) >= threaded_work
+        first = self._entry(compiled(streaming) if cuts.chunks else None, cuts.chunks, threaded, cuts.words)
         self._scalars_at = self._scalars_at or len(self._words) - kernel.scalars
-        for index, (buffer, word) in enumerate(zip(buffers, plan.address_words)):
+        for index, (buffer, word) in enumerate(zip(buffers, cuts.address_words)):
             if index >= reads and kernel.writes[index - reads].reduce:
-                self._add_finish(launch, plan, index, buffer, first + word)
+                self._add_finish(launch, cuts, index, buffer, first + word)
             else:
-                self._patches.append((first + word, buffer, plan.words[word]))
+                self._patches.append((first + word, buffer, cuts.words[word]))
 
     def _add_contraction(self, work: Contraction, buffers: Sequence[int], threaded_work: int) -> None:
-        plan = _blocks(work, panel_width(host_target()))
+        cuts = _blocks(work, panel_width(host_target()))
         # With few rows, the time goes to reading the weights.
-        threaded = plan.chunks > 1 and work.products + _WORK_PER_WEIGHT * work.extent(1) >= threaded_work
-        first = self._entry(_contraction_code(plan.variant), plan.chunks, threaded, plan.words)
-        self._link(work, plan, buffers, first)
+        threaded = cuts.chunks > 1 and work.products + _WORK_PER_WEIGHT * work.extent(1) >= threaded_work
+        first = self._entry(_contraction_code(cuts.variant), cuts.chunks, threaded, cuts.words)
+        self._link(work, cuts, buffers, first)
 
     def _add_repair(self, work: Repair, buffers: Sequence[int]) -> None:
         """On one thread, since sharing out its chunks would cost the usual run more than skipping them does."""
-        (left, right, doubts, out), plan = buffers, _blocks(work.product, panel_width(host_target()))
-        self._codes.append(code := _contraction_code(plan.variant))
-        own = [0, as_word(work.limit), plan.chunks // math.prod(work.product.batch), code.address("kernel")]
-        first = self._entry(_repair_code(), plan.chunks, False, [*own, *plan.words])
+        (left, right, doubts, out), cuts = buffers, _blocks(work.product, panel_width(host_target()))
+        self._codes.append(code := _contraction_code(cuts.variant))
+        own = [0, as_word(work.limit), cuts.chunks // math.prod(work.product.batch), code.address("kernel")]
+        first = self._entry(_repair_code(), cuts.chunks, False, [*own, *cuts.words])
         self._patches.append((first, doubts, 0))
-        self._link(work.product, plan, (left, right, out), first + len(own))
+        self._link(work.product, cuts, (left, right, out), first + len(own))
 
-    def _link(self, work: Contraction, plan: Blocks, buffers: Sequence[int], first: int) -> None:
+    def _link(self, work: Contraction, cuts: Blocks, buffers: Sequence[int], first: int) -> None:
         """Point a contraction's words, from `first` on, to its finishing kernel and its operands."""
-        self._codes.append(finish := _kernel_code(work.finish.kernel, plan.finish.grid_rank, False, False))
+        self._codes.append(finish := _kernel_code(work.finish.kernel, cuts.finish.grid_rank, False, False))
         self._words[first + FINISH_WORD] = finish.address("kernel")
-        self._patches += [(first + word, buffer, plan.words[word]) for word, buffer in zip(plan.address_words, buffers)]
+        self._patches += [(first + word, buffer, cuts.words[word]) for word, buffer in zip(cuts.address_words, buffers)]
 
-    def _add_finish(self, launch: Launch, plan: Schedule, index: int, buffer: int, word: int) -> None:
+    def _add_finish(self, launch: Launch, cuts: Schedule, index: int, buffer: int, word: int) -> None:
         """Add the entry that completes a reduction. The kernel finds its partial results through `word`."""
         write, accumulator = launch.kernel.writes[index - len(launch.kernel.reads)], launch.kernel.accumulator
-        params = [0, 0, launch.extent(index), plan.chunks, as_word(launch.divisor)]
+        params = [0, 0, launch.extent(index), cuts.chunks, as_word(launch.divisor)]
         first = self._entry(_finish_code(accumulator, write.dtype, write.reduce), 1, False, params)
-        self._partials.append((plan.chunks * launch.extent(index), accumulator, (word, first)))
+        self._partials.append((cuts.chunks * launch.extent(index), accumulator, (word, first)))
         self._patches.append((first + 1, buffer, launch.accesses[index].offset * dtypes.ITEMSIZE[write.dtype]))
 
     def bind(self, arrays: Sequence[Array], scalars: Sequence[float] = ()) -> Call:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from opreg.backends.foreign.spellings import spelling
+from opreg.backends.foreign.substitutes import spelling
 from opreg.backends.foreign.targets import Target
 from opreg.backends.widths import widened_steps, without_row_ladders
 from opreg.formula.functions import spelt_out

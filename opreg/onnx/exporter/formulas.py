@@ -14,7 +14,7 @@ from opreg.base import dtypes
 from opreg.formula.nodes import ROW_REDUCTIONS, Node, var, walk
 from opreg.ir.tensor import Spec
 from opreg.onnx.exporter.writer import Op, Value, Writer
-from opreg.ops.formulas import formula_layout, with_numbers
+from opreg.ops.formulas.lowering import formula_layout, with_numbers
 from opreg.schema.layouts import Shape, normalize_axis
 
 _REDUCTIONS = {"row_sum": "ReduceSum", "row_max": "ReduceMax", "row_min": "ReduceMin"}

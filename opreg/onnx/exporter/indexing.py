@@ -8,7 +8,7 @@ from functools import partial
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
-from opreg.ops.sizes import ON_INTEGERS, evaluate_size
+from opreg.ops.tensors.sizes import ON_INTEGERS, evaluate_size
 from opreg.schema.layouts import normalize_axes, normalize_axis
 
 _TO_THE_END = 2**63 - 1

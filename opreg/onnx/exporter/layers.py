@@ -13,8 +13,8 @@ from opreg.onnx.exporter.counterparts import onnx_schema_for
 from opreg.onnx.exporter.shapes import channels_first, channels_last
 from opreg.onnx.exporter.writer import Op, Value, Writer, exports
 from opreg.onnx.tensors import to_tensor
-from opreg.ops.ranked_names import RANKED
-from opreg.ops.window_arguments import spatial_shape, transposed_window_of, window_of
+from opreg.ops.layers.ranked_names import RANKED
+from opreg.ops.layers.window_arguments import spatial_shape, transposed_window_of, window_of
 from opreg.schema.layouts import Shape, normalize_axis
 
 _SAME, _CAFFE_POOLING = 2, 3  # values of legacy_pad

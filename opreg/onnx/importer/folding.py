@@ -13,7 +13,7 @@ from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Node, NotKnownYet, Value
 from opreg.onnx.importer.symbols import combined, fits, is_never_negative, product
 from opreg.onnx.tensors import Array, dtype_of
-from opreg.ops.slices import numpy_range
+from opreg.ops.tensors.slices import numpy_range
 from opreg.schema.layouts import as_matrix, normalize_axis
 
 _MAX_MADE_ELEMENTS = 4096

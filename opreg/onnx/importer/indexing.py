@@ -9,7 +9,7 @@ import numpy as np
 from opreg.errors import OpregError
 from opreg.onnx.importer.nets import Nets, Node, Value, imports, known
 from opreg.onnx.importer.symbols import combined, is_never_negative
-from opreg.ops.slices import numpy_range
+from opreg.ops.tensors.slices import numpy_range
 
 _TO_THE_END = 2**63 - 1
 _RESIZE_ATTRIBUTES = (

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
-from opreg.ops.sizes import MAX_LENGTH, ON_INTEGERS
+from opreg.ops.tensors.sizes import MAX_LENGTH, ON_INTEGERS
 
 Size = int | str
 SYMBOL = re.compile(r"s\d+")
@@ -33,7 +33,8 @@ def fits(size: Size | None) -> bool:
 
 
 def product(sizes: Sequence[Any]) -> Size:
-    return reduce(partial(combined, "mul"), sizes, 1)
+    one: Size = 1
+    return reduce(partial(combined, "mul"), sizes, one)
 
 
 def is_never_negative(size: Size) -> bool:

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from opreg import OpregError, core, workspace
-from opreg.ops import patches
+from opreg.ops.layers import patches
 from tests.ops.nn.oracle import compare, functional, normal, padded
 from tests.support import run_op
 

@@ -1,0 +1,1 @@
+"""Finding an operator by what people type, and telling of it in plain text."""

@@ -1,1 +1,0 @@
-"""What can be told of operators and nets without running them."""

@@ -1,0 +1,1 @@
+"""What can be told of a net without running it: its shapes, its kernels and its drawing."""

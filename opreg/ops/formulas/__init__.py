@@ -1,0 +1,1 @@
+"""Operators that have a formula, and the activations beside them."""

@@ -1,0 +1,1 @@
+"""Operators that use files, the terminal or Python."""

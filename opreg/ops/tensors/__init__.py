@@ -1,0 +1,1 @@
+"""Operators that make, rearrange, compare and reduce tensors."""

@@ -1,0 +1,1 @@
+"""Losses, dropout, learning rates and collectives."""

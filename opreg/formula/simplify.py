@@ -81,7 +81,7 @@ def _as_decimal(number: Fraction) -> Node | None:
     return const(float(number)) if fits else None
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def decimal_of(number: float) -> Fraction | None:
     """What a constant or an argument means, if that is rational."""
     is_rational = math.isfinite(number) and abs(number) not in (PI.value, EULER.value)

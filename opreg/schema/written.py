@@ -41,7 +41,7 @@ def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
 
 
 def _numbers(args: Mapping[str, Any]) -> dict[Node, Node]:
-    return {leaf: const(value) for leaf, value in numeric_leaves(args).items()}
+    return {leaf: const(value) for leaf, value in numeric_leaves({"largest": np.inf, **args}).items()}
 
 
 def with_other_gradients(form: Form, arguments: Mapping[Node, Node]) -> list[str]:
@@ -53,7 +53,8 @@ def with_other_gradients(form: Form, arguments: Mapping[Node, Node]) -> list[str
     assert formula is not None
     roles = [role for role in form.ports if role in formula.gradients]
     inputs, seeds = [var(role) for role in roles], [var(f"d{output}") for output in outputs]
-    written = substitute([formula.gradients[role] for role in roles], dict(zip(map(var, outputs), form.values)))
+    known = dict(zip(map(var, outputs), form.values)) | stand_ins(form.root, len(form.inputs))
+    written = substitute([formula.gradients[role] for role in roles], known)
     derived = pull_back(settle_ties(form.values, inputs), seeds, inputs)
     fixed = {leaf: value for leaf, value in arguments.items() if value.op == "const"}
     roots = substitute([formula.requires.test, *written, *derived], fixed)

@@ -82,9 +82,10 @@ def test_text_files_are_utf8_with_or_without_a_mark(block, tmp_path):
     for file, text in texts.items():
         file.write_text(text, "utf-8-sig", newline="\r\n")
     assert re.search(r"FC +h +5x7 +28 ", cli("summary", net, "--shape", shapes).stdout)
-    for file, encoding in ((shapes, "latin-1"), (net, "utf-16")):
+    for file, encoding in ((net, "utf-16"), (shapes, "latin-1")):
         file.write_text(texts[file].replace("dp", "d\xe9"), encoding)
         assert re.search(f"{file.name}: .*not UTF-8 text; save", cli("summary", net, "--shape", shapes).stderr)
+        file.write_text(texts[file])
 
 
 def test_a_table_shows_names_as_they_are_on_one_line(tmp_path):

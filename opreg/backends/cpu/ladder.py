@@ -133,7 +133,8 @@ class Climber:
         return program.imports
 
     def _exactly(self, frame: int) -> None:
-        rows = np.ctypeslib.as_array((ctypes.c_double * self._lanes * (self._operands + 1)).from_address(frame))
+        # Not by np.ctypeslib: NumPy imports that on first use, which can fail in two threads at once.
+        rows = np.asarray((ctypes.c_double * self._lanes * (self._operands + 1)).from_address(frame))
         for lane in np.flatnonzero(rows[-1].view(np.int64) == PENDING):
             rows[-1, lane] = self._ladder.exact(rows[:, lane].tolist())
 

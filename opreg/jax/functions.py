@@ -127,6 +127,7 @@ def _by_slices(x: Any, cut: Slicing, engine: str) -> Any:
     """JAX takes the slices, which is what its rules are for."""
     if cut.form is None:
         pools, axis = x.reshape(cut.pooled(x.shape)), cut.axis + 1
+        pools = pools * jnp.where(jnp.isnan(pools).any(axis, keepdims=True), jnp.nan, 1)  # It spoils their slopes too.
         return jnp.take_along_axis(pools, pools.argmax(axis, keepdims=True), axis).squeeze(axis)
     parts = jnp.split(x, len(cut.form.inputs), cut.axis)
     results = (Result(parts[0].shape, x.dtype.name),) * len(cut.form.outputs)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,7 +26,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
-from opreg.numerics.limits import MAX_NODES, limit
+from opreg.numerics.limits import MAX_NODES, Limit, limit
 from opreg.numerics.proof import are_equal, is_zero
 
 _MAX_TIES = 8  # Each costs two series.
@@ -49,8 +51,7 @@ def with_common_slopes(slope: Node, by: Node) -> Node:
     tests = [found for found in walk([own]) if found in moving and found.op in COMPARISONS and len({*found.args}) > 1]
     result = own
     for tie in islice(_ties(tests, by, moving), _MAX_TIES) if len(moving) <= MAX_NODES else ():
-        if (common := _common(own, tests, tie)) is not None:
-            result = select(tie.holds, common, result)
+        result = _mended(result, own, tests, tie)
     meanings = {leaf: found for found, leaf in leaves.items()} | {_LENGTH: node("row_sum", ONE)}
     return slope if result is own else substitute([result], meanings)[0]
 
@@ -64,12 +65,12 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
     yield _Tie(by, ZERO, node("eq", by, 0))
     seen = [(by, ZERO)]
     for test in tests:
-        gap = Node.__sub__(*test.args)
+        gap = Node.__sub__(*(x.args[0] if x.op == "abs" and ZERO in test.args else x for x in test.args))
         steps = walk([gap])
         reduced = {found.value[0] for found in steps if found.op == "var" and found.value[0] in ROW_REDUCTIONS}
         if reduced - {"row_sum"} or any(found in moving and not _is_smooth(found) for found in steps):
             continue  # Such a tie may hold all along a stretch.
-        term = _outermost_term(test, moving)
+        term = _outermost_term(gap, moving)
         (linear,) = replaced([gap], {term: _TERM})
         rate, start, crossing = simplify(
             [derivative(linear, _TERM), *substitute([linear], {_TERM: ZERO}), derivative(gap, by)]
@@ -88,25 +89,45 @@ def _is_smooth(found: Node) -> bool:
     return found.op not in _NOT_SMOOTH and not (found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps")
 
 
-def _outermost_term(test: Node, moving: set[Node]) -> Node:
+def _outermost_term(gap: Node, moving: set[Node]) -> Node:
     def is_term(found: Node) -> bool:
         fixed = [arg not in moving for arg in found.args]
         is_scaling = (found.op == "mul" and any(fixed)) or (found.op == "div" and fixed[1])
         return found not in moving or not (is_scaling or found.op in ("add", "sub", "neg"))
 
-    terms = [found for found in walk(test.args, is_term) if found in moving and is_term(found)]
+    terms = [found for found in walk(gap.args, is_term) if found in moving and is_term(found)]
     return max(terms, key=lambda found: len(walk([found])))
 
 
-def _common(slope: Node, tests: Sequence[Node], tie: _Tie) -> Node | None:
-    """None where the sides differ, or the slope is right as it is."""
+def _mended(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node:
+    """What the limit assumes of the other leaves fails most often where they are 0, so that is tried apart."""
+    common, differs = _common(slope, tests, tie)
+    if common is None:
+        return result
+    zeros = {leaf: ZERO for leaf in walk(common.nonzero) if leaf.op == "var" and leaf not in walk([tie.holds])}
+    slope, *tests = simplify(substitute([slope, *tests], zeros))
+    at_zeros = _common(slope, [test for test in tests if test.op in COMPARISONS], tie) if zeros else (None, False)
+    for found, is_needed, tested in ((*at_zeros, zeros), (common, differs, ())):
+        if found and is_needed:  # A branch that is not taken may still not bring in an infinity.
+            premises = [*(node("eq", x, 0) for x in tested), *(node("ne", x, 0) for x in found.nonzero)]
+            (holds,) = simplify([reduce(Node.__and__, premises, tie.holds & (abs(found.value) < math.inf))])
+            result = simpler(select(holds, found.value, result))
+    return result
+
+
+def _common(slope: Node, tests: Sequence[Node], tie: _Tie) -> tuple[Limit | None, bool]:
+    """What both sides agree on, and whether the slope differs from that."""
     leaf = _TERM if tie.term.args else tie.term
     slope, *tests = replaced([slope, *tests], {tie.term: leaf})
     gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
     tied = [test for test, gap in zip(tests, gaps) if is_zero(gap)]
-    takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le")
+    takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
     if not tied or takes_a_side or (common := limit(slope, leaf, tie.point)) is None:
-        return None
+        return None, False
     verdicts = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
     (there,) = simplify(substitute(replaced([slope], verdicts), {leaf: tie.point}))
-    return None if are_equal(there, common) else common
+    return common, not are_equal(there, common.value)
+
+
+def _crosses(test: Node, leaf: Node) -> bool:
+    return leaf not in walk(simplify([derivative(Node.__sub__(*test.args), leaf)]))

@@ -15,12 +15,17 @@ STRETCHED = node("var", value=("the stretched variable",))
 _POWERS = (0, 1, 2, -1, 3, -2)
 
 
-def factors_of(root: Node, group: Callable[[Node], Hashable]) -> Factors | None:
-    """`group` tells which leaves belong together, and gives None for those that are no inputs."""
+def factors_of(root: Node, group: Callable[[Node], Hashable], may_unmask: bool = False) -> Factors | None:
+    """`group` tells which leaves belong together, and gives None for those that are no inputs.
+
+    With `may_unmask`, a factor leaves a choice whose other branch is 0. The caller must keep 0 times NaN from showing.
+    """
     found: dict[Node, Factors] = {}
     for each in walk([root]):
         args = [found[arg] for arg in each.args]
         keys = {key for arg in args for key in arg} - {None} if args else {group(each)}
+        if len(keys) > 1 and each.op == "select" and ZERO in each.args and not may_unmask:
+            return None
         if (made := {next(iter(keys), None): each} if len(keys) < 2 else _step(each, args)) is None:
             return None
         found[each] = made

@@ -22,6 +22,7 @@ from opreg.formula.nodes import (
     rewrite,
     select,
     substitute,
+    variables,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
@@ -79,6 +80,7 @@ class _Expansion:
 
     def __init__(self, leaf: Node, point: Node, side: int, length: int) -> None:
         self._leaf, self._point, self._side, self._length, self._steps = leaf, point, side, length, 0
+        self.nonzero: list[Node] = []  # what it has taken not to be 0
 
     def limit(self, root: Node) -> Node:
         found, tests = dict[Node, _Series](), dict[Node, Node]()
@@ -112,6 +114,7 @@ class _Expansion:
         if condition.op != "signbit" and condition.args[0] is condition.args[1]:  # It asks for NaN.
             return simpler(node(condition.op, *[visit(condition.args[0]).at(0)] * 2))
         gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
+        self.nonzero.append(gap.at(gap.low))
         return simpler(node("lt" if condition.op == "signbit" else condition.op, gap.at(gap.low), ZERO))
 
     def _rule(self, found: Node, visit: _Visit, test: _Test) -> _Series:
@@ -154,7 +157,7 @@ class _Expansion:
 
     def _divide(self, a: _Series, b: _Series) -> _Series:
         a, b, quotient = _without_plain_zeros(a), self._trimmed(b), list[Node]()
-        divisor = b.at(b.low)
+        self.nonzero.append(divisor := b.at(b.low))
         for n in range(min(len(a.terms), len(b.terms))):
             rest = _plus(a.terms[n], _minus(self._dot(b.terms[1 : n + 1], quotient)))
             quotient.append(rest if rest is ZERO else simpler(rest / divisor))
@@ -170,6 +173,7 @@ class _Expansion:
             (factor,) = simplify(substitute([call], {_OPERAND: centre}))
             if _is_singular(factor):
                 raise _NoLimitError
+            self.nonzero += [found.args[1] for found in walk([factor]) if found.op == "div"]
             scale = _times(factor, simpler(ONE / math.factorial(n)))
             total = self._add(total, _Series(power.low, [_times(scale, term) for term in power.terms]))
             call, power = derivative(call, _OPERAND), self._multiply(power, rest)
@@ -201,20 +205,27 @@ _RESPELT: dict[str, Callable[..., Node]] = {
 }
 
 
+class Limit(NamedTuple):
+    value: Node
+    nonzero: tuple[Node, ...]  # Where one of these is 0, it is only the limit of such limits.
+
+
 @lru_cache(maxsize=1024)
-def limit(root: Node, leaf: Node, point: Node = ZERO) -> Node | None:
+def limit(root: Node, leaf: Node, point: Node = ZERO) -> Limit | None:
     """None unless it is found, finite, and the same from both sides."""
     nodes = walk([root])
     if len(nodes) > MAX_NODES or any(found.op in ROW_REDUCTIONS for found in nodes):
         return None
     for length in _LENGTHS:
+        sides = [_Expansion(leaf, point, side, length) for side in (-1, 1)]
         try:
-            below, above = (_Expansion(leaf, point, side, length).limit(root) for side in (-1, 1))
+            below, above = (side.limit(root) for side in sides)
         except _TooShortError:
             continue
         except (_NoLimitError, RecursionError):
             return None
-        return above if are_equal(below, above) else None
+        nonzero = tuple(dict.fromkeys(each for side in sides for each in side.nonzero if variables([each])))
+        return Limit(above, nonzero) if are_equal(below, above) else None
     return None
 
 
@@ -235,11 +246,11 @@ def with_limits(root: Node, leaves: Collection[Node]) -> Node:
     for leaf in leaves:
         branch = _branches_at_zero(root, leaf) if _divides_by_zero(root, leaf) else None
         if branch and _divides_by_zero(branch, leaf) and (found := limit(branch, leaf)):
-            result = select(node("eq", leaf, 0), found, result)
+            result = select(node("eq", leaf, 0), found.value, result)
     return result
 
 
-def unpatched(roots: Sequence[Node]) -> list[Node]:
+def unpatched(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     """Without the choices that only fill in one point with the limit there. A derivative would miss the slope."""
 
     def general(found: Node) -> Node | None:
@@ -248,7 +259,21 @@ def unpatched(roots: Sequence[Node]) -> list[Node]:
             return None
         point, leaf = sorted(test.args, key=lambda arg: arg.op)
         patch, usual = found.args[1:] if test.op == "eq" else found.args[:0:-1]
-        there = limit(usual, leaf, point) if math.isfinite(point.value) else None
-        return usual if there and are_equal(there, substitute([patch], {leaf: point})[0]) else None
+        is_needless = math.isfinite(point.value) and not _may_fail_by(usual, {*inputs} - {leaf})
+        there = limit(usual, leaf, point) if is_needless else None
+        return usual if there and are_equal(there.value, substitute([patch], {leaf: point})[0]) else None
 
     return rewrite(roots, general)
+
+
+def _may_fail_by(root: Node, inputs: Collection[Node]) -> bool:
+    """Whether these reach a divisor or the edge of a domain. Then a patch guards against that too."""
+    reached = dependents([root], inputs)
+    for found in walk([root]):
+        is_root = found.op == "pow" and not (
+            found.args[1].op == "const" and found.args[1].value % 1 == 0 < found.args[1].value
+        )
+        is_partial = is_root or (found.op in FUNCTIONS and FUNCTIONS[found.op].domain[0] > -math.inf)
+        if (found.op == "div" and found.args[1] in reached) or (is_partial and found.args[0] in reached):
+            return True
+    return False

@@ -177,7 +177,7 @@ class _Former:
     def _form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""
         seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
-        factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None)
+        factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None, True)
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
@@ -216,11 +216,20 @@ class _Former:
             return self._of_one(root, inputs[0], allowed)
         if len(inputs) > _MAX_FACTORS:
             return None
+        if root.op == "select" and ZERO in root.args and self.plain.steps(root.args[0]):
+            return self._beside_zero(root, allowed)
         (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
         if made := self._product(compiled, allowed):
             return self._doubting(root, *made, TRUE)
         stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned))
         return self._stretched(root, stretch, allowed - 1) if stretch else None
+
+    def _beside_zero(self, root: Node, allowed: float) -> _Part | None:
+        test, then, otherwise = root.args
+        if (part := self._quick(otherwise if then is ZERO else then, allowed)) is None:
+            return None
+        (is_taken,) = self._finished(~test if then is ZERO else test)
+        return _Part(select(is_taken, part.quick, 0), rounder(part.doubt & is_taken), part.careful)
 
     def _of_one(self, root: Node, x: Node, allowed: float) -> _Part | None:
         """A form that serves other values of the arguments too comes first."""

@@ -194,7 +194,7 @@ def _first_gradient(
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
-        results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results), varying)]
+        results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results, varying), varying)]
     values = _pulled_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}

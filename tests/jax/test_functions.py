@@ -170,3 +170,9 @@ def test_several_devices():
 def test_bad_uses(use, message):
     with pytest.raises(OpregError, match=message):
         use(jnp.ones(3))
+
+
+def test_nan_spoils_the_gradient_of_its_pool():
+    f = opreg.jax.function("Maxout", pool_size=2)
+    found = jax.grad(lambda x: f(x).sum())(np.float32([[np.nan, 1, 2, 3]]))
+    np.testing.assert_array_equal(found, [[np.nan, np.nan, 0, 1]])

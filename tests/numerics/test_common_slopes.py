@@ -28,6 +28,19 @@ TWO = ("X", "W")
         (Case("relu(X**2 - 1) - relu(1 - X**2)"), [1], [2, 2]),
         (Case("max(X, X**3) + min(X, X**3)"), [1], [4, 6]),
         (Case("abs(log(X))**2"), [1], [0, 2]),
+        (Case("X / (1 - exp(-X)) if abs(X) > 0 else 1"), [0], [0.5, 1 / 6]),
+        (Case("expm1(X) / X if X * X > 0 else 1"), [0], [0.5, 1 / 3]),
+        (Case("1 if abs(X - 1) <= 0 else log(X) / (X - 1)"), [1], [-0.5, 2 / 3]),
+        (Case("X if W == 0 else (exp(W * X) - 1) / W", TWO), [3, 0], [1, 4.5]),
+        (Case("X / (1 - exp(-X / W)) if X != 0 else W", TWO), [0, 3], [0.5, 1]),
+        # The limit for other values of W does not hold at 0.
+        (Case("0 if X == 0 and W == 0 else 2 * X * W / (X + W)", TWO), [0, 0], [0, 0]),
+        (Case("0 if X == 0 and W == 0 else X * W / hypot(X, W)", TWO), [0, 0], [0, 0]),
+        (Case("0 if X == 0 else X * W / (X + W)", TWO), [0, 0], [0, 0]),
+        (Case("0 if X == 0 else X * W / (X + W)", TWO), [0, 2], [1, 0]),
+        (Case("X**3 / (X * X + W * W) if X != 0 else 0", TWO), [0, 0], [1, 0]),
+        (Case("0 if X == 0 else X * log(W)", TWO), [0, 0], [0, 0]),
+        (Case("0 if X == 0 else X * log(W)", TWO), [0, 2], [math.log(2), 0]),
         # These ties hold all along a stretch, where the branch that is taken counts.
         (Case("where(relu(X) == 0, X, 2 * X)"), [-1], [1]),
         (Case("where(X * W == 0, X, 2 * X)", TWO), [3, 0], [1]),
@@ -41,6 +54,22 @@ TWO = ("X", "W")
 def test_a_slope_is_the_one_that_both_sides_have(case, point, slopes, dtype):
     found = case.computed(np.array([point], dtype))[1:]
     np.testing.assert_allclose(np.ravel(found)[: len(slopes)], slopes, 32 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "X * sqrt(W) if X > 0 else 0",
+        "0 if X <= 0 else log(X) * log(W)",
+        "X * exp(W) if X > 0 else 0",
+        "2 * (tanh(X) * log(W) if X > 0 else 0)",
+        "tanh(X) * log(W) if tanh(X) > 0.1 else 0",
+    ],
+)
+def test_a_branch_that_is_not_taken_leaves_no_trace(text, dtype):
+    points = np.array([[-1, -1], [0, -1], [-2, 0], [-1, np.inf], [-1, np.nan]], dtype)
+    assert not np.any(Case(text, TWO).computed(points))
 
 
 def gradient_along(text, x, dy):
@@ -59,6 +88,7 @@ def gradient_along(text, x, dy):
         ("z = sum(X); X + max(z, 0) - relu(-z)", [1, -1, 0], np.array([1, 2, 4]) + 7),
         ("s = sign(X) * abs(X); s + sum(s)", [1, 0, 0], np.array([1, 2, 4]) + 7),
         ("X * sum(where(X == 0, 1, 0))", [0, 0, 5], np.array([1, 2, 4]) * 2),
+        ("X / sum(X) if X != 0 else 0", [0, 0, 0], [0, 0, 0]),
         ("X - amax(X)", [0, -1, -2], [1 - 7, 2, 4]),
         ("where(X == mean(X), X, 2 * X)", [3], [1]),
     ],

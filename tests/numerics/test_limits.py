@@ -36,7 +36,7 @@ def parsed(text):
     ],
 )
 def test_a_limit_at_zero_is_an_expression_of_the_other_inputs(text, expected):
-    assert evaluate([limit(parsed(text), X)], {W: 3.0})[0] == pytest.approx(expected, rel=1e-15)
+    assert evaluate([limit(parsed(text), X).value], {W: 3.0})[0] == pytest.approx(expected, rel=1e-15)
 
 
 @pytest.mark.parametrize(

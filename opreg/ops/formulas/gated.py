@@ -68,8 +68,8 @@ def make_glu_second_gradient(op: ForwardOp) -> list[OperatorDef]:
     """Spelt out in operators that have gradients of their own, which gives all later orders."""
     ops, axis, dy = [], op.arg("dim"), op.input("dY")
 
-    def emit(op_type: str, *inputs: str, output: str = "") -> str:
-        ops.append(make_op(op_type, list(inputs), [output or op.temporary(op_type.lower())]))
+    def emit(op_type: str, *inputs: str, output: str = "", **args: float) -> str:
+        ops.append(make_op(op_type, list(inputs), [output or op.temporary(op_type.lower())], **args))
         return ops[-1].output[0]
 
     def halves(blob: str) -> list[str]:
@@ -80,8 +80,9 @@ def make_glu_second_gradient(op: ForwardOp) -> list[OperatorDef]:
     opened, closed = emit("Sigmoid", gate), emit("Sigmoid", emit("Negative", gate))
     slope, moved = emit("Mul", opened, closed), emit("Mul", dd_gate, value)
     emit("Add", emit("Mul", dd_value, opened), emit("Mul", moved, slope), output=op.input_grad("dY"))
-    # The sigmoid's second derivative is slope * (closed - opened).
-    bent, weight = emit("Add", dd_value, emit("Mul", moved, emit("Sub", closed, opened))), emit("Mul", dy, slope)
+    # The sigmoid's second derivative is slope * (closed - opened), and that difference would cancel.
+    tilt = emit("Tanh", emit("Scale", gate, scale=-0.5))
+    bent, weight = emit("Add", dd_value, emit("Mul", moved, tilt)), emit("Mul", dy, slope)
     parts = [emit("Mul", weight, dd_gate), emit("Mul", weight, bent)]
     return [*ops, make_op("Concat", parts, [op.input_grad("X"), op.temporary("sizes")], axis=axis)]
 

@@ -37,6 +37,14 @@ def test_a_huge_value_keeps_its_digits_beside_a_closed_gate():
     np.testing.assert_allclose([y[0], dx[1]], 2.0**100 * np.exp(-110), rtol=1e-6)
 
 
+def test_the_curvature_of_a_gate_near_zero():
+    net, workspace.blobs["x"] = core.Net("glu"), np.float32([1, 1e-10])
+    workspace.blobs["by gate"], slope = np.float32([0, 1]), net.AddGradientOperators([net.Glu("x", "y")])["x"]
+    curvature = net.AddGradientOperators({slope: "by gate"})["x"]
+    workspace.RunNetOnce(net)
+    np.testing.assert_allclose(workspace.FetchBlob(curvature), [0.25, -1e-10 / 8], rtol=1e-6)
+
+
 def test_rows_with_infinities_and_nan():
     x = np.float32([[np.inf, 1, np.inf], [-np.inf, 5, -np.inf], [3e38, -3e38, 0], [1, np.nan, 2], [np.inf, np.nan, 0]])
     want = np.array([[0.5, 0, 0.5], [0, 1, 0], [1, 0, 0], [np.nan] * 3, [np.nan] * 3])

@@ -46,7 +46,7 @@ def worst_errors(case):
         x = (steps + np.uint32(start)).view(np.float32)
         got = run(x)
         want = case.wide(x) if np.isfinite(x[0]) else measure.with_limits(case, x)
-        got = np.where(np.isinf(got) & (abs(want) <= LARGEST), np.sign(got) * np.float32(LARGEST), got)
+        got = np.where(np.isinf(got) & np.isfinite(want.astype(np.float32)), np.sign(got) * np.float32(LARGEST), got)
         gap = abs(got - want)
         octave = np.maximum((want.view(np.int64) & EXPONENT_BITS).view(np.float64), TINY)
         if (gap <= worst * 2.0**-23 * octave).all():  # Most batches are seen to be no worse at this small cost.

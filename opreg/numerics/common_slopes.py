@@ -122,8 +122,14 @@ def _common(slope: Node, tests: Sequence[Node], tie: _Tie) -> tuple[Limit | None
     gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
     tied = [test for test, gap in zip(tests, gaps) if is_zero(gap)]
     takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
-    if not tied or takes_a_side or (common := limit(slope, leaf, tie.point)) is None:
+    if not tied or takes_a_side:
         return None, False
+    # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
+    others = [x for x in walk([slope]) if x.op == "var" and x is not leaf and node("eq", x, 0) in walk([slope])]
+    (slope,) = simplify(replaced([slope], {node("eq", x, 0): FALSE for x in others}))
+    if (common := limit(slope, leaf, tie.point)) is None:
+        return None, False
+    common = common._replace(nonzero=(*common.nonzero, *others))
     verdicts = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
     (there,) = simplify(substitute(replaced([slope], verdicts), {leaf: tie.point}))
     return common, not are_equal(there, common.value)

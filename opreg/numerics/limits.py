@@ -259,21 +259,12 @@ def unpatched(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
             return None
         point, leaf = sorted(test.args, key=lambda arg: arg.op)
         patch, usual = found.args[1:] if test.op == "eq" else found.args[:0:-1]
-        is_needless = math.isfinite(point.value) and not _may_fail_by(usual, {*inputs} - {leaf})
-        there = limit(usual, leaf, point) if is_needless else None
-        return usual if there and are_equal(there.value, substitute([patch], {leaf: point})[0]) else None
+        others = {*inputs} - {leaf}
+        # Where the patch does without another input, it also guards against whatever that may be.
+        is_guard = not others.intersection(walk([usual])) <= {*walk([patch])}
+        there = limit(usual, leaf, point) if math.isfinite(point.value) and not is_guard else None
+        if there is None or not others.isdisjoint(walk(there.nonzero)):
+            return None
+        return usual if are_equal(there.value, substitute([patch], {leaf: point})[0]) else None
 
     return rewrite(roots, general)
-
-
-def _may_fail_by(root: Node, inputs: Collection[Node]) -> bool:
-    """Whether these reach a divisor or the edge of a domain. Then a patch guards against that too."""
-    reached = dependents([root], inputs)
-    for found in walk([root]):
-        is_root = found.op == "pow" and not (
-            found.args[1].op == "const" and found.args[1].value % 1 == 0 < found.args[1].value
-        )
-        is_partial = is_root or (found.op in FUNCTIONS and FUNCTIONS[found.op].domain[0] > -math.inf)
-        if (found.op == "div" and found.args[1] in reached) or (is_partial and found.args[0] in reached):
-            return True
-    return False

@@ -140,6 +140,9 @@ class _Former:
         is_masked = root.op == "select" and root.args[2] is ZERO and self.plain.steps(root.args[0])
         if not is_masked or not set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
             return self._form(root, by)
+        tested = self.inputs(root.args[0])
+        if by and by in tested and len(tested) <= _MAX_LIMITS and with_common_slopes(root, by) is not root:
+            return self._form(root, by)
         mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
 

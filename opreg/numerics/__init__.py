@@ -2,7 +2,6 @@
 
 from opreg.numerics.common_slopes import with_common_slopes
 from opreg.numerics.identities import respelt
-from opreg.numerics.limits import unpatched
 from opreg.numerics.parts import Setting, checked_form
 
-__all__ = ["Setting", "checked_form", "respelt", "unpatched", "with_common_slopes"]
+__all__ = ["Setting", "checked_form", "respelt", "with_common_slopes"]

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
+from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
     FALSE,
@@ -17,19 +18,23 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
+    const,
     dependents,
     node,
     replaced,
     select,
     substitute,
+    variables,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
-from opreg.numerics.limits import MAX_NODES, Limit, limit
+from opreg.numerics.limits import MAX_NODES, Limit, limit, verdicts
 from opreg.numerics.proof import are_equal, is_zero
+from opreg.numerics.truth import Truth, exact_value
 
 _MAX_TIES = 8  # Each costs two series.
+_PLAIN_NUMBERS, _NEARLY_ZERO = [each / 2 for each in range(-8, 9) if each], 1e-12  # `_tied` then proves it.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
 
@@ -61,7 +66,7 @@ def _is_reduction(found: Node) -> bool:
 
 
 def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
-    """0, and where a comparison that is linear in one smooth term changes sides."""
+    """0; where a comparison that is linear in one smooth term changes sides; and that term's evident solutions."""
     yield _Tie(by, ZERO, node("eq", by, 0))
     seen = [(by, ZERO)]
     for test in tests:
@@ -83,6 +88,24 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
             holds = node("eq", *test.args) & node("ne", crossing, 0)
             # Alone in its row, an element always equals the mean.
             yield _Tie(term, point, *simplify([holds & (_LENGTH > 1) if reduced else holds]))
+        for place in _solutions(gap, by) if term is not by and test.op in ("eq", "ne") and not reduced else ():
+            if (by, place) not in seen:
+                seen.append((by, place))
+                yield _Tie(by, place, node("eq", by, place))
+
+
+def _solutions(gap: Node, by: Node) -> list[Node]:
+    """A float meets a curved tie exactly only at a plain number, or at another leaf."""
+    others = [found for found in walk([gap]) if found.op == "var" and found is not by]
+    places = [*map(const, _PLAIN_NUMBERS), *others, *map(Node.__neg__, others)]
+    gaps, probe = [substitute([gap], {by: place})[0] for place in places], next(_probes(others))
+    return [place for place, x in zip(places, evaluate(gaps, probe)) if abs(x) < _NEARLY_ZERO]
+
+
+def _probes(leaves: Sequence[Node]) -> Iterator[dict[Node, float]]:
+    """Unrelated numbers above 1, and then below it, for the sake of functions' domains."""
+    for power in (0.5, -0.5):
+        yield {leaf: (2.3 + number) ** power for number, leaf in enumerate(leaves)}
 
 
 def _is_smooth(found: Node) -> bool:
@@ -103,7 +126,7 @@ def _mended(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node
     """What the limit assumes of the other leaves fails most often where they are 0, so that is tried apart."""
     common, differs = _common(slope, tests, tie)
     if common is None:
-        return result
+        return _left_to_truth(result, slope, tests, tie) if differs else result
     zeros = {leaf: ZERO for leaf in walk(common.nonzero) if leaf.op == "var" and leaf not in walk([tie.holds])}
     slope, *tests = simplify(substitute([slope, *tests], zeros))
     at_zeros = _common(slope, [test for test in tests if test.op in COMPARISONS], tie) if zeros else (None, False)
@@ -116,23 +139,46 @@ def _mended(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node
 
 
 def _common(slope: Node, tests: Sequence[Node], tie: _Tie) -> tuple[Limit | None, bool]:
-    """What both sides agree on, and whether the slope differs from that."""
+    """What both sides agree on, and whether the slope may differ from that."""
     leaf = _TERM if tie.term.args else tie.term
     slope, *tests = replaced([slope, *tests], {tie.term: leaf})
-    gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
-    tied = [test for test, gap in zip(tests, gaps) if is_zero(gap)]
+    tied = _tied(tests, leaf, tie.point)
     takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
     if not tied or takes_a_side:
         return None, False
     # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
-    others = [x for x in walk([slope]) if x.op == "var" and x is not leaf and node("eq", x, 0) in walk([slope])]
-    (slope,) = simplify(replaced([slope], {node("eq", x, 0): FALSE for x in others}))
+    moving = dependents([slope], [leaf])
+    asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1 and variables([x])]
+    others = [simpler(Node.__sub__(*x.args)) for x in asked]
+    (slope,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
     if (common := limit(slope, leaf, tie.point)) is None:
-        return None, False
+        return None, leaf is tie.term
     common = common._replace(nonzero=(*common.nonzero, *others))
-    verdicts = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
-    (there,) = simplify(substitute(replaced([slope], verdicts), {leaf: tie.point}))
+    taken = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
+    (there,) = simplify(substitute(replaced([slope], taken), {leaf: tie.point}))
     return common, not are_equal(there, common.value)
+
+
+def _left_to_truth(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node:
+    """No series was found. If the sides agree at a probe, the tie takes the slope above, whose 0 / 0 is its limit."""
+    tied = _tied(tests, tie.term, tie.point)
+    sides = [verdicts(tied, tie.term, tie.point, side) for side in (-1, 1)]
+    others = [found for found in walk([slope, tie.point]) if found.op == "var" and found is not tie.term]
+    if None in sides:
+        return result
+    below, above = simplify([replaced([slope], side or {})[0] for side in sides])
+    for probe in _probes(others):
+        probe[tie.term] = exact_value(tie.point, probe)
+        own, left, right = Truth([slope, below, above]).at(probe)
+        if math.isfinite(left) and math.isclose(left, right) and not math.isclose(own, right):
+            holds = reduce(Node.__and__, [abs(leaf) < math.inf for leaf in others], tie.holds)
+            return select(holds, above if others else const(right), result)
+    return result
+
+
+def _tied(tests: Sequence[Node], leaf: Node, point: Node) -> list[Node]:
+    gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: point}))
+    return [test for test, gap in zip(tests, gaps) if is_zero(gap)]
 
 
 def _crosses(test: Node, leaf: Node) -> bool:

@@ -19,7 +19,6 @@ from opreg.formula.nodes import (
     dependents,
     node,
     replaced,
-    rewrite,
     select,
     substitute,
     variables,
@@ -70,8 +69,6 @@ def _minus(a: Node) -> Node:
     return a if a is ZERO else simpler(-a)
 
 
-_Visit = Callable[[Node], _Series]
-_Test = Callable[[Node], Node]
 _Join = Callable[[Node, Node], Node]
 
 
@@ -82,24 +79,26 @@ class _Expansion:
         self._leaf, self._point, self._side, self._length, self._steps = leaf, point, side, length, 0
         self.nonzero: list[Node] = []  # what it has taken not to be 0
 
+        self._series, self._verdicts = dict[Node, _Series](), dict[Node, Node]()
+
     def limit(self, root: Node) -> Node:
-        found, tests = dict[Node, _Series](), dict[Node, Node]()
-
-        def visit(each: Node) -> _Series:
-            if each not in found:
-                found[each] = self._rule(each, visit, test) if self._leaf in walk([each]) else self._constant(each)
-            return found[each]
-
-        def test(each: Node) -> Node:
-            if each not in tests and self._leaf in walk([each]):
-                is_logic = each.op in ("and", "or", "not")
-                tests[each] = simpler(node(each.op, *map(test, each.args))) if is_logic else self._test(each, visit)
-            return tests.get(each, each)
-
-        series = self._trimmed(visit(root), 0)
+        series = self._trimmed(self._visit(root), 0)
         if series.low < 0 and series.terms:
             raise _NoLimitError
         return series.at(0)
+
+    def verdict(self, test: Node) -> Node:
+        if test not in self._verdicts and self._leaf in walk([test]):
+            is_logic = test.op in ("and", "or", "not")
+            self._verdicts[test] = (
+                simpler(node(test.op, *map(self.verdict, test.args))) if is_logic else self._test(test)
+            )
+        return self._verdicts.get(test, test)
+
+    def _visit(self, root: Node) -> _Series:
+        if root not in self._series:
+            self._series[root] = self._rule(root) if self._leaf in walk([root]) else self._constant(root)
+        return self._series[root]
 
     def _constant(self, value: Node) -> _Series:
         return _Series(0, [value, *[ZERO] * (self._length - 1)])
@@ -110,23 +109,28 @@ class _Expansion:
             a = _Series(a.low + 1, a.terms[1:])
         return a
 
-    def _test(self, condition: Node, visit: _Visit) -> Node:
+    def _test(self, condition: Node) -> Node:
+        visit = self._visit
         if condition.op != "signbit" and condition.args[0] is condition.args[1]:  # It asks for NaN.
             return simpler(node(condition.op, *[visit(condition.args[0]).at(0)] * 2))
         gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
         self.nonzero.append(gap.at(gap.low))
         return simpler(node("lt" if condition.op == "signbit" else condition.op, gap.at(gap.low), ZERO))
 
-    def _rule(self, found: Node, visit: _Visit, test: _Test) -> _Series:
-        op, args = found.op, found.args
+    def _rule(self, found: Node) -> _Series:
+        op, args, visit = found.op, found.args, self._visit
         if found is self._leaf:
             return _Series(0, [self._point, const(self._side), *[ZERO] * (self._length - 2)])
         if op == "select":
-            condition = test(args[0])
+            condition = self.verdict(args[0])
             if condition.op == "truth":
                 return visit(args[1 if condition.value else 2])
             return self._termwise(lambda a, b: simpler(select(condition, a, b)), visit(args[1]), visit(args[2]))
-        if op in _RESPELT and not (op == "pow" and args[1].op == "const"):
+        if op == "pow" and self._leaf not in walk([args[0]]):  # The power at the point keeps the base's sign.
+            (start,) = simplify([visit(args[1]).at(0)])
+            (there,) = simplify([args[0] ** start])
+            return visit(there * node("exp", (args[1] - start) * node("log", args[0])))
+        if op in _RESPELT and not (op == "pow" and self._leaf not in walk([args[1]])):
             return visit(_RESPELT[op](*args))
         a, *others = map(visit, args)
         if op == "neg":
@@ -170,7 +174,8 @@ class _Expansion:
         centre, rest = a.at(0), _Series(1, [a.at(power) for power in range(1, min(a.end, self._length + 1))])
         total, power = _Series(0, [ZERO] * rest.end), self._constant(ONE)
         for n in range(rest.end):
-            (factor,) = simplify(substitute([call], {_OPERAND: centre}))
+            is_undone = call.op == "exp" and centre.op == "log"
+            (factor,) = centre.args if is_undone else simplify(substitute([call], {_OPERAND: centre}))
             if _is_singular(factor):
                 raise _NoLimitError
             self.nonzero += [found.args[1] for found in walk([factor]) if found.op == "div"]
@@ -229,6 +234,14 @@ def limit(root: Node, leaf: Node, point: Node = ZERO) -> Limit | None:
     return None
 
 
+def verdicts(tests: Sequence[Node], leaf: Node, point: Node, side: int) -> dict[Node, Node] | None:
+    """What the tests give just beside the point."""
+    try:
+        return dict(zip(tests, map(_Expansion(leaf, point, side, _LENGTHS[1]).verdict, tests)))
+    except (_NoLimitError, _TooShortError, RecursionError):
+        return None
+
+
 def _branches_at_zero(root: Node, leaf: Node) -> Node:
     tests = [found for found in walk([root], lambda found: found.op in CONDITIONS) if found.op in CONDITIONS]
     return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: ZERO})))))[0]
@@ -248,23 +261,3 @@ def with_limits(root: Node, leaves: Collection[Node]) -> Node:
         if branch and _divides_by_zero(branch, leaf) and (found := limit(branch, leaf)):
             result = select(node("eq", leaf, 0), found.value, result)
     return result
-
-
-def unpatched(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
-    """Without the choices that only fill in one point with the limit there. A derivative would miss the slope."""
-
-    def general(found: Node) -> Node | None:
-        test = found.args[0] if found.op == "select" else found
-        if found is test or test.op not in ("eq", "ne") or sorted(arg.op for arg in test.args) != ["const", "var"]:
-            return None
-        point, leaf = sorted(test.args, key=lambda arg: arg.op)
-        patch, usual = found.args[1:] if test.op == "eq" else found.args[:0:-1]
-        others = {*inputs} - {leaf}
-        # Where the patch does without another input, it also guards against whatever that may be.
-        is_guard = not others.intersection(walk([usual])) <= {*walk([patch])}
-        there = limit(usual, leaf, point) if math.isfinite(point.value) and not is_guard else None
-        if there is None or not others.isdisjoint(walk(there.nonzero)):
-            return None
-        return usual if are_equal(there.value, substitute([patch], {leaf: point})[0]) else None
-
-    return rewrite(roots, general)

@@ -19,7 +19,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.numerics import respelt, unpatched, with_common_slopes
+from opreg.numerics import respelt, with_common_slopes
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -194,7 +194,7 @@ def _first_gradient(
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
-        results = [settle_joint_ties(result, varying) for result in respelt(unpatched(results, varying), varying)]
+        results = [settle_joint_ties(result, varying) for result in respelt(results, varying)]
     values = _pulled_back(settle_ties(results, varying), grads, varying)
     if by_hand:
         leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
@@ -230,6 +230,10 @@ def higher_gradient_form(form: Form, absent_outputs: tuple[int, ...], absent_inp
             f"the derivative of order {order} of {form.root.name} is too large; the limits are order {MAX_ORDER}, "
             f"{MAX_NODES:,} terms and {MAX_STEPS:,} steps of differentiation"
         )
+    is_fold = form.root.formula and form.root.formula.fold
+    if form.is_derived and len(form.ports) > 1 and not is_fold and not uses_rows(walk(results)):
+        # A tie in one input decides mixed derivatives too.
+        results = [with_common_slopes(form.values[index], var(form.outputs[index].role)) for index in present]
     above = _next_signature(form, present, wanted)
     seeds = [var(seed.name) for seed in above.inputs[len(form.inputs) :]]
     return replace(above, values=tuple(_pulled_back(results, seeds, varying)))

@@ -52,6 +52,16 @@ TWO = ("X", "W")
         (Case("X**3 / (X * X + W * W) if X != 0 else 0", TWO), [0, 0], [1, 0]),
         (Case("0 if X == 0 else X * log(W)", TWO), [0, 0], [0, 0]),
         (Case("0 if X == 0 else X * log(W)", TWO), [0, 2], [math.log(2), 0]),
+        # A patch also guards against whatever the other input may be.
+        (Case("W + X * sqrt(W) if X != 0 else W", TWO), [0, -1], [0, 1]),
+        (Case("W + X * W**-2 if X != 0 else W", TWO), [0, 0], [0, 1]),
+        (Case("(X**W - 1) / W if W != 0 else log(X)", TWO), [0, 0], [math.inf]),
+        (Case("(exp(W * X) - 1) / W if W != 0 else X", TWO), [math.inf, 0], [1]),
+        (Case("sin(W * X) / X if X != 0 else W", TWO), [0, math.inf], [0, 1]),
+        # These have no finite slope on either side.
+        (Case("X * log(X) if X != 0 else 0"), [0], [0]),
+        (Case("X * X * sin(1 / X) if X != 0 else 0"), [0], [0]),
+        (Case("(X**3 - 1) / (X * X - 1) if X * X != 1 else 1.5"), [-1], [0]),
         # These ties hold all along a stretch, where the branch that is taken counts.
         (Case("where(relu(X) == 0, X, 2 * X)"), [-1], [1]),
         (Case("where(X * W == 0, X, 2 * X)", TWO), [3, 0], [1]),
@@ -65,6 +75,37 @@ TWO = ("X", "W")
 def test_a_slope_is_the_one_that_both_sides_have(case, point, slopes, dtype):
     found = case.computed(np.array([point], dtype))[1:]
     np.testing.assert_allclose(np.ravel(found)[: len(slopes)], slopes, 32 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "point"),
+    [
+        ("(X**W - X) / (W - 1) if W != 1 else X * log(X)", [2, 1]),
+        ("(exp(W * log(X)) - X) / (W - 1) if W > 1 or W < 1 else X * log(X)", [2, 1]),
+        ("(X**W - W * X + W - 1) / (W * (W - 1)) if W != 1 else X * log(X) - X + 1", [2, 1]),
+        ("(X**W - X**V) / (W - V) if W != V else X**W * log(X)", [3, 0.5, 0.5]),
+        ("(X**V - W**V) / (X - W) if X != W else V * X**(V - 1)", [2, 2, 1.5]),
+        ("(sin(W * atan(X)) - X / sqrt(1 + X * X)) / (W - 1) if W != 1 else atan(X) / sqrt(1 + X * X)", [3, 1]),
+        ("(X - W) / (log(X) - log(W)) if log(X) != log(W) else X", [2, 2]),
+        ("log(X / W) / (X - W) if X / W != 1 else 1 / W", [2, 2]),
+        ("(X**3 - 1) / (X * X - 1) if X * X != 1 else 1.5", [1]),
+        ("(atan(X) - pi / 4) / (X - 1) if X != 1 else 0.5", [1]),
+        ("cos(pi * X) / (1 - 4 * X * X) if X != 0.5 else pi / 4", [0.5]),
+    ],
+)
+def test_a_point_that_is_filled_in_by_hand_has_the_slopes_of_finite_differences(text, point, dtype):
+    Case(text, ("X", "W", "V")[: len(point)]).assert_right(np.array([point], dtype))
+
+
+@pytest.mark.parametrize(("first", "second"), [TWO, TWO[::-1]])
+def test_mixed_derivatives_at_such_a_point_agree(first, second):
+    opreg.define("BoxCox(X, W)", "(X**W - 1) / W if W != 0 else log(X)")
+    workspace.blobs["X"], workspace.blobs["W"], net = np.float64([2]), np.float64([0]), core.Net("mixed")
+    slope = net.AddGradientOperators([net.BoxCox(list(TWO), "y")])[first]
+    mixed = net.AddGradientOperators([slope])[second]
+    workspace.RunNetOnce(net)
+    np.testing.assert_allclose(workspace.FetchBlob(mixed), [math.log(2) / 2], 1e-14)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

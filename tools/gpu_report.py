@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-CARD_SECONDS, TEST_SECONDS, TOTAL_SECONDS = 30, 240, 520
+CARD_SECONDS, TEST_SECONDS, TRAINING_SECONDS, TOTAL_SECONDS = 30, 240, 60, 520
 # The tests spend their time compiling, so they run side by side. The benchmark has the card to itself.
 BENCHMARKS = [
     ["Gelu", "SwiGlu", "Snake", "Softmax", "Dropout"],
@@ -98,6 +98,7 @@ def main() -> int:
     with ThreadPoolExecutor(len(tests)) as pool:
         for part in pool.map(lambda title: run(title, tests[title], start + TEST_SECONDS), tests):
             record(part)
+    record(run("Benchmark: training", ["benchmarks/gpu_training.py"], time.monotonic() + TRAINING_SECONDS))
     for number, cases in enumerate(BENCHMARKS):
         # A part that hangs leaves the others their share of the time.
         share = len(cases) / sum(map(len, BENCHMARKS[number:]))

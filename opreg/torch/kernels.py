@@ -18,7 +18,7 @@ from opreg.errors import OpregError, prefixed
 from opreg.registry import Entry
 from opreg.runtime.arrays import materialised
 from opreg.runtime.eager import run_operator
-from opreg.runtime.routines import Caller, routine_for
+from opreg.runtime.routines import Caller, Routine, routine_for
 from opreg.runtime.strided import Strided
 from opreg.schema.forms import Form
 from opreg.schema.layouts import BROADCASTING
@@ -43,8 +43,8 @@ class FormulaKernels:
             for x in inputs:
                 addresses.append(address := x.data_ptr())
                 # Without memory, a view's address is its offset alone.
-                is_plain = x.is_cpu and address > x.storage_offset() * _WIDEST_ELEMENT and not x.is_neg()
-                key += x.shape, x.stride(), x.dtype, is_plain
+                is_plain = (x.is_cpu or x.is_cuda) and address > x.storage_offset() * _WIDEST_ELEMENT and not x.is_neg()
+                key += x.shape, x.stride(), x.dtype, is_plain and x.device
             ready = self._ready.get(tuple(key))
         except RuntimeError:
             ready = None
@@ -72,19 +72,28 @@ class FormulaKernels:
             partial(torch.empty_strided, each.shape, each.strides, dtype=getattr(torch, each.dtype), device=device)
             for each in routine.buffers
         ]
-        key = tuple(part for x in tensors for part in (x.shape, x.stride(), x.dtype, True))
+        key = tuple(part for x in tensors for part in (x.shape, x.stride(), x.dtype, device))
         tensors += [allocate() for allocate in allocators]
-        if routine.native:
-            launch = routine.native.with_scalars(routine.scalars, len(tensors))
+        if routine.native or device.type == "cuda":
+            if routine.native:
+                launch = routine.native.with_scalars(routine.scalars, len(tensors))
+            else:
+                sizes = [each.reach * dtypes.ITEMSIZE[each.dtype] for each in (*layouts, *routine.buffers)]
+                launch = partial(_launch_on_gpu, routine, device, sizes)
             launch([x.data_ptr() for x in tensors])
             if len(self._ready) >= _MAX_LAYOUTS:
                 self._ready = {}
             self._ready[key] = launch, allocators, len(routine.results)
         else:
-            with _on_current_stream(device):
-                spans = zip(tensors, (*layouts, *routine.buffers))
-                routine.run([_as_array(x.detach().as_strided((each.reach,), (1,))) for x, each in spans])
+            spans = zip(tensors, (*layouts, *routine.buffers))
+            routine.run([_as_array(x.detach().as_strided((each.reach,), (1,))) for x, each in spans])
         return [tensors[number] for number in routine.results]
+
+
+def _launch_on_gpu(routine: Routine, device: torch.device, sizes: Sequence[int], addresses: list[int]) -> None:
+    backend: Any = backend_for(device.index)
+    with _on_current_stream(device):
+        routine.run(list(map(backend.array_at, addresses, sizes)))
 
 
 @cache
@@ -98,7 +107,7 @@ def _parallel_for() -> int:
 def run_registered(
     entry: Entry, inputs: Sequence[torch.Tensor], args: Mapping[str, Any], output_count: int
 ) -> list[torch.Tensor]:
-    """As `functional` would, so the results' memory is NumPy's or CuPy's."""
+    """As `functional` would, so on the CPU the results' memory is NumPy's."""
     with _on_current_stream(inputs[0].device):
         try:
             arrays = [_as_array(_readable(x).contiguous()) for x in inputs]
@@ -130,16 +139,20 @@ def _readable(x: torch.Tensor) -> torch.Tensor:
 
 @contextmanager
 def _on_current_stream(device: torch.device) -> Iterator[None]:
-    """opreg launches on CuPy's current stream, which this makes PyTorch's."""
+    """CuPy gets PyTorch's stream and allocator, so a graph that PyTorch records owns all the memory that it uses."""
     if device.type != "cuda":
         yield
         return
     backend: Any = backend_for(device.index)  # It tells what to install, if CuPy is missing.
-    with backend.activate():
-        import cupy
+    import cupy
 
-        with cupy.cuda.Stream.from_external(torch.cuda.current_stream(device)):
-            yield
+    def allocate(size: int) -> Any:
+        owner = torch.empty(size, dtype=torch.uint8, device=device)
+        return backend.array_at(owner.data_ptr(), size, owner).data
+
+    stream = torch.cuda.current_stream(device)
+    with backend.activate(), cupy.cuda.Stream.from_external(stream), cupy.cuda.using_allocator(allocate):
+        yield
 
 
 def _as_array(dense: torch.Tensor) -> Any:

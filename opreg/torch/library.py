@@ -139,7 +139,7 @@ _custom_op = torch.library.custom_op(
     lambda call, inputs: decode(call).compute(inputs),
     mutates_args=(),
     schema="(str call, Tensor[] inputs) -> Tensor[]",
-    tags=(torch.Tag.cudagraph_unsafe,),  # Partial sums, and the results of other than formulas, are in CuPy's pool.
+    tags=(torch.Tag.cudagraph_unsafe,),  # Some operators check indexes on the host, or upload tables.
 )
 _custom_op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
 _custom_op.register_autograd(

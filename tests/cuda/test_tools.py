@@ -1,4 +1,4 @@
-"""The machine code's limits, and the benchmark and report that are waiting for a GPU."""
+"""The machine code's limits, and the benchmark and report that need a GPU."""
 
 import runpy
 import subprocess
@@ -63,12 +63,13 @@ def test_the_report_goes_on_after_a_crash_and_a_hang(tmp_path, monkeypatch):
     assert hang.verdict == "OUT OF TIME" and hang.seconds < 300
     (tmp_path / "benchmarks").mkdir()
     (tmp_path / "benchmarks" / "gpu.py").write_text("import sys; print('timed', *sys.argv[1:])")
+    (tmp_path / "benchmarks" / "gpu_training.py").touch()
     runs = {"Tests: crash": ["-c", "import os; print('so far'); os._exit(9)"], "Tests: sound": ["-c", "pass"]}
     tool.main.__globals__.update(ROOT=tmp_path, CARD="print('A Card')", test_runs=lambda: runs)
     monkeypatch.setattr(sys, "argv", ["gpu_report.py", "--output", str(output)])
     assert tool.main() == 1
     text = output.read_text()
-    assert text.startswith("# opreg on A Card\n") and text.count("| passed |") == 5
+    assert text.startswith("# opreg on A Card\n") and text.count("| passed |") == 6
     assert all(each in text for each in ("| Tests: crash | FAILED |", "so far", "timed FC"))
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, reduce
+from itertools import islice, product
 from typing import NamedTuple
 
+from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
-from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
     FALSE,
@@ -24,17 +24,19 @@ from opreg.formula.nodes import (
     replaced,
     select,
     substitute,
-    variables,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
-from opreg.numerics.limits import MAX_NODES, Limit, limit, verdicts
+from opreg.numerics.limits import limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import Truth, exact_value
 
 _MAX_TIES = 8  # Each costs two series.
-_PLAIN_NUMBERS, _NEARLY_ZERO = [each / 2 for each in range(-8, 9) if each], 1e-12  # `_tied` then proves it.
+_MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
+_STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
+_STEP = const(1e-200) * const(1e-200)  # It is tiny even beside the least float64.
+_SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
 
@@ -47,18 +49,39 @@ class _Tie(NamedTuple):
     holds: Node
 
 
+class Slope(NamedTuple):
+    """`careful` holds where `doubt` does. It takes the last rung, so the doubt is as narrow as can be."""
+
+    usual: Node
+    doubt: Node = FALSE
+    careful: Node = ZERO
+
+
 def with_common_slopes(slope: Node, by: Node) -> Node:
+    usual, doubt, careful = common_slope(slope, by)
+    return usual if doubt is FALSE else select(doubt, careful, usual)
+
+
+@lru_cache(maxsize=256)
+def common_slope(slope: Node, by: Node) -> Slope:
     """`by` is an input or a row's sum. Other reductions count as constants, as they do in a partial derivative."""
     reductions = [found for found in walk([slope], _is_reduction) if _is_reduction(found)]
     leaves = {found: node("var", value=(found.op, number)) for number, found in enumerate(reductions)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
-    moving = dependents([own], [by])
-    tests = [found for found in walk([own]) if found in moving and found.op in COMPARISONS and len({*found.args}) > 1]
-    result = own
-    for tie in islice(_ties(tests, by, moving), _MAX_TIES) if len(moving) <= MAX_NODES else ():
-        result = _mended(result, own, tests, tie)
+    nodes, moving = walk([own]), dependents([own], [by])
+    tests = [found for found in nodes if found in moving and found.op in COMPARISONS and len({*found.args}) > 1]
+    if not tests or len(moving) > _MAX_PROBED_NODES:
+        return Slope(slope)
+    mender = _Mender(own, by, tests)
+    for tie in islice(_ties(tests, by, moving), _MAX_TIES):
+        mender.mend(tie)
+    (doubt,) = simplify([mender.doubt])
+    if mender.usual is own and doubt is FALSE:
+        return Slope(slope)
+    are_finite = [abs(leaf) < math.inf for leaf in (by, *mender.others)]
+    doubted = () if doubt is FALSE else (reduce(Node.__and__, are_finite, doubt), mender.careful)
     meanings = {leaf: found for found, leaf in leaves.items()} | {_LENGTH: node("row_sum", ONE)}
-    return slope if result is own else substitute([result], meanings)[0]
+    return Slope(*substitute([mender.usual, *doubted], meanings))
 
 
 def _is_reduction(found: Node) -> bool:
@@ -66,13 +89,13 @@ def _is_reduction(found: Node) -> bool:
 
 
 def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
-    """0; where a comparison that is linear in one smooth term changes sides; and that term's evident solutions."""
+    """0, and where a comparison that is linear in one smooth term changes sides."""
     yield _Tie(by, ZERO, node("eq", by, 0))
     seen = [(by, ZERO)]
     for test in tests:
         gap = Node.__sub__(*(x.args[0] if x.op == "abs" and ZERO in test.args else x for x in test.args))
         steps = walk([gap])
-        reduced = {found.value[0] for found in steps if found.op == "var" and found.value[0] in ROW_REDUCTIONS}
+        reduced = _reductions_among(steps)
         if reduced - {"row_sum"} or any(found in moving and not _is_smooth(found) for found in steps):
             continue  # Such a tie may hold all along a stretch.
         term = _outermost_term(gap, moving)
@@ -88,24 +111,10 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
             holds = node("eq", *test.args) & node("ne", crossing, 0)
             # Alone in its row, an element always equals the mean.
             yield _Tie(term, point, *simplify([holds & (_LENGTH > 1) if reduced else holds]))
-        for place in _solutions(gap, by) if term is not by and test.op in ("eq", "ne") and not reduced else ():
-            if (by, place) not in seen:
-                seen.append((by, place))
-                yield _Tie(by, place, node("eq", by, place))
 
 
-def _solutions(gap: Node, by: Node) -> list[Node]:
-    """A float meets a curved tie exactly only at a plain number, or at another leaf."""
-    others = [found for found in walk([gap]) if found.op == "var" and found is not by]
-    places = [*map(const, _PLAIN_NUMBERS), *others, *map(Node.__neg__, others)]
-    gaps, probe = [substitute([gap], {by: place})[0] for place in places], next(_probes(others))
-    return [place for place, x in zip(places, evaluate(gaps, probe)) if abs(x) < _NEARLY_ZERO]
-
-
-def _probes(leaves: Sequence[Node]) -> Iterator[dict[Node, float]]:
-    """Unrelated numbers above 1, and then below it, for the sake of functions' domains."""
-    for power in (0.5, -0.5):
-        yield {leaf: (2.3 + number) ** power for number, leaf in enumerate(leaves)}
+def _reductions_among(nodes: Sequence[Node]) -> set[str]:
+    return {found.value[0] for found in nodes if found.op == "var" and found.value[0] in ROW_REDUCTIONS}
 
 
 def _is_smooth(found: Node) -> bool:
@@ -122,63 +131,76 @@ def _outermost_term(gap: Node, moving: set[Node]) -> Node:
     return max(terms, key=lambda found: len(walk([found])))
 
 
-def _mended(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node:
-    """What the limit assumes of the other leaves fails most often where they are 0, so that is tried apart."""
-    common, differs = _common(slope, tests, tie)
-    if common is None:
-        return _left_to_truth(result, slope, tests, tie) if differs else result
-    zeros = {leaf: ZERO for leaf in walk(common.nonzero) if leaf.op == "var" and leaf not in walk([tie.holds])}
-    slope, *tests = simplify(substitute([slope, *tests], zeros))
-    at_zeros = _common(slope, [test for test in tests if test.op in COMPARISONS], tie) if zeros else (None, False)
-    for found, is_needed, tested in ((*at_zeros, zeros), (common, differs, ())):
-        if found and is_needed:  # A branch that is not taken may still not bring in an infinity.
-            premises = [*(node("eq", x, 0) for x in tested), *(node("ne", x, 0) for x in found.nonzero)]
-            (holds,) = simplify([reduce(Node.__and__, premises, tie.holds & (abs(found.value) < math.inf))])
-            result = simpler(select(holds, found.value, result))
-    return result
+class _Mender:
+    """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
+    def __init__(self, slope: Node, by: Node, tests: Sequence[Node]) -> None:
+        self._slope, self._by, self._tests = slope, by, tests
+        self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
+        self.usual, self.doubt = slope, FALSE
 
-def _common(slope: Node, tests: Sequence[Node], tie: _Tie) -> tuple[Limit | None, bool]:
-    """What both sides agree on, and whether the slope may differ from that."""
-    leaf = _TERM if tie.term.args else tie.term
-    slope, *tests = replaced([slope, *tests], {tie.term: leaf})
-    tied = _tied(tests, leaf, tie.point)
-    takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
-    if not tied or takes_a_side:
-        return None, False
-    # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
-    moving = dependents([slope], [leaf])
-    asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1 and variables([x])]
-    others = [simpler(Node.__sub__(*x.args)) for x in asked]
-    (slope,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
-    if (common := limit(slope, leaf, tie.point)) is None:
-        return None, leaf is tie.term
-    common = common._replace(nonzero=(*common.nonzero, *others))
-    taken = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
-    (there,) = simplify(substitute(replaced([slope], taken), {leaf: tie.point}))
-    return common, not are_equal(there, common.value)
+    @cached_property
+    def careful(self) -> Node:
+        """The slopes a step away, on the reals. The steps differ, so that a logarithm's pole is no agreement."""
+        slope = with_limits(self._slope, self.others[:_MAX_PROBED_LEAVES])
+        above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (_STEP, -3 * _STEP))
+        return select(abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE, above, self._slope)
 
+    def mend(self, tie: _Tie) -> None:
+        leaf = _TERM if tie.term.args else tie.term
+        slope, *tests = replaced([self._slope, *self._tests], {tie.term: leaf})
+        gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
+        sizes = Truth(gaps).without_limits(self._unrelated(0.5) | {self._by: 1.1})  # A proof takes far longer.
+        tied = [test for test, gap, size in zip(tests, gaps, sizes) if not abs(size) > 0 and is_zero(gap)]
+        if not tied:  # A test such as hypot(X, W) == 0 holds at the origin alone.
+            read = walk([test for test in tests if test.op in ("eq", "ne")]) if tie.point is ZERO else []
+            zeros = {each: 0.0 for each in self.others if each in read}
+            is_origin = zeros and leaf is self._by and not _reductions_among(read)
+            return self._probe(tie, [zeros] if is_origin else [])
+        takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
+        if takes_a_side or self._by_series(tie, slope, leaf, tied):
+            return None
+        if leaf is self._by:
+            starts = [{each: x} for each in self.others[:_MAX_PROBED_LEAVES] for x in _STARTING_VALUES]
+            return self._probe(tie, [{}, *starts])
+        if any(test.op in ("eq", "ne") for test in tied):  # Floats seldom meet a curved tie, except at 0.
+            self.doubt |= tie.holds & node("ne", self._by, 0)
 
-def _left_to_truth(result: Node, slope: Node, tests: Sequence[Node], tie: _Tie) -> Node:
-    """No series was found. If the sides agree at a probe, the tie takes the slope above, whose 0 / 0 is its limit."""
-    tied = _tied(tests, tie.term, tie.point)
-    sides = [verdicts(tied, tie.term, tie.point, side) for side in (-1, 1)]
-    others = [found for found in walk([slope, tie.point]) if found.op == "var" and found is not tie.term]
-    if None in sides:
-        return result
-    below, above = simplify([replaced([slope], side or {})[0] for side in sides])
-    for probe in _probes(others):
-        probe[tie.term] = exact_value(tie.point, probe)
-        own, left, right = Truth([slope, below, above]).at(probe)
-        if math.isfinite(left) and math.isclose(left, right) and not math.isclose(own, right):
-            holds = reduce(Node.__and__, [abs(leaf) < math.inf for leaf in others], tie.holds)
-            return select(holds, above if others else const(right), result)
-    return result
+    def _by_series(self, tie: _Tie, slope: Node, leaf: Node, tied: Sequence[Node]) -> bool:
+        # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
+        moving = dependents([slope], [leaf])
+        asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1]
+        (generic,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
+        if (common := limit(generic, leaf, tie.point)) is None:
+            return False
+        is_special = reduce(Node.__or__, [*asked, *(node("eq", x, 0) for x in common.nonzero)], FALSE)
+        taken = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
+        (there,) = simplify(substitute(replaced([generic], taken), {leaf: tie.point}))
+        if not are_equal(there, common.value):  # A branch that is not taken may still not bring in an infinity.
+            (holds,) = simplify([tie.holds & ~is_special & (abs(common.value) < math.inf)])
+            self.usual = simpler(select(holds, common.value, self.usual))
+            self.doubt |= tie.holds & is_special
+        elif leaf is self._by and (zeros := {x: 0.0 for x in self.others if x in walk([is_special])}):
+            self._probe(tie, [zeros, *({x: 0.0} for x in zeros if len(zeros) > 1)])
+        return True
 
+    def _unrelated(self, power: float) -> dict[Node, float]:
+        return {leaf: (2.3 + number) ** power for number, leaf in enumerate(self.others)}
 
-def _tied(tests: Sequence[Node], leaf: Node, point: Node) -> list[Node]:
-    gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: point}))
-    return [test for test, gap in zip(tests, gaps) if is_zero(gap)]
+    def _probe(self, tie: _Tie, places: Sequence[Mapping[Node, float]]) -> None:
+        """Other leaves lie above 1 and then below it, for the sake of functions' domains."""
+        for place, power in product(places, (0.5, -0.5) if self.others else (1,)):
+            probe = self._unrelated(power) | {**place}
+            probe[self._by] = exact_value(tie.point, probe)
+            own, common = Truth([self.usual, self.careful]).without_limits(probe)
+            if not math.isfinite(common) or math.isclose(own, common):
+                continue
+            if not self.others:
+                self.usual = select(tie.holds, common, self.usual)
+                return
+            self.doubt |= reduce(Node.__and__, [node("eq", *each) for each in place.items()], tie.holds)
+            if not place:
+                return
 
 
 def _crosses(test: Node, leaf: Node) -> bool:

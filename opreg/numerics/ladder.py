@@ -65,6 +65,7 @@ class Ladder(Computed):
     is_slope: bool
     octaves: tuple[Octaves, ...] = ()  # of the tensors, if not those of `precision`
     stands: Node = FALSE  # Where this holds, the steps are taken as they come.
+    needs_truth: bool = False  # No lower rung could answer, and where there is no host it is NaN.
 
     def __repr__(self) -> str:
         return repr(substitute([self.root], {leaf: node("var", value=f"#{leaf.value[1]}") for leaf in self.read})[0])
@@ -103,7 +104,8 @@ class Ladder(Computed):
 
     @cached_property
     def first(self) -> Rung | None:
-        return self._rung(self._guard()[self.root], ZERO) if len(walk([self.root])) <= _MAX_GUARDED_NODES else None
+        is_worth_trying = len(walk([self.root])) <= _MAX_GUARDED_NODES and not self.needs_truth
+        return self._rung(self._guard()[self.root], ZERO) if is_worth_trying else None
 
     @cached_property
     def guarded(self) -> Rung | None:
@@ -140,7 +142,7 @@ class Ladder(Computed):
     def _in_float64(self) -> Iterator[Rung | None]:
         yield self.guarded
         yield self.conditioned
-        yield from self.rearranged
+        yield from () if self.needs_truth else self.rearranged
 
     @cached_property
     def truth(self) -> Truth:
@@ -192,6 +194,7 @@ def climbing(
     allowed: float,
     is_slope: bool,
     stage: Stage | None = None,
+    needs_truth: bool = False,
 ) -> Node:
     """`arguments` has a typical value for each."""
     # A residue costs each new value some microseconds. Without one the pairs give up, and single points are remembered.
@@ -201,5 +204,7 @@ def climbing(
     stands = _stands(root, tensors, stage) if stage else FALSE
     own, stands = substitute([root, stands], {leaf: operand(index) for index, leaf in enumerate(operands)})
     octaves = tuple(stage.octaves[leaf] for leaf in tensors) if stage else ()
-    ladder = Ladder(own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope, octaves, stands)
+    ladder = Ladder(
+        own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope, octaves, stands, needs_truth
+    )
     return node("ladder", needed, *operands, value=ladder)

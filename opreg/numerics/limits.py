@@ -234,14 +234,6 @@ def limit(root: Node, leaf: Node, point: Node = ZERO) -> Limit | None:
     return None
 
 
-def verdicts(tests: Sequence[Node], leaf: Node, point: Node, side: int) -> dict[Node, Node] | None:
-    """What the tests give just beside the point."""
-    try:
-        return dict(zip(tests, map(_Expansion(leaf, point, side, _LENGTHS[1]).verdict, tests)))
-    except (_NoLimitError, _TooShortError, RecursionError):
-        return None
-
-
 def _branches_at_zero(root: Node, leaf: Node) -> Node:
     tests = [found for found in walk([root], lambda found: found.op in CONDITIONS) if found.op in CONDITIONS]
     return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: ZERO})))))[0]

@@ -28,7 +28,7 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import rounder, simpler, simplify
-from opreg.numerics.common_slopes import with_common_slopes
+from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
@@ -141,7 +141,7 @@ class _Former:
         if not is_masked or not set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
             return self._form(root, by)
         tested = self.inputs(root.args[0])
-        if by and by in tested and len(tested) <= _MAX_LIMITS and with_common_slopes(root, by) is not root:
+        if by and by in tested and len(tested) <= _MAX_LIMITS and common_slope(root, by) != Slope(root):
             return self._form(root, by)
         mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
@@ -184,19 +184,23 @@ class _Former:
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
-        slope = with_common_slopes(core, by) if by in self.inputs(core) and by is not None else core
+        slope, doubt, careful = common_slope(core, by) if by in self.inputs(core) and by is not None else Slope(core)
         slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
-        if slope is core and self.plain.steps(root):
+        (doubt,) = self.conditions.settled([doubt])
+        if slope is core and doubt is FALSE and self.plain.steps(root):
             return self._as_it_stands(root)
         part = self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
-        if not seeds:
-            return part.whole
-        seed = reduce(Node.__mul__, seeds)
-        if _has_flat_part(part.quick):
-            return _Part(
-                masked_product(seed, part.quick), part.doubt, masked_product(seed, self._masked(slope, part.careful))
-            ).whole
-        return masked_product(seed, part.whole)
+        seed, whole = reduce(Node.__mul__, seeds) if seeds else ONE, part.whole
+        if seeds and _has_flat_part(part.quick):
+            careful_part = masked_product(seed, self._masked(slope, part.careful))
+            whole = _Part(masked_product(seed, part.quick), part.doubt, careful_part).whole
+        elif seeds:
+            whole = masked_product(seed, whole)
+        if doubt is FALSE:
+            return whole
+        is_tied = self._finished(doubt)[0] if self.plain.steps(doubt) else self._form(select(doubt, 1, 0), None) > 0
+        common = self._ladder(careful, is_tied, needs_truth=True)
+        return rarely(is_tied, select(is_tied & node("eq", common, common), masked_product(seed, common), whole), whole)
 
     def _masked(self, root: Node, value: Node) -> Node:
         """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""
@@ -332,12 +336,12 @@ class _Former:
             careful = select(node("eq", x, point), value, careful)
         return _Part(quick, doubt, careful)
 
-    def _ladder(self, root: Node, needed: Node) -> Node:
+    def _ladder(self, root: Node, needed: Node, needs_truth: bool = False) -> Node:
         root, ranges = self._with_arguments(root)
         inputs, is_slope = self.inputs(root), self.setting.order > 0
-        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
+        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS and not needs_truth else ())
         allowed = self.allowed - self.setting.order
-        return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope)
+        return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth)
 
 
 def _choices(form: Node) -> list[Node]:

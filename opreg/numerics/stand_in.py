@@ -15,7 +15,7 @@ import numpy as np
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import CONDITIONS, TRUE, Node, node, replaced, rewrite, select, substitute, walk
+from opreg.formula.nodes import CONDITIONS, TRUE, Node, const, node, replaced, rewrite, select, substitute, walk
 from opreg.numerics import search
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import folded
@@ -58,7 +58,7 @@ def stand_in(found: Node, compute: Precision) -> StandIn:
 def gains_by_widening(found: Node) -> bool:
     """Whether float64 is worth its price to a target that computes both arms of a choice."""
     ladder, needed = found.value, _needed(found)
-    if ladder.precision.name == DOUBLE.name or not ladder.tensors:
+    if ladder.precision.name == DOUBLE.name or not ladder.tensors or ladder.needs_truth:
         return False
     if found.args[0] is TRUE or ladder.tensors > 1:
         return found.args[0] is TRUE
@@ -79,6 +79,8 @@ def _needed(found: Node) -> Node:
 
 @lru_cache(maxsize=512)
 def _stand_in(ladder: Ladder, needed: Node, compute: Precision) -> StandIn:
+    if ladder.needs_truth:
+        return StandIn(const(math.nan))
     (steps,) = folded(Conditions({}).with_thresholds([ladder.root], compute))
     if ladder.tensors != 1:
         return StandIn(steps)

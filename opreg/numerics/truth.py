@@ -53,6 +53,11 @@ class Truth:
         """The roots at these positions; by default all."""
         return [row[0] for row in self.along({leaf: [x] for leaf, x in leaves.items()}, 1, wanted)]
 
+    def without_limits(self, leaves: Mapping[Node, float]) -> list[float]:
+        """NaN for 0 / 0, which is much quicker."""
+        run = _Run({leaf: [x] for leaf, x in leaves.items()}, 1, self._arguments, self._precision)
+        return [math.nan if row[0] is None else float(row[0]) for row in run.settled(self.roots)[0]]
+
     def along(
         self, leaves: Mapping[Node, Sequence[float]], length: int, wanted: Sequence[int] | None = None
     ) -> list[list[float]]:

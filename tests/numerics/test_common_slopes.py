@@ -10,6 +10,11 @@ from opreg import core, workspace
 from tests.numerics.reference import Case
 
 TWO = ("X", "W")
+YEO_JOHNSON = """
+above = ((X + 1)**W - 1) / W if W != 0 else log1p(X)
+below = ((1 - X)**(2 - W) - 1) / (2 - W) if W != 2 else log1p(-X)
+above if X >= 0 else -below
+"""
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -52,6 +57,13 @@ TWO = ("X", "W")
         (Case("X**3 / (X * X + W * W) if X != 0 else 0", TWO), [0, 0], [1, 0]),
         (Case("0 if X == 0 else X * log(W)", TWO), [0, 0], [0, 0]),
         (Case("0 if X == 0 else X * log(W)", TWO), [0, 2], [math.log(2), 0]),
+        # The other input is where a series for its usual values fails.
+        (Case(YEO_JOHNSON, TWO), [1, 0], [0.5, math.log(2) ** 2 / 2]),
+        (Case(YEO_JOHNSON, TWO), [-1, 2], [0.5, math.log(2) ** 2 / 2]),
+        (Case("sign(X) * abs(X)**W", TWO), [0, 1], [1, 0]),
+        (Case("sign(X) * abs(X)**W", TWO), [0, 2], [0, 0]),
+        (Case("sign(X) * log1p(W * abs(X)) / log1p(W)", TWO), [0, 0], [1, 0]),
+        (Case("sign(X) * ((abs(X) + 1)**a - 1) / a", args=(("a", 0.0),)), [0], [1]),
         # A patch also guards against whatever the other input may be.
         (Case("W + X * sqrt(W) if X != 0 else W", TWO), [0, -1], [0, 1]),
         (Case("W + X * W**-2 if X != 0 else W", TWO), [0, 0], [0, 1]),
@@ -98,14 +110,24 @@ def test_a_point_that_is_filled_in_by_hand_has_the_slopes_of_finite_differences(
     Case(text, ("X", "W", "V")[: len(point)]).assert_right(np.array([point], dtype))
 
 
-@pytest.mark.parametrize(("first", "second"), [TWO, TWO[::-1]])
-def test_mixed_derivatives_at_such_a_point_agree(first, second):
-    opreg.define("BoxCox(X, W)", "(X**W - 1) / W if W != 0 else log(X)")
-    workspace.blobs["X"], workspace.blobs["W"], net = np.float64([2]), np.float64([0]), core.Net("mixed")
-    slope = net.AddGradientOperators([net.BoxCox(list(TWO), "y")])[first]
-    mixed = net.AddGradientOperators([slope])[second]
+@pytest.mark.parametrize(
+    ("text", "point", "by", "expected"),
+    [
+        ("(X**W - 1) / W if W != 0 else log(X)", [2, 0], "XW", math.log(2) / 2),
+        ("(X**W - 1) / W if W != 0 else log(X)", [2, 0], "WX", math.log(2) / 2),
+        ("(sin(X) - sin(W)) / (X - W) if X != W else cos(X)", [0, 0], "XW", -1 / 6),
+        ("(W**X - 1) / (W - 1) if W != 1 else X", [0, 1], "WX", -0.5),
+        ("sin(hypot(X, W)) / hypot(X, W) if hypot(X, W) != 0 else 1", [0, 0], "XX", -1 / 3),
+    ],
+)
+def test_so_have_second_derivatives_by_two_inputs(text, point, by, expected):
+    opreg.define("Patched(X, W)", text)
+    (workspace.blobs["X"], workspace.blobs["W"]), net = np.float64(point)[:, None], core.Net("mixed")
+    result = net.Patched(list(TWO), "y")
+    for name in by:
+        result = net.AddGradientOperators([result])[name]
     workspace.RunNetOnce(net)
-    np.testing.assert_allclose(workspace.FetchBlob(mixed), [math.log(2) / 2], 1e-14)
+    np.testing.assert_allclose(workspace.FetchBlob(result), [expected], 1e-14)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

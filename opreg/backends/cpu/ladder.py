@@ -63,7 +63,8 @@ class Climber:
 
     def __init__(self, ladder: Ladder, operands: int, lanes: int, target: Target) -> None:
         self._ladder, self._operands, self._lanes, self._target = ladder, operands, lanes, target
-        self._makers = [self._recalling, self._conditioned, self._rearranged, self._in_balls]
+        middle = [] if ladder.needs_truth else [self._conditioned, self._rearranged, self._in_balls]
+        self._makers = [self._recalling, *middle]
         self._links, self._kept = np.zeros((len(self._makers) + 1, 2), np.int64), list[object]()
         self.address = address(self._links)
         reaching: list[Callable[[int], None]] = [partial(self._reach, number) for number in range(len(self._makers))]

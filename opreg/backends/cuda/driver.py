@@ -101,7 +101,7 @@ def _cublas_library() -> Any:
     return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
 
 
-def _gemm_into_graph(stream: int, is_batch: bool, handle: int, *args: int) -> None:
+def _gemm_into_graph(stream: int, is_batch: bool, handle: Any, *args: Any) -> None:
     """cuBLAS can be recorded, but CuPy's binding refuses to."""
     library, matrix = _cublas_library(), [c_void_p, c_int, c_int, *[c_int64] * is_batch]
     kinds = [*[c_int] * 5, c_void_p, *matrix, *matrix, c_void_p, *matrix, *[c_int] * (2 + is_batch)]

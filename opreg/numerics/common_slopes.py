@@ -170,19 +170,28 @@ class _Mender:
         # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
         moving = dependents([slope], [leaf])
         asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1]
+        asked = self._seldom(asked)
         (generic,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
         if (common := limit(generic, leaf, tie.point)) is None:
             return False
-        is_special = reduce(Node.__or__, [*asked, *(node("eq", x, 0) for x in common.nonzero)], FALSE)
+        failures = [*asked, *(node("eq", x, 0) for x in common.nonzero)]
+        is_special = reduce(Node.__or__, failures, FALSE)
         taken = {test: TRUE if test.op in ("le", "eq") else FALSE for test in tied}
         (there,) = simplify(substitute(replaced([generic], taken), {leaf: tie.point}))
         if not are_equal(there, common.value):  # A branch that is not taken may still not bring in an infinity.
             (holds,) = simplify([tie.holds & ~is_special & (abs(common.value) < math.inf)])
             self.usual = simpler(select(holds, common.value, self.usual))
-            self.doubt |= tie.holds & is_special
+            self.doubt |= tie.holds & reduce(Node.__or__, seldom := self._seldom(failures), FALSE)
+            self._probe(tie, [{}] if leaf is self._by and seldom != failures else [])
         elif leaf is self._by and (zeros := {x: 0.0 for x in self.others if x in walk([is_special])}):
             self._probe(tie, [zeros, *({x: 0.0} for x in zeros if len(zeros) > 1)])
         return True
+
+    def _seldom(self, tests: list[Node]) -> list[Node]:
+        """Without those that hold along a stretch, where each of a tensor's lanes would take the last rung."""
+        truth, probe = Truth([select(test, 1, 0) for test in tests]), self._unrelated(0.5) | {self._by: 1.1}
+        found = [truth.without_limits({leaf: side * x for leaf, x in probe.items()}) for side in (1, -1)]
+        return [test for test, *verdicts in zip(tests, *found) if 1 not in verdicts]
 
     def _unrelated(self, power: float) -> dict[Node, float]:
         return {leaf: (2.3 + number) ** power for number, leaf in enumerate(self.others)}

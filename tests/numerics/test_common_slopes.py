@@ -64,6 +64,7 @@ above if X >= 0 else -below
         (Case("sign(X) * abs(X)**W", TWO), [0, 2], [0, 0]),
         (Case("sign(X) * log1p(W * abs(X)) / log1p(W)", TWO), [0, 0], [1, 0]),
         (Case("sign(X) * ((abs(X) + 1)**a - 1) / a", args=(("a", 0.0),)), [0], [1]),
+        (Case("sign(X) * min(abs(X), W)", TWO), [0, math.inf], [1, 0]),
         # A patch also guards against whatever the other input may be.
         (Case("W + X * sqrt(W) if X != 0 else W", TWO), [0, -1], [0, 1]),
         (Case("W + X * W**-2 if X != 0 else W", TWO), [0, 0], [0, 1]),
@@ -144,6 +145,21 @@ def test_so_have_second_derivatives_by_two_inputs(text, point, by, expected):
 def test_a_branch_that_is_not_taken_leaves_no_trace(text, dtype):
     points = np.array([[-1, -1], [0, -1], [-2, 0], [-1, np.inf], [-1, np.nan]], dtype)
     assert not np.any(Case(text, TWO).computed(points))
+
+
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [
+        ("max(X, 0) - X * W + log1p(exp(-abs(X)))", lambda w: 0.5 - w),
+        ("sign(X) * max(abs(X) - W, 0)", np.zeros_like),
+        ("sign(X) * min(abs(X), W)", np.ones_like),
+        ("max(X, 0) + min(0, W * expm1(X / W))", np.ones_like),
+    ],
+)
+def test_zeros_beside_many_values_of_another_input_stay_off_the_last_rung(text, slope, exact_calls, rng):
+    w = rng.uniform(0.1, 1, 200).astype("f")
+    np.testing.assert_allclose(Case(text, TWO).computed(np.c_[0 * w, w])[1], slope(w), 1e-6, 1e-7)
+    assert not exact_calls
 
 
 def gradient_along(text, x, dy):

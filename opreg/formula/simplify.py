@@ -168,6 +168,9 @@ def propagate_nan(root: Node, source: Node) -> Node:
             arms = args[1:] if args[0] not in verdict else [args[1] if verdict[args[0]] else args[2]]
             if is_nan.issuperset(arms):
                 is_nan.add(current)
+        elif tainted and isinstance(current.value, Computed):  # Its choices may lose a NaN.
+            steps = current.value.usually(args)
+            is_nan.update([current] * (propagate_nan(steps, source) is steps))
         elif tainted and op not in CONDITIONS and op != "pow":
             is_nan.add(current)
     return root if root in is_nan else select(node("ne", source, source), source, root)

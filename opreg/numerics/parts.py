@@ -196,11 +196,22 @@ class _Former:
             whole = _Part(masked_product(seed, part.quick), part.doubt, careful_part).whole
         elif seeds:
             whole = masked_product(seed, whole)
-        if doubt is FALSE:
-            return whole
-        is_tied = self._finished(doubt)[0] if self.plain.steps(doubt) else self._form(select(doubt, 1, 0), None) > 0
+        return whole if doubt is FALSE else self._with_tie(whole, seed, doubt, careful)
+
+    def _with_tie(self, usual: Node, seed: Node, doubt: Node, careful: Node) -> Node:
+        """Most lanes pay for a few plain comparisons alone."""
+        (may_be_tied,) = self._finished(self._plain_part(doubt))
+        is_tied = may_be_tied & (self._ladder(select(doubt, 1, 0), may_be_tied) > 0)
         common = self._ladder(careful, is_tied, needs_truth=True)
-        return rarely(is_tied, select(is_tied & node("eq", common, common), masked_product(seed, common), whole), whole)
+        return rarely(
+            may_be_tied, select(is_tied & node("eq", common, common), masked_product(seed, common), usual), usual
+        )
+
+    def _plain_part(self, test: Node) -> Node:
+        """It holds wherever `test` does."""
+        if test.op in ("and", "or"):
+            return simpler(node(test.op, *map(self._plain_part, test.args)))
+        return test if self.plain.steps(test) else TRUE
 
     def _masked(self, root: Node, value: Node) -> Node:
         """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""

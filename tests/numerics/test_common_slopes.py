@@ -162,6 +162,19 @@ def test_zeros_beside_many_values_of_another_input_stay_off_the_last_rung(text, 
     assert not exact_calls
 
 
+@pytest.mark.parametrize(
+    "text", ["max(X, 0) + min(0, a * expm1(X / a))", "max(X, 0) + a * min(X, 0)", "clip(X, -a, a)"]
+)
+def test_a_nan_reaches_the_gradient_when_an_argument_is_learned(text):
+    opreg.define("Kinked", text, a=1.5)
+    workspace.blobs["x"], workspace.blobs["a"], net = np.float32([np.nan, 1]), np.float32([1.5]), core.Net("learned")
+    slopes = net.AddGradientOperators([net.Kinked_learning_a(["x", "a"], "y")])
+    workspace.RunNetOnce(net)
+    np.testing.assert_array_equal(
+        [*workspace.FetchBlob(slopes["x"]), *workspace.FetchBlob(slopes["a"])], [np.nan, 1, np.nan]
+    )
+
+
 def gradient_along(text, x, dy):
     opreg.define("Tied", text)
     workspace.blobs["x"], workspace.blobs["dy"], net = np.float32([x]), np.float32([dy]), core.Net("tied")

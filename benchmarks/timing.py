@@ -34,4 +34,5 @@ def in_turns(*calls: Callable[[], object]) -> list[float]:
 def summary(title: str, ratios: Mapping[str, float]) -> str:
     worst = max(ratios, key=ratios.__getitem__)
     mean, middle = geometric_mean(ratios.values()), median(ratios.values())
-    return f"{title}, {len(ratios)} rows: geometric mean {mean:.2f}, median {middle:.2f}, worst {ratios[worst]:.2f} ({worst})"
+    figures = f"geometric mean {mean:.2f}, median {middle:.2f}, worst {ratios[worst]:.2f} ({worst})"
+    return f"{title}, {len(ratios)} rows: {figures}"

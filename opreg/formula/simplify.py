@@ -170,7 +170,7 @@ def propagate_nan(root: Node, source: Node) -> Node:
                 is_nan.add(current)
         elif tainted and isinstance(current.value, Computed):  # Its choices may lose a NaN.
             steps = current.value.usually(args)
-            is_nan.update([current] * (propagate_nan(steps, source) is steps))
+            is_nan.update([current] * (steps is None or propagate_nan(steps, source) is steps))
         elif tainted and op not in CONDITIONS and op != "pow":
             is_nan.add(current)
     return root if root in is_nan else select(node("ne", source, source), source, root)

@@ -163,7 +163,8 @@ class _Mender:
         if leaf is self._by:
             starts = [{each: x} for each in self.others[:_MAX_PROBED_LEAVES] for x in _STARTING_VALUES]
             return self._probe(tie, [{}, *starts])
-        if any(test.op in ("eq", "ne") for test in tied):  # Floats seldom meet a curved tie, except at 0.
+        away = walk(simplify(replaced([slope], {node("eq", self._by, 0): FALSE})))
+        if any(test.op in ("eq", "ne") and test in away for test in tied):  # Floats seldom meet a curved tie but at 0.
             self.doubt |= tie.holds & node("ne", self._by, 0)
 
     def _by_series(self, tie: _Tie, slope: Node, leaf: Node, tied: Sequence[Node]) -> bool:

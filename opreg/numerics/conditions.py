@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 
 from opreg.formula.derivative import derivative
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, replaced, rewrite, substitute, walk
 from opreg.formula.simplify import rounded, simpler, simplify
 from opreg.numerics.precision import Precision
@@ -65,6 +67,8 @@ class Conditions:
                 parts = [(each, other)[:: 1 - 2 * side] for each in inner.args]
                 tests = self.settled([self._solved(op, *part) for part in parts])
                 return simpler(node("and" if (inner.op == "max") != side else "or", *tests))
+            if other is ZERO and (same_sign := self._with_sign_of(inner)):
+                return self._solved(op, *(same_sign, ZERO)[:: 1 - 2 * side])
         (x,), gap = tensors, a - b
         if not all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes):
             return test
@@ -73,6 +77,16 @@ class Conditions:
             return test
         threshold = ZERO if start.op == "const" and not start.value else simpler(simpler(-start) / slope)
         return node(op, x, threshold) if self.holds(slope > 0) else node(op, threshold, x)
+
+    def _with_sign_of(self, found: Node) -> Node | None:
+        """Its operand, if it is a positive multiple of that, or a function that rises through 0 everywhere."""
+        if record := FUNCTIONS.get(found.op):
+            rises = record.shape == "rises" and record.domain == (-math.inf, math.inf)
+            return found.args[0] if rises and not record.numpy(0.0) else None
+        for factor, rest in (found.args, found.args[::-1]) if found.op == "mul" else ():
+            if rest.op in FUNCTIONS and self.is_uniform(factor) and self.holds((factor > 0) & (factor < math.inf)):
+                return rest
+        return None
 
     def _is_linear_step(self, found: Node) -> bool:
         fixed = list(map(self.is_uniform, found.args))

@@ -24,12 +24,15 @@ from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
 from opreg.backends.cpu.short_rows import Rows, ShortRows
+from opreg.backends.cpu.subnormals import in_float64, stalling_steps
 from opreg.backends.cpu.target import Target
 from opreg.backends.widths import with_first_rungs, without_row_ladders
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
+# The most steps of which four vectors, and two, are in flight together: with 16 registers, and with AVX-512's 32
+_MAX_INTERLEAVED = {False: (72, 120), True: (130, 300)}
 _BY_POSITION = ("column", "random")
 
 
@@ -54,12 +57,16 @@ def kernel_source(
     return Source(text, emitter.calls.imports | (rows.imports if rows else {}), (emitter.calls, rows))
 
 
+def _stalls(kernel: Kernel, target: Target) -> bool:
+    return target.stalls_on_subnormals and kernel.compute == "float32"  # float64 seldom gets that small.
+
+
 def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
     """With one more write, which has no operand, if it counts a row's doubts."""
     doubts = count_of_doubts(kernel)
     writes = [*kernel.writes, *([Write(kernel.compute, BROADCAST, doubts, "sum")] if doubts else [])]
     values = without_row_ladders([write.value for write in writes])
-    values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True)
+    values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True, stalls=_stalls(kernel, target))
     values = with_first_rungs(values, target.has_fma)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
 
@@ -98,6 +105,7 @@ class _Emitter:
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
         self.varying: set[Node] = set()
+        self.stalling: set[Node] = set()
         self.position = i64(0)  # of the line's first element, if the kernel draws
         self._note_varying(kernel.nodes)
         self.short_rows = ShortRows(self.f, target, kernel, self.varying, self._emit) if short_rows else None
@@ -236,6 +244,8 @@ class _Emitter:
         return [current for current in needed if current in self.varying]
 
     def _emit(self, current: Node, args: Sequence[Value], part: Part | None = None) -> Value:
+        if current in self.stalling:
+            return in_float64(self.f, current.op, args)
         if current.op != "ladder":
             return self.arithmetic.emit(current, args)
         needed = self.f.op("and", args[0], part.mask) if part else args[0]
@@ -259,7 +269,10 @@ class _Emitter:
         usual, doubts = (roots, []) if self.kernel.by_rows else split_rare(roots)
         self._note_varying(walk([*usual, *doubts]))
         body, whole = self._fix([*usual, *doubts]), self._fix(roots)
-        unroll = 4 if len(body) <= 72 else 2 if len(body) <= 120 else 1
+        if _stalls(self.kernel, self.target) and self.target.has_fma and not self.kernel.by_rows:
+            self.stalling = stalling_steps(usual, [found for found in body if found.op == "load"])
+        by_four, by_two = _MAX_INTERLEAVED[self.target.has_masks]
+        unroll = 4 if len(body) <= by_four else 2 if len(body) <= by_two else 1
         wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
 

@@ -45,6 +45,11 @@ class Target:
         return self.is_arm or "fma" in self._enabled
 
     @property
+    def stalls_on_subnormals(self) -> bool:
+        """Intel's processors take a hundred times longer over a product or a quotient that meets one."""
+        return self.is_x86 and not self.cpu.startswith("znver")
+
+    @property
     def has_half(self) -> bool:
         """Whether it converts between float16 and float32 by itself."""
         return self.is_arm or "f16c" in self._enabled

@@ -24,6 +24,7 @@ from opreg.backends.mathlib.gaussian import erf, ndtr
 from opreg.backends.mathlib.logarithm import log, log1p, unit_log1p
 from opreg.backends.mathlib.power import general_power
 from opreg.backends.mathlib.primitives import Format, round_to_even
+from opreg.backends.mathlib.tiny import around_tiny_operands
 from opreg.backends.mathlib.trigonometric import atan, cos, sin
 from opreg.formula.bounds import Bounds, bounds_of
 from opreg.formula.functions import UNIT, spelt_out
@@ -41,8 +42,13 @@ def format_of(compute: str, has_fma: bool) -> Format:
     return Format(*_LAYOUTS[compute], has_fma)
 
 
-def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = False) -> list[Node]:
-    """Replace min, max, pow and the transcendental functions by primitives; and without `branches`, `rarely` too."""
+def expand(
+    roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = False, stalls: bool = False
+) -> list[Node]:
+    """Replace min, max, pow and the transcendental functions by primitives; and without `branches`, `rarely` too.
+
+    With `stalls`, a few more steps keep subnormal numbers out of products. They change no bit.
+    """
     bounds: dict[Node, Bounds] = {}
 
     def rule(current: Node, with_slope: bool) -> Node:
@@ -54,7 +60,7 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
         elif op == "pow":
             result = general_power(args[0], args[1], format_of(compute, has_fma))
         elif op == "log1p" and current.value == UNIT:
-            result = unit_log1p(args[0], format_of(compute, has_fma))
+            result = unit_log1p(args[0], format_of(compute, has_fma), stalls)
         elif op == "tanh":
             result = tanh(args[0], bounds[args[0]], format_of(compute, has_fma), with_slope)
         elif op in _FUNCTIONS:
@@ -63,6 +69,7 @@ def expand(roots: Sequence[Node], compute: str, has_fma: bool, branches: bool = 
         return result
 
     roots = rounded(spelt_out(roots))
+    roots = around_tiny_operands(roots, format_of(compute, has_fma)) if stalls else roots
     sloped = {found.args[0] for found in walk(roots) if found.op == "sech2"}
     return list(map(rebuilt(roots, lambda old, new: rule(new, sloped.issuperset(old.args))).__getitem__, roots))
 

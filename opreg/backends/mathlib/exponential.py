@@ -9,11 +9,12 @@ from opreg.formula.bounds import Bounds
 from opreg.formula.nodes import Node, node, select
 
 _LN2 = math.log(2)
+_HEADROOM = 8  # octaves, so that a numerator stays normal down to the lower end of `exp_range`
 
 
 def exp_range(form: Format) -> Bounds:
-    """exp rounds to 0 at the lower end, and overflows at the upper."""
-    return Bounds(-(form.bias + form.fraction_bits + 1) * _LN2, (form.bias + 2) * _LN2)
+    """exp overflows at the upper end. At the lower it is so far below all subnormals that no processor stalls."""
+    return Bounds(-(form.bias + form.width + 2) * _LN2, (form.bias + 2) * _LN2)
 
 
 def nearest_octave(x: Node, offset: int, form: Format, factor: float = 1.0) -> tuple[Node, Node]:
@@ -35,12 +36,13 @@ def scale_twice(value: Node, tagged: Node, form: Format) -> Node:
 
 def exp(x: Node, known: Bounds, form: Format) -> Node:
     """Within 1.5 ULP."""
-    x = clamp(x, *exp_range(form), known)
     series = (1.0, 1.0, *form.coefficients.exp)
     if known.high > (form.bias - form.width) * _LN2:
+        x = clamp(x, *exp_range(form), known)
         n, tagged = nearest_octave(x, 2 * form.bias, form)
         return scale_twice(polynomial(remainder(x, n, form), series), tagged, form)
     # With room above, one factor reaches the subnormals: it is 2^width too large, and the series as much too small.
+    x = clamp(x, -(form.bias + form.width) * _LN2, known=known)  # There the factor is 0.
     n, tagged = nearest_octave(x, form.bias + form.width, form)
     lowered = [math.ldexp(term, -form.width) for term in series]
     return polynomial(remainder(x, n, form), lowered) * form.as_exponent(tagged)
@@ -123,7 +125,7 @@ def sigmoid(x: Node, known: Bounds, form: Format) -> Node:
         rough = r = remainder(x, n, form)
     # exp(x) = above / below, which leaves one division for all. Both are raised so that neither is subnormal.
     odd, even = (
-        polynomial(rough * rough, [math.ldexp(term, form.width) for term in series])
+        polynomial(rough * rough, [math.ldexp(term, form.width + _HEADROOM) for term in series])
         for series in (form.coefficients.sigmoid_odd, form.coefficients.sigmoid_even)
     )
     # Once `below` is lost in the sum, `above` need grow no further: the rest of n lowers the numerator instead.

@@ -23,7 +23,7 @@ def ndtr(x: Node, known: Bounds, form: Format) -> Node:
     negated = x.op == "neg"
     if negated:
         x = x.args[0]
-    a = clamp(abs(x), high=table.ndtr_limit)
+    a = clamp(abs(x), high=math.sqrt(2 * math.log(2) * (form.bias + form.width)))  # There the scale is 0.
     n, tagged = nearest_octave(a * a, form.bias + form.width, form, factor=-0.5)
     # -a^2 / 2 = n ln(2) - r / 2. The square is not rounded until n's share is gone: exp would magnify its error.
     whole = n * (2 * table.ln2[0])

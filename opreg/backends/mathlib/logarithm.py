@@ -9,6 +9,7 @@ from opreg.backends.mathlib.primitives import (
     Pair,
     bit_and,
     bits,
+    clamp,
     equal,
     exact_product,
     exact_sum,
@@ -75,10 +76,11 @@ def log1p(x: Node, known: Bounds, form: Format) -> Node:
     return node("bit_or", result, form.sign_of(x))
 
 
-def unit_log1p(x: Node, form: Format) -> Node:
+def unit_log1p(x: Node, form: Format, stalls: bool = False) -> Node:
     """For x from 0 to 1. There s is at most 1 / 3, so no octave need be split off."""
     s = x / (2 + x)
-    return fma(s, fma(s * s, polynomial(s * s, form.coefficients.unit_log), -x), x)
+    held = clamp(s, low=form.tiny) if stalls else s
+    return fma(s, fma(held * held, polynomial(held * held, form.coefficients.unit_log), -x), x)
 
 
 def precise_log(x: Node, form: Format) -> Pair:

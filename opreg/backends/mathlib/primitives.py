@@ -30,6 +30,11 @@ class Format(NamedTuple):
         """Adding this rounds a number to a whole one, which is then in the sum's lowest bits."""
         return 1.5 * 2.0**self.fraction_bits
 
+    @property
+    def tiny(self) -> float:
+        """It vanishes beside 1, and yet its cube is a normal number."""
+        return 2.0 ** -(self.width + 8)
+
     def rounded(self, value: float) -> float:
         return np.dtype(f"float{self.width}").type(value).item()
 

@@ -33,7 +33,7 @@ _SIZES = np.r_[
 ]
 _FAR_SIZES, _DIGITS_LOST = np.array([3, 8, 25, 60, 200, 1e3, 1e6, 1e12, 1e25]), 1e-9
 _POINTS = np.r_[-_SIZES, _SIZES]
-_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.001  # Now and then inputs have a deviation of 60.
+_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.01  # Now and then inputs have a deviation of 60.
 _SHARES = np.tile(
     [
         share_of_inputs(low, high) + _WIDE_SHARE * (math.erf(high / _WIDE) - math.erf(low / _WIDE))

@@ -58,6 +58,13 @@ def _in_place_of(found: Node, wide: Sequence[Node]) -> list[Node]:
     return substitute(wide, {operand(n): x for n, x in enumerate(_operands(found))})
 
 
+def _for_numbers(is_sure: Node) -> Node:
+    """Without the tests for an input that is NaN. The call for lanes in doubt makes them."""
+    if is_sure.op == "or":
+        return rounder(node("or", *map(_for_numbers, is_sure.args)))
+    return FALSE if is_sure.op == "ne" and is_sure.args[0] is is_sure.args[1] else is_sure
+
+
 def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
     """Of primitives. A ladder that is always needed gets its first rung in line."""
 
@@ -68,7 +75,9 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
         needed, operands = found.args[0], _operands(found)
         if needed is not TRUE or ladder.first is None:
             return node("ladder", needed, *operands, value=ladder)
-        value, is_sure = _in_place_of(found, in_float64(ladder.first, has_fma))
+        value, is_sure = _in_place_of(
+            found, in_float64([ladder.first.value, _for_numbers(ladder.first.is_sure)], has_fma)
+        )
         value = node("narrowed", value)
         return value if is_sure is TRUE else rarely(~is_sure, node("ladder", ~is_sure, *operands, value=ladder), value)
 

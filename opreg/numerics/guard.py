@@ -9,7 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
-from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import rational, rounder
 from opreg.numerics.precision import DOUBLE
 from opreg.numerics.truth import exact_value
@@ -78,9 +78,15 @@ def _if_valid(condition: Node, absolute: Node) -> Node:
 
 
 class Guard:
-    """`leaves` has the octaves of each. An argument means a decimal, so it is not exact."""
+    """`leaves` has the octaves of each. An argument means a decimal, so it is not exact.
 
-    def __init__(self, leaves: Mapping[Node, tuple[float, float]], arguments: Collection[Node]) -> None:
+    With digits to spare, a quotient is a product with a reciprocal, which all of a gradient's quotients then share.
+    """
+
+    def __init__(
+        self, leaves: Mapping[Node, tuple[float, float]], arguments: Collection[Node], has_digits_to_spare: bool = False
+    ) -> None:
+        self._has_digits_to_spare = has_digits_to_spare
         self._found: dict[Node, Bounded] = {
             leaf: Bounded(leaf, 1, octaves=octaves)
             if leaf in arguments
@@ -145,6 +151,8 @@ class Guard:
         args = list(map(self._number, found.args))
         if op == "fma":
             made = _add(_multiply(*args[:2]), args[2])
+        elif op == "div" and self._has_digits_to_spare and max(map(abs, args[1].octaves)) < _HIGHEST:
+            made = _multiply(args[0], _divide(self._number(ONE), args[1]))
         else:
             made = _function(op, args[0]) if op in FUNCTIONS else _RULES[op](*args)
         if made.octaves[1] >= _HIGHEST:  # No later step brings an overflow back.
@@ -218,7 +226,8 @@ def _multiply(a: Bounded, b: Bounded) -> Bounded:
 def _divide(a: Bounded, b: Bounded) -> Bounded:
     value, octaves = a.value / b.value, (a.octaves[0] - b.octaves[1], a.octaves[1] - b.octaves[0])
     absolute = _fma(b.absolute, abs(value), a.absolute)
-    absolute = absolute if absolute is ZERO else absolute / b.size
+    if absolute is not ZERO:
+        absolute = absolute * abs(value) if a.value is ONE else absolute / b.size
     absolute = absolute if b.absolute is ZERO else _if_valid(b.absolute <= _LINEAR * b.size, absolute)
     # A division by 0 gives an infinity, too.
     octaves = octaves if b.value.op == "const" else (octaves[0], math.inf)

@@ -93,7 +93,8 @@ class Ladder(Computed):
     def _guard(self) -> Guard:
         held, any_size = (math.log2(self.precision.underflow), math.log2(self.precision.largest)), (-math.inf, math.inf)
         octaves = {leaf: any_size if leaf in self.arguments else held for leaf in self.read}
-        return Guard(octaves | {operand(index): each for index, each in enumerate(self.octaves)}, self.arguments)
+        octaves |= {operand(index): each for index, each in enumerate(self.octaves)}
+        return Guard(octaves, self.arguments, self.precision.name != DOUBLE.name and not self.octaves)
 
     def _rung(self, found: Bounded, sensitivity: Node) -> Rung:
         spare = (self.tolerance - found.roundings * DOUBLE.rounding) * SCALE

@@ -103,7 +103,8 @@ def test_a_guard_bounds_the_error_of_each_lane(dtype):
     octaves = np.log2([PRECISIONS[dtype].underflow, PRECISIONS[dtype].largest]).tolist()
     tricky = ["sigmoid(-exp(X) / exp(W - 2))", "exp(-X * W / 1e308)", "(X - W)**(X * 1e-30 + 1 - 1)"]
     for text in TREACHEROUS + tricky + texts(["X", "W"], 2, 70):
-        bounded, points = Guard({X: octaves, W: octaves}, ())[parsed(text)], points_for(text, 2, dtype)
+        bounded = Guard({X: octaves, W: octaves}, (), has_digits_to_spare=dtype == "float32")[parsed(text)]
+        points = points_for(text, 2, dtype)
         roots = [bounded.value, bounded.absolute, bounded.is_undefined]
         found = np.broadcast_arrays(*evaluate(roots, {X: points[:, 0], W: points[:, 1]}), points[:, 0])
         for at, truth, value, absolute, is_undefined, _ in zip(points, true_values(text, "XW", points), *found):

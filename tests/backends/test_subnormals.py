@@ -6,7 +6,7 @@ import pytest
 from opreg.backends import cpu
 from opreg.backends.cpu import emit
 from opreg.backends.cpu.target import Target, host_target
-from opreg.formula.nodes import node, walk
+from opreg.formula.nodes import node
 from opreg.ir.kernel import Access
 from tests.backends.launches import X, launch
 from tests.backends.test_mathlib import formula
@@ -38,6 +38,7 @@ def assert_same_bits(value, *inputs, monkeypatch):
         "sech2(exp(x)) + cos(sigmoid(x)) + exp(-(exp(x) * exp(x)))",
         "0.3 * x * exp(-8 * x * x) / (1 + x * x)",
         "softplus(x)",
+        "sigmoid(x) * x * tanh(softplus(x)) * exp(x / 9)",
         "ndtr(4 * x) * x",
     ],
 )
@@ -57,11 +58,11 @@ def test_a_step_in_float64_rounds_as_in_float32(op, rng, monkeypatch):
     c[:1000] = rng.choice([-1e-20, 1e-20], 1000)
     a[-4:], b[-4:], c[-4:] = [0, -0.0, np.inf, 3e38], [1, 1, 1, 2], [-0.0, -0.0, 1, -3e38]
     inputs = (a, b, c)[: 2 + (op == "fma")]
-    monkeypatch.setattr(emit, "stalling_steps", lambda roots, moving: {x for x in walk(roots) if x.op == op})
+    monkeypatch.setattr(emit, "stalling_steps", lambda roots, moving: emit.Stalls(frozenset(roots)))
     assert_same_bits(node(op, *(node("load", value=n) for n in range(len(inputs)))), *inputs, monkeypatch=monkeypatch)
 
 
 @pytest.mark.parametrize(("rate", "is_widened"), [(-8, True), (-0.5, False)])
 def test_only_steps_that_usual_inputs_make_subnormal_are_widened(rate, is_widened):
     roots = emit.mathlib.expand([X * node("exp", rate * X * X)], "float32", True)
-    assert (roots[0] in emit.stalling_steps(roots, [X])) == is_widened
+    assert (roots[0] in emit.stalling_steps(roots, [X]).usual) == is_widened

@@ -12,19 +12,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import starmap
 from typing import NamedTuple
 
 from opreg.backends import mathlib
 from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal, pairwise
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
-from opreg.backends.cpu.ir import Function, Value, element_of, i64, vector
+from opreg.backends.cpu.ir import Function, Value, element_of, filled, i64, vector
 from opreg.backends.cpu.ladder import LadderCalls
 from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
 from opreg.backends.cpu.short_rows import Rows, ShortRows
-from opreg.backends.cpu.subnormals import in_float64, stalling_steps
+from opreg.backends.cpu.subnormals import Stalls, in_float64, stalling_steps
 from opreg.backends.cpu.target import Target
 from opreg.backends.widths import with_first_rungs, without_row_ladders
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
@@ -105,7 +106,7 @@ class _Emitter:
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
         self.varying: set[Node] = set()
-        self.stalling: set[Node] = set()
+        self.stalling: frozenset[Node] = frozenset()
         self.position = i64(0)  # of the line's first element, if the kernel draws
         self._note_varying(kernel.nodes)
         self.short_rows = ShortRows(self.f, target, kernel, self.varying, self._emit) if short_rows else None
@@ -269,8 +270,9 @@ class _Emitter:
         usual, doubts = (roots, []) if self.kernel.by_rows else split_rare(roots)
         self._note_varying(walk([*usual, *doubts]))
         body, whole = self._fix([*usual, *doubts]), self._fix(roots)
+        stalls = Stalls()
         if _stalls(self.kernel, self.target) and self.target.has_fma and not self.kernel.by_rows:
-            self.stalling = stalling_steps(usual, [found for found in body if found.op == "load"])
+            stalls = stalling_steps(usual, [found for found in body if found.op == "load"])
         by_four, by_two = _MAX_INTERLEAVED[self.target.has_masks]
         unroll = 4 if len(body) <= by_four else 2 if len(body) <= by_two else 1
         wide = STORAGE[self.kernel.accumulator]
@@ -300,13 +302,14 @@ class _Emitter:
                 places = [f.op("add", main.index, copy * lanes) for copy in range(unroll)]
                 for line in coming:
                     line.prefetch(main.index, unroll * lanes)
-                computed = self._compute(body, places, None)
+                computed = self._near_or_far(body, places, [*usual, *doubts], stalls)
                 if doubts:
                     f.leave(main, self._any([values[doubt] for values in computed for doubt in doubts]))
                 main.next = finish(places, [[values[root] for root in usual] for values in computed], main.values, None)
             return main.index, main.values
 
         def singly(index: Value, stop: Value, totals: list[Value]) -> list[Value]:
+            self.stalling = stalls.usual | stalls.far if unroll > 1 else stalls.usual
             with f.loop(index, stop, lanes, totals) as each:
                 part = self._part(f.op("sub", length, each.index))
                 (values,) = self._compute(body, [each.index], part)
@@ -332,6 +335,28 @@ class _Emitter:
             index, totals = unrolled(i64(0), starts)
             totals = singly(index, length, totals)
         return [across_lanes(f, kind, total) for (kind, _), total in zip(reductions, totals)]
+
+    def _near_or_far(
+        self, body: Sequence[Node], places: Sequence[Value], wanted: Sequence[Node], stalls: Stalls
+    ) -> list[dict[Node, Value]]:
+        """Whole vectors. Both ways give the same bits."""
+        f, loaded = self.f, self._compute(list(stalls.limits), places, None)
+
+        def compute(stalling: frozenset[Node]) -> list[Value]:
+            self.stalling, rest = stalling, [found for found in body if found not in stalls.limits]
+            return [each[x] for each in self._compute(rest, places, None, list(map(dict, loaded))) for x in wanted]
+
+        def is_far(load: Node, limit: float) -> Value:
+            """By the sum of the squares, which takes one instruction for each vector."""
+            total = self.arithmetic.constant("1.0", "float")
+            for values in loaded:
+                total = f.intrinsic("fmuladd", total.type, values[load], values[load], total)
+            return f.compare("fcmp ogt", total, filled(total, literal(limit**2, "float")))
+
+        tests = list(starmap(is_far, stalls.limits.items()))
+        near, far = partial(compute, stalls.usual), partial(compute, stalls.usual | stalls.far)
+        results = iter(f.branch(self._any(tests), far, near) if tests else near())
+        return [dict(zip(wanted, results)) for _ in places]
 
     def _any(self, conditions: Sequence[Value]) -> Value:
         return self.f.any(reduce(lambda a, b: self.f.op("or", a, b), conditions))

@@ -1,14 +1,15 @@
-"""Products and quotients that usual inputs make subnormal go through float64, where a processor does not stall on them.
+"""Products and quotients that meet subnormal numbers go through float64, where a processor does not stall on them.
 
 That gives the same bits. Samples tell which steps these are, so a wrong guess can only cost time.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,13 @@ from opreg.formula.evaluate import apply
 from opreg.formula.nodes import CONDITIONS, Node, walk
 from opreg.numerics.judge import USUAL, share_of_inputs
 
-_EDGES = np.linspace(-USUAL, USUAL, 801)
-_POINTS, _SHARES = np.float32(_EDGES[1:]), np.array(list(starmap(share_of_inputs, pairwise(_EDGES))))
+_FAR = np.geomspace(USUAL, 400, 100)[1:]
+_EDGES = np.r_[-_FAR[::-1], np.linspace(-USUAL, USUAL, 801), _FAR]
+_POINTS, _SHARES = _EDGES[1:].astype(np.float32), np.array(list(starmap(share_of_inputs, pairwise(_EDGES))))
 _WORTH_WIDENING = 0.002  # of usual inputs. A stall takes 55 ns for a vector of 16, and the way round about 3.
+# A test for far inputs costs an instruction, which pays for so many stalls, and is lost among so many nodes.
+_WORTH_A_TEST, _HIDES_A_TEST = 3, 40
+_MARGIN = 1.04  # from one far sample to the next
 _MAX_INPUTS, _MAX_NODES = 3, 1000
 _SLOW = ("mul", "div", "fma")
 _ORDINARY = {"add", "sub", "mul", "div", "neg", "abs", "sqrt", "floor", "select", *CONDITIONS} - {"truth"}
@@ -36,17 +41,29 @@ _ON_BITS: dict[str, Callable[..., Any]] = {
 }
 
 
-def stalling_steps(roots: Sequence[Node], moving: Sequence[Node]) -> set[Node]:
+class Stalls(NamedTuple):
+    usual: frozenset[Node] = frozenset()
+    far: frozenset[Node] = frozenset()  # These too, where an input's size is beyond its limit.
+    limits: Mapping[Node, float] = {}
+
+
+def stalling_steps(roots: Sequence[Node], moving: Sequence[Node]) -> Stalls:
     """`roots` are of primitives. Each of the `moving` loads is swept in turn, while the others are 1."""
-    nodes, steps = walk(roots), set[Node]()
+    nodes, usual, far, limits = walk(roots), set[Node](), set[Node](), dict[Node, float]()
     has_exponential = any(found.op == "shl" for found in nodes)
     for load in moving if has_exponential and len(moving) <= _MAX_INPUTS and len(nodes) <= _MAX_NODES else ():
         values = _traced(nodes, {each: _POINTS if each is load else np.float32(1) for each in moving})
         tiny = {found: _is_subnormal(x) for found, x in values.items() if x.ndim and x.dtype == np.float32}
         for found in (found for found in tiny if found.op in _SLOW):
             is_met = reduce(np.logical_or, [tiny[each] for each in (found, *found.args) if each in tiny])
-            steps.update([found] * bool(_SHARES @ is_met > _WORTH_WIDENING))
-    return steps
+            if _SHARES @ is_met > _WORTH_WIDENING:
+                usual.add(found)
+            elif (sizes := abs(_POINTS[is_met & (abs(_POINTS) > USUAL)])).size:
+                far.add(found)
+                limits[load] = min(limits.get(load, math.inf), float(sizes.min()) / _MARGIN)
+    if len(far - usual) < _WORTH_A_TEST or len(nodes) < _HIDES_A_TEST:
+        return Stalls(frozenset(usual))
+    return Stalls(frozenset(usual), frozenset(far), limits)
 
 
 def _is_subnormal(x: Any) -> Any:

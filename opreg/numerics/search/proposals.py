@@ -33,12 +33,14 @@ _SIZES = np.r_[
 ]
 _FAR_SIZES, _DIGITS_LOST = np.array([3, 8, 25, 60, 200, 1e3, 1e6, 1e12, 1e25]), 1e-9
 _POINTS = np.r_[-_SIZES, _SIZES]
-_STRETCHES = list(zip([0, *_SIZES], _SIZES)) * 2
-_WIDE = 60 * math.sqrt(2)  # Now and then inputs have a deviation of 60.
-_USUAL_SHARES = np.array([share_of_inputs(low, high) for low, high in _STRETCHES])
-_WIDE_SHARES = np.array([math.erf(high / _WIDE) - math.erf(low / _WIDE) for low, high in _STRETCHES])
-# How often, for a value and for a slope. A value often runs alone, where each further instruction shows.
-_WIDE_FOR_VALUES, _WIDE_FOR_SLOPES = 0.01, 0.04
+_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.01  # Now and then inputs have a deviation of 60.
+_SHARES = np.tile(
+    [
+        share_of_inputs(low, high) + _WIDE_SHARE * (math.erf(high / _WIDE) - math.erf(low / _WIDE))
+        for low, high in zip([0, *_SIZES], _SIZES)
+    ],
+    2,
+)
 _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit reaches further than the second.
 _RELATIVE = 4.5  # roundings; a value, unlike a slope, should keep its digits even where a rounding of x would cost more
 # In instructions: of a fit, of a test for rare inputs, and of the ladder for each share of usual inputs.
@@ -130,8 +132,7 @@ class _Chooser:
         )
 
     def _penalty(self, missed: Array) -> float:
-        shares = _USUAL_SHARES + _WIDE_SHARES * (_WIDE_FOR_VALUES if self.is_value else _WIDE_FOR_SLOPES)
-        return _LADDER_COST * shares @ missed + _DOUBT_COST * missed.max() / 2
+        return _LADDER_COST * _SHARES @ missed + _DOUBT_COST * missed.max() / 2
 
     def candidates(self, side: int) -> tuple[list[Node], list[Node]]:
         """For this side, and for both."""

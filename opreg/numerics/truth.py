@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ _SETTLED_BITS = 58
 _OCTAVES = {"float32": 320, "float64": 1200}
 _FURTHER, _STEPS = 1.5, 3
 _TREND, _WAVING_TREND = 1.2, 1e6  # Steps that grow or shrink by this much lead to infinity or to 0.
+_TURN = 1e-3  # Far more than a rounding, so ends that depend on the direction no longer agree.
 _WAVE_TRIALS = 12  # A wave keeps its sign at so many unrelated points only once in 2,048 times.
 
 Row = list[Number]  # one number for each column, or one for all
@@ -181,7 +182,11 @@ class _Run:
         has_waves = not shapes.isdisjoint(("waves", "steps"))
         results: Row = [None] * self.length
         for chosen in self._movable(read):
-            paths = [self._followed(root, way, conditions, has_waves) for way in self._ways(chosen)]
+            ways = list(self._ways(chosen))
+            paths = [self._followed(root, way, conditions, has_waves) for way in ways]
+            inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
+            if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
+                paths.append(self._followed(root, _turned(inside[0]), conditions, has_waves))
             for column, ends in enumerate(zip(*paths)):
                 defined = [end for end in ends if end is not OUTSIDE]
                 if results[column] is None and defined and all(end is not None for end in defined):
@@ -265,6 +270,12 @@ class _Run:
                 side = sign(value) or (self._stepwise(root)[column] if value.is_zero() else 1)
                 found[column] = math.copysign(0, side if side == side and (sign(value) or not side) else 1)
         return found
+
+
+def _turned(way: Mapping[Node, Sequence[float]]) -> dict[Node, list[float]]:
+    """So slightly that it stays in the same part of a domain."""
+    numbers = count()
+    return {leaf: [move * (1 + _TURN * next(numbers)) for move in row] for leaf, row in way.items()}
 
 
 def _spread(row: Row, length: int) -> Row:

@@ -117,3 +117,8 @@ def test_a_slope_at_a_pole_is_that_from_above():
 )
 def test_limits_of_two_inputs(text, points, expected):
     np.testing.assert_allclose(Case(text, ("X", "W")).computed(np.float32(points), 1)[0], expected, 5e-7)
+
+
+@pytest.mark.parametrize("text", ["sqrt(X / W - 1)", "acosh(X / W)", "log(X / W - 1)", "sqrt((X - W) / (X + W))"])
+def test_a_value_that_depends_on_the_direction_is_no_limit_though_few_directions_lie_in_the_domain(text):
+    assert np.isnan(Case(text, ("X", "W")).computed(np.float32([[0, 0], [np.inf, np.inf]]), 1)[0]).all()

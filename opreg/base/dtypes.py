@@ -10,7 +10,8 @@ import numpy as np
 
 from opreg.errors import OpregError
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+NARROW_FLOATS = ("float16", "bfloat16")
+FLOATS = (*NARROW_FLOATS, "float32", "float64")
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "int64")
 ALL = (*FLOATS, *INTEGERS, "bool")
 

@@ -40,6 +40,7 @@ class Function:
     error: float = 0.0  # the largest relative one in kernels, in roundings; tests/backends holds them to it
     drift: float = 0.0  # a further error, as of this many roundings of the operand
     condition: float = math.inf  # the largest of |x f'(x) / f(x)|
+    condition_above_zero: float = math.inf
     steepness: Callable[[Node, Node], Node] | None = None  # a bound on the slope's size that costs less than it
     cost: int = 1  # in instructions on a vector
     family: str = ""  # Those of one family share most of their work on one operand.
@@ -146,7 +147,8 @@ FUNCTIONS: dict[str, Function] = {
         np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"
     ),
     "log1p": Function(
-        np.log1p, divisor=lambda x, y: 1 + x, meaning=lambda x: log(1 + x), domain=(-1, math.inf), error=1.9, cost=18
+        np.log1p, divisor=lambda x, y: 1 + x, meaning=lambda x: log(1 + x), domain=(-1, math.inf), error=1.9, cost=18,
+        condition_above_zero=1,
     ),
     "log2": Function(
         np.log2, divisor=lambda x, y: log(2) * x, meaning=lambda x: log(x) / log(2), made_of=_log2,
@@ -177,7 +179,7 @@ FUNCTIONS: dict[str, Function] = {
     "softplus": Function(
         partial(np.logaddexp, 0), lambda x, y: sigmoid(x), meaning=lambda x: log1p(exp(x)), ball=_ball_softplus,
         made_of=lambda x: node("max", x, 0) + log1p(exp(-abs(x)), value=UNIT), range=_FROM_ZERO, error=3,
-        steepness=lambda x, y: node("min", y, 1), cost=27,
+        condition_above_zero=1, steepness=lambda x, y: node("min", y, 1), cost=27,
     ),
     "erf": Function(
         _numpy_erf, lambda x, y: 2 / sqrt(PI) * _bell(x, 1), meaning=lambda x: 1 - node("erfc", x), range=_WITHIN_ONE,

@@ -412,7 +412,8 @@ def _function(op: str, a: Span, precision: Precision | None) -> Span:
     if np.any(a.error != 0):
         steepest = Spans({_OPERAND: a[:2], _RESULT: span[:2]}, None)[_slope(op)].size
         absolute = _product(steepest, _product(a.relative, a.size))
-        relative = np.fmin(_product(a.relative, record.condition), absolute / span.least)
+        condition = np.where(a.low >= 0, min(record.condition, record.condition_above_zero), record.condition)
+        relative = np.fmin(_product(a.relative, condition), absolute / span.least)
         span = _with_error(
             span._replace(absolute=_product(a.absolute, steepest)), relative, absolute, _NARROW * a.relative
         )

@@ -43,6 +43,8 @@ from opreg.numerics.plain import MODEST, Plain
 from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
 from opreg.numerics.quick import X, quick_form
 from opreg.numerics.rows import RowFormer, with_plain_maxima
+from opreg.numerics.tables import Table, is_worth_a_table
+from opreg.numerics.uniform import is_short_decimal
 
 _HALVES = [each / 2 for each in range(-8, 9)]
 _MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
@@ -64,6 +66,7 @@ class Setting:
     seeds: Collection[Node] = ()  # gradients of outputs
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
+    narrow: Mapping[Node, str] = field(default_factory=dict)  # the types of 16-bit tensors, where tables can be read
     is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
 
 
@@ -187,9 +190,10 @@ class _Former:
         slope, doubt, careful = common_slope(core, by) if by in self.inputs(core) and by is not None else Slope(core)
         slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
         (doubt,) = self.conditions.settled([doubt])
-        if slope is core and doubt is FALSE and self.plain.steps(root):
+        table = self._table(slope)
+        if not table and slope is core and doubt is FALSE and self.plain.steps(root):
             return self._as_it_stands(root)
-        part = self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
+        part = table or self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
         seed, whole = reduce(Node.__mul__, seeds) if seeds else ONE, part.whole
         if seeds and _has_flat_part(part.quick):
             careful_part = masked_product(seed, self._masked(slope, part.careful))
@@ -226,6 +230,16 @@ class _Former:
         form = self.plain.form(root, () if self.setting.order else self.setting.learned)
         return self._finished(form, contracts=len(set(self.inputs(root)) - {*self.setting.seeds}) > 1)[0]
 
+    def _table(self, root: Node) -> _Part | None:
+        x, *others = self.inputs(root) or (ZERO,)
+        if others or x not in self.setting.narrow or not is_worth_a_table(root):
+            return None
+        function, ranges = self._with_arguments(root)
+        if ranges or not is_worth_a_table(function):
+            return None
+        table = Table(self._ladder(function, TRUE).value, self.setting.narrow[x])
+        return _Part(self._masked(root, node("table", x, value=table)))
+
     def _quick(self, root: Node, allowed: float) -> _Part | None:
         if (steps := self.plain.steps(root)) and steps.units <= allowed:
             return _Part(self._as_it_stands(root))
@@ -251,13 +265,15 @@ class _Former:
 
     def _of_one(self, root: Node, x: Node, allowed: float) -> _Part | None:
         """A form that serves other values of the arguments too comes first."""
-        assumed = len(self.conditions.assumptions)
         function, ranges = self._with_arguments(root)
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
         if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges])):
             return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, and so is the product.
+        if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
+            return None  # A sweep or a schedule would compile for each value.
+        assumed = len(self.conditions.assumptions)
         if not (found := self._judged(*self._with_arguments(root, all_compiled=True), x, allowed)):
             del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
         return found
@@ -285,7 +301,7 @@ class _Former:
         count = len(functions) + len(others)
         spare = allowed - sum(plain.values()) - (count - 1)
         share = spare / max(len(functions) - len(plain), 1)
-        parts = [self._quick(each, plain.get(each, share)) for each in functions] if spare >= 0 else [None]
+        parts = [self._table(each) or self._quick(each, plain.get(each, share)) for each in functions] if spare >= 0 else [None]
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None

@@ -96,7 +96,8 @@ def _rounding(found: Node, args: Sequence[_Rounding]) -> _Rounding:
     if op not in FUNCTIONS or (FUNCTIONS[op].shape == "steps" and worst):
         return unstable
     record = FUNCTIONS[op]
-    condition = 1 if op == "log1p" and not a.sign else _DECAY_CONDITION if _decays(op) else record.condition
+    condition = _DECAY_CONDITION if _decays(op) else record.condition
+    condition = condition if a.sign else min(condition, record.condition_above_zero)
     moved = 0 if all_absorb or not worst + record.drift else (worst + record.drift) * condition
     return _Rounding(
         moved + record.error, all_absorb and op in ("sqrt", "cbrt"), own if record.range[0] < 0 else _POSITIVE

@@ -19,6 +19,7 @@ from opreg.numerics.truth import Truth, exact_value
 
 _NEAREST = var("the nearest number")
 _RESIDUE_BITS = 128
+_TYPED_DIGITS = 3  # People seldom type more, and a sweep's values seldom have so few.
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,18 @@ def exactly(root: Node, precision: Precision | None = None, way: int = 0) -> Nod
     leaves = tuple(found for found in walk([root]) if found.op == "var")
     rule = _Exactly(root, leaves, precision, way)
     return node("exactly", *leaves, value=rule) if leaves else const(rule.evaluate((), ()))
+
+
+class _Shortened(Computed):
+    def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any:
+        return float(f"{float(operands[0]):.{_TYPED_DIGITS}g}")
+
+
+_SHORTENED = _Shortened()
+
+
+def is_short_decimal(argument: Node) -> Node:
+    return node("eq", node("shortened", argument, value=_SHORTENED), argument)
 
 
 class _Residue(Computed):

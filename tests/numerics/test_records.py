@@ -74,7 +74,9 @@ def test_its_slope_condition_and_steepness(name):
     record, (points, values) = FUNCTIONS[name], table(name)
     slopes = true_slopes(name, points)
     assert_same(exactly(record.slope_at(X, node(name, X)), points), slopes)
-    assert all(abs(x * slope / y) <= record.condition * (1 + 1e-15) for x, y, slope in zip(points, values, slopes))
+    for x, y, slope in zip(points, values, slopes):
+        stated = min(record.condition, record.condition_above_zero) if x > 0 else record.condition
+        assert abs(x * slope / y) <= stated * (1 + 1e-15)
     for off in (-record.error, record.error) if record.steepness else ():
         computed = [float(value * (1 + off * mp.mpf(2) ** -53)) for value in values]
         (bounds,) = evaluate([record.steepness(X, Y)], {X: np.array(points), Y: np.clip(computed, *record.range)})

@@ -26,6 +26,7 @@ from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
 from opreg.backends.cpu.short_rows import Rows, ShortRows
 from opreg.backends.cpu.subnormals import Stalls, in_float64, stalling_steps
+from opreg.backends.cpu.tables import LookUps
 from opreg.backends.cpu.target import Target
 from opreg.backends.widths import with_first_rungs, without_row_ladders
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
@@ -55,7 +56,8 @@ def kernel_source(
 ) -> Source:
     emitter = _Emitter(kernel, target, short_rows, streaming)
     text, rows = emitter.source(grid_rank), emitter.row_calls
-    return Source(text, emitter.calls.imports | (rows.imports if rows else {}), (emitter.calls, rows))
+    owners: list[LadderCalls | LookUps | RowCalls] = [emitter.calls, *emitter.look_ups.values(), *([rows] if rows else [])]
+    return Source(text, {name: place for owner in owners for name, place in owner.imports.items()}, owners)
 
 
 def _stalls(kernel: Kernel, target: Target) -> bool:
@@ -102,6 +104,8 @@ class _Emitter:
         for found in kernel.nodes:
             if found.op == "ladder":
                 self.calls.prepare(found)
+        tables = dict.fromkeys(found.value for found in kernel.nodes if found.op == "table")
+        self.look_ups = {table: LookUps(self.f, table, self.lanes, f"table{n}") for n, table in enumerate(tables)}
         self.lines: list[Line] = []
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
@@ -247,6 +251,9 @@ class _Emitter:
     def _emit(self, current: Node, args: Sequence[Value], part: Part | None = None) -> Value:
         if current in self.stalling:
             return in_float64(self.f, current.op, args)
+        if current.op == "table":
+            codes = narrow(self.f, self.target, args[0], current.value.dtype)
+            return self._looked_up(current, [self.f.lane(codes, lane) for lane in range(self.lanes)])
         if current.op != "ladder":
             return self.arithmetic.emit(current, args)
         needed = self.f.op("and", args[0], part.mask) if part else args[0]
@@ -254,6 +261,9 @@ class _Emitter:
 
     def _widened(self, load: Node, raw: Value) -> Value:
         return widen(self.f, self.target, raw, self.sources[load].dtype, self.arithmetic.element)
+
+    def _looked_up(self, current: Node, codes: Sequence[Value]) -> Value:
+        return resize_float(self.f, self.look_ups[current.value].emit(codes), self.arithmetic.element)
 
     def _pass(
         self,
@@ -392,6 +402,10 @@ class _Emitter:
                 elif current.op == "random":
                     position = self.f.op("add", self.position, place)
                     values[current] = uniform(self.f, position, [values[arg] for arg in current.args])
+                elif current.op == "table" and part is None and current.args[0] in self.sources:
+                    line = self.sources[current.args[0]]  # Reading each code again is quicker than unpacking a vector.
+                    codes = [line.element(self.f.op("add", place, lane)) for lane in range(self.lanes)]
+                    values[current] = self._looked_up(current, codes)
                 elif current not in self.sources:
                     values[current] = self._emit(current, [values[arg] for arg in current.args], part)
                 elif part is None:

@@ -165,11 +165,15 @@ class Function:
         self.branch(condition, then, list)
 
     def branch(
-        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+        is_rare: bool = False,
     ) -> list[Value]:
         """Emit both arms, and merge the values that they give."""
         labels, after = [self._fresh("then"), self._fresh("else")], self._fresh("after")
-        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}{', !prof !1' * is_rare}")
         arms, ends = [], []
         for label, emit in zip(labels, (then, otherwise)):
             self._enter(label)

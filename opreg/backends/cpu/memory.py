@@ -42,9 +42,11 @@ class Line:
             return self.f.offset(self.start, index, STORAGE[self.dtype])
         return self.f.offset(self.start, self.f.op("mul", index, self.step))
 
+    def element(self, index: Value) -> Value:
+        return self.f.let(STORAGE[self.dtype], f"load {STORAGE[self.dtype]}, {self._at(index)}, align 1")
+
     def load(self, index: Value, lanes: int, part: Part | None = None) -> Value:
-        f, element = self.f, STORAGE[self.dtype]
-        kind = vector(element, lanes)
+        f, kind = self.f, vector(STORAGE[self.dtype], lanes)
         if self.step is None and part is None:
             return f.let(kind, f"load {kind}, {self._at(index)}, align 1")
         if self.step is None and part is not None:
@@ -54,7 +56,7 @@ class Line:
         for lane in range(lanes):
             # Spare lanes repeat the last element, which saves a branch for each.
             near = i64(lane) if part is None else f.intrinsic("smin", "i64", f.op("sub", part.count, 1), i64(lane))
-            one = f.let(element, f"load {element}, {self._at(f.op('add', index, near))}, align 1")
+            one = self.element(f.op("add", index, near))
             result = f.let(kind, f"insertelement {result}, {one}, i32 {lane}")
         return result
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.functions import FUNCTIONS, spelt_out
@@ -119,14 +120,21 @@ class Specialised(NamedTuple):
 
 @lru_cache(maxsize=512)  # Each layer of a model, and each new sequence length, asks again.
 def _for_any_shape(
-    op: Signature, form: Form, constants: tuple[tuple[str, float], ...], dtype: str, is_mean: bool, contracts: bool
+    op: Signature,
+    form: Form,
+    constants: tuple[tuple[str, float], ...],
+    dtype: str,
+    is_mean: bool,
+    contracts: bool,
+    narrow: tuple[Node, ...] = (),
 ) -> Specialised:
-    """With `contracts`, for a target that has a cheap fma."""
+    """With `contracts`, for a target that has a cheap fma. The `narrow` leaves may be looked up in tables."""
     form.check_arguments(op.args)
     given, divisor = {leaf: x for leaf, x in numeric_leaves(op.args).items() if leaf not in form.leaves}, 1.0
-    values, assumptions, known = _floating(form, numeric_leaves(dict(constants)) | given, dtype, contracts)
+    values, assumptions, known = _floating(form, numeric_leaves(dict(constants)) | given, dtype, contracts, narrow)
     if form.slope:
-        values += rounded(substitute(_floating(form.slope, known, dtype, contracts)[0], {form.slope.leaves[-1]: ONE}))
+        slopes = _floating(form.slope, known, dtype, contracts, narrow)[0]
+        values += rounded(substitute(slopes, {form.slope.leaves[-1]: ONE}))
     if form.domain is not TRUE:
         values = settle_conditions([select(form.domain, value, math.nan) for value in values], known)[0]
     if is_mean and dtype in dtypes.FLOATS and values[0].op == "div" and values[0].args[1] is var("count"):
@@ -145,7 +153,7 @@ def with_numbers(op: Signature, dtype: str, contracts: bool = False) -> list[Nod
 
 
 def _floating(
-    form: Form, known: Mapping[Node, float], dtype: str, contracts: bool
+    form: Form, known: Mapping[Node, float], dtype: str, contracts: bool, narrow: Sequence[Node]
 ) -> tuple[list[Node], list[Node], Mapping[Node, float]]:
     """The values, what they assume of the arguments, and the arguments that they read."""
     compute, formula = dtypes.compute_type(dtype), form.root.formula
@@ -159,7 +167,8 @@ def _floating(
     values, assumptions = _with_plain_powers(values, known), list[Node]()
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
-        values, assumptions = checked_form(values, _setting(form, known, compute, contracts))
+        setting = replace(_setting(form, known, compute, contracts), narrow=dict.fromkeys(narrow, dtype))
+        values, assumptions = checked_form(values, setting)
     elif form.root.shape == "rows":
         values = with_reciprocals(shifted(values), known)
     values, signs = settle_conditions(values, known, compute)
@@ -199,8 +208,10 @@ def _specialised(
     is_mean: bool = False,
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    values, scalars, divisor, assumptions = _for_any_shape(op, form, tuple(constants.items()), dtype, is_mean, True)
-    views = dict(zip(form.leaves, inputs))
+    views, has_tables = dict(zip(form.leaves, inputs)), b.device == CPU and dtype in dtypes.NARROW_FLOATS
+    narrow = tuple(leaf for leaf, view in views.items() if has_tables and view.dtype == dtype)
+    found = _for_any_shape(op, form, tuple(constants.items()), dtype, is_mean, True, narrow)
+    values, scalars, divisor, assumptions = found
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)
     elif not constants and all(value == value for value in scalars):

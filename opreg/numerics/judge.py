@@ -114,10 +114,11 @@ class Judge:
         ranges = ([np.full_like(lows, end) for end in ends] for ends in self.task.ranges.values())
         return np.array([[lows, highs], *ranges])
 
-    def holes(self, form: Node) -> list[Hole]:
+    def holes(self, form: Node, within: Hole = (-math.inf, math.inf)) -> list[Hole]:
         """In order. They hold every finite x but 0 at which the bound is not proved."""
         edges = _first_edges(self.task.precision)
-        boxes = self._boxes(np.r_[-edges[1:], edges[:-1]], np.r_[-edges[:-1], edges[1:]])
+        lows, highs = np.clip([np.r_[-edges[1:], edges[:-1]], np.r_[-edges[:-1], edges[1:]]], *within)
+        boxes = self._boxes(lows[lows < highs], highs[lows < highs])
         found, self._work = [np.zeros((2, 0))], 0
         with np.errstate(all="ignore"):
             for number in range(_MAX_ROUNDS):

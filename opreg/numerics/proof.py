@@ -347,6 +347,13 @@ class _Algebra:
             return self.negated(self.odd(name, self.negated(a)))
         return self._atom((name, self._name(*a)))[1]
 
+    def atan(self, a: Ratio) -> Ratio:
+        """Those of a number and of its reciprocal add up to a right angle."""
+        if a.above.is_zero() or a.above.total_degree() >= a.below.total_degree():
+            return self.odd("atan", a)
+        turn = self.number(Fraction(self.sign(a.above) * self.sign(a.below), 2))
+        return self.add(self.multiply(turn, self._constant(math.pi)), self.negated(self.atan(self.raised(a, -1))))
+
     def risks(self, root: Node) -> frozenset[Hashable]:
         """The operands that might lie outside a domain, each with the choices under which it does harm."""
         (root,) = elementary([root])
@@ -407,6 +414,6 @@ _RULES: dict[str, Callable[..., Ratio]] = {
     "log": _Algebra.log,
     "sin": lambda self, a: self.turned(a)[1],
     "cos": lambda self, a: self.turned(a)[0],
-    "atan": lambda self, a: self.odd("atan", a),
+    "atan": _Algebra.atan,
     "erfc": lambda self, a: self.add(self.number(1), self.negated(self.odd("erf", a))),
 }

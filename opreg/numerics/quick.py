@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import FALSE, ZERO, Node, node, replaced, select, substitute, walk
-from opreg.formula.simplify import rounder, simplify
+from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics import search
 from opreg.numerics.finish import folded
 from opreg.numerics.identities import holds_on_side
@@ -31,6 +32,8 @@ _MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
 # Of usual inputs, in the holes: so few that no other form is tried, and so many that the ladder alone is quicker.
 _FEW, _TOO_MANY = 0.003, 0.03
 _MAX_HOLES = 3  # besides the two ends of the line; each costs a test
+_WORTH_A_FIT, _WIDEST_FIT = 0.01, 3.0  # of usual inputs; and the width beyond which a fit needs too many terms
+_CENTRE_STEP, _BEYOND_THE_HOLE = 2.0**-6, 1.01  # Every type holds the centre, and the proof covers the ends.
 _NEXT_TO_ZERO = 1e-44  # No float32 but 0 and a few subnormals is smaller.
 _NEAR_ZERO = 5e-4  # A hole within this is made symmetric, which saves a test.
 
@@ -52,8 +55,33 @@ def _is_proved(piece: search.Piece, root: Node, side: int, task: Task) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _is_close(fitted: Node, root: Node, end: float, precision: Precision) -> bool:
-    return is_close(fitted, root, X, end, precision, FIT_ROUNDINGS[precision.name])
+def _is_close(fitted: Node, root: Node, end: float, precision: Precision, centre: float = 0.0) -> bool:
+    """X is the distance from `centre`. Next to a root, a unit is mostly what a rounding of the input costs."""
+    sizes = fitted, simpler(X + centre) * derivative(root, X)
+    return any(is_close(fitted, root, X, end, precision, FIT_ROUNDINGS[precision.name], size) for size in sizes)
+
+
+def _fitted_on(hole: Hole, root: Node, precision: Precision) -> Node | None:
+    centre = round(sum(hole) / 2 / _CENTRE_STEP) * _CENTRE_STEP
+    ends = [(end - centre) * _BEYOND_THE_HOLE for end in hole]
+    (moved,) = substitute([on_side(root, X, 1 if centre > 0 else -1)], {X: X + centre})
+    fitted = search.fit(moved, X, 0, max(map(abs, ends)), precision)
+    if not fitted or not all(_is_close(fitted, moved, end, precision, centre) for end in ends):
+        return None
+    return substitute([fitted], {X: X - centre})[0]
+
+
+def _patched(form: Node, holes: list[Hole], root: Node, task: Task) -> tuple[float, Node, list[Hole]]:
+    """With a fit in place of each hole that so many usual inputs meet that the ladder would cost more."""
+    judge, left = Judge([root], task._replace(allowed=task.allowed - FIT_ROUNDINGS[task.precision.name])), []
+    for low, high in holes:
+        is_worth_it = share_of_inputs(low, high) > _WORTH_A_FIT and low * high > 0 and high - low < _WIDEST_FIT
+        fitted = _fitted_on((low, high), root, task.precision) if is_worth_it and not task.ranges else None
+        if fitted and not judge.holes(fitted, (low, high)):
+            form = select((low <= X) & (high >= X), fitted, form)
+        else:
+            left.append((low, high))
+    return sum(share_of_inputs(*each) for each in left), form, left
 
 
 def _joined(below: search.Piece, above: search.Piece) -> Node:
@@ -172,6 +200,7 @@ def quick_form(
             best = found if best is None or found[0] < best[0] else best
             if best[0] < _FEW:
                 break
+        best = best and _patched(*best[1:], root, task)
     if best is None or (best[0] > _TOO_MANY and not is_last_resort):
         return None
     form, doubt = best[1], _inside(best[2], precision)

@@ -132,9 +132,11 @@ def series_at_zero(root: Node, x: Node, side: int, count: int) -> list[float] | 
         return [0.0 if _is_zero(x) else float(x) for x in found] if all(x.is_finite() for x in found) else None
 
 
-def is_close(form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float) -> bool:
-    """Whether they differ by at most so many roundings, everywhere between 0 and `end`."""
-    (gap,) = elementary([(definition - form) / form])
+def is_close(
+    form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float, of: Node | None = None
+) -> bool:
+    """Whether they differ by at most so many roundings, of `form` by default, everywhere between 0 and `end`."""
+    (gap,) = elementary([(definition - form) / (of or form)])
     terms, side = _TERMS[precision.name], 1 if end > 0 else -1
     start, width, allowed = 0.0, abs(end) * _FIRST_SHARE, roundings * precision.rounding
     for _ in range(_MAX_BOXES):

@@ -24,6 +24,7 @@ IDENTITIES = """
     sqrt(x * x * 4) = 2 * abs(x)
     max(x, y) + min(x, y) = x + y
     atan(-2 * x) = -atan(2 * x)
+    x * atan(1 / x) = abs(x) * pi / 2 - x * atan(x)
     (x * x + 1)**y = exp(y * log(x * x + 1))
     e**(2 * x) = exp(x)**2
     log(6 * exp(x)) = log(2) + log(3) + x

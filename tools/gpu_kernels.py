@@ -17,7 +17,6 @@ from importlib import metadata
 from typing import NamedTuple
 
 from opreg import core
-from opreg.backends import CPU
 from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.emit import Variant, complete_source, emit
 from opreg.backends.cuda.schedule import schedule
@@ -27,6 +26,7 @@ from opreg.planner.tracing import trace
 from opreg.registry import registry
 from opreg.registry.signatures import signature_of
 
+GPU = 0  # Tracing for it needs none.
 BATCH, CHANNELS, LENGTH = 1024, 64, 4096
 MAX_FORWARD_INSTRUCTIONS = 300
 MAX_PRELU_REGISTERS, MIN_PRELU_LOADS = 48, 4  # two packs each of X and dY
@@ -79,13 +79,13 @@ def kernels_of(name: str, args: dict, dtype: str, length: int = LENGTH) -> list[
     schema, specs = registry.schema(name), {}
     full = (BATCH * CHANNELS, length) if schema.shape == "rows" else (BATCH, CHANNELS, length)
     for port in schema.inputs[: schema.min_input]:
-        specs[port.name] = Spec((1,) if port.scalar else full[1:2] if port.per_channel else full, dtype, CPU)
+        specs[port.name] = Spec((1,) if port.scalar else full[1:2] if port.per_channel else full, dtype, GPU)
     required = {arg.name: schema.example.args[arg.name] for arg in schema.args if arg.required}
     forward = core.CreateOperator(name, list(specs), ["y"], **required, **args)
     label, rows = " ".join([name, *args]), []
     for op in [forward, *core.GradientRegistry.GetGradientForOp(forward, ["dy"])[0]]:
         inputs, outputs = op.input[:], op.output[:]
-        fragment = trace(signature_of(op, inputs, outputs, CPU), [specs[each] for each in inputs], inputs)
+        fragment = trace(signature_of(op, inputs, outputs, GPU), [specs[each] for each in inputs], inputs)
         specs |= {each: fragment.buffers[number] for each, number in zip(outputs, fragment.outputs)}
         specs["dy"] = specs["y"]
         launches = [step.launch for step in fragment.steps if step.launch]

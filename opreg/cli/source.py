@@ -43,7 +43,8 @@ def command(operator: str, target: str, dtype: str, args: dict[str, Any], shapes
     operator, given = as_operator(operator, args)
     schema = registry.schema(operator)
     try:
-        signature = make_signature(registry.entry(operator), given, len(shapes) or schema.min_input, None)
+        device = 0 if target == "cuda" else CPU  # Tracing for a GPU needs none.
+        signature = make_signature(registry.entry(operator), given, len(shapes) or schema.min_input, None, device)
         if isinstance(implementation_of(signature), Direct):
             raise OpregError("it runs in Python, and has no kernel")
         specs = _input_specs(signature, dtype, shapes)
@@ -62,7 +63,9 @@ def _input_specs(signature: Signature, dtype: str, shapes: tuple[str, ...]) -> l
     for index, port in enumerate(input_ports(signature)):
         shape: tuple[int, ...] = (1,) if port.scalar else _SAMPLE_SHAPE[1:2] if port.per_channel else _SAMPLE_SHAPE
         shape = checked_shape(read_sizes(shapes[index])) if shapes else shape
-        specs.append(Spec(shape, dtype if not port.dtypes or dtype in port.dtypes else port.dtypes[-1], CPU))
+        specs.append(
+            Spec(shape, dtype if not port.dtypes or dtype in port.dtypes else port.dtypes[-1], signature.device)
+        )
     return specs
 
 

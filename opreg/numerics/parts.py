@@ -301,7 +301,11 @@ class _Former:
         count = len(functions) + len(others)
         spare = allowed - sum(plain.values()) - (count - 1)
         share = spare / max(len(functions) - len(plain), 1)
-        parts = [self._table(each) or self._quick(each, plain.get(each, share)) for each in functions] if spare >= 0 else [None]
+        parts = (
+            [self._table(each) or self._quick(each, plain.get(each, share)) for each in functions]
+            if spare >= 0
+            else [None]
+        )
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None

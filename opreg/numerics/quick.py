@@ -32,7 +32,7 @@ _MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
 # Of usual inputs, in the holes: so few that no other form is tried, and so many that the ladder alone is quicker.
 _FEW, _TOO_MANY = 0.003, 0.03
 _MAX_HOLES = 3  # besides the two ends of the line; each costs a test
-_WORTH_A_FIT, _WIDEST_FIT = 0.01, 3.0  # of usual inputs; and the width beyond which a fit needs too many terms
+_WORTH_A_FIT, _WIDEST_FIT = 0.002, 3.0  # of usual inputs; and the width beyond which a fit needs too many terms
 _CENTRE_STEP, _BEYOND_THE_HOLE = 2.0**-6, 1.01  # Every type holds the centre, and the proof covers the ends.
 _NEXT_TO_ZERO = 1e-44  # No float32 but 0 and a few subnormals is smaller.
 _NEAR_ZERO = 5e-4  # A hole within this is made symmetric, which saves a test.

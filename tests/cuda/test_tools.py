@@ -1,5 +1,6 @@
 """The machine code's limits, and the benchmark and report that need a GPU."""
 
+import importlib.util
 import runpy
 import subprocess
 import sys
@@ -84,4 +85,5 @@ sys.exit(pytest.main(["-m", "gpu", "--collect-only", "-qq"]))
     assert done.returncode == 0, done.stdout + done.stderr
     collected = {line.split(":")[0] for line in done.stdout.splitlines() if line.startswith("tests/")}
     reported = script("tools/gpu_report.py").test_runs().values()
+    collected |= set() if importlib.util.find_spec("torch") else {"tests/torch/test_on_gpu.py"}
     assert {str(ROOT / name) for name in collected} == {arguments[-1] for arguments in reported}

@@ -33,8 +33,7 @@ from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_ra
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
-# The most steps of which four vectors, and two, are in flight together: with 16 registers, and with AVX-512's 32
-_MAX_INTERLEAVED = {False: (72, 120), True: (130, 300)}
+_MAX_INTERLEAVED = 130, 300  # the most steps of which four vectors, and two, are in flight together
 _BY_POSITION = ("column", "random")
 
 
@@ -56,7 +55,11 @@ def kernel_source(
 ) -> Source:
     emitter = _Emitter(kernel, target, short_rows, streaming)
     text, rows = emitter.source(grid_rank), emitter.row_calls
-    owners: list[LadderCalls | LookUps | RowCalls] = [emitter.calls, *emitter.look_ups.values(), *([rows] if rows else [])]
+    owners: list[LadderCalls | LookUps | RowCalls] = [
+        emitter.calls,
+        *emitter.look_ups.values(),
+        *([rows] if rows else []),
+    ]
     return Source(text, {name: place for owner in owners for name, place in owner.imports.items()}, owners)
 
 
@@ -283,7 +286,7 @@ class _Emitter:
         stalls = Stalls()
         if _stalls(self.kernel, self.target) and self.target.has_fma and not self.kernel.by_rows:
             stalls = stalling_steps(usual, [found for found in body if found.op == "load"])
-        by_four, by_two = _MAX_INTERLEAVED[self.target.has_masks]
+        by_four, by_two = _MAX_INTERLEAVED
         unroll = 4 if len(body) <= by_four else 2 if len(body) <= by_two else 1
         wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]

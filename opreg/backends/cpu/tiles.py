@@ -33,6 +33,7 @@ from opreg.ir.contraction import MAX_AXES
 
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
 _DEPTHWISE_GROUP = GROUP * MAX_SLICE // MAX_TAPS
+_OWN_WEIGHTS_AHEAD = 1536  # bytes; a tile of fewer rows prefetches its own panel, which measured a tenth quicker
 _ROWS_PREFETCHED, _UNROLLED_TAPS = 12, 9
 
 
@@ -141,7 +142,7 @@ class _Emitter:
                 numbers = [self._least(f.op("add", some.index, n), f.op("sub", stop, 1)) for n in range(count)]
                 tiles, lefts = [(n, weights(n)) for n in numbers], self._lefts(whole_rows, rows)
                 is_alone = count == 1 and not variant.is_depthwise  # Several panels are several streams already.
-                ahead = self._ahead(right, part, some.index, panels) if is_alone else None
+                ahead = f.offset(tiles[0][1], i64(_OWN_WEIGHTS_AHEAD)) if is_alone else None
                 self._tile(part, lefts, whole_rows, tiles, ahead, is_hungry=True)
 
         with f.loop(i64(0), panels, group_size) as group:
@@ -227,11 +228,11 @@ class _Emitter:
             if ahead:
                 with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
-                    for stream in range(UNROLL if is_hungry else 1):
-                        prefetch(f, self._step(fetched, part_of_slice, stream))
+                    for stream in range(UNROLL if is_hungry or not is_full else 1):
+                        prefetch(f, self._step(fetched, part_of_slice if is_full else i64(line), stream))
                     for k in range(UNROLL):
                         sums = multiply(sums, run, f.op("add", main.index, k))
-                    main.next = [*sums, f.offset(fetched, h.prefetch_step)]
+                    main.next = [*sums, f.offset(fetched, h.prefetch_step if is_full else i64(UNROLL * line))]
                 if variant.is_flat:
                     return main.values
                 carried, done = main.values, main.index

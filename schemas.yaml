@@ -2869,8 +2869,8 @@ LayerNorm:
   family: layer
   inputs:
     X: Tensor of any shape.
-    gamma: {doc: "Factors, in the shape of a row.", optional: true}
-    beta: {doc: "Offsets, in the shape of a row.", optional: true}
+    gamma: {doc: "Factors, in the shape of a row.", optional: true, dtypes: float}
+    beta: {doc: "Offsets, in the shape of a row.", optional: true, dtypes: float}
   outputs:
     Y: Same shape and type as `X`.
     mean: {doc: "Each row's mean, with a last axis of size 1; float32 for 16-bit data.", optional: true}
@@ -2891,7 +2891,7 @@ LayerNormGradient:
     mean: {doc: Not read., dtypes: float}
     std: {doc: Not read., dtypes: float}
     X: LayerNorm's input.
-    gamma: {doc: Its factors., optional: true}
+    gamma: {doc: Its factors., optional: true, dtypes: float}
   outputs:
     dX: Gradient of the input.
     dgamma: {doc: Gradient of the factors., optional: true}
@@ -2904,9 +2904,9 @@ LayerNormGradientGradient:
     X: LayerNorm's input.
     dY: Gradient of its output.
     ddX: Gradient of dX.
-    gamma: {doc: Its factors., optional: true}
-    ddgamma: {doc: Gradient of the factors' gradient., optional: true}
-    ddbeta: {doc: Gradient of the offsets' gradient., optional: true}
+    gamma: {doc: Its factors., optional: true, dtypes: float}
+    ddgamma: {doc: Gradient of the factors' gradient., optional: true, dtypes: float}
+    ddbeta: {doc: Gradient of the offsets' gradient., optional: true, dtypes: float}
   outputs:
     dX: Gradient of X.
     ddY: Gradient of dY.
@@ -2917,8 +2917,8 @@ RMSNorm:
   family: layer
   inputs:
     X: Tensor of any shape.
-    gamma: {doc: "Factors, in the shape of a row.", optional: true}
-    beta: {doc: "Offsets, in the shape of a row.", optional: true}
+    gamma: {doc: "Factors, in the shape of a row.", optional: true, dtypes: float}
+    beta: {doc: "Offsets, in the shape of a row.", optional: true, dtypes: float}
   outputs:
     Y: Same shape and type as `X`.
     rrms: {doc: "Each row's `1 / sqrt(mean(X**2) + eps)`; float32 for 16-bit data.", optional: true}
@@ -2934,7 +2934,7 @@ RMSNormGradient:
   inputs:
     dY: Gradient of the output.
     X: RMSNorm's input.
-    gamma: {doc: Its factors., optional: true}
+    gamma: {doc: Its factors., optional: true, dtypes: float}
     rrms: {doc: Not read., optional: true, dtypes: float}
   outputs:
     dX: Gradient of the input.
@@ -2948,9 +2948,9 @@ RMSNormGradientGradient:
     X: RMSNorm's input.
     dY: Gradient of its output.
     ddX: Gradient of dX.
-    gamma: {doc: Its factors., optional: true}
-    ddgamma: {doc: Gradient of the factors' gradient., optional: true}
-    ddbeta: {doc: Gradient of the offsets' gradient., optional: true}
+    gamma: {doc: Its factors., optional: true, dtypes: float}
+    ddgamma: {doc: Gradient of the factors' gradient., optional: true, dtypes: float}
+    ddbeta: {doc: Gradient of the offsets' gradient., optional: true, dtypes: float}
   outputs:
     dX: Gradient of X.
     ddY: Gradient of dY.

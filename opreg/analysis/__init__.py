@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,8 +61,8 @@ class Activation(Function):
         return display.to_html(self)
 
 
-def activation(name_or_formula: str, /, **args: Any) -> Activation:
-    """A pointwise operator, or a formula of `X`, which is not registered. Keywords give the arguments' values.
+def activation(name_or_formula: str | Callable[..., Any], /, **args: Any) -> Activation:
+    """A pointwise operator, or a formula of `X` or a function, which is not registered. Keywords give the arguments.
 
     `activation("LeakyRelu", alpha=0.2)` and `activation("X + sin(a * X)**2 / a", a=0.5)` are two.
     """

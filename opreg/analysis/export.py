@@ -40,11 +40,16 @@ class _Derivative(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx, inputs, output):
         ctx.save_for_backward(inputs[0])
+        ctx.save_for_forward(inputs[0])
         ctx.order = inputs[1]
 
     @staticmethod
     def backward(ctx, grad):
         return grad * _Derivative.apply(*ctx.saved_tensors, ctx.order + 1), None
+
+    @staticmethod
+    def jvp(ctx, tangent, _):
+        return tangent * _Derivative.apply(*ctx.saved_tensors, ctx.order + 1)
 
 
 def {name}(x):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -45,9 +45,15 @@ def operator_call(text: str) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
-def read_function(kind: type[Made], text: str, settings: Mapping[str, Any]) -> Made:
+def read_function(kind: type[Made], text: str | Callable[..., Any], settings: Mapping[str, Any]) -> Made:
+    if callable(text):
+        from opreg.capture.functions import capture
+
+        _, text, settings = capture(text, settings, ["X"])
     if not isinstance(text, str):
-        raise OpregError(f"expected an operator's name or a formula, as a string; found {type(text).__name__}")
+        raise OpregError(
+            f"expected an operator's name or a formula, as a string or a function; found {type(text).__name__}"
+        )
     if call := operator_call(text):
         return operator_function(kind, exact_schema(call[0]), {**call[1], **settings})
     schema = read_definition("Formula", text, settings)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,24 +23,30 @@ from opreg.schema.model import OpSchema
 _KNOWN = Lookup(registry.find, registry.loaded_names, registry.is_users, lambda name: bool(registry.code(name).maker))
 
 
-def define(name: str, formula: str, **defaults: float) -> OpSchema:
+def define(name: str, formula: str | Callable[..., Any], **defaults: float) -> OpSchema:
     """Register an operator of the input `X`, or of those that `"Gate(A, B)"` lists.
 
-    Each keyword declares an argument and gives its default. A changed definition replaces the earlier one.
+    The formula is a text, or a function of NumPy's or PyTorch's operations whose keywords are the arguments.
+    Each keyword here declares an argument and gives its default. A changed definition replaces the earlier one.
     `define("Snake", "X + sin(a * X)**2 / a", a=1.0)` gives `net.Snake`, `functional.snake` and gradients of any order.
     """
     return _register([read_definition(name, formula, defaults)])[0]
 
 
-def read_definition(name: str, formula: str, defaults: Mapping[str, Any]) -> OpSchema:
+def read_definition(name: str, formula: str | Callable[..., Any], defaults: Mapping[str, Any]) -> OpSchema:
     """The schema that `define` would register."""
-    for what, text in (("name", name), ("formula", formula)):
-        if not isinstance(text, str):
-            fail_at_caller(f"the {what} must be a string, found {type(text).__name__}")
+    if not isinstance(name, str):
+        fail_at_caller(f"the name must be a string, found {type(name).__name__}")
+    has_inputs, (name, inputs) = "(" in name, _name_and_inputs(name)
+    if callable(formula):
+        from opreg.capture.functions import capture
+
+        inputs, formula, defaults = capture(formula, defaults, inputs if has_inputs else ())
+    if not isinstance(formula, str):
+        fail_at_caller(f"the formula must be a string or a function, found {type(formula).__name__}")
     for key, value in defaults.items():
         if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
             fail_at_caller(f"the default of {key!r} must be a number, True or False, found {type(value).__name__}")
-    name, inputs = _name_and_inputs(name)
     output = "Y" if "Y" not in inputs else "Out"
     is_lone = len(inputs) == 1
     entry = {

@@ -14,7 +14,7 @@ from opreg.base.forking import new_lock
 from opreg.errors import OpregError, SchemaError, suggest
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, const, node, select, var, walk
-from opreg.formula.shorthands import ALONG_LAST_AXIS, SPELLINGS, Spelling, power
+from opreg.formula.shorthands import ALONG_LAST_AXIS, SPELLINGS, Spelling, as_number, power
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 150
@@ -166,8 +166,7 @@ class _Reader:
         self.terms = 0
 
     def number(self, tree: ast.expr, depth: int) -> Node:
-        found = self.read(tree, depth)
-        return select(found, 1, 0) if found.op in CONDITIONS else found
+        return as_number(self.read(tree, depth))
 
     def condition(self, tree: ast.expr, depth: int) -> Node:
         found = self.read(tree, depth, is_test=True)

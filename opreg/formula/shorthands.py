@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import EULER, ONE, Node, node, select
+from opreg.formula.nodes import CONDITIONS, EULER, ONE, ZERO, Node, node, printed, rebuilt, select
+
+
+def as_number(found: Node) -> Node:
+    return select(found, 1, 0) if found.op in CONDITIONS else found
+
+
+def as_condition(found: Node) -> Node:
+    if found.op == "select" and found.args[1:] == (ONE, ZERO):
+        return found.args[0]
+    return found if found.op in CONDITIONS else node("ne", found, 0)
 
 
 def power(base: Node, exponent: Node) -> Node:
@@ -42,6 +52,21 @@ def reduction_of(found: Node) -> tuple[str, Node] | None:
         name, (operand,) = "mean" if found.op == "div" else "amax", found.args[0].args
         return (name, operand) if ALONG_LAST_AXIS[name][1](operand) is found else None
     return None
+
+
+def written(values: Sequence[Node], names: Sequence[str] = (), names_means: bool = True) -> str:
+    """As text that reads back the same. With `names`, each value is assigned to one."""
+
+    def by_name(old: Node, new: Node) -> Node | None:
+        name, _ = reduction_of(old) or ("", old)
+        return (
+            node(name, *(new if name == "sum" else new.args[0]).args)
+            if name and (names_means or name != "mean")
+            else None
+        )
+
+    lines, results = printed(list(map(rebuilt(values, by_name).__getitem__, values)))
+    return "\n".join([*lines, *([f"{name} = {text}" for name, text in zip(names, results)] or results)])
 
 
 # For each name, how many operands it takes and what it makes of them.

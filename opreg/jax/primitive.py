@@ -118,7 +118,13 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[An
         form = transposed(call.form, linear, absent)
     results = _results_like([operands[index].aval for index in linear])
     found = dict(zip(linear, apply(replace(call, form=form, results=results, transpose=None), *given)))
-    return [found.get(index) for index in range(len(operands))]
+    return [_sharded_as(found[index], x.aval) if index in found else None for index, x in enumerate(operands)]
+
+
+def _sharded_as(cotangent: Any, primal: Any) -> Any:
+    """On an explicit mesh, a replicated parameter may stand beside sharded data."""
+    sharding = primal.to_ct_aval().sharding
+    return cotangent if jax.typeof(cotangent).sharding.spec == sharding.spec else jax.reshard(cotangent, sharding)
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: Call) -> tuple[list[Any], list[int]]:

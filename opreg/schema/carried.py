@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from opreg.errors import SchemaError
-from opreg.formula.nodes import Node, node, printed, rebuilt
-from opreg.formula.shorthands import reduction_of
+from opreg.formula.shorthands import written
 from opreg.schema.builtin import builtin_names, builtin_schema
 from opreg.schema.calls import Lookup
 from opreg.schema.document import from_python
 from opreg.schema.loader import read_schema
 from opreg.schema.model import ALWAYS, Arg, Condition, OpSchema, Port
 from opreg.schema.sections import PORT_FLAGS
+
+_text = partial(written, names_means=False)  # Saved marks are compared by their text.
 
 
 def read_entry(name: str, entry: Any) -> OpSchema:
@@ -42,7 +42,7 @@ def _entry(schema: OpSchema, as_written: bool) -> dict[str, Any]:
         name: formula.gradient_texts[name] if as_written else _text([value], [f"d{name}"])
         for name, value in formula.gradients.items()
     }
-    written: dict[str, Any] = gradient | _present(
+    by_hand: dict[str, Any] = gradient | _present(
         requires=formula.requires is not ALWAYS and _test(formula.requires), reads=list(formula.reads)
     )
     return {
@@ -56,7 +56,7 @@ def _entry(schema: OpSchema, as_written: bool) -> dict[str, Any]:
         args={arg.name: _argument(arg) for arg in schema.args},
         shape={"same": f"same_as({_first_data(schema)})", "broadcast": "broadcast"}.get(schema.shape),
         fold=formula.fold,
-        gradient="none" if schema.stops_gradient else written,
+        gradient="none" if schema.stops_gradient else by_hand,
         ignores=sorted(schema.ignores),
         inplace={output: sorted(x for y, x in schema.inplace if y == output) for output, _ in sorted(schema.inplace)},
         flops=schema.flops,
@@ -73,7 +73,7 @@ def _port(port: Port) -> dict[str, Any]:
     return (
         {"doc": "An input.", "differentiable": _test(slope) if slope and slope is not ALWAYS else slope is ALWAYS}
         | _present(**{flag: getattr(port, flag) for flag in PORT_FLAGS})
-        | _present(dtypes=list(port.dtypes or ()), default=port.default and _text([port.default], []))
+        | _present(dtypes=list(port.dtypes or ()), default=port.default and _text([port.default]))
         | ({} if port.initial is None else {"initial": port.initial})
     )
 
@@ -92,14 +92,4 @@ def _present(**fields: Any) -> dict[str, Any]:
 
 
 def _test(condition: Condition) -> str:
-    return _text([condition.test], [])
-
-
-def _text(values: Sequence[Node], names: Sequence[str]) -> str:
-    def by_name(old: Node, new: Node) -> Node | None:
-        name, _ = reduction_of(old) or ("", old)
-        return node(name, *new.args[0].args) if name == "amax" else node(name, *new.args) if name == "sum" else None
-
-    lines, results = printed(list(map(rebuilt(values, by_name).__getitem__, values)))
-    results = [f"{name} = {text}" for name, text in zip(names, results)] or results
-    return "\n".join([*lines, *results])
+    return _text([condition.test])

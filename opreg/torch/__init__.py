@@ -4,7 +4,10 @@ from opreg.errors import import_extra
 
 import_extra("torch", "torch")
 
-from opreg.torch.functions import function  # noqa: E402
-from opreg.torch.modules import module  # noqa: E402
+from opreg.torch import backend  # noqa: E402
+from opreg.torch.adoption import adopt  # noqa: E402
+from opreg.torch.making import function, module  # noqa: E402
 
-__all__ = ["function", "module"]
+__all__ = ["adopt", "function", "module"]
+
+backend.register()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +28,7 @@ from opreg.schema.layouts import BROADCASTING
 from opreg.schema.learned import reading_inputs
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 from opreg.schema.wanted import gradient_form
+from opreg.torch.aten import in_aten
 from opreg.torch.kernels import FormulaKernels, run_registered
 
 FORMAT = 2
@@ -57,6 +59,7 @@ class Call(ABC):
     signature: Signature
     flows: Flags  # the outputs that a gradient can reach
     broadcasts: bool  # as in NumPy, so that further axes in front change nothing
+    has_kernels = True  # Otherwise it computes in PyTorch's own operations.
     compute: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
 
     def __init__(self, entry: Entry, args: Mapping[str, Any]) -> None:
@@ -68,6 +71,13 @@ class Call(ABC):
         facts = {"format": FORMAT, "version": opreg.__version__, "meaning": json.loads(self.entry.mark)}
         args = {name: self.signature.args[name] for name in self.args if name in self.signature.args}
         return json.dumps(facts | {"args": args} | self._counts(), default=lambda array: array.tolist())
+
+    @cached_property
+    def without_kernels(self) -> Call:
+        """Of a formula. So are its gradients."""
+        twin = copy.copy(self)
+        twin.has_kernels, twin.compute, twin._backwards = False, partial(in_aten, self.signature), {}
+        return twin
 
     def backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
         """`has_gradient` tells which outputs a gradient reaches, and `wanted` which inputs need one."""
@@ -110,7 +120,7 @@ class FormulaCall(Call):
         if not any(wanted):
             return Backward([], results, frozenset())
         absent = tuple(tuple(i for i, flag in enumerate(flags) if not flag) for flags in (has_gradient, wanted))
-        call = FormulaCall(self.entry, self.args, self._count, (*self._derivatives, absent))
+        call: Any = FormulaCall(self.entry, self.args, self._count, (*self._derivatives, absent))
         blobs = {operand.name: f"x{index}" for index, operand in enumerate(form.inputs)}
         blobs |= {operand.name: f"y{index}" for index, operand in enumerate(form.outputs)}
         present = [index for index, flag in enumerate(has_gradient) if flag]
@@ -118,6 +128,7 @@ class FormulaCall(Call):
             if operand.name not in blobs:
                 present.remove(index := next(i for i in present if form.outputs[i].role == operand.role))
                 blobs[operand.name] = f"dy{index}"
+        call = call if self.has_kernels else call.without_kernels
         step = Step(call, [blobs[operand.name] for operand in call.form.inputs], list(filter(None, results)))
         return Backward([step], results, frozenset(blobs[name] for name in call.form.used if name in blobs))
 

@@ -1,62 +1,63 @@
-"""A call in those of PyTorch's own operators that its ONNX exporters turn, one for one, into standard ones."""
+"""Operators without opreg's kernels: under `engine="aten"`, and in `torch.onnx.export`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 
-from opreg.backends.foreign import ONNX, SOURCES, lower, python_function
-from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import ONE, node, substitute, var
-from opreg.ops.formulas.lowering import with_numbers
-from opreg.registry import Signature
-from opreg.registry.signatures import form_signature
-from opreg.runtime.strided import common_type
+from opreg.registry import Entry
+from opreg.schema.forms import Form
 from opreg.schema.layouts import normalize_axis
 from opreg.schema.sliced import SLICED, slicing
-from opreg.torch.calls import Call
-from opreg.torch.kernels import dtype_name
+from opreg.torch.aten import in_aten
+from opreg.torch.calls import Call, FormulaCall
 
-_ONES = var("1")  # of the shape of all inputs broadcast
+Tensors = Sequence[torch.Tensor]
+_NORMS = {"LayerNorm": "epsilon", "RMSNorm": "eps"}
 
 
-def in_torch_operators(call: Call, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    op, x = call.signature, inputs[0]
-    if call.op_type in SLICED and not call.entry.is_users:
-        return [_by_slices(x, op)]
-    if call.broadcasts and x.is_floating_point():
-        return _formula(op, inputs)
-    if op.form and op.form.root.shape == "rows":
-        axis = normalize_axis(op.args["axis"], x.dim()) if x.dim() > 1 else 0
-        return [y.reshape(x.shape) for y in _formula(op, [each.flatten(axis) for each in inputs])]
+def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors], Tensors] | None = None) -> Tensors:
+    """`run` adds autograd to a formula's call. Without it, the operations are for ONNX's exporters."""
+
+    def formula(call: Call, inputs: Tensors) -> Tensors:
+        return run(call.without_kernels, inputs) if run else in_aten(call.signature, inputs, for_onnx=True)
+
+    op, x, is_built_in = call.signature, inputs[0], not call.entry.is_users
+    if is_built_in and call.op_type in SLICED:
+        cut = slicing(call.op_type, op.args, tuple(x.shape))
+        if cut.form is None:
+            pools = x.reshape(cut.pooled(x.shape))
+            return [pools.max(cut.axis + 1).values if run else pools.amax(cut.axis + 1)]
+        return [torch.cat(list(formula(_call_of(cut.form), x.chunk(len(cut.form.inputs), cut.axis))), cut.axis)]
+    if is_built_in and call.op_type in _NORMS and op.output_count == 1:
+        return [_normalised(call, *inputs)]
+    is_formula = isinstance(call, FormulaCall) or (not run and (call.broadcasts or op.schema.shape == "rows"))
+    if is_formula and op.form and x.is_floating_point():
+        return formula(call, inputs)
+    way = (
+        f"run in PyTorch's own operations, as it would have to on {x.device.type}"
+        if run
+        else "go through torch.onnx.export"
+    )
     raise OpregError(
-        f"{call.op_type} cannot go through torch.onnx.export, which takes activations, and formulas that are pointwise "
+        f"{call.op_type} cannot {way}, which takes activations, norms, and formulas that are pointwise "
         "or along the last axis, on floating-point data. Use PyTorch's own operator"
     )
 
 
-def _formula(op: Signature, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    form = op.form
-    assert form is not None
-    dtype = common_type(op, list(map(dtype_name, inputs)))
-    compute = dtypes.compute_type(dtype)
-    values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
-    wide = [x.to(getattr(torch, compute)) for x in inputs]
-    function = python_function(lower(values, ONNX, compute), SOURCES["torch"], compute, [_ONES, *form.leaves])
-    whole = wide[0] if form.root.shape == "same" and not form.order else sum(wide[1:], wide[0])
-    likes = {operand.role: x for operand, x in zip(form.inputs, inputs)}
-    results = []
-    for operand, y in zip(form.outputs, function(torch.ones_like(whole), *wide)):
-        like = likes.get(operand.role)
-        y = y.expand_as(whole) if len(inputs) > 1 or not form.root.is_pointwise else y
-        results.append(y.to(getattr(torch, dtype)) if like is None else y.sum_to_size(like.shape).to(like.dtype))
-    return results
+@cache
+def _call_of(form: Form) -> Call:
+    return FormulaCall(Entry(form.root, {}), {}, len(form.inputs), ())
 
 
-def _by_slices(x: torch.Tensor, op: Signature) -> torch.Tensor:
-    cut = slicing(op.schema.name, op.args, tuple(x.shape))
-    if cut.form is None:
-        return x.reshape(cut.pooled(x.shape)).amax(cut.axis + 1)
-    return torch.cat(_formula(form_signature(cut.form, {}), x.chunk(len(cut.form.inputs), cut.axis)), cut.axis)
+def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
+    args, wide = call.signature.args, torch.promote_types(x.dtype, torch.float32)
+    shape = x.shape[normalize_axis(args["axis"], x.dim()) :]
+    norm = torch.nn.functional.layer_norm if call.op_type == "LayerNorm" else torch.nn.functional.rms_norm
+    y = norm(x.to(wide), shape, eps=args[_NORMS[call.op_type]])
+    for combine, factor in zip((torch.mul, torch.add), factors):
+        y = combine(y, factor.reshape(shape).to(wide))
+    return y.to(x.dtype)

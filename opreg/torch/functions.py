@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 
+from opreg.base.lru import LruCache
 from opreg.errors import OpregError
-from opreg.helptext.text import help_text
 from opreg.registry import registry
+from opreg.schema.learned import can_learn
 from opreg.schema.model import OpSchema, ports_for
 from opreg.torch.calls import is_formula, make_call
-from opreg.torch.library import run_text
+from opreg.torch.library import ENGINES, run_text
 
 CHANNEL_AXIS = "channel_axis"
 AXIS_OF_ORDER = {"NCHW": 1, "NHWC": -1}
 _NARROW = (torch.float16, torch.bfloat16)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_traced: LruCache[Bound] = LruCache(256)
 
 # A call's text; the channel axis; "" or "rows" if it broadcasts, else None; each parameter's position, its name and
 # whether it is a scalar; and the other inputs' positions. `torch.compile` takes only plain tuples as constants.
@@ -28,40 +29,68 @@ _Use = tuple[str, int, str | None, tuple[tuple[int, str, bool], ...], tuple[int,
 class Bound:
     """An operator with its arguments. It is plain data, so that it pickles and `torch.compile` can follow it."""
 
-    def __init__(self, meaning: str, args: dict[str, Any], output_count: int | None) -> None:
+    def __init__(self, meaning: str, args: dict[str, Any], output_count: int | None, engine: str | None = None) -> None:
         """`meaning` is the operator's mark."""
-        schema = registry.marked(meaning).schema
+        schema = (entry := registry.marked(meaning)).schema
         if schema.random:
             raise OpregError(
                 f"{schema.name} draws random numbers, which PyTorch could not seed or replay; use torch's own"
             )
         self.meaning, self.op_type, self.args, self.output_count = meaning, schema.name, args, output_count
+        self.engine, declared = checked_engine(engine), entry.declared.schema
+        # The float arguments, those of them that are inputs already, and how many inputs come before these.
+        may_learn = is_formula(entry) and can_learn(schema) and not entry.order
+        self.floats = tuple(arg.name for arg in declared.args if arg.type == "float" and may_learn)
+        self.learned, self.first_learned = entry.learn, declared.min_input
         self.uses: dict[int, _Use] = {}  # by the number of inputs
         if all(arg.name in args for arg in schema.args if arg.required):
             self.uses[schema.min_input] = _use(meaning, schema.min_input, output_count, **args)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"meaning": registry.marked(self.meaning).mark, "args": self.args, "output_count": self.output_count}
+        state = {"meaning": registry.marked(self.meaning).mark, "args": self.args, "output_count": self.output_count}
+        return state | ({"engine": self.engine} if self.engine else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first format has only the operator's name.
         entry = registry.marked(state["meaning"]) if "meaning" in state else registry.entry(state["op_type"])
-        Bound.__init__(self, entry.mark, state["args"], state["output_count"])
+        Bound.__init__(self, entry.mark, state["args"], state["output_count"], state.get("engine"))
+
+    def __prepare_scriptable__(self) -> None:
+        raise OpregError(f"{self.op_type} cannot go through torch.jit.script; use torch.export or torch.jit.trace")
 
     def __repr__(self) -> str:
         return f"function({', '.join([repr(self.op_type), *(f'{k}={v!r}' for k, v in self.args.items())])})"
 
     def __call__(self, *inputs: Any, **args: Any) -> Any:
         if not inputs or not isinstance(inputs[0], torch.Tensor):
+            if inputs and isinstance(inputs[0], torch.fx.Proxy):
+                given, fixed = with_arguments(self.args, args), (self.meaning, self.output_count, self.engine)
+                return inputs[0].tracer.create_proxy("call_function", call_bound, (*fixed, *inputs), given)
             found = type(inputs[0]).__name__ if inputs else "nothing"
             raise OpregError(f"{self.op_type}: the first input must be a torch.Tensor, found {found}")
-        use = None if args else self.uses.get(len(inputs))
+        use = None if args or torch.compiler.is_dynamo_compiling() else self.uses.get(len(inputs))
         if use is None:
-            given = with_arguments(self.args, {name: _as_constant(value) for name, value in args.items()})
-            use = _use(self.meaning, len(inputs), self.output_count, **given)
+            meaning, inputs, given = self._with_changing_as_inputs(inputs, with_arguments(self.args, args))
+            use = _use(meaning, len(inputs), self.output_count, **{k: _as_constant(x) for k, x in given.items()})
         is_simple = len(inputs) == 1 and type(inputs[0]) in _PLAIN
-        results = run_text(use[0], inputs) if is_simple else self._run(use, inputs)
+        results = run_text(use[0], inputs, self.engine) if is_simple else self._run(use, inputs)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _with_changing_as_inputs(
+        self, inputs: tuple[Any, ...], args: dict[str, Any]
+    ) -> tuple[str, Any, dict[str, Any]]:
+        """`torch.compile` makes a symbol of a float that changes between calls. As a tensor, it needs no guard."""
+        if not torch.compiler.is_dynamo_compiling() or len(inputs) != self.first_learned + len(self.learned):
+            return self.meaning, inputs, args
+        is_fixed = torch.fx.experimental.symbolic_shapes.has_static_value
+        changing = [name for name in self.floats if isinstance(args.get(name), float) and not is_fixed(args[name])]
+        if not changing:
+            return self.meaning, inputs, args
+        x, late = inputs[0], dict(zip(self.learned, inputs[self.first_learned :]))
+        one = torch.ones((), dtype=torch.float32 if x.is_mps or x.is_xpu else torch.float64)
+        late |= {name: (one * args[name]).to(x.device) for name in changing}
+        inputs = (*inputs[: self.first_learned], *[late[name] for name in self.floats if name in late])
+        return _learning(self.meaning, *changing), inputs, {k: value for k, value in args.items() if k not in changing}
 
     def _run(self, use: _Use, inputs: tuple[Any, ...]) -> Any:
         (text, axis, broadcasting, parameters, data), x, tensors = use, inputs[0], list(inputs)
@@ -83,7 +112,28 @@ class Bound:
         for each in tensors:
             if type(each) not in _PLAIN and hasattr(each, "device_mesh"):
                 return self._run_sharded(text, tensors, broadcasting)
-        return run_text(text, tensors)
+            if type(each) not in _PLAIN and each.is_nested:
+                return self._run_jagged(text, tensors, broadcasting)
+        return run_text(text, tensors, self.engine)
+
+    def _run_jagged(self, text: str, tensors: list[Any], broadcasting: str | None) -> Any:
+        """On the values, which join the batch axis and the ragged one."""
+        lead = next(each for each in tensors if each.is_nested)
+        is_by_rows = broadcasting == "rows" or (broadcasting is None and self.args.get("axis") in (-1,))
+        are_alike = all(
+            x.shape == lead.shape if x.is_nested else x.dim() < lead.dim() - lead._ragged_idx for x in tensors
+        )
+        if not are_alike or not (broadcasting == "" or (is_by_rows and lead._ragged_idx < lead.dim() - 1)):
+            raise OpregError(
+                f"{self.op_type}: a jagged tensor goes only with others of its shape and with parameters for "
+                "its later axes, through a pointwise formula or one along a last axis that is not ragged"
+            )
+        found = run_text(text, [x.values() if x.is_nested else x for x in tensors], self.engine)
+        sizes = {"min_seqlen": lead._maybe_min_seqlen, "max_seqlen": lead._maybe_max_seqlen}
+        return [
+            torch.nested.nested_tensor_from_jagged(y, lead.offsets(), lead.lengths(), lead._ragged_idx, **sizes)
+            for y in found
+        ]
 
     def _run_sharded(self, text: str, tensors: list[Any], broadcasting: str | None) -> Any:
         if broadcasting is None:
@@ -93,7 +143,7 @@ class Bound:
             )
         from opreg.torch.sharding import run_on_shards
 
-        return run_on_shards(partial(run_text, text), tensors, broadcasting == "rows")
+        return run_on_shards(partial(run_text, text, engine=self.engine), tensors, broadcasting == "rows")
 
     def _aligned(self, parameter: torch.Tensor, name: str, is_scalar: bool, space: Any, axis: int) -> torch.Tensor:
         """With axes of size 1 behind it, so that it broadcasts. A sample that is all channels needs no batch axis."""
@@ -129,10 +179,15 @@ def _promote(tensors: list[torch.Tensor], data: tuple[int, ...]) -> None:
 
 
 def _as_constant(value: Any) -> Any:
-    """`torch.compile` makes a symbol of a number that changes between calls, but a call's text needs its value."""
+    """A call's text needs the value of a number that `torch.compile` has made a symbol."""
     if torch.compiler.is_compiling() and isinstance(value, float | int):
         return torch.fx.experimental.symbolic_shapes.guard_scalar(value)
     return value
+
+
+@torch.compiler.assume_constant_result
+def _learning(meaning: str, *names: str) -> str:
+    return registry.marked(meaning).learning(names).mark
 
 
 @torch.compiler.assume_constant_result
@@ -170,18 +225,13 @@ def takes_channel_axis(schema: OpSchema) -> bool:
     return CHANNEL_AXIS not in schema.arguments and any(port.per_channel for port in schema.inputs)
 
 
-def checked_name(op_type: Any) -> str:
-    if not isinstance(op_type, str):
-        raise OpregError(f"an operator is named by a string, found {type(op_type).__name__}")
-    return op_type
+def checked_engine(engine: str | None) -> str | None:
+    if engine not in (None, *ENGINES):
+        raise OpregError(f"engine must be {' or '.join(map(repr, ENGINES))}, or left out; found {engine!r:.80}")
+    return engine
 
 
-def function(op_type: str, /, *, outputs: int | None = None, **args: Any) -> Callable[..., Any]:
-    """A function that takes the operator's inputs as tensors, and its arguments by keyword.
-
-    Arguments given here are its defaults. `outputs` asks for optional outputs too.
-    """
-    entry = registry.entry(checked_name(op_type))
-    bound = Bound(entry.mark, args, outputs)
-    bound.__doc__ = help_text(entry)
-    return bound
+def call_bound(meaning: str, output_count: int | None, engine: str | None, /, *inputs: Any, **args: Any) -> Any:
+    """What a graph of `torch.fx` holds."""
+    key = meaning, output_count, engine, repr(args), registry.state
+    return (_traced.get(key) or _traced.put(key, Bound(meaning, args, output_count, engine)))(*inputs)

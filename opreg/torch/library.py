@@ -6,23 +6,32 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._functorch.pyfunctorch import FunctionalizeInterpreter, retrieve_current_functorch_interpreter
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
+from opreg.torch.aten import has_kernels
 from opreg.torch.calls import Call, decode
+from opreg.torch.composing import in_torch_operators
 from opreg.torch.derivatives import push_forward, saving
-from opreg.torch.exporting import in_torch_operators
 from opreg.torch.shapes import empty_results
 
+ENGINES = ("aten",)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 # PyTorch has no public way to ask these, and probing with a tensor would cost more than a small kernel.
-_is_transformed = torch._C._are_functorch_transforms_active
+is_transformed = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _has_function_mode = torch._C._is_torch_function_mode_enabled
 _is_jit_traced = torch._C._is_tracing
 
 
 def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    if _is_transformed() or forward_ad._current_level >= 0:
+    if is_transformed() and isinstance(level := retrieve_current_functorch_interpreter(), FunctionalizeInterpreter):
+        api = FunctorchFunctionalizeAPI(level)  # An autograd.Function has no rule for it, and a call writes to nothing.
+        plain = api.unwrap_tensors(tuple(inputs))
+        with api.redispatch_to_next():
+            return api.wrap_tensors(tuple(run(call, plain)))
+    if is_transformed() or forward_ad._current_level >= 0:
         return _Transformable.apply(call, *inputs)
     return _run_untransformed(call, inputs)
 
@@ -30,22 +39,56 @@ def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
 def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     is_recorded = False
     for x in inputs:
-        if type(x) not in _PLAIN or x.is_meta:
+        if (type(x) not in _PLAIN or x.is_meta) and call.has_kernels:
             return _run_observed(call, inputs)
         is_recorded = is_recorded or x.requires_grad
-    if _dispatch_modes() or _has_function_mode() or _is_jit_traced():
+    if (_dispatch_modes() or _has_function_mode() or _is_jit_traced()) and call.has_kernels:
         return _run_observed(call, inputs)
     if is_recorded and torch.is_grad_enabled():
         return _record(call, *inputs)
     return call.compute(inputs)
 
 
-def run_text(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+def run_text(text: str, inputs: Sequence[torch.Tensor], engine: str | None = None) -> Sequence[torch.Tensor]:
     """This much is what `torch.compile` follows. A custom operator takes no transforms, so there the graph breaks."""
-    is_in_graph = torch.compiler.is_dynamo_compiling() and not _is_transformed()
+    if engine or not has_kernels(inputs[0]):
+        return _run_in_aten(text, *inputs)
+    is_in_graph = torch.compiler.is_dynamo_compiling() and not is_transformed()
     if is_in_graph and all(forward_ad.unpack_dual(x).tangent is None for x in inputs):
         return _custom_op(text, list(inputs))
     return _run_outside_graph(text, inputs)
+
+
+@torch.compiler.allow_in_graph  # So the graph gets its operations, and those of its gradient.
+def _run_in_aten(text: str, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
+    return _composed(text, inputs)
+
+
+@torch.compiler.disable
+def _composed(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    is_saved = torch.compiler.is_exporting() or _is_jit_traced()
+    way = None if torch.onnx.is_in_onnx_export() else _with_slopes if is_saved else run
+    return tuple(in_torch_operators(decode(text), inputs, way))
+
+
+def _with_slopes(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """A saved graph keeps no backward pass, and autograd would differentiate a fit, or a branch that is not taken.
+
+    So each input adds a zero that has its true slope. The steps along a row are the formula's own.
+    """
+    if not torch.is_grad_enabled() or not call.entry.root.is_pointwise or len(call.flows) > 1:
+        return call.compute(inputs)
+    (y,) = call.compute([x.detach() for x in inputs])
+    if not any(call.flows):
+        return [y]
+    blobs = {f"x{n}": x.detach().expand_as(y) for n, x in enumerate(inputs)} | {"y0": y, "dy0": torch.ones_like(y)}
+    backward = call.backward(call.flows, (True,) * len(inputs))
+    for step in backward.steps:
+        blobs.update(zip(step.outputs, step.call.compute([blobs[name] for name in step.inputs])))
+    for x, name in zip(inputs, backward.results):
+        if name:
+            y = y - torch.where(x.isfinite(), (x.detach() - x) * blobs[name].nan_to_num(), 0).to(y.dtype)
+    return [y]
 
 
 @torch.compiler.disable  # Where it gives up on a caller, it would otherwise try to compile opreg's own compiler.

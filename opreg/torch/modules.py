@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from opreg.errors import OpregError
-from opreg.registry import registry
+from opreg.registry import Entry, registry
 from opreg.schema.model import Port
-from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, checked_name, takes_channel_axis, with_arguments
+from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, takes_channel_axis, with_arguments
 
 _ANY_MODULE = torch.nn.Module()
+_NORMS = {"RMSNorm": {"gamma": 1.0}, "LayerNorm": {"gamma": 1.0, "beta": 0.0}}  # the parameters that PyTorch's have
 
 
 def _is_learned(port: Port) -> bool:
@@ -23,23 +23,37 @@ def _is_learned(port: Port) -> bool:
 class Operator(torch.nn.Module):
     """Parameters have their inputs' names, and arguments are attributes. `forward` takes the other inputs, in order."""
 
-    _bound: Bound
-
-    def __init__(self, op_type: str, channels: tuple[int, ...], learn: tuple[str, ...], given: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        entry: Entry,
+        channels: tuple[int, ...],
+        shapes: Mapping[str, tuple[int, ...]],
+        given: dict[str, Any],
+        engine: str | None,
+        placement: Mapping[str, Any],
+    ) -> None:
+        """`shapes` has the arguments to learn, and any parameter whose shape is not `channels`."""
         super().__init__()
-        entry = registry.entry(checked_name(op_type)).learning(learn)
+        self._op_type, inputs = entry.schema.name, [port.name for port in entry.schema.inputs]
+        entry, op_type = entry.learning([name for name in shapes if name not in inputs]), self._op_type
         schema = entry.schema
-        self._op_type = op_type
-        self._learned = [(index, port.name) for index, port in enumerate(schema.inputs) if _is_learned(port)]
+        if not entry.is_users and op_type in _NORMS and (shapes or channels != (1,)):
+            axis = -len(next(iter(shapes.values()), channels))
+            given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | _NORMS[op_type] | given
+        self._learned = [
+            (index, port.name)
+            for index, port in enumerate(schema.inputs)
+            if _is_learned(port) or (index and (port.name in shapes or (op_type in _NORMS and port.name in given)))
+        ]
         self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
         for index, name in self._learned:
             if self._initial[name] is None:
                 raise OpregError(f"{op_type}: its schema has no `initial` for {name}; pass one, as in {name}=1.0")
             if hasattr(self, name):
                 raise OpregError(f"{op_type}: a parameter cannot be called {name!r}, which every nn.Module has")
-            shape = (1,) if schema.inputs[index].scalar else channels
-            self.register_parameter(name, torch.nn.Parameter(torch.empty(shape)))
-        self._bind(Bound(entry.mark, given, None))
+            shape = shapes.get(name, (1,) if schema.inputs[index].scalar else channels)
+            self.register_parameter(name, torch.nn.Parameter(torch.empty(shape, **placement)))
+        self._bind(Bound(entry.mark, given, None, engine))
         self.reset_parameters()
 
     def _bind(self, bound: Bound) -> None:
@@ -50,11 +64,14 @@ class Operator(torch.nn.Module):
             axis = values.setdefault(CHANNEL_AXIS, AXIS_OF_ORDER[values["order"]])
             values["order"] = "NHWC" if axis is not None and axis < 0 else "NCHW"
         values = {name: value for name, value in values.items() if not hasattr(_ANY_MODULE, name)}
-        self.__dict__.update(values, _bound=bound, _arguments=tuple(values))
+        self.__dict__.update(values, _arguments=tuple(values))
+        self._bound = bound
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("_arguments", ()):
-            self._bind(Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None))
+            self._bind(
+                Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None, self._bound.engine)
+            )
         else:
             super().__setattr__(name, value)
 
@@ -79,21 +96,21 @@ class Operator(torch.nn.Module):
         super().__setstate__(state)
         self._bind(self._bound)  # The first format has no attributes for the arguments.
 
+    def __prepare_scriptable__(self) -> None:
+        self._bound.__prepare_scriptable__()
+
     def extra_repr(self) -> str:
         parts = [self._op_type, *(f"{name}={value!r}" for name, value in self._bound.args.items())]
         return ", ".join(parts + [f"{name}: {list(each.shape)}" for name, each in self.named_parameters()])
 
 
-def module(op_type: str, /, channels: int | Sequence[int] = 1, learn: str | Sequence[str] = (), **args: Any) -> Any:
-    """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
+class Code(torch.nn.Module):
+    """A function, with its keywords as attributes."""
 
-    `learn` names float arguments of a pointwise formula to learn in the same way. A keyword gives an argument's
-    value, a parameter's first one, or the `channel_axis`.
-    """
-    sizes = tuple(channels) if isinstance(channels, Sequence) else (channels,)
-    if not all(isinstance(size, Integral) and size > 0 for size in sizes):
-        raise OpregError(f"channels must be a positive whole number, or a tuple of them; found {channels!r}")
-    made = Operator(op_type, tuple(map(int, sizes)), (learn,) if isinstance(learn, str) else tuple(learn), args)
-    if sizes != (1,) and not list(made.parameters()):
-        raise OpregError(f"{op_type} has no per-channel input; to learn an argument for each channel, name it in learn")
-    return made
+    def __init__(self, function: Callable[..., Any], keywords: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.function, self.keywords = function, tuple(keywords)
+        vars(self).update(keywords)
+
+    def forward(self, *inputs: Any, **changed: Any) -> Any:
+        return self.function(*inputs, **{name: getattr(self, name) for name in self.keywords} | changed)

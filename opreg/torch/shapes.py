@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._prims_common import is_contiguous_or_false
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, optimization_hint
 
 from opreg.backends import CPU
 from opreg.errors import OpregError, prefixed
@@ -19,6 +21,7 @@ from opreg.schema.layouts import BROADCASTING
 from opreg.torch.calls import Call, FormulaCall
 from opreg.torch.kernels import dtype_name
 
+_FEW = 2
 Described = tuple[Sequence[Any], str]  # sizes, and a dtype
 
 
@@ -37,10 +40,15 @@ def _of_formula(call: FormulaCall, inputs: Sequence[torch.Tensor]) -> list[torch
     form, dtype = call.form, getattr(torch, common_type(call.signature, list(map(dtype_name, inputs))))
     space = tuple(torch.broadcast_shapes(*(x.shape for x in inputs)))
     order = list(range(len(space)))
-    if form.root.is_pointwise and not all(x.is_contiguous() for x in inputs):  # A look at a symbol adds a guard.
-        order = memory_order(form, space, [(tuple(x.shape), x.stride()) for x in inputs])
+    if form.root.is_pointwise and not all(map(is_contiguous_or_false, inputs)):  # A look at a symbol adds a guard.
+        order = memory_order(form, _usual(space), [(_usual(x.shape), _usual(x.stride())) for x in inputs])
     results = results_like(form, [(x.shape, x.dtype) for x in inputs], (space, dtype), order)
     return [torch.empty_permuted(shape, axes, dtype=own, device=inputs[0].device) for shape, axes, own in results]
+
+
+def _usual(sizes: Sequence[Any]) -> tuple[Any, ...]:
+    """A count that depends on data stands for a few. With one element or none, any layout is as good as another."""
+    return tuple(optimization_hint(size, _FEW) if free_unbacked_symbols(size) else size for size in sizes)
 
 
 def _output_specs(op: Signature, inputs: Sequence[torch.Tensor]) -> list[Described]:

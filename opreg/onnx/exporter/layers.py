@@ -108,7 +108,11 @@ def row_norm(g: Writer, op: Op, x: Value, *given: Value) -> Value | str:
     axis, epsilon = normalize_axis(op["axis"], x.ndim), op["epsilon" if op.type == "LayerNorm" else "eps"]
     rows = [g.reshape(each, [shape[axis:] for shape in x.trials], like=x) for each in given]
     schema = onnx_schema_for(g, op, op.signature.schema.onnx)
-    if schema and x.dtype != "float64" and 1 <= len(rows) < schema.max_input:
+    if (
+        schema
+        and {x.dtype, *(each.dtype for each in given)} == {x.dtype} - {"float64"}
+        and 1 <= len(rows) < schema.max_input
+    ):
         return g.add(schema.name, x, *rows, axis=axis, epsilon=epsilon)
     wide, axes = g.cast(x, dtypes.compute_type(x.dtype)), range(axis, x.ndim)
     y = g.add("Sub", wide, g.reduce("ReduceMean", wide, axes)) if op.type == "LayerNorm" else wide.name

@@ -136,7 +136,7 @@ def normalise_gradient_gradient(
     )
     if not given:
         return [dx, ddy]
-    d_gamma = b.filled(parameters[0].shape, x.dtype, b.load(shares), reduce="sum")
+    d_gamma = b.filled(parameters[0].shape, given[0].dtype, b.load(shares), reduce="sum")
     return [dx, ddy, d_gamma.reshape(*given[0].shape)]
 
 

@@ -1,0 +1,71 @@
+"""A checked form as PyTorch's own operations, for any device, and for Inductor and the exporters to see."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from opreg.backends.foreign import ONNX, SOURCES, Target, lower, python_function
+from opreg.base import dtypes
+from opreg.formula.nodes import ONE, node, substitute, var
+from opreg.ops.formulas.lowering import with_numbers
+from opreg.registry import Signature
+from opreg.runtime.strided import common_type
+from opreg.schema.layouts import normalize_axis
+from opreg.torch.kernels import dtype_name
+
+_ONES = var("1")  # of the shape of all inputs broadcast
+_TORCH = SOURCES["torch"]
+_WITHOUT_FLOAT64 = replace(_TORCH, names={op: text for op, text in _TORCH.names.items() if op != "widened"})
+# ROCm's GPUs go by CUDA's name.
+HAS_CUDA_KERNELS = torch.version.cuda is not None and find_spec("cupy") is not None
+
+
+def has_kernels(x: torch.Tensor) -> bool:
+    return x.is_cpu or x.is_meta or (x.is_cuda and HAS_CUDA_KERNELS)
+
+
+@cache
+def has_float64(device: torch.device) -> bool:
+    return torch.xpu.get_device_properties(device).has_fp64 if device.type == "xpu" else device.type != "mps"
+
+
+@lru_cache(maxsize=512)
+def _function(op: Signature, dtype: str, target: Target) -> Callable[..., list[Any]]:
+    assert op.form is not None
+    compute = dtypes.compute_type(dtype)
+    values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
+    return python_function(lower(values, target, compute), _TORCH, compute, [_ONES, *op.form.leaves])
+
+
+def in_aten(op: Signature, inputs: Sequence[torch.Tensor], for_onnx: bool = False) -> list[torch.Tensor]:
+    """Autograd knows nothing of the true gradient. `for_onnx` keeps to what the exporters turn into one operator."""
+    form, x = op.form, inputs[0]
+    assert form is not None
+    if form.root.shape != "rows":
+        return _broadcast(op, inputs, for_onnx)
+    axis = normalize_axis(op.args["axis"], x.dim()) if x.dim() > 1 else 0
+    return [y.reshape(x.shape) for y in _broadcast(op, [each.flatten(axis) for each in inputs], for_onnx)]
+
+
+def _broadcast(op: Signature, inputs: Sequence[torch.Tensor], for_onnx: bool) -> list[torch.Tensor]:
+    form = op.form
+    assert form is not None
+    dtype = common_type(op, list(map(dtype_name, inputs)))
+    function = _function(op, dtype, ONNX if for_onnx else _TORCH if has_float64(inputs[0].device) else _WITHOUT_FLOAT64)
+    wide = [x.to(getattr(torch, dtypes.compute_type(dtype))) for x in inputs]
+    is_lone = len(inputs) == 1 or (form.root.shape == "same" and not form.order)
+    ones = torch.ones_like(wide[0] if is_lone else torch.broadcast_tensors(*wide)[0])
+    likes = {operand.role: x for operand, x in zip(form.inputs, inputs)}
+    results = []
+    for operand, y in zip(form.outputs, function(ones, *wide)):
+        like = likes.get(operand.role)
+        # A result is a tensor of its own, of the full size.
+        y = y * ones if y.dim() < ones.dim() or len(inputs) > 1 or not form.root.is_pointwise or y is wide[0] else y
+        results.append(y.to(getattr(torch, dtype)) if like is None else y.sum_to_size(like.shape).to(like.dtype))
+    return results

@@ -1,0 +1,88 @@
+"""`function` and `module`, of an operator's name, a formula or code."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from opreg.capture.torch_code import TakesPartsError
+from opreg.errors import OpregError
+from opreg.helptext.text import help_text
+from opreg.torch.adoption import adopted_copy
+from opreg.torch.functions import Bound, checked_engine
+from opreg.torch.modules import Code, Operator
+from opreg.torch.sources import read_source
+
+Sizes = int | Sequence[int]
+_OF_ANY_LAYER = ("device", "dtype", "inplace")  # unless the operator has an argument of that name
+
+
+def function(
+    source: Any, /, *, outputs: int | None = None, engine: str | None = None, **args: Any
+) -> Callable[..., Any]:
+    """A function that takes the operator's inputs as tensors, and its arguments by keyword.
+
+    `source` is a name, a formula, a function or an activation. Arguments given here are its defaults.
+    `outputs` asks for optional outputs too. With `engine="aten"` it runs as PyTorch's own operations.
+    """
+    entry, args = read_source(source, args)
+    bound = Bound(entry.mark, args, outputs, engine)
+    bound.__doc__ = help_text(entry)
+    return bound
+
+
+def _shape(sizes: Any, what: str) -> tuple[int, ...]:
+    shape = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
+    if not all(isinstance(size, Integral) and size > 0 for size in shape):
+        raise OpregError(f"{what} must be a positive whole number, or a tuple of them; found {sizes!r}")
+    return tuple(map(int, shape))
+
+
+def module(
+    source: Any,
+    /,
+    channels: Sizes = 1,
+    learn: str | Sequence[str] | Mapping[str, Sizes] = (),
+    *,
+    engine: str | None = None,
+    **args: Any,
+) -> Any:
+    """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
+
+    `source` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names float arguments to learn
+    in the same way, or maps them to their shapes. A keyword gives an argument's value, a parameter's first one, the
+    `channel_axis`, or the parameters' `device` and `dtype`. `inplace` is accepted, and the input is left as it is.
+    """
+    shapes = dict.fromkeys([learn] if isinstance(learn, str) else learn, sizes := _shape(channels, "channels"))
+    if isinstance(learn, Mapping):
+        shapes = {name: _shape(own, f"the shape of {name}") for name, own in learn.items()}
+    options = {name: args.pop(name) for name in _OF_ANY_LAYER if name in args}
+    placement = {name: options.get(name) for name in ("device", "dtype")}
+    if isinstance(source, torch.nn.Module):
+        if shapes or args or sizes != (1,):
+            raise OpregError(
+                "an nn.Module has its own parameters and attributes, so it takes no channels, learn or arguments"
+            )
+        return adopted_copy(source, checked_engine(engine)).to(**placement)
+    try:
+        entry, args = read_source(source, args)
+    except TakesPartsError:
+        if shapes or sizes != (1,):
+            raise
+        keywords = {k: x.default for k, x in inspect.signature(source).parameters.items() if x.default is not x.empty}
+        return adopted_copy(Code(source, keywords | args), checked_engine(engine))
+    if own := options.keys() & entry.schema.arguments:
+        args, placement = (
+            args | {name: options[name] for name in own},
+            {k: x for k, x in placement.items() if k not in own},
+        )
+    made = Operator(entry, sizes, shapes, args, engine, placement)
+    if sizes != (1,) and not list(made.parameters()):
+        raise OpregError(
+            f"{entry.schema.name} has no per-channel input; to learn an argument for each channel, name it in learn"
+        )
+    return made

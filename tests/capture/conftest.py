@@ -1,0 +1,1 @@
+from tests.scratch import load, scratch_registry  # noqa: F401

@@ -1,0 +1,96 @@
+"""engine="aten" against the kernels and PyTorch's own functions."""
+
+import io
+import pickle
+
+import pytest
+
+import opreg
+from tests.support import needs
+
+torch = needs("torch")
+from torch._subclasses import FakeTensorMode  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.testing import assert_close  # noqa: E402
+
+import opreg.torch  # noqa: E402
+from opreg.torch import aten  # noqa: E402
+from tests.torch.layers import kernels_in, results  # noqa: E402
+
+LEARNED = {"channels": 4, "learn": "a", "a": 0.7, "channel_axis": -1}
+CASES = {
+    **{name: {} for name in ("Relu", "Gelu", "Mish", "Selu", "Softmax", "Glu", "CRelu")},
+    "Maxout": {"pool_size": 2},
+    "PRelu": {"channels": 4},
+    "RMSNorm": {"channels": 4, "eps": 1e-6},
+    "LayerNorm": {"channels": (4, 4)},
+    "X": {},
+    "X / (1 - exp(-X))": {},
+    "log(1 + exp(a * X)) / a": LEARNED,
+    "a * X / sqrt(mean(X**2) + 1e-3)": LEARNED,
+}
+
+
+def data():
+    x = 3 * torch.randn(2, 4, 4, generator=torch.Generator().manual_seed(0))
+    x[0, 0] = torch.tensor([0, 150, -150, 1e-5])
+    return x
+
+
+@pytest.mark.parametrize("has_float64", [True, False])
+@pytest.mark.parametrize("source", CASES)
+def test_it_gives_what_the_kernels_give(source, has_float64, monkeypatch):
+    monkeypatch.setattr(aten, "has_float64", lambda device: has_float64)
+    ours, kernel = (opreg.torch.module(source, engine=engine, **CASES[source]) for engine in ("aten", None))
+    assert_close(results(ours, data()), results(kernel, data()), rtol=2e-5, atol=2e-5)
+    assert not kernels_in(results, ours, data())
+    graph = make_fx(lambda x: results(ours, x))(data()).graph
+    assert has_float64 or not [
+        x for x in graph.nodes if x.kwargs.get("dtype") == torch.float64 and "linspace" not in x.name
+    ]
+
+
+def test_it_has_higher_derivatives_and_transforms():
+    ours, x = opreg.torch.function("Mish", engine="aten"), torch.linspace(-3, 3, 5, dtype=torch.float64)
+    assert_close(*(torch.vmap(torch.func.hessian(each))(x) for each in (ours, torch.nn.functional.mish)))
+    assert pickle.loads(pickle.dumps(ours)).engine == "aten"
+
+
+def test_it_is_the_default_on_a_device_without_kernels_and_needs_no_float64_on_mps():
+    function, types = opreg.torch.function("log(1 + exp(a * X)) * X**3 + sin(X)", a=0.3), set()
+
+    class Types(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, op, kinds, args=(), kwargs=None):
+            types.add((op.namespace, getattr(result := op(*args, **kwargs or {}), "dtype", None)))
+            return result
+
+    with FakeTensorMode(), Types():
+        assert function(torch.empty(3, device="mps")).device.type == "mps"
+    assert ("aten", torch.float32) in types and not [x for x in types if x[0] == "opreg" or x[1] == torch.float64]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("source", ["X / (1 - exp(-X))", "log(1 + exp(a * X)) / a"])
+def test_an_exported_program_needs_no_opreg_and_keeps_the_true_slopes(source, strict):
+    module = opreg.torch.module(source, engine="aten", **CASES[source])
+    torch.export.save(torch.export.export(module, (data(),), strict=strict), file := io.BytesIO())
+    loaded = torch.export.load(io.BytesIO(file.getvalue()))
+    assert not [x for x in loaded.graph.nodes if "opreg" in str(x.target)]
+    assert_close(results(loaded.module(), data()), results(module, data()))
+
+
+def test_a_compiler_sees_its_operations_and_those_of_its_gradient():
+    from functorch.compile import make_boxed_func
+    from torch._dynamo.backends.common import aot_autograd
+
+    module, graphs = opreg.torch.module("log(1 + exp(a * X)) / a", engine="aten", **LEARNED), []
+    backend = aot_autograd(fw_compiler=lambda graph, inputs: graphs.append(graph.code) or make_boxed_func(graph))
+    assert_close(results(torch.compile(module, backend=backend, fullgraph=True), data()), results(module, data()))
+    assert len(graphs) == 2 and "opreg" not in "".join(graphs)
+
+
+def test_what_it_cannot_run_is_refused():
+    with pytest.raises(opreg.OpregError, match="engine must be"):
+        opreg.torch.function("Relu", engine="cudnn")
+    with pytest.raises(opreg.OpregError, match="MatMul cannot run in PyTorch's own operations"):
+        opreg.torch.function("MatMul", engine="aten")(torch.ones(2, 2), torch.ones(2, 2))

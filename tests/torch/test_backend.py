@@ -1,0 +1,91 @@
+"""torch.compile's back end "opreg" against eager PyTorch."""
+
+import pytest
+
+from tests.support import needs
+
+torch = needs("torch")
+from torch.testing import assert_close  # noqa: E402
+
+from opreg.torch.backend import compile_graph  # noqa: E402
+from tests.torch import layers  # noqa: E402
+from tests.torch.layers import WIDTH, results  # noqa: E402
+
+F = torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.manual_seed(0)
+    torch._dynamo.reset()
+
+
+def compiled(module, **options):
+    """With the count of fused calls in each of its graphs."""
+    counts = []
+
+    def backend(graph_module, inputs):
+        made = compile_graph(graph_module, inputs)
+        counts.append(sum(getattr(x.target, "__name__", "") == "fused" for x in graph_module.graph.nodes))
+        return made
+
+    return torch.compile(module, backend=backend, **options), counts
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("kind", layers.LAYERS)
+def test_each_layer_is_one_kernel_forward_and_backward(kind, dynamic):
+    module = kind()
+    ours, counts = compiled(module, dynamic=dynamic or None, fullgraph=True)
+    for rows in (2, 3, 5):
+        inputs = torch.randn(2 if kind is layers.Gate else 1, rows, WIDTH, WIDTH)
+        assert_close(results(ours, *inputs), results(module, *inputs), rtol=1e-4, atol=1e-4)
+    assert set(counts) == {1} and len(counts) <= 2
+
+
+def written_between(x):
+    y = x * 1
+    gate = (y + 1).sigmoid() * 3
+    y.add_(1)
+    return gate.tanh() * y.sin()
+
+
+def written_after(x):
+    y = x * 1
+    z = (y * 2).sigmoid() * 3
+    y[0] = 0
+    return z + y
+
+
+def partly_without_gradients(x):
+    with torch.no_grad():
+        scale = x.sigmoid() * x
+    return scale * x.tanh()
+
+
+def shared(x):
+    y = F.gelu(x) * x
+    return y.sin() * 2 + y.sum(0)
+
+
+def permuted(x):
+    y = x.transpose(0, 1)
+    return (y * torch.rsqrt(y.square().mean(-1, keepdim=True) + 1)).transpose(0, 1).view(-1)
+
+
+def masked(x):
+    mask = torch.arange(x.shape[-1]) > 2
+    return torch.where(mask, x.exp() * x, F.silu(x) * x) + (x.tanh() * x).half().float()
+
+
+def broken(x):
+    y = F.silu(x) * x
+    return y.cos() * y if y.sum().item() > 0 else -y
+
+
+@pytest.mark.parametrize(
+    "function", [written_between, written_after, partly_without_gradients, shared, permuted, masked, broken]
+)
+def test_code_around_formulas_keeps_its_meaning(function):
+    x, module = torch.randn(3, 4, WIDTH), layers.Wrapped(function)
+    assert_close(results(torch.compile(module, backend="opreg"), x), results(module, x), rtol=2e-3, atol=2e-3)

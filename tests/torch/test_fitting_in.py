@@ -1,0 +1,117 @@
+"""What other libraries expect of a layer."""
+
+import pickle
+
+import pytest
+
+import opreg
+from tests.support import needs
+
+torch = needs("torch")
+from torch.testing import assert_close  # noqa: E402
+
+import opreg.torch  # noqa: E402
+from tests.torch.layers import results  # noqa: E402
+
+F = torch.nn.functional
+DYT = "weight * tanh(alpha * X)"
+
+
+def test_each_learned_argument_has_its_shape_device_and_type():
+    shapes, x = {"alpha": (), "weight": (4,)}, torch.randn(2, 3, 4, dtype=torch.float64)
+    options = {"alpha": 0.5, "weight": [1, 2, 3, 4], "channel_axis": -1, "inplace": True}
+    layer = opreg.torch.module(DYT, learn=shapes, device="meta", dtype=torch.float64, **options)
+    assert {name: (x.shape, x.is_meta) for name, x in layer.named_parameters()} == {
+        k: (x, True) for k, x in shapes.items()
+    }
+    layer.to_empty(device="cpu").reset_parameters()
+    assert_close(layer(x), torch.arange(1, 5) * torch.tanh(0.5 * x))
+    assert_close(pickle.loads(pickle.dumps(layer))(x), layer(x))
+
+
+def test_an_activation_object_and_a_function_keep_their_arguments():
+    x = torch.linspace(-2, 2, 6)
+    for source in (opreg.activation("X * sigmoid(b * X)", b=2.0), lambda x, b=2.0: x * torch.sigmoid(b * x)):
+        layer = opreg.torch.module(source, learn="b")
+        assert_close(layer(x), x * torch.sigmoid(2 * x))
+        assert layer.b.tolist() == [2]
+
+
+@pytest.mark.parametrize(("name", "args"), [("RMSNorm", {"eps": 1e-5}), ("LayerNorm", {})])
+def test_a_norm_has_pytorchs_parameters_which_stay_float32(name, args):
+    ours, theirs = opreg.torch.module(name, 8, **args), getattr(torch.nn, name)(8, eps=1e-5, dtype=torch.float64)
+    x = torch.randn(2, 3, 8).bfloat16()
+    found = results(ours, x)
+    assert [each.dtype for each in found] == [torch.bfloat16] * 2 + [torch.float32] * (len(found) - 2)
+    assert_close(found, results(theirs, x.double()), check_dtype=False, rtol=2e-2, atol=2e-2)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_an_annealed_argument_compiles_no_further_graph(backend):
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    torch._dynamo.reset()
+    layer, leaky = opreg.torch.module(DYT, 3, "weight", alpha=1.0, weight=2.0), opreg.torch.function("LeakyRelu")
+    counter, x = CompileCounterWithBackend(backend), torch.randn(2, 3, requires_grad=True)
+    compiled = torch.compile(lambda x, slope: leaky(layer(x), alpha=slope), backend=counter, fullgraph=True)
+    for step in range(1, 7):
+        layer.alpha = step / 7
+        found, expected = compiled(x, step / 9), F.leaky_relu(2 * torch.tanh(step / 7 * x), step / 9)
+        assert_close(*((y, torch.autograd.grad(y.sum(), x)) for y in (found, expected)))
+    assert counter.frame_count == 2  # PyTorch takes a float for a constant until it has seen it change.
+
+
+def test_symbolic_tracing_and_functionalize():
+    layer, x = opreg.torch.module(DYT, 3, "weight", alpha=0.5, weight=2.0), torch.randn(2, 3)
+    traced = torch.fx.symbolic_trace(torch.nn.Sequential(layer, opreg.torch.module("Relu")))
+    for function in (traced, pickle.loads(pickle.dumps(traced)), torch.func.functionalize(lambda x: layer(x).relu_())):
+        assert_close(function(x), (2 * torch.tanh(x / 2)).relu())
+    slope = torch.func.grad(torch.func.functionalize(lambda x: layer(x.clone().mul_(1)).sum()))(x)
+    assert_close(slope, 1 - torch.tanh(x / 2) ** 2)
+
+
+def test_scripting_is_refused():
+    for each in (torch.nn.Sequential(opreg.torch.module("Relu")), opreg.torch.function("Relu")):
+        with pytest.raises(opreg.OpregError, match=r"torch\.jit\.script"):
+            torch.jit.script(each)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "expected"),
+    [
+        ("Mish", {}, F.mish),
+        (
+            DYT,
+            {"channels": 3, "learn": "weight", "alpha": 1.0, "weight": 2.0, "channel_axis": -1},
+            lambda x: 2 * x.tanh(),
+        ),
+        ("RMSNorm", {"channels": 3}, lambda x: F.rms_norm(x, (3,), eps=0)),
+        ("Softmax", {"axis": -1}, lambda x: x.softmax(-1)),
+    ],
+)
+def test_jagged_tensors(source, options, expected):
+    values = torch.randn(5, 3, requires_grad=True)
+    x = torch.nested.nested_tensor_from_jagged(values, torch.tensor([0, 2, 5]))
+    found = (opreg.torch.module(source, **options)(x) * x).values()
+    assert_close(*((y, torch.autograd.grad(y.sum(), values)) for y in (found, expected(values) * values)))
+    with pytest.raises(opreg.OpregError, match="jagged"):
+        opreg.torch.function("Softmax")(x)
+
+
+def test_a_count_of_rows_that_depends_on_data_exports():
+    gate = opreg.torch.function("SwiGlu")
+
+    class Expert(torch.nn.Module):
+        def forward(self, x, chosen):
+            return gate(*x[chosen].chunk(2, -1))
+
+    x = torch.randn(4, 6)
+    exported = torch.export.export(Expert(), (x, x[:, 0] > 0)).module()
+    for count in (0, 1, 3):
+        assert_close(exported(x, torch.arange(4) < count), F.silu(x[:count, :3]) * x[:count, 3:])
+
+
+def test_generated_source_has_a_hessian():
+    exec(opreg.activation("Mish").source("torch"), space := {})
+    x = torch.linspace(-2, 2, 5, dtype=torch.float64)
+    assert_close(*(torch.vmap(torch.func.hessian(each))(x) for each in (space["mish"], F.mish)))

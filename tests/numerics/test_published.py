@@ -45,3 +45,18 @@ def test_it_is_right_with_its_arguments_learned(entry, exact_calls, rng):
     case.computed(points)
     assert not exact_calls
     case.assert_right(points[[0, 1, -2, -1]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "X * 0.5 * (1 + tanh((X + X**3 * 0.044715) * 0.7978845608028654))",
+        "X * 0.5 * (erf(X / 1.4142135623730951) + 1)",
+        "(erf((X - 0.707107) / 0.3989425748776367) + 1) * 0.5",
+    ],
+)
+def test_constants_that_a_program_computed_are_taken_as_they_are(text, exact_calls, rng):
+    case = Case(text)
+    case.computed(usual_inputs(rng))
+    assert not exact_calls
+    case.assert_right(sample(text, 1, 24, "float32"))

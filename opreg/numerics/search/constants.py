@@ -26,6 +26,11 @@ def constant_parts(root: Node) -> set[Node]:
     return found
 
 
+def is_long_decimal(found: Node) -> bool:
+    """As a program computes them."""
+    return found.op == "const" and float(f"{found.value:.{_MAX_DIGITS}g}") != found.value
+
+
 def _simple(number: float) -> Node | None:
     if math.isclose(short := float(f"{number:.{_MAX_DIGITS}g}"), number, rel_tol=_NOISE):
         return const(short)
@@ -50,7 +55,7 @@ def snapped(roots: Sequence[Node], like: Node) -> list[Node]:
     """Each number as a short decimal or a simple fraction, perhaps times a constant of `like` or a usual one."""
     parts = constant_parts(like)
     own = [each for each in walk([like]) if each in parts and each.op not in ("lt", "le", "eq", "ne")]
-    bases = (*(each for each in reversed(own) if rational(each) is None), *_USUAL, *own)
+    bases = (*(each for each in reversed(own) if rational(each) is None or is_long_decimal(each)), *_USUAL, *own)
     return rewrite(
         roots, lambda found: _guessed(found.value, bases) if found.op == "const" and found not in parts else None
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from opreg.formula.evaluate import apply, evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import EULER, ONE, Node, const, node, select, variables, walk
 from opreg.formula.simplify import simplify
-from opreg.numerics.search.constants import snapped
+from opreg.numerics.search.constants import is_long_decimal, snapped
 from opreg.numerics.truth import exact_value
 
 _KNOWN: list[Callable[[Node], Node]] = [
@@ -22,7 +22,8 @@ _KNOWN: list[Callable[[Node], Node]] = [
     lambda u: node("sin", u) ** 2,
 ]
 _SMOOTH = frozenset({"add", "sub", "mul", "div", "neg", "pow", *FUNCTIONS} - {"floor", "ceil", "round"})
-_STRETCHES = (1, -1, 2, -2, 0.5, -0.5, math.sqrt(2), -math.sqrt(2))
+_STRETCHES = {x: const(x) for x in (1, -1, 2, -2, 0.5, -0.5)}
+_STRETCHES |= {math.sqrt(2): node("sqrt", 2), -math.sqrt(2): -node("sqrt", 2)}
 _POINTS = np.array([-0.43, -0.11, 0.07, 0.31, 0.47, 1.9, -2.3])
 _MAX_NODES = 72
 _PRODUCTS, _MAX_FACTORED = ("neg", "mul", "div"), 12  # nodes; each squaring doubles the list of factors
@@ -84,17 +85,18 @@ def _values(root: Node, core: frozenset[tuple[Node, int, int]], size: float) -> 
     return values[root]
 
 
-def _recognised(root: Node) -> Node | None:
+def _recognised(root: Node, keeps_operand: bool = False) -> Node | None:
+    """With `keeps_operand` its factor is not guessed: code has 1.4142135623730951 where a paper has sqrt(2)."""
     inside = walk([root], lambda found: found.op not in _SMOOTH)
     operands = [found.args[0] for found in inside if found.op in FUNCTIONS and found is not root]
     if root.op == "log" and root.args[0].op in ("add", "sub"):
         operands += root.args[0].args
     if not operands or len(inside) > _MAX_NODES:
         return None
-    operands = [*reversed(operands), *(found for found in inside if found.op == "var")]
+    operands = [*reversed(operands), *(found for found in inside if found.op == "var" and not keeps_operand)]
     # The innermost operand first, which takes in the most.
-    cores = {_key(factors): (number, factors) for number, factors in map(_factored, operands) if factors and number}
-    for core, (number, factors) in sorted(cores.items(), key=lambda each: len(walk(x for x, _ in each[1][1]))):
+    cores = {_key(parts[1]): (*parts, x) for x in operands if all(parts := _factored(x))}
+    for core, (number, factors, operand) in sorted(cores.items(), key=lambda each: len(walk(x for x, _ in each[1][1]))):
         values = _values(root, core, number)
         if values is None or not np.isfinite(values[:5]).all():
             continue
@@ -104,7 +106,8 @@ def _recognised(root: Node) -> Node | None:
                 np.isnan(values) & np.isnan(_table(stretch))
             )
             for index in np.flatnonzero(agree.all(1) & (ratios[:, 0] != 0)):
-                known = _KNOWN[index](_multiplied(stretch * number, factors, root))
+                inner = simplify([_STRETCHES[stretch] * operand])[0] if keeps_operand else None
+                known = _KNOWN[index](inner or _multiplied(stretch * number, factors, root))
                 return _multiplied(float(ratios[index, 0]), [(known, 1)], root)
     return None
 
@@ -147,9 +150,12 @@ def spellings(found: Node) -> Iterator[Node]:
             yield node("expm1", exponent * node("log1p", base.args[base.args[0] is ONE]))
     if found.op not in ("add", "sub", "div", "log", "log1p", "sqrt"):
         return
-    better = inverse = None
-    with np.errstate(all="ignore"), suppress(ArithmeticError):
-        better = _of_two(found) or (_recognised(found) if found.op != "sqrt" else None)
-        better = better or (_sum_of_logarithms(found) if found.op == "log" else None)
-        inverse = _recognised(1 / found.args[1]) if found.op == "div" and not better else None
-    yield from filter(None, [better, inverse and simplify([found.args[0] * inverse])[0]])
+    for keeps_operand in (False, True):
+        if keeps_operand and not any(map(is_long_decimal, walk([found]))):
+            return
+        better, inverse, recognised = None, None, partial(_recognised, keeps_operand=keeps_operand)
+        with np.errstate(all="ignore"), suppress(ArithmeticError):
+            better = _of_two(found) or (recognised(found) if found.op != "sqrt" else None)
+            better = better or (_sum_of_logarithms(found) if found.op == "log" else None)
+            inverse = recognised(1 / found.args[1]) if found.op == "div" and not better else None
+        yield from filter(None, [better, inverse and simplify([found.args[0] * inverse])[0]])

@@ -131,7 +131,7 @@ class Observer:
             is_pure = _PURE_PACKAGES.match(module) or code.co_name == "is_tensor"
             if is_from_user and (not is_pure or _EFFECTS.match(code.co_name)):
                 refuse(f"{code.co_qualname} may have side effects, or read a tensor's values")
-            self.names |= _scanned(code).names if code.co_name == "forward" else set()
+            self.names |= _scanned(code).names if "forward" in code.co_qualname.split(".") else set()
         elif is_from_user or _is_users(frame):
             names, global_names, store = _scanned(code)
             if store:

@@ -154,8 +154,8 @@ class Watch:
             return _length, map(itemgetter, range(len(value)))
         if isinstance(value, FunctionType):
             cells = [lambda f, n=n: f.__closure__[n].cell_contents for n in range(len(value.__closure__ or ()))]
-            wrapped = [attrgetter("__wrapped__")] * hasattr(value, "__wrapped__")
-            parts = [*cells, attrgetter("__defaults__"), attrgetter("__kwdefaults__")]
+            wrapped: list[Getter] = [attrgetter("__wrapped__")] * hasattr(value, "__wrapped__")
+            parts: list[Getter] = [*cells, attrgetter("__defaults__"), attrgetter("__kwdefaults__")]
             return attrgetter("__code__"), iter(wrapped if _is_from_a_library(value) else parts)
         if type(value) in _PARTS:
             return type, map(attrgetter, _PARTS[type(value)])

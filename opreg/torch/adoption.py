@@ -33,7 +33,7 @@ _programs: WeakKeyDictionary[torch.nn.Module, LruCache[Program]] = WeakKeyDictio
 
 def _kind_of(inputs: Inputs) -> tuple[Any, Any] | None:
     """What any program depends on, and what one does that reads sizes or takes views. None if none can serve."""
-    rough, exact, first = [inputs.keywords], [], None
+    rough, exact, first = list[Any]([inputs.keywords]), list[Any](), None
     for x in inputs.values:
         if type(x) in _PLAIN and x.layout == torch.strided and not x.is_nested:
             first = x if first is None else first
@@ -181,5 +181,6 @@ def adopt(model: torch.nn.Module) -> dict[str, str]:
         is_inside = any(name.startswith(f"{outer}.") or not outer for outer in taken)
         if (program := formulas[module]) and program.gains and not is_inside:
             taken[name] = program.formula
-            module.__class__ = type(module) if type(module) in _bases else _adopted_class(type(module), _WANTED, None)
+            kind: Any = type(module)
+            module.__class__ = kind if kind in _bases else _adopted_class(kind, _WANTED, None)
     return taken

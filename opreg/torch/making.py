@@ -37,7 +37,7 @@ def function(
 
 def _shape(sizes: Any, what: str) -> tuple[int, ...]:
     shape = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
-    if not all(isinstance(size, Integral) and size > 0 for size in shape):
+    if not all(isinstance(size, Integral) and int(size) > 0 for size in shape):
         raise OpregError(f"{what} must be a positive whole number, or a tuple of them; found {sizes!r}")
     return tuple(map(int, shape))
 

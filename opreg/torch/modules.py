@@ -110,7 +110,7 @@ class Code(torch.nn.Module):
     def __init__(self, function: Callable[..., Any], keywords: Mapping[str, Any]) -> None:
         super().__init__()
         self.function, self.keywords = function, tuple(keywords)
-        vars(self).update(keywords)
+        self.__dict__.update(keywords)
 
     def forward(self, *inputs: Any, **changed: Any) -> Any:
         return self.function(*inputs, **{name: getattr(self, name) for name in self.keywords} | changed)

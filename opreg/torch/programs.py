@@ -98,7 +98,7 @@ class Program:
         if fusion.is_possible and not any(_writes(found) for found in others):
             self.gains = fusion.gains
             self.needs_same_sizes = not _dependents(nodes, data).isdisjoint(others)
-            steps = [
+            steps: list[Any] = [
                 (x, fusion.function(engine), fusion.leaves, {}) if x is top else (x, x.target, x.args, x.kwargs)
                 for x in outside
             ]
@@ -136,7 +136,7 @@ def _dependents(nodes: Sequence[fx.Node], sources: Collection[fx.Node]) -> set[f
 
 def _runner(data: dict[fx.Node, int], places: dict[fx.Node, Any], steps: list[Any], root: fx.Node) -> Any:
     """As Python, which holds neither the graph nor the tensors of the trace."""
-    graph, twins = fx.Graph(), {}
+    graph, twins = fx.Graph(), dict[fx.Node, fx.Node]()
     inputs, watched = graph.placeholder("inputs"), graph.placeholder("watched")
     for source, positions in ((inputs, data), (watched, places)):
         twins |= {found: graph.call_function(getitem, (source, number)) for found, number in positions.items()}

@@ -195,7 +195,7 @@ def _setting(form: Form, known: Mapping[Node, float], compute: str, contracts: b
     roles = [each.role if each.role in form.ports or len(full) > 1 else full[0] for each in form.outputs]
     seeds = {var(each.name) for each in form.inputs if each.is_gradient}
     slopes_by = list(map(var, roles)) * form.is_derived
-    return Setting(compute, known, defaults, learned, seeds, form.order, slopes_by, not contracts)
+    return Setting(compute, known, defaults, learned, seeds, form.order, slopes_by, is_portable=not contracts)
 
 
 def _specialised(

@@ -10,6 +10,8 @@ from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from opreg.capture.numpy_code import Decide, IsTorchCode, Symbol
 from opreg.capture.purity import Observer, UnfitError, apart, refuse
 from opreg.capture.watching import UnwatchableError
@@ -18,6 +20,10 @@ from opreg.formula.nodes import Node, select, var, variables
 from opreg.formula.shorthands import as_number, written
 
 _MAX_BRANCHES = 6  # on arguments; each doubles the traces
+_TRIED_SHAPE, _AGREEMENT = (4, 16), 1e-3  # The code may compute in float32, and lose some digits there.
+_DIFFERS = (
+    "run on numbers, the function gives other values than its trace; it may test a type, or update a name in place"
+)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 Trace = Callable[[Decide], Node]
 
@@ -66,7 +72,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[str], dict[str, Any]
 
 def _captured(call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any], read: Collection[str]) -> Captured:
     """Code that both libraries can run is PyTorch's, if that is loaded. `read` has the names that the code has read."""
-    in_numpy = partial(_explored, partial(_in_numpy, call, inputs, defaults), defaults)
+    in_numpy = partial(_checked_numpy, call, inputs, defaults)
     if "torch" not in sys.modules:
         return Captured(inputs, written([in_numpy()]), defaults)
     try:
@@ -87,12 +93,45 @@ def _captured(call: Callable[..., Any], inputs: list[str], defaults: dict[str, A
 
 
 def _in_torch(call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any]) -> Node:
-    from opreg.capture.torch_code import TakesPartsError, traced
+    import torch
 
-    value, other = (_explored(partial(traced, call, inputs, defaults, longer=n), defaults) for n in (0, 2))
+    from opreg.capture.torch_code import NeedsModuleError, traced
+
+    value, other = (_explored(partial(traced, call, inputs, defaults, sample=n), defaults) for n in range(2))
     if value is not other:
-        raise TakesPartsError("the function depends on its input's sizes; write mean(...) for a sum over the count")
+        raise NeedsModuleError(
+            "the function depends on its input's sizes or type; write mean(...) for a sum over the count"
+        )
+    if not _is_what_it_gives(value, call, inputs, defaults, torch.from_numpy):
+        raise NeedsModuleError(_DIFFERS)
     return value
+
+
+def _checked_numpy(call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any]) -> Node:
+    value = _explored(partial(_in_numpy, call, inputs, defaults), defaults)
+    if not _is_what_it_gives(value, call, inputs, defaults, np.asarray):
+        raise UnfitError(_DIFFERS)
+    return value
+
+
+def _is_what_it_gives(
+    value: Node, call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any], convert: Callable[..., Any]
+) -> bool:
+    """A trace passes stand-ins, which a test of an argument's type or identity would tell from numbers."""
+    arrays = np.random.default_rng(0).normal(0, 2, (len(inputs), *_TRIED_SHAPE))
+    leaves = {var(name): x for name, x in (*zip(inputs, arrays), *defaults.items())}
+    (traced,) = evaluate([value], leaves, shape=_TRIED_SHAPE)
+
+    def run() -> Any:
+        with np.errstate(all="ignore"):
+            return call(*map(convert, arrays.copy()), **defaults)
+
+    try:
+        given = np.asarray(apart(run), np.float64)
+    except (ArithmeticError, AttributeError, TypeError, ValueError):  # As `alpha.exp()` does, it needs its stand-ins.
+        return True
+    usual = np.median(abs(given[is_finite])) if (is_finite := np.isfinite(given + traced)).any() else 0
+    return bool(np.isclose(given, traced, _AGREEMENT, _AGREEMENT * usual)[is_finite].all())
 
 
 def _in_numpy(call: Callable[..., Any], inputs: list[str], defaults: Mapping[str, Any], decide: Decide) -> Node:

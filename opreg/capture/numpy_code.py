@@ -13,7 +13,7 @@ import numpy as np
 from opreg.capture.purity import refuse
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, PI, Node, const, node, select
-from opreg.formula.shorthands import ALONG_LAST_AXIS, SPELLINGS, as_condition, as_number
+from opreg.formula.shorthands import ALONG_LAST_AXIS, SPELLINGS, as_condition, as_number, tests_for_a_fault
 
 Decide = Callable[[Node], bool]
 mean, total, amax = (ALONG_LAST_AXIS[name][1] for name in ("mean", "sum", "amax"))
@@ -129,6 +129,8 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
             made = node(_ON_CONDITIONS[name], *(as_condition(getattr(x, "node", None) or _number(x)) for x in operands))
         else:
             made = _UFUNCS[name](*map(_number, operands))
+        if tests_for_a_fault(made):
+            refuse(f"{name} tests for a step's NaN or overflow, which a formula's steps do not have")
         are_tests = all(isinstance(x, Symbol) and x.node.op in CONDITIONS for x in operands)
         made = as_condition(made) if are_tests and name in ("add", "multiply") else made  # as NumPy's booleans do
         if out is None:

@@ -12,6 +12,8 @@ from functools import lru_cache
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+import numpy as np
+
 from opreg.capture.watching import LIBRARIES, Watch
 from opreg.errors import SchemaError
 
@@ -30,7 +32,8 @@ _EFFECTS = re.compile(
     r"(register|set_|__set|__del|retain_grad|backward|train$|_?apply|requires_grad_|zero_grad|seterr|save|load|seed"
     r"|tolist|numpy|data_ptr|(untyped_)?storage|__array__|__repr__|__format__|__dlpack)"
 )
-_READS = ("get", "items", "keys", "values", "index", "count", "copy")
+_MAX_SNAPSHOTS = 16  # A loop may call the same function many times.
+_READS = ("get", "items", "keys", "values", "index", "count", "copy", "item", "astype", "mean", "sum")
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_ATTR", "DELETE_GLOBAL", "DELETE_SUBSCR")
 
 
@@ -45,7 +48,9 @@ class _Stop(BaseException):
 class _Scanned(NamedTuple):
     names: frozenset[str]  # of attributes that it may read
     global_names: frozenset[str]
+    imports: frozenset[str]
     store: dis.Instruction | None
+    updates: bool  # with `+=` or the like, which may be a list's
 
 
 @lru_cache(maxsize=1024)
@@ -54,7 +59,10 @@ def _scanned(code: CodeType) -> _Scanned:
     stores = (x for x in steps if x.opname in _STORES or (x.opname == "STORE_DEREF" and x.argval in code.co_freevars))
     texts = [each for each in code.co_consts if isinstance(each, str) and each.isidentifier()]
     global_names = frozenset(each.argval for each in steps if each.opname == "LOAD_GLOBAL")
-    return _Scanned(frozenset((*code.co_names, *texts)), global_names, next(stores, None))
+    modules = [each.argval for each in steps if each.opname == "IMPORT_NAME"]
+    imports = frozenset((*modules, *(name.partition(".")[0] for name in modules)))
+    updates = any(each.opname == "BINARY_OP" and each.argrepr.endswith("=") for each in steps)
+    return _Scanned(frozenset((*code.co_names, *texts)), global_names, imports, next(stores, None), updates)
 
 
 def _module_of(frame: FrameType) -> str:
@@ -103,6 +111,7 @@ class Observer:
     def __init__(self, subject: object) -> None:
         self._subject, self._checked = subject, set[CodeType]()
         self.names: set[str] = set()
+        self._before: list[Watch] = []
         self._globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
 
     def watch(self) -> Watch:
@@ -112,9 +121,12 @@ class Observer:
         """Call it within `apart`."""
         sys.setprofile(self._observe)
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         finally:
             sys.setprofile(None)
+        if any(each.values(self._subject) is None for each in self._before):
+            refuse("the code has changed something that it reads, which is a side effect")
+        return result
 
     def _observe(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
@@ -125,7 +137,10 @@ class Observer:
     def _enter(self, frame: FrameType) -> None:
         code, module = frame.f_code, _module_of(frame)
         is_from_user = frame.f_back is not None and frame.f_back.f_code in self._checked
-        if module.partition(".")[0] in LIBRARIES:
+        if module.startswith(("importlib", "_frozen_importlib")):
+            if code.co_name == "_load_unlocked":
+                refuse("it imports a module for the first time, which is a side effect")
+        elif module.partition(".")[0] in LIBRARIES:
             if module == "torch.autograd.function":
                 refuse("an autograd.Function has a gradient of its own, which a formula would lose")
             is_pure = _PURE_PACKAGES.match(module) or code.co_name == "is_tensor"
@@ -133,7 +148,7 @@ class Observer:
                 refuse(f"{code.co_qualname} may have side effects, or read a tensor's values")
             self.names |= _scanned(code).names if "forward" in code.co_qualname.split(".") else set()
         elif is_from_user or _is_users(frame):
-            names, global_names, store = _scanned(code)
+            names, global_names, imports, store, updates = _scanned(code)
             if store:
                 line = f"{code.co_filename}:{store.positions and store.positions.lineno}"
                 refuse(f"assigning to {store.argval or 'an element'} is a side effect", line)
@@ -142,17 +157,22 @@ class Observer:
             self._checked.add(code)
             self.names |= names
             self._globals.setdefault(id(frame.f_globals), (frame.f_globals, set()))[1].update(global_names)
+            if imports:
+                self._globals.setdefault(id(sys.modules), (sys.modules, set()))[1].update(imports)
+            self._before += [self.watch()] if updates and len(self._before) < _MAX_SNAPSHOTS else []
 
     def _is_pure(self, function: Any) -> bool:
         name, owner = function.__name__, function.__self__
         module = owner.__name__ if isinstance(owner, ModuleType) else function.__module__ or ""
         if module == "builtins":
             return name in _PURE_BUILTINS.split()
-        if isinstance(owner, list | dict | set):
+        if isinstance(owner, list | dict | set | np.ndarray):
             return name in _READS or not self.watch().has_met(owner)
         torch = sys.modules.get("torch")
         is_torchs = torch and (
             isinstance(owner, torch.Tensor) or getattr(torch._C._VariableFunctions, name, 0) is function
         )
-        is_known = is_torchs or module.startswith(_PURE_MODULES) or isinstance(owner, str | float | int | tuple)
+        is_known = (
+            is_torchs or module.startswith(_PURE_MODULES) or isinstance(owner, str | float | int | tuple | np.generic)
+        )
         return bool(is_known) and not _EFFECTS.match(name)

@@ -19,13 +19,14 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import Node, var, variables
 from opreg.formula.shorthands import as_condition
 
-_SHAPE = (2, 6, 12)  # Any will do that can be halved, and has no axis of one element.
+# Any shapes will do that differ throughout, can be halved, and have no axis of one element.
+SAMPLES = ((2, 6, 12), torch.float32), ((4, 8, 10, 14), torch.float64)
 _NUDGE = 2.0**-18  # It makes a float32 that nobody has typed.
 _AS_NUMBERS = ("__float__", "__int__", "__index__", "__complex__", "item")
 
 
-class TakesPartsError(UnfitError):
-    """A module can run it, but an operator's formula has no views."""
+class NeedsModuleError(UnfitError):
+    """No operator's formula is the same, but a module can trace it for each kind of input."""
 
 
 class _WithArguments(Recorder):
@@ -48,9 +49,9 @@ class _WithArguments(Recorder):
         region = grown(root, lambda found: True, is_whole=True) if steps_of(root) else None
         for found in (each for each in (region.leaves if region else [root]) if each not in self.leaves):
             if found in self.given:
-                raise TakesPartsError("a formula cannot hold a tensor; make it an input or an argument")
+                raise NeedsModuleError("a formula cannot hold a tensor; make it an input or an argument")
             step = found.meta.get("step") or found.args[0].meta["step"]
-            raise TakesPartsError(str(step.unfit("; make the parts inputs of their own")))
+            raise NeedsModuleError(str(step.unfit("; make the parts inputs of their own")))
         assert region is not None
         return region.meaning(region.translator((), self.defaults), self.leaves)
 
@@ -99,11 +100,11 @@ class _Branches(TorchFunctionMode):
 
 
 def traced(
-    call: Callable[..., Any], inputs: Sequence[str], defaults: Mapping[str, float], decide: Decide, longer: int = 0
+    call: Callable[..., Any], inputs: Sequence[str], defaults: Mapping[str, float], decide: Decide, sample: int = 0
 ) -> Node:
-    """`call` takes the inputs by position and the arguments by name. Each axis is by so much `longer`."""
-    recorder, shape = _WithArguments(defaults), [size + longer for size in _SHAPE]
-    tensors = [recorder.named(name, torch.empty(shape, dtype=torch.float32)) for name in inputs]
+    """`call` takes the inputs by position and the arguments by name. `sample` picks their shape and type."""
+    recorder, (shape, dtype) = _WithArguments(defaults), SAMPLES[sample]
+    tensors = [recorder.named(name, torch.empty(shape, dtype=dtype)) for name in inputs]
     arguments = {name: recorder.named(name, torch.empty((), dtype=torch.float64)) for name in defaults}
 
     def work() -> Any:
@@ -111,7 +112,7 @@ def traced(
             return call(*tensors, **arguments)
 
     value = recorder.meaning(root := recorder.run(work))
-    if list(value_of(root).shape) != shape:
+    if value_of(root).shape != shape:
         refuse(f"the result must have its inputs' shape, found {tuple(value_of(root).shape)} for {tuple(shape)}")
     if recorder.unused:
         refuse("one of torch's functions computes with an argument as a plain number; write that function out")

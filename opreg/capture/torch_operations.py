@@ -117,6 +117,7 @@ def _logical(op: str) -> Callable[..., Node]:
     return lambda *operands: node(op, *map(as_condition, operands))
 
 
+AFTER_A_REDUCTION = ("unsqueeze", "expand")  # Anywhere else they are views, which only line tensors up.
 CONSTANTS: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _filled(ZERO)),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), _filled(ONE)),
@@ -128,7 +129,7 @@ PLAIN: dict[str, Callable[..., Node]] = {
     **{name: partial(node, name) for name in (*FUNCTIONS, "abs", "neg", "hypot", "signbit")},
     **{name: SPELLINGS[name][1] for name in ("pow", "rsqrt", "sign", "atanh")},
     **{f"{kind}_{op}": _logical(op) for kind in ("logical", "bitwise") for op in ("and", "or", "not")},
-    **dict.fromkeys(("alias", "clone", "_to_copy", "unsqueeze"), lambda x, *axis, **options: x),
+    **dict.fromkeys(("alias", "clone", "_to_copy", "unsqueeze", "expand"), lambda x, *axis, **options: x),
     "add": lambda a, b, alpha=ONE: a + _times(alpha, b),
     "sub": lambda a, b, alpha=ONE: a - _times(alpha, b),
     "rsub": lambda a, b, alpha=ONE: b - _times(alpha, a),
@@ -143,6 +144,9 @@ PLAIN: dict[str, Callable[..., Node]] = {
     "log10": lambda x: log(x) / log(10),
     "logaddexp": lambda a, b: log(exp(a) + exp(b)),
     "sinc": lambda x: node("sin", PI * x) / (PI * x),
+    "logit": lambda x: log(x / (1 - x)),
+    "trunc": lambda x: select(x < 0, node("ceil", x), node("floor", x)),
+    "remainder": lambda a, b: a - b * node("floor", a / b),
     "isnan": lambda x: node("ne", x, x),
     "detach": partial(node, "stop_gradient"),
     "where": lambda test, a, b: select(as_condition(test), a, b),

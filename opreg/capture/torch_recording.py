@@ -13,7 +13,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opreg.capture.purity import THREAD, current_line, refuse, unobserved
-from opreg.capture.torch_operations import ALONG_ROWS
+from opreg.capture.torch_operations import AFTER_A_REDUCTION, ALONG_ROWS
 from opreg.capture.torch_steps import Step, is_known, name_of, only_asks
 
 # What fails on tensors without elements is reported by whoever traces, or is raised by the code's own run.
@@ -103,12 +103,9 @@ class Recorder(TorchDispatchMode):
         return args, kwargs
 
     def _may_be_in_a_formula(self, found: fx.Node, step: Step) -> bool:
-        if step.name == "unsqueeze":  # That of a parameter only lines it up.
-            return (
-                step.args[1] in (-1, step.args[0].dim())
-                and bool(found.args[0].meta.get("steps"))
-                and _is_reduced(found)
-            )
+        if step.name in AFTER_A_REDUCTION:
+            is_last = step.name == "expand" or step.args[1] in (-1, step.args[0].dim())
+            return is_last and bool(found.args[0].meta.get("steps")) and _is_reduced(found)
         return is_known(step.op) and not (step.name == "clone" and step.kwargs.get("memory_format"))
 
     def _check(self, op: Any, args: tuple[Any, ...]) -> None:

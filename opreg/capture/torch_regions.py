@@ -53,9 +53,24 @@ class Region(NamedTuple):
         steps = [step for found in self.nodes for step in steps_of(found) or () if not step.op.is_view]
         return [step for step in steps if any(map(self.is_full, (step.result, *step.tensors)))]
 
+    @property
+    def data_type(self) -> Any:
+        """The result's, unless the code computes in float64 or reads nothing of that type."""
+        dtype, read = self.result.dtype, [x.dtype for x in map(value_of, self.leaves) if x.is_floating_point()]
+        if any(x.dtype == torch.float64 for step in self.full_steps for x in (step.result, *step.tensors) if x.dim()):
+            return torch.float64
+        return dtype if dtype in read or not read else torch.promote_types(dtype, torch.float32)
+
     def translator(self, varying: Collection[int] = (), defaults: Mapping[str, float] = {}) -> Translator:
-        types = [x.dtype for x in map(value_of, self.leaves) if self.is_full(x)]
-        return Translator(self.result.dtype, types, self.result.shape[-1:] and self.result.shape[-1], varying, defaults)
+        length = self.result.shape[-1] if self.result.dim() else None
+        return Translator(self.data_type, self._goes_back, length, varying, defaults)
+
+    def _goes_back(self, cast: Step) -> bool:
+        """Code that also reads the number before it was rounded wants to see that rounding."""
+        steps = [step for found in self.nodes for step in steps_of(found) or ()]
+        types = {x.dtype for x in map(value_of, self.leaves) if self.is_full(x)}
+        is_lone_reader = sum(any(x is cast.tensors[0] for x in step.tensors) for step in steps) == 1
+        return is_lone_reader and (cast.result.dtype == torch.float32 or types == {cast.result.dtype})
 
     def meaning(self, translator: Translator, leaves: Mapping[fx.Node, Node]) -> Node:
         found = meanings(self.nodes, translator, leaves)[self.nodes[-1]]

@@ -12,11 +12,10 @@ from opreg.capture.purity import UnfitError
 from opreg.capture.torch_operations import ALONG_ROWS, CONSTANTS, PLAIN, WITH_CONTEXT, UnknownError
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import CONDITIONS, ONE, Node, const, node, var, variables
-from opreg.formula.shorthands import as_condition, as_number
+from opreg.formula.shorthands import as_condition, as_number, tests_for_a_fault
 
 _NUMERIC_TYPES = ("Tensor", "number", "float", "Optional[Tensor]", "Optional[number]", "Optional[float]")
 _TAKING_CONDITIONS = ("where", "masked_fill", "logical_", "bitwise_")
-_WIDE = (torch.float32, torch.float64)
 
 
 def name_of(op: Any) -> str:
@@ -70,20 +69,19 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 class Translator:
-    """For a result of `dtype` with rows of `length`. Casts to `dtypes` are those back to the data's own.
-
-    The code's plain numbers at the positions in `varying` become arguments.
+    """For data of `dtype` with rows of `length`. `is_harmless` tells of a cast that rounds whether the code only goes
+    back to its data's type by it. The code's plain numbers at the positions in `varying` become arguments.
     """
 
     def __init__(
         self,
         dtype: Any,
-        dtypes: Collection[Any],
+        is_harmless: Callable[[Step], bool],
         length: Any,
         varying: Collection[int] = (),
         defaults: Mapping[str, float] = {},
     ) -> None:
-        self._dtype, self._dtypes, self._length, self._varying = dtype, {*dtypes, *_WIDE}, length, varying
+        self._dtype, self._is_harmless, self._length, self._varying = dtype, is_harmless, length, varying
         self.numbers: list[float] = []
         self.arguments = dict(defaults)
 
@@ -104,6 +102,8 @@ class Translator:
             raise step.unfit(
                 f" {error}" if type(error) is UnknownError and error.args else " with these arguments"
             ) from None
+        if step.result.dtype == torch.bool and tests_for_a_fault(value):
+            raise step.unfit(" as a test for a step's NaN or overflow, which a formula's steps do not have")
         return Meaning(as_condition(value) if step.result.dtype == torch.bool else value, self._lacks_axis(operands))
 
     def _lacks_axis(self, operands: list[Meaning]) -> bool:
@@ -123,8 +123,9 @@ class Translator:
             raise UnknownError("with complex numbers, or between devices")
         if step.kwargs.get("memory_format") not in (None, torch.preserve_format) and not step.is_constant:
             raise UnknownError("into another layout")
-        is_cast = step.name == "_to_copy" or (step.kwargs.get("dtype") and given)
-        if is_cast and given[0].is_floating_point() and kind not in {*self._dtypes, torch.bool}:
+        is_cast = (step.name == "_to_copy" or step.kwargs.get("dtype")) and given and given[0].is_floating_point()
+        rounds = is_cast and kind != torch.bool and torch.promote_types(kind, given[0].dtype) != kind
+        if rounds and not (kind.is_floating_point and self._is_harmless(step)):
             raise UnknownError(f"to {kind}, which rounds")
         if step.name.startswith("bitwise") and kind != torch.bool:
             raise UnknownError("of whole numbers")
@@ -146,7 +147,7 @@ class Translator:
             return meaning_of(value).value if kind == "number" else None
         if not isinstance(value, int | float) or math.isnan(value):
             raise UnknownError("with a number that is NaN, complex or not known beforehand")
-        if step.is_constant and step.result.dtype != torch.float64:
+        if step.is_constant and step.result.dtype not in (torch.float64, self._dtype):
             value = _held(value, step.result.dtype)
         self.numbers.append(float(value))
         if len(self.numbers) - 1 not in self._varying:
@@ -157,7 +158,10 @@ class Translator:
     def bound(self, number: Node) -> Node:
         kind = self._step.args[0].dtype
         if not variables([number]) <= self.arguments.keys() or not kind.is_floating_point:
-            return number
+            # A tensor without axes is rounded as a plain number is.
+            others = [x for x in self._step.tensors[1:] if not x.dim() and self._step.args[0].dim()]
+            is_rounded = kind == self._dtype and any(torch.promote_types(kind, x.dtype) != kind for x in others)
+            return node("stored", number) if is_rounded else number
         value = float(evaluate([number], {var(name): x for name, x in self.arguments.items()})[0])
         if _held(value, torch.bfloat16) == value == _held(value, torch.float16):
             return number

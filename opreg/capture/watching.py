@@ -5,13 +5,16 @@ No path keeps the object alive, so a trace also serves others like it, such as t
 
 from __future__ import annotations
 
+import array
+import gc
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
-from operator import attrgetter, itemgetter
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from functools import cache, partial
+from operator import attrgetter, call, itemgetter
+from types import BuiltinFunctionType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,8 @@ _MAX_PLACES = 2000  # Looking at more for each call would cost what a kernel sav
 _VALUES = (type(None), bool, int, float, complex, str, bytes, range, slice, np.generic)
 _MODULE_PARTS = frozenset({"_parameters", "_buffers", "_modules"})
 _BY_COMPUTED_NAMES = ("getattr", "hasattr", "attrgetter", "__dict__", "__getattribute__")
+_FIELDS, _CACHED_FUNCTION = (MemberDescriptorType, GetSetDescriptorType), type(cache(len))
+_DEFINED_IN_PYTHON = 1 << 9  # CPython's flag for a heap type
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -85,9 +90,8 @@ class Watch:
         self, subject: object, names: frozenset[str], namespaces: Iterable[tuple[dict[str, Any], set[str]]]
     ) -> None:
         self._names, self._numbers = names | {"forward", "__call__"}, dict[int, int]()
-        self._places: list[
-            tuple[int, Getter, Getter, Any]
-        ] = []  # from where, how, what counts of it, and what that was
+        # From where, how, what counts of the value there, and what that was
+        self._places: list[tuple[int, Getter, Getter, Any]] = []
         self._reads_any = not names.isdisjoint(_BY_COMPUTED_NAMES)
         self._twins: list[tuple[int, int]] = []
         self._found: list[Any] = [subject]
@@ -134,17 +138,22 @@ class Watch:
         elif id(value) in self._numbers:
             self._twins.append((self._note(start, get, type), self._numbers[id(value)]))
         elif torch and isinstance(value, torch.Tensor):
-            self._numbers[id(value)] = self._note(start, get, _tensor)
+            if "grad" in self._names:
+                raise UnwatchableError("it reads a tensor's gradient")
+            self._numbers[id(value)] = number = self._note(start, get, _tensor)
+            self._add_names(number, vars, self._names)
         else:
             describe, parts = self._inside(value)
             self._numbers[id(value)] = number = self._note(start, get, describe)
             for part in parts:
                 self._add(number, part)
-            if not isinstance(value, FunctionType | MethodType):
+            if not isinstance(value, MethodType):
                 self._add_attributes(number, value)
 
     def _inside(self, value: Any) -> tuple[Getter, Iterator[Getter]]:
-        if isinstance(value, threading.local) or type(value).__module__.startswith("numpy.random"):
+        if isinstance(value, threading.local | bytearray | memoryview | array.array) or type(
+            value
+        ).__module__.startswith("numpy.random"):
             raise UnwatchableError(f"it reads a {type(value).__name__}, whose state cannot be followed")
         if isinstance(value, np.ndarray | set | frozenset):
             return _array if isinstance(value, np.ndarray) else _keys, iter(())
@@ -159,12 +168,14 @@ class Watch:
             return attrgetter("__code__"), iter(wrapped if _is_from_a_library(value) else parts)
         if type(value) in _PARTS:
             return type, map(attrgetter, _PARTS[type(value)])
-        is_open = hasattr(value, "__dict__") or hasattr(value, "__slots__")
-        if not is_open and hasattr(value, "__getitem__"):
-            raise UnwatchableError(f"it reads a {type(value).__name__}, whose items cannot be followed")
-        return type if is_open and not isinstance(value, type | ModuleType) and not _is_opaque(value) else _typed, iter(
-            ()
-        )
+        if isinstance(value, weakref.ref):
+            return type, iter([call])
+        if isinstance(value, type | ModuleType) or _is_a_librarys_function(value):
+            return _typed, iter(())
+        if type(value).__flags__ & _DEFINED_IN_PYTHON and not isinstance(value, _CACHED_FUNCTION):
+            return type, iter(())
+        # What C code holds, such as a cache's results or the owner of a method, is known to the garbage collector.
+        return _typed, iter([_held] if callable(value) or hasattr(value, "__getitem__") else [])
 
     def _add_attributes(self, number: int, value: Any) -> None:
         torch = sys.modules.get("torch")
@@ -184,10 +195,16 @@ class Watch:
                 own = {name for name in vars(kind) if self._reads_any and not name.startswith("__")}
                 self._add_names(0, partial(lambda fixed, _: fixed, vars(kind)), self._names | own)
                 for name in sorted(vars(kind).keys() & self._names):
-                    if isinstance(vars(kind)[name], MemberDescriptorType) and not isinstance(value, type):
+                    if isinstance(vars(kind)[name], _FIELDS) and not isinstance(value, type) and name[:2] != "__":
                         self._add(number, lambda owner, name=name: getattr(owner, name, None))  # type: ignore[misc]
 
 
-def _is_opaque(value: Any) -> bool:
-    """A callable of a library, such as a ufunc or an operator's packet, is known by what it is alone."""
+def _held(value: Any) -> list[Any]:
+    return [each for each in gc.get_referents(value) if not isinstance(each, type | ModuleType)]
+
+
+def _is_a_librarys_function(value: Any) -> bool:
+    """Such as a ufunc or an operator's packet. It is known by what it is alone."""
+    if isinstance(value, BuiltinFunctionType):
+        return value.__self__ is None or isinstance(value.__self__, ModuleType | type)
     return callable(value) and _is_from_a_library(type(value)) and not hasattr(value, "_modules")

@@ -20,6 +20,13 @@ def as_condition(found: Node) -> Node:
     return found if found.op in CONDITIONS else node("ne", found, 0)
 
 
+def tests_for_a_fault(test: Node) -> bool:
+    """Whether it asks if something computed is NaN or infinite."""
+    sides = [each.args[0] if each.op == "abs" else each for each in test.args]
+    is_special = len({*test.args}) == 1 or any(each.op == "const" and math.isinf(each.value) for each in sides)
+    return test.op in ("eq", "ne", "lt", "le") and is_special and any(each.args for each in sides)
+
+
 def power(base: Node, exponent: Node) -> Node:
     return node("exp", exponent) if base is EULER else base**exponent
 

@@ -61,6 +61,7 @@ class Balls:
 
     def __init__(self, is_last: bool, is_limit: bool) -> None:
         self.is_last, self.is_limit = is_last, is_limit
+        self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
 
     def rule(self, op: str) -> Callable[..., Number]:
         if op in FUNCTIONS:
@@ -87,13 +88,14 @@ class Balls:
         first, second = sign(a), sign(b)
         if first is None or second is None:
             return None
-        return first * second * math.inf if first * second else INDETERMINATE
+        return first * second * math.inf if first * second else INDETERMINATE if self.has_met_infinity else arb(0)
 
     def div(self, a: Number, b: Number) -> Number:
         """A division by 0 takes it for +0."""
         if type(b) is float:
             return INDETERMINATE if type(a) is float else arb(0)
         if b.is_zero():
+            self.has_met_infinity = True
             return self.mul(a, math.inf)
         return None if sign(b) is None else self.mul(a, b) if type(a) is float else a / b
 
@@ -130,6 +132,7 @@ class Balls:
         if type(a) is float:
             return _at_infinity(op, a)
         if a == low and math.isinf(edge := _in_numpy(op, low)):
+            self.has_met_infinity = True
             return edge
         apply = record.ball if callable(record.ball) else getattr(arb, op)
         found = apply(a)

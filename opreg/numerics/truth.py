@@ -113,10 +113,12 @@ class _Run:
         self, roots: tuple[Node, ...], point: Point, balls: Balls, fixed: Mapping[Node, Row]
     ) -> dict[Node, Row]:
         values, rules = dict(point), dict[str, Any]()
+        balls.has_met_infinity |= self.has_infinity
         for found in _program(roots):
             op = found.op
             if op in ("const", "truth"):
                 values[found] = [decimal(found.value) if op == "const" else found.value]
+                balls.has_met_infinity |= math.isinf(found.value)
             elif op == "column":
                 values[found] = list(map(arb, range(self.length)))
             elif op in ROW_REDUCTIONS:

@@ -38,8 +38,9 @@ def _kind_of(inputs: Inputs) -> tuple[Any, Any] | None:
         if type(x) in _PLAIN and x.layout == torch.strided and not x.is_nested:
             first = x if first is None else first
             exact += (x.shape, x.stride())
-            rough += (x.dtype, x.device, x.requires_grad, x.dim(), x.shape[-1:], min(x.numel(), 2))
-            rough += () if x.is_contiguous() and x.shape == first.shape else (*exact, first.shape)
+            rough += (x.dtype, x.device, x.requires_grad, x.dim(), x.shape[-1:] == (1,), min(x.numel(), 2))
+            rough += () if x.is_contiguous() else (tuple(sorted(range(x.dim()), key=x.stride)), 0 in x.stride())
+            rough += () if x.shape == first.shape else (x.shape, first.shape)
         elif type(x) in _CONSTANTS:
             rough.append(repr(x))
         else:
@@ -124,7 +125,7 @@ def _probes(module: Any, forward: Any) -> Iterator[Inputs]:
     wanted = list(inspect.signature(forward).parameters.values())[1:]
     count = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in wanted) or 1
     tensors = [*module.parameters(), *module.buffers()]
-    like = next((x for x in tensors if x.is_floating_point()), torch.empty(0))
+    like = next((x for x in tensors if x.is_floating_point()), torch.empty(0, device="cpu"))
     numbers = [x for each in module.modules() for x in vars(each).values() if type(x) in (int, tuple, torch.Size)]
     sizes = [
         size
@@ -137,12 +138,14 @@ def _probes(module: Any, forward: Any) -> Iterator[Inputs]:
     ]
     for shape in [*((2, *x.shape) for x in tensors[:1] if x.dim() > 1 and x.shape[0] > 1), *shapes]:
         with FakeTensorMode():
-            x = torch.empty(shape, dtype=like.dtype, device="cpu", requires_grad=True)
+            x = torch.empty(shape, dtype=like.dtype, device=like.device, requires_grad=True)
         yield Inputs((x,) * count)
 
 
 def _probed(module: Any) -> Program:
     base, problems = _bases.get(type(module), type(module)), []
+    if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+        raise OpregError(f"this {base.__name__} has no parameters yet; run it once first")
     for inputs in _probes(module, base.forward):  # type: ignore[attr-defined]
         program = Program(module, base.forward, inputs, None, None)  # type: ignore[attr-defined]
         if not program.problem:

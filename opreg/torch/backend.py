@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opreg.capture.torch_operations import ALONG_ROWS
+from opreg.capture.torch_operations import AFTER_A_REDUCTION, ALONG_ROWS
 from opreg.capture.torch_regions import (
     grown,
     has_shape,
@@ -60,6 +61,7 @@ def _has_effects(found: fx.Node) -> bool:
     name = _name_of_call(found)
     is_write = name.endswith("_") and not name.endswith("__") and name not in ("and_", "or_")
     is_write = is_write or name.strip("_") in ("setitem", "iadd", "isub", "imul", "itruediv")
+    is_write = is_write or any(kind in name for kind in ("batch_norm", "instance_norm"))  # in their running statistics
     gives_data = isinstance(
         value_of(found), torch.Tensor | tuple | list | torch.SymInt | torch.SymFloat | torch.SymBool
     )
@@ -78,7 +80,9 @@ def _note_steps(found: fx.Node) -> None:
     tensors = [x for x in tensors if not isinstance(x, torch.SymInt | torch.Size)]
     if _has_effects(found) or not _is_torchs(found) or not isinstance(value_of(found), torch.Tensor):
         return
-    if not all(is_plain_tensor(x) and has_kernels(x) and not x.is_inference() and not x._version for x in tensors):
+    if not all(isinstance(x, FakeTensor) and is_plain_tensor(x) for x in tensors):  # as they are not under torch.func
+        return
+    if not all(has_kernels(x) and not x.is_inference() and not x._version for x in tensors):
         return
     args, kwargs = fx.map_arg((found.args, found.kwargs), value_of)
     call = getattr(torch.Tensor, found.target) if found.op == "call_method" else found.target
@@ -117,15 +121,16 @@ def _fusion_at(root: fx.Node) -> tuple[Fusion, Sequence[fx.Node]] | None:
 
 
 def _is_translatable(found: fx.Node) -> bool:
-    """By itself. An `unsqueeze` is so only after a reduction."""
+    """By itself. Whether a cast may round is for its region to tell."""
     steps = steps_of(found) or ()
-    if any(step.name == "unsqueeze" for step in steps):
+    if steps and steps[0].name in AFTER_A_REDUCTION:
         return any(step.name in ALONG_ROWS for x in found.all_input_nodes for step in steps_of(x) or ())
     read = [x for x in found.all_input_nodes if isinstance(value_of(x), torch.Tensor)]
     rows = [step.args[0] for step in steps if step.name in ALONG_ROWS and step.args[0].dim()]
     try:
-        types = [value_of(x).dtype for x in (found, *read)]
-        meanings([found], Translator(value_of(found).dtype, types, rows and rows[0].shape[-1]), numbered(read))
+        meanings(
+            [found], Translator(value_of(found).dtype, lambda cast: True, rows and rows[0].shape[-1]), numbered(read)
+        )
     except OpregError:
         return False
     return True
@@ -133,9 +138,14 @@ def _is_translatable(found: fx.Node) -> bool:
 
 def compile_graph(graph_module: fx.GraphModule, example_inputs: Sequence[Any], **options: Any) -> Callable[..., Any]:
     graph, segment = graph_module.graph, 0
+    # A write through `.data` raises no version, so beside one any other call may be such a write.
+    hides_writes = any(
+        "data" in (*_name_of_call(x).split("_"), *x.args[1:2]) for x in graph.nodes if x.op != "placeholder"
+    )
     for found in graph.nodes:
-        found.meta[_SEGMENT] = segment = segment + _has_effects(found)
         _note_steps(found)
+        may_write = _has_effects(found) or (hides_writes and found.op.startswith("call") and steps_of(found) is None)
+        found.meta[_SEGMENT] = segment = segment + may_write
     for root in reversed(list(graph.nodes)):
         with suppress(OpregError):  # Beyond the limits of a formula, PyTorch's operations stand.
             if root.users and (made := _fusion_at(root)):

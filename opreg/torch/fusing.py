@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from operator import methodcaller
 from typing import Any
 
 import torch
+from torch import fx
 
 from opreg.capture.torch_regions import Region, has_shape, is_same, numbered, value_of
 from opreg.formula.derivative import pull_back
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, uses_rows, walk
+from opreg.formula.nodes import CONDITIONS, ONE, uses_rows, walk
 from opreg.formula.shorthands import written
 from opreg.torch.calls import make_call
 from opreg.torch.library import run_text
@@ -51,48 +53,71 @@ class Fusion:
         full = [leaf for leaf in self.leaves if region.is_full(value_of(leaf))]
         is_rich = len(full) == 1 or uses_rows(nodes) or any(each.op in FUNCTIONS for each in nodes)
         is_long = len(steps) >= (2 if is_rich else _FEWEST_CHEAP_STEPS) or any(step.name in _COSTLY for step in steps)
-        return is_long and self._bytes_saved() <= self._bytes_saved_by_torch()
+        return is_long and self._bytes(list(map(value_of, self._saved()))) <= self._bytes(self._saved_by_torch())
 
-    def _bytes_saved(self) -> int:
-        """For each element of the result, for the backward pass."""
+    def _saved(self) -> list[fx.Node]:
+        """The leaves that its backward pass reads."""
         wanted = [self._names[leaf] for leaf in self.leaves if value_of(leaf).requires_grad]
         read = set(walk(pull_back([self._value], [ONE], wanted)))
-        return self._bytes([value_of(leaf) for leaf in self.leaves if self._names[leaf] in read])
+        return [leaf for leaf in self.leaves if self._names[leaf] in read]
 
-    def _bytes_saved_by_torch(self) -> int:
+    def _saved_by_torch(self) -> list[Any]:
         """The result does not count, since whatever reads it next is likely to save it."""
-        saved = []
+        saved, fixed = [], [x for x in map(value_of, self._region.leaves) if not x.requires_grad]
         for step in self._region.full_steps:
-            is_scaling = step.name in ("mul", "div") and len(step.tensors) == 1
-            if step.name not in _SAVING_NOTHING and not is_scaling and step.result.is_floating_point():
+            if step.name in _SAVING_NOTHING or not step.result.is_floating_point():
+                continue
+            if step.name in ("mul", "div"):  # A factor is saved for the other's gradient.
+                pairs = zip(step.tensors, step.tensors[::-1] if len(step.tensors) == 2 else ())
+                saved += [x for x, other in pairs if not any(other is each for each in fixed)]
+            else:
                 saved += [step.result] if step.name in _SAVING_THE_RESULT else step.tensors
-        return self._bytes([x for x in saved if x is not self._region.result])
+        return [x for x in saved if x is not self._region.result]
 
     def _bytes(self, tensors: list[Any]) -> int:
+        """For each element of the result."""
         return sum({id(x): x.element_size() for x in tensors if has_shape(x, self._region.result.shape)}.values())
 
     def function(self, engine: str | None = None) -> Callable[..., torch.Tensor]:
         """Of the leaves' tensors. Its result has the type and the layout that PyTorch's would."""
         region, tensors = self._region, list(map(value_of, self.leaves))
-        dtype, order = region.result.dtype, region.result.dim_order()
-        # The data give the result its type. Any other tensor keeps its own, as a parameter.
+        dtype, result_type, order = region.data_type, region.result.dtype, region.result.dim_order()
+        # The data give the kernel its type. Any other tensor keeps its own, as a parameter.
         alike = [number for number, x in enumerate(tensors) if x.dtype == dtype]
         data = [number for number in alike if region.is_full(tensors[number])] or alike[:1] or [0]
-        ports = {
-            self._names[leaf].value: {"per_channel": number not in data} for number, leaf in enumerate(self.leaves)
-        }
-        args = self._translator.arguments
-        facts = {
-            "inputs": ports,
-            "args": dict.fromkeys(args, 1.0),
-            "shape": "broadcast",
-            "formula": written([self._value]),
-        }
-        text = make_call(entry_of_formula(facts), args, len(ports)).text
+        text, steps = self._call_text(data), self._preparations()
+        steps += [] if alike else [(0, methodcaller("to", dtype))]
         back = None if order == tuple(sorted(order)) else sorted(range(len(order)), key=order.__getitem__)
 
-        def fused(*inputs: torch.Tensor) -> torch.Tensor:
-            (y,) = run_text(text, inputs if alike else (inputs[0].to(dtype), *inputs[1:]), engine)
+        def fused(*given: torch.Tensor) -> torch.Tensor:
+            inputs = list(given)
+            for number, prepare in steps:
+                inputs[number] = prepare(inputs[number])
+            (y,) = run_text(text, inputs, engine)
+            y = y if dtype == result_type else y.to(result_type)
             return y.contiguous() if back is None else y.permute(order).contiguous().permute(back)
 
         return fused
+
+    def _call_text(self, data: Collection[int]) -> str:
+        names, args = [self._names[leaf].value for leaf in self.leaves], self._translator.arguments
+        ports = {name: {"per_channel": number not in data} for number, name in enumerate(names)}
+        facts = {"inputs": ports, "args": dict.fromkeys(args, 1.0), "formula": written([self._value])}
+        return make_call(entry_of_formula(facts | {"shape": "broadcast"}), args, len(ports)).text
+
+    def _preparations(self) -> list[tuple[int, Callable[[Any], Any]]]:
+        """Autograd sees each leaf as it would in the code: one that is only compared gets no gradient, not zeros; and
+        one that PyTorch would not save may be changed in place before the backward pass.
+        """
+        moving = walk([self._value], lambda found: found.op in CONDITIONS or found.op == "stop_gradient")
+        theirs, ours, found = self._saved_by_torch(), self._saved(), list[tuple[int, Any]]()
+        for number, leaf in enumerate(self.leaves):
+            if self._names[leaf] not in moving:
+                found.append((number, torch.Tensor.detach))
+            if leaf in ours and not any(value_of(leaf) is x for x in theirs):
+                found.append((number, _copied_for_backward))
+        return found
+
+
+def _copied_for_backward(x: torch.Tensor) -> torch.Tensor:
+    return x.clone() if torch.is_grad_enabled() else x

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from opreg.capture.torch_code import TakesPartsError
+from opreg.capture.torch_code import NeedsModuleError
 from opreg.errors import OpregError
 from opreg.helptext.text import help_text
 from opreg.torch.adoption import adopted_copy
@@ -70,7 +70,7 @@ def module(
         return adopted_copy(source, checked_engine(engine)).to(**placement)
     try:
         entry, args = read_source(source, args)
-    except TakesPartsError:
+    except NeedsModuleError:
         if shapes or sizes != (1,):
             raise
         keywords = {k: x.default for k, x in inspect.signature(source).parameters.items() if x.default is not x.empty}
@@ -79,6 +79,10 @@ def module(
         args, placement = (
             args | {name: options[name] for name in own},
             {k: x for k, x in placement.items() if k not in own},
+        )
+    if (dtype := placement.get("dtype")) is not None and not getattr(dtype, "is_floating_point", False):
+        raise OpregError(
+            f"dtype must be one of torch's floating-point types, such as torch.float32; found {dtype!r:.80}"
         )
     made = Operator(entry, sizes, shapes, args, engine, placement)
     if sizes != (1,) and not list(made.parameters()):

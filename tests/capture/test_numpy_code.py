@@ -97,3 +97,8 @@ def test_what_is_no_formula_is_refused_with_its_line(function, message, capsys):
     with pytest.raises(SchemaError, match=f"test_numpy_code.py:{function.__code__.co_firstlineno}: .*{message}"):
         opreg.define("Refused", function)
     assert not CALLS and not capsys.readouterr().out
+
+
+def test_code_that_tells_a_stand_in_from_an_array_is_refused():
+    with pytest.raises(SchemaError, match="other values than its trace"):
+        opreg.activation(lambda x: np.exp(x) if isinstance(x, np.ndarray) else np.sin(x))

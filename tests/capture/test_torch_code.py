@@ -55,6 +55,8 @@ FUNCTIONS = {
     "axis put back": lambda x: x / (x.square().sum(-1) + 1).sqrt().unsqueeze(-1) - x.amax(-1)[..., None],
     "spread": lambda x: x.var(-1, keepdim=True) * x + x.std(-1, unbiased=False, keepdim=True),
     "softmaxes": lambda x: x.softmax(-1) + F.log_softmax(x, -1) + x.logsumexp(-1, True),
+    "normalize": lambda x: F.normalize(x, dim=-1),
+    "steps": lambda x: x.trunc() + x % 1.5 + torch.logit(0.5 + x / 20),
     "norm": lambda x: x / x.norm(dim=-1, keepdim=True),
 }
 
@@ -98,6 +100,7 @@ def test_keywords_stay_arguments_also_where_pytorch_takes_plain_numbers():
         (lambda x: x + torch.randn_like(x), "random"),
         (lambda x: x.half().float(), "rounds"),
         (lambda x: x.long().float(), "rounds"),
+        (lambda x: torch.where((x.sin() / x).isnan(), 5, x), "test for a step's NaN"),
         (lambda x: x.relu_(), "side effect"),
         (lambda x: x.register_hook(print) and x, "side effects"),
         (lambda x: Reversed.apply(torch.sin(x)), "gradient of its own"),
@@ -116,3 +119,16 @@ def test_so_is_what_a_trace_alone_would_misread():
         opreg.define("Frozen", frozen)
     with pytest.raises(SchemaError, match="depends on its input's sizes"):
         opreg.define("Counted", lambda x: torch.sum(x, -1, keepdim=True) / x.shape[-1] * x)
+
+
+def test_a_test_of_an_arguments_type_or_of_the_inputs_keeps_its_meaning():
+    x = torch.linspace(-1, 1, 4, dtype=torch.float64)
+    assert opreg.define("Fast", lambda x, fast=True: x.exp() if fast is True else x.tanh()).formula.text == "exp(X)"
+    for function in (
+        lambda x, a=2.0: torch.exp(x) * (a if isinstance(a, float) else 1),
+        lambda x: x.sin() * x.ndim,
+        lambda x: F.rms_norm(x * 1e-4, x.shape[-1:]),
+    ):
+        with pytest.raises(SchemaError, match=r"other values than its trace|sizes or type"):
+            opreg.define("Typed", function)
+        torch.testing.assert_close(opreg.torch.module(function)(x), function(x))

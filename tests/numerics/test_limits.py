@@ -122,3 +122,8 @@ def test_limits_of_two_inputs(text, points, expected):
 @pytest.mark.parametrize("text", ["sqrt(X / W - 1)", "acosh(X / W)", "log(X / W - 1)", "sqrt((X - W) / (X + W))"])
 def test_a_value_that_depends_on_the_direction_is_no_limit_though_few_directions_lie_in_the_domain(text):
     assert np.isnan(Case(text, ("X", "W")).computed(np.float32([[0, 0], [np.inf, np.inf]]), 1)[0]).all()
+
+
+def test_zero_times_a_number_beyond_any_arithmetic_is_zero():
+    opreg.define("Tower(X, W)", "exp(exp(X)) * X * W")
+    assert opreg.functional.tower(np.float32([6.8e14, 6.8e14]), np.float32([0, -1])).tolist() == [0, -np.inf]

@@ -1,6 +1,7 @@
 """Adopted modules against their own code."""
 
 import copy
+import functools
 import gc
 import io
 import types
@@ -19,6 +20,7 @@ import opreg.torch  # noqa: E402
 from tests.torch import layers  # noqa: E402
 from tests.torch.layers import WIDTH, kernels_in, results  # noqa: E402
 
+F = nn.functional
 SETTINGS = types.SimpleNamespace(gain=1.0)
 
 
@@ -210,3 +212,59 @@ def test_a_trace_keeps_no_module_alive():
     del module
     gc.collect()
     assert not any(each() is not None for each in remains)
+
+
+@functools.cache
+def cached_settings():
+    return types.SimpleNamespace(gain=1.0)
+
+
+class Owner:
+    gain = 1.0
+
+
+class Indirect(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kept, self.table, self.weight = Owner(), {"gain": 1.0}, nn.Parameter(torch.ones(1))
+        self.owner, self.look_up, self.weight.gain = weakref.ref(self.kept), self.table.get, 1.0
+
+    def forward(self, x):
+        from tests.torch import layers as imported
+
+        gains = self.owner().gain, self.look_up("gain"), self.weight.gain, cached_settings().gain, imported.WIDTH
+        return F.silu(x) * sum(gains) * self.weight
+
+
+def test_nor_is_a_change_at_the_end_of_an_odd_path(monkeypatch):
+    module, x = Indirect(), torch.ones(3)
+    assert opreg.torch.adopt(module)
+    for owner in (vars(module.kept), module.table, vars(module.weight), vars(cached_settings()), vars(layers)):
+        before = module(x)
+        monkeypatch.setitem(owner, "WIDTH" if owner is vars(layers) else "gain", 2)
+        assert_close(module(x), Indirect.forward(module, x))
+        assert kernels_in(module, x) == 1 and not torch.equal(module(x), before)
+
+
+def test_a_parameter_that_is_only_compared_gets_no_gradient():
+    module = layers.Wrapped(None)
+    module.edge = nn.Parameter(torch.tensor(0.7))
+    module.function = lambda x: torch.where(x > module.edge, x, x.tanh() * x)
+    assert opreg.torch.adopt(module)
+    module(torch.randn(5, requires_grad=True)).sum().backward()
+    assert module.edge.grad is None
+
+
+def test_an_input_that_pytorch_would_not_save_may_be_changed_afterwards():
+    found = []
+    for module in pair(layers.RMSNorm):
+        x = torch.linspace(-1, 2, WIDTH).bfloat16().requires_grad_()
+        stream = x * 1
+        stream += module.bfloat16()(stream)
+        found.append(torch.autograd.grad(stream.square().sum(), x))
+    assert_close(*found, rtol=0.05, atol=0.05)
+
+
+def test_a_model_is_adopted_on_the_device_where_it_lies_and_lazy_layers_are_left():
+    model = nn.Sequential(layers.RMSNorm().to("meta"), nn.LazyBatchNorm1d(), layers.XIELU().to("meta"))
+    assert list(opreg.torch.adopt(model)) == ["0", "2"]

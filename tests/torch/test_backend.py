@@ -78,14 +78,49 @@ def masked(x):
     return torch.where(mask, x.exp() * x, F.silu(x) * x) + (x.tanh() * x).half().float()
 
 
+def guarded(x):
+    y = (zeros := x.detach() * 0) / zeros.norm(dim=-1, keepdim=True)
+    return torch.where(y.isnan(), x.tanh(), y) + torch.where((100 * x.detach()).exp() == torch.inf, 0, x)
+
+
+def in_float64(x):
+    return torch.cos(x.double() * 1e6).float()
+
+
+def rounded_on_purpose(x):
+    narrow = x.detach().bfloat16()
+    return torch.tanh(100 * (x.to(narrow.dtype).float() - x)) * narrow
+
+
+def written_after_a_break(x):
+    x = x * 1
+    y = torch.tanh(x * 2) * 3
+    torch._dynamo.graph_break()
+    x += y
+    return x
+
+
+def written_unseen(x):
+    x = x * 1
+    y = x * 2
+    F.relu(x.data, inplace=True)
+    return y.tanh() * 3
+
+
+def mapped(x):
+    return torch.vmap(lambda row: F.silu(row) * row)(x.sin() * x)
+
+
 def broken(x):
     y = F.silu(x) * x
     return y.cos() * y if y.sum().item() > 0 else -y
 
 
-@pytest.mark.parametrize(
-    "function", [written_between, written_after, partly_without_gradients, shared, permuted, masked, broken]
-)
+WRITING = [written_between, written_after, written_after_a_break, written_unseen]
+ROUNDING = [guarded, in_float64, rounded_on_purpose, masked]
+
+
+@pytest.mark.parametrize("function", [*WRITING, *ROUNDING, partly_without_gradients, shared, permuted, mapped, broken])
 def test_code_around_formulas_keeps_its_meaning(function):
     x, module = torch.randn(3, 4, WIDTH), layers.Wrapped(function)
     assert_close(results(torch.compile(module, backend="opreg"), x), results(module, x), rtol=2e-3, atol=2e-3)

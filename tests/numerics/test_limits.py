@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import opreg
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import var
 from opreg.formula.parser import parse

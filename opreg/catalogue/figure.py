@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from opreg.errors import import_extra
 
 _COLOURS = ("#3459c7", "#e2680f", "#17996b", "#c73479", "#7a4fd1", "#0f9bb5", "#a8860b", "#475467")
 _DASHES = ("-", "--", ":", "-.")
+_LABEL_ENDS = 48  # Two of these fill a line of the legend.
 _INK, _AXIS, _GRID = "#344054", "#98a2b3", "#eaecf0"
 
 
@@ -22,7 +22,7 @@ def draw_figure(functions: Sequence[Function], span: Span) -> Any:
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     traced = [curves(function, span) for function in functions]
-    labels = [textwrap.shorten(function.label, 100, placeholder=" ...") for function in functions]
+    labels = [_shortened(function.label) for function in functions]
     for axes, title, shown in zip(figure.subplots(1, 2), ("f(x)", "df/dx"), zip(*traced)):
         _frame(axes, title)
         for index, curve in enumerate(shown):
@@ -34,6 +34,11 @@ def draw_figure(functions: Sequence[Function], span: Span) -> Any:
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
+
+
+def _shortened(label: str) -> str:
+    """In the middle, since the arguments' values come last."""
+    return label if len(label) <= 2 * _LABEL_ENDS else f"{label[:_LABEL_ENDS]} ... {label[-_LABEL_ENDS:]}"
 
 
 def _frame(axes: Any, title: str) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import click
 
@@ -13,13 +15,44 @@ from opreg.analysis.reading import operator_call
 from opreg.custom.declare import define
 from opreg.helptext.names import exact_schema
 
+_MOST_CANDIDATES = 32  # A plot has so many kinds of line.
+_LONGEST_HEADING = 28
 
-def activations(texts: Sequence[str], args: Mapping[str, Any]) -> list[Activation]:
-    """Each takes those of the arguments that it has."""
+
+class Candidate(NamedTuple):
+    """`swept` holds those of `args` that take several values in turn."""
+
+    text: str
+    args: dict[str, Any]
+    swept: dict[str, Any]
+    function: Activation
+
+
+def candidates(texts: Sequence[str], sweeps: Mapping[str, Sequence[Any]]) -> list[Candidate]:
+    """Each function with every combination of the values of those arguments that it has."""
     names = [_names_in(text) for text in texts]
-    for name in args.keys() - set().union(*names):
+    for name in sweeps.keys() - set().union(*names):
         raise click.BadParameter(f"no function here has an argument {name!r}", param_hint="--arg")
-    return [activation(text, **{key: args[key] for key in args if key in own}) for text, own in zip(texts, names)]
+    choices = [{key: values for key, values in sweeps.items() if key in own} for own in names]
+    count = sum(math.prod(map(len, own.values())) for own in choices)
+    if count > max(_MOST_CANDIDATES, len(texts)):
+        raise click.BadParameter(f"these make {count} functions; the limit is {_MOST_CANDIDATES}", param_hint="--arg")
+    found = []
+    for text, own in zip(texts, choices):
+        for args in (dict(zip(own, values)) for values in product(*own.values())):
+            swept = {key: value for key, value in args.items() if len(own[key]) > 1}
+            found.append(Candidate(text, args, swept, activation(text, **args)))
+    return found
+
+
+def headings(compared: Sequence[Candidate]) -> list[str]:
+    """For the columns of a table. A long label gives way to a number, and to the values that tell it apart."""
+    return [
+        each.function.label
+        if len(each.function.label) <= _LONGEST_HEADING
+        else ", ".join([f"f{number}", *(f"{name}={value}" for name, value in each.swept.items())])
+        for number, each in enumerate(compared, 1)
+    ]
 
 
 def _names_in(text: str) -> set[str]:

@@ -158,6 +158,24 @@ def _read_arguments(context: click.Context, option: click.Parameter, texts: Sequ
     return {name: _literal(value) for name, value in _pairs(texts, "alpha=0.2")}
 
 
+def _read_sweeps(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, list[Any]]:
+    sweeps = {}
+    for name, text in _pairs(texts, "alpha=0.1,0.2"):
+        items = [item.strip() for item in text.split(",")]
+        if not all(items):
+            raise click.BadParameter(f"expected values with commas between, as in {name}=0.5,1,2; found {text!r}")
+        sweeps[name] = list(map(_literal, items))
+    return sweeps
+
+
+sweep_option = click.option(
+    "--arg",
+    "sweeps",
+    multiple=True,
+    metavar="NAME=VALUE,...",
+    callback=_read_sweeps,
+    help="An argument, or several values of it to compare. May be repeated.",
+)
 argument_option = click.option(
     "--arg", "args", multiple=True, metavar="NAME=VALUE", callback=_read_arguments, help="An argument. May be repeated."
 )

@@ -34,6 +34,7 @@ LeakyRelu:
   onnx: LeakyRelu
   aliases:
     leaky_relu: PyTorch and JAX call `alpha` negative_slope, and PyTorch's slope at zero is `alpha`. TensorFlow's default is 0.2.
+    rrelu: Only outside training, where it is LeakyRelu with `alpha` = (lower + upper) / 2, by default 11/48.
   example: {inputs: {X: [-2, 0, 3]}, args: {alpha: 0.1}, outputs: {Y: [-0.2, 0, 3]}}
 
 PRelu:
@@ -73,6 +74,7 @@ HardSigmoid:
   onnx: HardSigmoid
   aliases:
     hardsigmoid: PyTorch, JAX and Keras 3 use `alpha` = 1/6. The default here, 0.2, is that of Caffe2 and ONNX.
+    sparse_sigmoid: Pass `alpha=0.5`.
   example: {inputs: {X: [-3, 0, 1, 3]}, outputs: {Y: [0, 0.5, 0.7, 1]}}
 
 ClippedRelu:
@@ -135,9 +137,10 @@ Clip:
     Max: dY if Y >= stored(Max) else 0
   onnx: Clip
   aliases:
-    hardtanh: Its bounds default to -1 and 1; here, pass `min=-1, max=1`.
-    clamp: In PyTorch its slope at either bound is 1; here it is 0.
+    hardtanh: Its bounds default to -1 and 1; here, pass `min=-1, max=1`. In JAX its slope at either bound is 1; here it is 0.
+    clamp: &clamp In PyTorch its slope at either bound is 1; here it is 0.
     clip_by_value: ""
+    clip: *clamp
   example: {inputs: {X: [-3, 1, 5]}, args: {min: -1.0, max: 2.0}, outputs: {Y: [-1, 1, 2]}}
 
 ThresholdedRelu:
@@ -188,6 +191,8 @@ Elu:
     X: dY * (Y + stored(alpha)) if signbit(Y) else dY
     requires: alpha >= 0
   onnx: Elu
+  aliases:
+    elu: In PyTorch and JAX the slope at zero is `alpha`; here it is 1.
   example: {inputs: {X: [-0.6931472, 0, 2]}, outputs: {Y: [-0.5, 0, 2]}}
 
 Selu:
@@ -436,6 +441,7 @@ Softmax:
   onnx: Softmax
   aliases:
     softmax: Elsewhere it works along one axis, and here along all those from `axis` on. `axis=-1` means the same in both.
+    softmin: It is Softmax of `-X`, with `axis=-1` for the last axis.
   example: {inputs: {X: [[0, 0], [0, 1.0986123]]}, outputs: {Y: [[0.5, 0.5], [0.25, 0.75]]}}
 
 LogSoftmax:
@@ -733,6 +739,7 @@ Max:
   fold: max
   gradient: {reads: [Y, dY]}
   onnx: Max
+  aliases: [maximum]
   example: {inputs: {X: [[1, 5], [3, 2]]}, outputs: {Y: [3, 5]}}
 
 Min:
@@ -748,6 +755,7 @@ Min:
   fold: min
   gradient: {reads: [Y, dY]}
   onnx: Min
+  aliases: [minimum]
   example: {inputs: {X: [[1, 5], [3, 2]]}, outputs: {Y: [1, 2]}}
 
 WeightedSum:
@@ -781,6 +789,8 @@ ReduceSum:
   gradient: {reads: [dY, X, Y]}
   onnx: ReduceSum
   ignores: [allow_broadcast_fastpath]
+  aliases:
+    torch.sum: PyTorch's dim is `axes` here. The reduced axes stay unless `keepdims=False`. Sum adds several tensors.
   example: {inputs: {X: [[1, 2], [3, 5]]}, args: {axes: [1], keepdims: false}, outputs: {Y: [3, 8]}}
 
 ReduceMean:
@@ -796,6 +806,8 @@ ReduceMean:
   gradient: {reads: [dY, X, Y]}
   onnx: ReduceMean
   ignores: [allow_broadcast_fastpath]
+  aliases:
+    mean: PyTorch's dim is `axes` here. The reduced axes stay unless `keepdims=False`.
   example: {inputs: {X: [[1, 2], [3, 5]]}, args: {axes: [1], keepdims: false}, outputs: {Y: [1.5, 4]}}
 
 SumElements:
@@ -864,6 +876,9 @@ ReduceMax:
   dtypes: any
   onnx: ReduceMax
   ignores: [allow_broadcast_fastpath]
+  aliases:
+    torch.max: &torch_max PyTorch's dim is `axes` here. The reduced axes stay unless `keepdims=False`. It gives no indices. Of two tensors, use Max.
+    amax: *torch_max
   example: {inputs: {X: [[1, 5], [3, 3]]}, args: {axes: [1]}, outputs: {Y: [[5], [3]]}}
 
 ReduceMin:
@@ -877,6 +892,9 @@ ReduceMin:
   dtypes: any
   onnx: ReduceMin
   ignores: [allow_broadcast_fastpath]
+  aliases:
+    torch.min: &torch_min PyTorch's dim is `axes` here. The reduced axes stay unless `keepdims=False`. It gives no indices. Of two tensors, use Min.
+    amin: *torch_min
   example: {inputs: {X: [[1, 5], [3, 3]]}, args: {axes: [1]}, outputs: {Y: [[1], [3]]}}
 
 LT:
@@ -999,6 +1017,7 @@ Copy:
   inplace: {Y: X}
   formula: X
   onnx: Identity
+  aliases: [identity, clone]
   example: {inputs: {X: [1, 2]}, outputs: {Y: [1, 2]}}
 
 CopyCPUToGPU:
@@ -1127,6 +1146,8 @@ Flatten:
     axis: {type: int, default: 1, doc: First axis of a row.}
   dtypes: any
   onnx: Flatten
+  aliases:
+    flatten: The result is always a matrix, as that of nn.Flatten is. The default of torch.flatten is FlattenToVec.
   example: {inputs: {X: [[[1, 2], [3, 4]]]}, outputs: {Y: [[1, 2, 3, 4]]}}
 
 FlattenToVec:
@@ -1172,7 +1193,9 @@ Transpose:
     axes: {type: ints, default: [], doc: Each axis once; by default in reverse.}
   dtypes: any
   onnx: Transpose
-  aliases: [permute]
+  aliases:
+    permute: ""
+    transpose: PyTorch's swaps two axes. Here `axes` lists them all, as in NumPy.
   example: {inputs: {X: [[1, 2, 3], [4, 5, 6]]}, outputs: {Y: [[1, 4], [2, 5], [3, 6]]}}
 
 NCHW2NHWC:
@@ -1238,7 +1261,9 @@ Split:
     add_axis: {type: bool, default: false, doc: "Whether to drop the axis, on which each part then has size 1."}
   dtypes: any
   onnx: Split
-  aliases: [chunk]
+  aliases:
+    chunk: PyTorch cuts axis 0 by default; here it is the channels.
+    split: PyTorch cuts axis 0 by default, into parts of a given size. Here it is the channels, into one part for each output.
   example: {inputs: {X: [[1, 2, 3]]}, args: {split: [2, 1]}, outputs: {Y: [[[1, 2]], [[3]]]}}
 
 # ---- Fills
@@ -1557,7 +1582,9 @@ BatchMatMul:
     trans_b: {type: bool, default: false, doc: Whether to transpose B first.}
     broadcast: {type: bool, default: false, doc: "Whether the leading axes broadcast, and vectors are taken, as in `numpy.matmul`."}
   onnx: MatMul
-  aliases: [bmm]
+  aliases:
+    bmm: ""
+    torch.matmul: Pass `broadcast`. MatMul joins further axes into a matrix instead.
   example: {inputs: {A: [[[1, 2]], [[3, 4]]], B: [[[1], [1]], [[2], [0]]]}, outputs: {Y: [[[3]], [[6]]]}}
 
 BatchMatMulGradient:
@@ -1573,7 +1600,10 @@ BatchMatMulGradient:
 # ---- Convolution, pooling and normalisation
 
 Conv:
-  doc: Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped.
+  doc: >
+    Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped. A spatial
+    axis of size n becomes `floor((n + before + after - (kernel - 1) * dilation - 1) / stride) + 1`, with the pads
+    before and after it; `legacy_pad` has other rules.
   family: layer
   inputs:
     X:
@@ -1617,9 +1647,9 @@ Conv:
   onnx: Conv
   aliases:
     convolution: ""
-    conv1d: The kernel's size is an argument here. padding is `pad` or `pads`, and groups is `group`.
-    conv2d: The kernel's size is an argument here. padding is `pad` or `pads`, and groups is `group`.
-    conv3d: The kernel's size is an argument here. padding is `pad` or `pads`, and groups is `group`.
+    conv1d: &conv1d The kernel's size is W's, or an argument. padding is `pad` or `pads`, and groups is `group`.
+    conv2d: *conv1d
+    conv3d: *conv1d
   example:
     inputs: {X: [[[[1, 2, 3], [4, 5, 6]]]], W: [[[[1, 0], [0, 2]]]], b: [0.5]}
     args: {kernel: 2}
@@ -1639,7 +1669,8 @@ ConvGradient:
 MaxPool:
   doc: >
     The largest element of each window, or NaN if it holds one; the padding never wins. In a tie the gradient goes to
-    the first element in row-major order.
+    the first element in row-major order. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs:
     X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
@@ -1675,8 +1706,13 @@ MaxPool:
   ignores: [deterministic]
   onnx: MaxPool
   aliases:
-    max_pool2d: PyTorch's stride defaults to the kernel's size; here it is 1.
+    max_pool2d: &max_pool2d PyTorch's stride defaults to the kernel's size; here it is 1. Its ceil_mode is `legacy_pad=3`, unless the stride exceeds the kernel.
     MaxPooling2D: Keras's stride defaults to the kernel's size; here it is 1.
+    max_pool1d: *max_pool2d
+    max_pool3d: *max_pool2d
+    adaptive_max_pool1d: &adaptive_max_pool1d For an output of size 1, pass `global_pooling`. For one that divides the input's size, pass the quotient as `kernel` and `stride`. There are no other sizes.
+    adaptive_max_pool2d: *adaptive_max_pool1d
+    adaptive_max_pool3d: *adaptive_max_pool1d
   example: {inputs: {X: [[[[1, 2, 5, 0], [3, 4, -1, 2]]]]}, args: {kernel: 2, stride: 2}, outputs: {Y: [[[[4, 5]]]]}}
 
 MaxPoolGradient:
@@ -1693,7 +1729,9 @@ MaxPoolGradientGradient:
 
 AveragePool:
   doc: >
-    The mean of each window. The padding does not count, unless `count_include_pad` is set.
+    The mean of each window. The padding does not count, unless `count_include_pad` is set. A spatial axis of size n
+    becomes `floor((n + before + after - kernel) / stride) + 1`, with the pads before and after it, or 1 with
+    `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs:
     X: "Images of shape (N, C, *spatial), or (N, *spatial, C) in NHWC order."
@@ -1731,8 +1769,13 @@ AveragePool:
   onnx: AveragePool
   aliases:
     avg_pool: ""
-    avg_pool2d: PyTorch's stride defaults to the kernel's size, and it counts the padding. Here neither is the default.
+    avg_pool2d: &avg_pool2d PyTorch's stride defaults to the kernel's size, and it counts the padding. Here neither is the default.
     global_average_pool: Pass `global_pooling`.
+    avg_pool1d: *avg_pool2d
+    avg_pool3d: *avg_pool2d
+    adaptive_avg_pool1d: &adaptive_avg_pool1d For an output of size 1, pass `global_pooling`. For one that divides the input's size, pass the quotient as `kernel` and `stride`. There are no other sizes.
+    adaptive_avg_pool2d: *adaptive_avg_pool1d
+    adaptive_avg_pool3d: *adaptive_avg_pool1d
   example: {inputs: {X: [[[[1, 2, 5, 0], [3, 4, -1, 2]]]]}, args: {kernel: 2, stride: 2}, outputs: {Y: [[[[2.5, 1.5]]]]}}
 
 AveragePoolGradient:
@@ -1767,10 +1810,10 @@ SpatialBN:
   inplace: {Y: X, new_mean: mean, new_var: var}
   onnx: BatchNormalization
   aliases:
-    batch_norm: "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9."
-    BatchNorm1d: "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9."
-    BatchNorm2d: "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9."
-    BatchNorm3d: "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9."
+    batch_norm: "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9. Its function's default, training=False, is `is_test`."
+    BatchNorm1d: &BatchNorm1d "`momentum` weighs the old running statistics here, so PyTorch's 0.1 is 0.9."
+    BatchNorm2d: *BatchNorm1d
+    BatchNorm3d: *BatchNorm1d
     batch_normalization: ""
   example:
     inputs: {X: [[[1, 5]]], scale: [3], bias: [0.5], mean: [1], var: [4]}
@@ -1976,6 +2019,8 @@ SquaredL2Distance:
   gradient:
     A: (A - B) * dY
     B: (B - A) * dY
+  aliases:
+    mse_loss: PyTorch's is the mean of all squared differences. This is half their sum, for each index of the first axis.
   example: {inputs: {A: [[1, 2], [0, 0]], B: [[0, 0], [3, 4]]}, outputs: {Y: [2.5, 12.5]}}
 
 Accuracy:
@@ -2060,6 +2105,8 @@ MomentumSGDUpdate:
     step = (1 + momentum) * new_moment - momentum * moment if nesterov else new_moment
     new_param = param - step
   gradient: none
+  aliases:
+    SGD: The rate is part of the momentum here, so the steps differ from PyTorch's once the rate changes.
   example:
     inputs: {grad: [2], moment: [1], lr: [0.1], param: [5]}
     args: {momentum: 0.5}
@@ -2088,6 +2135,8 @@ Adam:
     new_moment_2 = beta2 * moment_2 + (1 - beta2) * grad * grad
     new_param = param + lr * correction * new_moment_1 / (sqrt(new_moment_2) + epsilon)
   gradient: none
+  aliases:
+    adam: "`lr` is negative here. `epsilon` defaults to 1e-5, not 1e-8, and is added before the correction of the bias, not after it."
   example:
     inputs: {param: [5], moment_1: [0], moment_2: [0], grad: [2], lr: [-0.1], iter: [0]}
     args: {epsilon: 0.0}
@@ -2112,6 +2161,8 @@ Adagrad:
     new_moment = decay * moment + g * g
     new_param = param + lr * g / (sqrt(new_moment) + epsilon)
   gradient: none
+  aliases:
+    adagrad: "`lr` is negative here, and `epsilon` defaults to 1e-5, not 1e-10. `decay` weighs the old moment; it is not PyTorch's lr_decay."
   example:
     inputs: {param: [5], moment: [9], grad: [4], lr: [-0.5]}
     args: {epsilon: 0.0}
@@ -2306,6 +2357,10 @@ Gather:
   ignores: [dense_gradient]
   dtypes: any
   onnx: Gather
+  aliases:
+    embedding: The table is `X` and comes first here. There is no padding_idx or max_norm.
+    index_select: dim is `axis` here.
+    take: NumPy's and PyTorch's flatten `X` by default; here `axis` is 0.
   example: {inputs: {X: [[1, 2], [3, 4], [5, 6]], indices: [2, 0, -1]}, outputs: {Y: [[5, 6], [1, 2], [5, 6]]}}
 
 GatherGradient:
@@ -2329,6 +2384,10 @@ GatherElements:
     axis: {type: int, default: 0, doc: The axis that the indices run along.}
   dtypes: any
   onnx: GatherElements
+  aliases:
+    torch.gather: dim is `axis` here. Gather takes whole slices, as index_select does.
+    take_along_dim: The axis is 0 by default here.
+    take_along_axis: The axis is 0 by default here.
   example: {inputs: {X: [[1, 2], [3, 4]], indices: [[0, 0], [1, 0]]}, args: {axis: 1}, outputs: {Y: [[1, 1], [4, 3]]}}
 
 GatherElementsGradient:
@@ -2393,6 +2452,9 @@ ScatterElements:
   args_of: ScatterND
   dtypes: any
   onnx: ScatterElements
+  aliases:
+    scatter: dim is `axis` here.
+    scatter_add: dim is `axis` here. Pass `reduction="add"`.
   example: {inputs: {X: [[1, 2], [3, 4]], indices: [[1, 0]], updates: [[7, 8]]}, outputs: {Y: [[1, 8], [7, 4]]}}
 
 Slice:
@@ -2488,6 +2550,9 @@ Trilu:
     k: {type: int, default: 0, doc: How far that diagonal lies above the main one.}
   dtypes: any
   onnx: Trilu
+  aliases:
+    triu: ""
+    tril: Pass `upper=False`.
   example: {inputs: {X: [[1, 2], [3, 4]]}, args: {upper: false}, outputs: {Y: [[1, 0], [3, 4]]}}
 
 ChannelShuffle:
@@ -2501,6 +2566,9 @@ ChannelShuffle:
     order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
   ignores: [kernel]
   dtypes: any
+  aliases:
+    channel_shuffle: groups is `group` here.
+    native_channel_shuffle: groups is `group` here.
   example: {inputs: {X: [[1, 2, 3, 4, 5, 6]]}, args: {group: 2}, outputs: {Y: [[1, 4, 2, 5, 3, 6]]}}
 
 ChannelShuffleGradient:
@@ -2535,6 +2603,7 @@ Range:
   dtypes: [float, integer]
   gradient: none
   onnx: Range
+  aliases: [arange]
   example: {inputs: {start: 1, stop: 6, step: 2}, outputs: {Y: [1, 3, 5]}}
 
 # ---- Further reductions
@@ -2564,6 +2633,8 @@ ArgMax:
   dtypes: any
   gradient: none
   onnx: ArgMax
+  aliases:
+    argmax: Elsewhere it looks through all elements by default, and drops the axis. Here `axis` is -1, and stays unless `keepdims=False`.
   example: {inputs: {X: [[1, 5, 5], [3, 2, 1]]}, outputs: {indices: [[1], [0]]}}
 
 ArgMin:
@@ -2575,6 +2646,8 @@ ArgMin:
   dtypes: any
   gradient: none
   onnx: ArgMin
+  aliases:
+    argmin: Elsewhere it looks through all elements by default, and drops the axis. Here `axis` is -1, and stays unless `keepdims=False`.
   example: {inputs: {X: [[1, 5, 5], [3, 2, 1]]}, outputs: {indices: [[0], [2]]}}
 
 ReduceL1:
@@ -2752,7 +2825,9 @@ ReduceBackMaxGradient:
 # ---- Further layers
 
 Conv1D:
-  doc: Conv, on images of 1 spatial axis.
+  doc: >
+    Conv, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after - (kernel - 1) *
+    dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
   family: layer
   inputs:
     X: {doc: The images., differentiable: not no_gradient_to_input}
@@ -2761,10 +2836,14 @@ Conv1D:
   outputs: {Y: Images with a channel for each filter.}
   args_of: Conv
   ignores: [no_bias, shared_buffer, deterministic, force_algo, force_algo_fwd, force_algo_dgrad, force_algo_wgrad]
+  aliases:
+    conv1d: The kernel's size is W's, or an argument. padding is `pad` or `pads`, and groups is `group`.
   example: {inputs: {X: [[[1, 2, 3]]], W: [[[1, 2]]]}, outputs: {Y: [[[5, 8]]]}}
 
 Conv2D:
-  doc: Conv, on images of 2 spatial axes.
+  doc: >
+    Conv, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after - (kernel - 1) *
+    dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
   family: layer
   inputs:
     X: {doc: The images., differentiable: not no_gradient_to_input}
@@ -2773,10 +2852,14 @@ Conv2D:
   outputs: {Y: Images with a channel for each filter.}
   args_of: Conv
   ignores: [no_bias, shared_buffer, deterministic, force_algo, force_algo_fwd, force_algo_dgrad, force_algo_wgrad]
+  aliases:
+    conv2d: The kernel's size is W's, or an argument. padding is `pad` or `pads`, and groups is `group`.
   example: {inputs: {X: [[[[1, 2, 3]]]], W: [[[[1, 2]]]]}, outputs: {Y: [[[[5, 8]]]]}}
 
 Conv3D:
-  doc: Conv, on images of 3 spatial axes.
+  doc: >
+    Conv, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after - (kernel - 1) *
+    dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
   family: layer
   inputs:
     X: {doc: The images., differentiable: not no_gradient_to_input}
@@ -2785,37 +2868,53 @@ Conv3D:
   outputs: {Y: Images with a channel for each filter.}
   args_of: Conv
   ignores: [no_bias, shared_buffer, deterministic, force_algo, force_algo_fwd, force_algo_dgrad, force_algo_wgrad]
+  aliases:
+    conv3d: The kernel's size is W's, or an argument. padding is `pad` or `pads`, and groups is `group`.
   example: {inputs: {X: [[[[[1, 2, 3]]]]], W: [[[[[1, 2]]]]]}, outputs: {Y: [[[[[5, 8]]]]]}}
 
 MaxPool1D:
-  doc: MaxPool, on images of 1 spatial axis.
+  doc: >
+    MaxPool, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
   args_of: MaxPool
   ignores: [deterministic]
+  aliases:
+    max_pool1d: PyTorch's stride defaults to the kernel's size; here it is 1. Its ceil_mode is `legacy_pad=3`, unless the stride exceeds the kernel.
   example: {inputs: {X: [[[1, 3]]]}, args: {global_pooling: true}, outputs: {Y: [[[3]]]}}
 
 MaxPool2D:
-  doc: MaxPool, on images of 2 spatial axes.
+  doc: >
+    MaxPool, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
   args_of: MaxPool
   ignores: [deterministic]
+  aliases:
+    max_pool2d: PyTorch's stride defaults to the kernel's size; here it is 1. Its ceil_mode is `legacy_pad=3`, unless the stride exceeds the kernel.
   example: {inputs: {X: [[[[1, 3]]]]}, args: {global_pooling: true}, outputs: {Y: [[[[3]]]]}}
 
 MaxPool3D:
-  doc: MaxPool, on images of 3 spatial axes.
+  doc: >
+    MaxPool, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
   args_of: MaxPool
   ignores: [deterministic]
+  aliases:
+    max_pool3d: PyTorch's stride defaults to the kernel's size; here it is 1. Its ceil_mode is `legacy_pad=3`, unless the stride exceeds the kernel.
   example: {inputs: {X: [[[[[1, 3]]]]]}, args: {global_pooling: true}, outputs: {Y: [[[[[3]]]]]}}
 
 AveragePool1D:
-  doc: AveragePool, on images of 1 spatial axis.
+  doc: >
+    AveragePool, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
@@ -2824,7 +2923,9 @@ AveragePool1D:
   example: {inputs: {X: [[[1, 3]]]}, args: {global_pooling: true}, outputs: {Y: [[[2]]]}}
 
 AveragePool2D:
-  doc: AveragePool, on images of 2 spatial axes.
+  doc: >
+    AveragePool, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
@@ -2833,7 +2934,9 @@ AveragePool2D:
   example: {inputs: {X: [[[[1, 3]]]]}, args: {global_pooling: true}, outputs: {Y: [[[[2]]]]}}
 
 AveragePool3D:
-  doc: AveragePool, on images of 3 spatial axes.
+  doc: >
+    AveragePool, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel) /
+    stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
   family: layer
   inputs: {X: The images.}
   outputs: {Y: One value for each window of each channel.}
@@ -2862,6 +2965,10 @@ ConvTranspose:
   args_of: Conv
   ignores: [no_bias, shared_buffer, deterministic]
   onnx: ConvTranspose
+  aliases:
+    conv_transpose1d: &conv_transpose1d padding is `pad` or `pads` here, output_padding is `adj`, and groups is `group`.
+    conv_transpose2d: *conv_transpose1d
+    conv_transpose3d: *conv_transpose1d
   example: {inputs: {X: [[[1, 2]]], W: [[[1, 2, 3]]], b: [0.5]}, args: {stride: 2}, outputs: {Y: [[[1.5, 2.5, 5.5, 4.5, 6.5]]]}}
 
 LayerNorm:
@@ -2880,6 +2987,9 @@ LayerNorm:
     epsilon: {type: float, default: 1.0e-5, check: epsilon >= 0, doc: Added to the variance.}
     elementwise_affine: {type: bool, optional: true, doc: "If given, it must tell whether there is a `gamma`."}
   onnx: LayerNormalization
+  aliases:
+    layer_norm: "PyTorch's normalized_shape gives the last axes. Here a row is all the axes from `axis` on, and the default is 1: pass `axis=-1` for the last alone."
+    standardize: JAX's works along the last axis; pass `axis=-1`.
   example: {inputs: {X: [[1, 5]], gamma: [2, 3], beta: [1, 0]}, args: {epsilon: 12.0}, outputs: {Y: [[0, 1.5]]}}
 
 LayerNormGradient:
@@ -2926,6 +3036,8 @@ RMSNorm:
     axis: {type: int, default: 1, doc: First axis of a row.}
     eps: {type: float, default: 0.0, check: eps >= 0, doc: Added to the mean square.}
   onnx: RMSNormalization
+  aliases:
+    rms_norm: "PyTorch's normalized_shape gives the last axes. Here a row is all the axes from `axis` on, and the default is 1: pass `axis=-1` for the last alone. PyTorch's `eps` defaults to the type's machine epsilon, and this one to 0."
   example: {inputs: {X: [[1, -7]], gamma: [5, 10]}, outputs: {Y: [[1, -14]]}}
 
 RMSNormGradient:
@@ -2972,6 +3084,11 @@ InstanceNorm:
     order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
   inplace: {Y: X}
   onnx: InstanceNormalization
+  aliases:
+    instance_norm: &instance_norm "`scale` and `bias` are required here, and there are no running statistics."
+    InstanceNorm1d: *instance_norm
+    InstanceNorm2d: *instance_norm
+    InstanceNorm3d: *instance_norm
   example: {inputs: {X: [[[1, 5]]], scale: [3], bias: [0.5]}, args: {epsilon: 12.0}, outputs: {Y: [[[-1, 2]]]}}
 
 InstanceNormGradient:
@@ -3018,7 +3135,9 @@ AffineChannel:
   example: {inputs: {X: [[1, 2], [3, 4]], scale: [2, -1], bias: [0.5, 0]}, outputs: {Y: [[2.5, -2], [6.5, -4]]}}
 
 Resize:
-  doc: Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value.
+  doc: >
+    Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value. With a factor, an axis of size n
+    becomes `floor(n * factor)`.
   family: layer
   inputs:
     X: Tensor of any shape.
@@ -3041,6 +3160,11 @@ Resize:
       doc: How a place between two elements is rounded.
   dtypes: any
   onnx: Resize
+  aliases:
+    interpolate: &interpolate "`target` has the sizes or the factors of `axes`, such as [2, 3]. For PyTorch's \"nearest\", pass `coordinate_transformation_mode=\"asymmetric\"` and `nearest_mode=\"floor\"`. \"bilinear\" and \"trilinear\" are `mode=\"linear\"`, and \"bicubic\" is \"cubic\"."
+    upsample: *interpolate
+    upsample_bilinear: &upsample_bilinear Pass `axes=[2, 3]`, `mode="linear"` and `coordinate_transformation_mode="align_corners"`.
+    UpsamplingBilinear2d: *upsample_bilinear
   example: {inputs: {X: [1, 4], target: [4]}, outputs: {Y: [1, 1, 4, 4]}}
 
 ResizeGradient:
@@ -3054,7 +3178,9 @@ ResizeGradient:
   dtypes: float
 
 ResizeNearest:
-  doc: Resizes 2-D images. The output's element i along an axis is the input's `floor(i / scale)`.
+  doc: >
+    Resizes 2-D images. The output's element i along an axis is the input's `floor(i / scale)`. An axis of size n
+    becomes `floor(n * scale)`.
   family: layer
   inputs:
     X: "Images of shape (N, C, H, W), or (N, H, W, C) in NHWC order."
@@ -3066,6 +3192,9 @@ ResizeNearest:
     order: {type: string, default: NCHW, choices: [NCHW, NHWC], doc: Whether channels are axis 1 (NCHW) or come last.}
   dtypes: any
   onnx: Resize
+  aliases:
+    upsample_nearest: &upsample_nearest scale_factor is `height_scale` and `width_scale` here.
+    UpsamplingNearest2d: *upsample_nearest
   example: {inputs: {X: [[[[1, 2]]]]}, args: {width_scale: 2.0}, outputs: {Y: [[[[1, 1, 2, 2]]]]}}
 
 ResizeNearestGradient:
@@ -3119,6 +3248,9 @@ SigmoidCrossEntropyWithLogits:
       slope = 2 * softplus(-X) if log_D_trick else -X - softplus(X) if unjoined_lr_loss else -X
       is_masked = (X == -inf and T == 0) or (X == inf and T == 1)
       0 if is_masked else dY * (slope / count)
+  aliases:
+    binary_cross_entropy_with_logits: &binary_cross_entropy_with_logits PyTorch's gives the mean of all elements, and this one that of each row. Follow it with AveragedLoss.
+    BCEWithLogitsLoss: *binary_cross_entropy_with_logits
   example: {inputs: {X: [[0, 0], [1.0986123, -1.0986123]], T: [[1, 0], [1, 0]]}, outputs: {Y: [0.6931472, 0.28768207]}}
 
 # ---- Further pointwise math

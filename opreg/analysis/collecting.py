@@ -15,6 +15,7 @@ from opreg.formula.nodes import ZERO, Node, const, node, rewrite, select, walk
 
 _MOST_SYMBOLS, _MOST_LEVELS = 800, 40  # SymPy may take a few seconds for so much.
 _MOST_TERMS, _MOST_KINKS = 32, 24
+_MOST_SUBJECTS = 2  # Each multiplies the work by its number of cases.
 _INNER_CHOICE = 8  # A choice inside arithmetic or a condition is as hard to read as this many symbols.
 _KINKS = ("lt", "le", "eq", "ne", "min", "max", "abs", "sign")
 
@@ -97,7 +98,13 @@ def _stretch(root: Node, place: Place, subjects: list[Expr]) -> tuple[Node, Plac
     return rewrite([root], decided)[0], min((end for end in ends if place < end < (oo, True)), default=None)
 
 
-def _in_cases(root: Node) -> list[Node]:
+def _by_another_subject(value: Node, depth: int) -> Node:
+    """One case's value. At a tie it may still depend on the sign of an argument."""
+    has_choice = depth < _MOST_SUBJECTS and any(each.op == "select" for each in walk([value]))
+    return min([_shortened(value), *(_in_cases(value, depth + 1) if has_choice else ())], key=_difficulty)
+
+
+def _in_cases(root: Node, depth: int = 1) -> list[Node]:
     """A chain of cases with rising bounds on one subject, if it has such."""
     stretches: list[tuple[Node, Place | None]] = [(root, (-oo, False))]
     subjects: list[Expr] = []
@@ -105,7 +112,7 @@ def _in_cases(root: Node) -> list[Node]:
         stretches.append(_stretch(root, place, subjects))
     if place or not subjects:
         return []
-    runs = groupby(stretches[1:], lambda stretch: _shortened(stretch[0]))
+    runs = groupby(stretches[1:], lambda stretch: _by_another_subject(stretch[0], depth))
     *cases, (chain, _) = [(value, list(run)[-1][1]) for value, run in runs]
     for value, (bound, is_closed) in reversed(cases):
         chain = select(node("le" if is_closed else "lt", to_node(subjects[0]), to_node(bound)), value, chain)

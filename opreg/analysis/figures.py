@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg.analysis.function import Function, X
-from opreg.analysis.scanning import Array, Jump, jumps, normal_mean, peak
+from opreg.analysis.scanning import POLE_GROWTH, Array, Jump, edges, jumps, normal_mean, peak, spikes
 from opreg.base.lru import cached_property
 from opreg.checks.truth import Expected, Oracle, Quantity, quantities
 from opreg.numerics.precision import DOUBLE
@@ -27,7 +27,7 @@ def figures(f: Function) -> dict[str, Any]:
     """A figure that is unbounded is an infinity. One that does not exist, or cannot be found, is None."""
     survey = _Survey(f.plain)
     with np.errstate(all="ignore"):
-        square, lowest = normal_mean(f, 2), survey.supremum(0, -1)
+        square, lowest, kinds = normal_mean(f, 2), survey.supremum(0, -1), survey.kinks()
         return {
             "gain": None if square is None else 1 / math.sqrt(square) if square else math.inf,
             "mean": normal_mean(f),
@@ -35,9 +35,16 @@ def figures(f: Function) -> dict[str, Any]:
             "maximum": survey.supremum(0, 1),
             "lipschitz": survey.lipschitz(),
             "monotonic": survey.is_monotonic(),
-            "kinks": survey.kinks(),
+            "kinks": None if kinds is None else list(kinds),
+            "kinds_of_kinks": None if kinds is None else list(kinds.values()),
             "limits": [survey.limit(0, side) for side in (-1, 1)],
         }
+
+
+def _distances(x: float) -> tuple[float, float]:
+    """Right beside a place that a search has found, and a thousand times as far."""
+    step = 64 * math.ulp(x) if x else 1e-60
+    return step, 1000 * step
 
 
 class _Survey:
@@ -85,19 +92,37 @@ class _Survey:
         return results
 
     def _is_real(self, order: int, x: float) -> bool:
-        """Whether it changes about as much right beside `x` as within a thousand times that distance."""
-        step = 64 * math.ulp(x) if x else 1e-60
+        """Whether it has a pole, or changes about as much right beside `x` as within a thousand times that distance."""
         near, wide = (
             [truth.value for side in (-1, 0, 1) if (truth := self._truth(order, x + side * reach))]
-            for reach in (step, 1000 * step)
+            for reach in _distances(x)
         )
         if len(near) < 2 or len(wide) < 2:
             return False
-        return any(map(math.isinf, near)) or max(near) - min(near) > (max(wide) - min(wide)) / 4
+        return max(near) - min(near) > (max(wide) - min(wide)) / 4 or self._has_pole(order, x)
 
-    def kinks(self) -> list[float] | None:
-        is_whole = all(is_all for _, is_all in self._jumps)
-        return sorted({jump.x for found, _ in self._jumps for jump in found}) if is_whole else None
+    def _has_pole(self, order: int, x: float) -> bool:
+        """Whether it keeps growing towards `x`, from either side."""
+        for side in (-1, 1):
+            near, wide = (self._truth(order, x + side * reach) for reach in _distances(x))
+            if near and wide and (math.isinf(near.value) or abs(near.value) > POLE_GROWTH * abs(wide.value) > 0):
+                return True
+        return False
+
+    def kinks(self) -> dict[float, str] | None:
+        """In rising order, each with the worst thing that happens there."""
+        if not all(is_all for _, is_all in self._jumps):
+            return None
+        ends, kinds = edges(self._kernels[0], _NEAR), dict[float, str]()
+        for order, (pole, step) in enumerate([("pole", "jump"), ("pole of the slope", "kink")]):
+            places = [jump.x for jump in self._jumps[order][0]]
+            others = [*ends, *spikes(self._kernels[order], _NEAR)]
+            for x in (*places, *sorted(others, key=abs)[:_MOST_CONFIRMED]):
+                if not any(abs(x - known) <= _distances(x)[1] for known in kinds):
+                    kinds |= {x: pole} if self._has_pole(order, x) else {x: step} if x in places else {}
+                if len(kinds) > MOST_KINKS:
+                    return None
+        return dict(sorted(kinds.items()))
 
     def lipschitz(self) -> float | None:
         steps, is_all = self._jumps[0]

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 import re
-import textwrap
+from collections.abc import Collection, Mapping
 from functools import partial, reduce
 from html import escape
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Add, Basic, Eq, Function, Ge, Gt, Le, Lt, Mul, Ne, Symbol
@@ -20,8 +21,11 @@ from sympy.printing.latex import LatexPrinter, accepted_latex_functions, latex_e
 from sympy.printing.mathml import MathMLPresentationPrinter
 from sympy.printing.precedence import PRECEDENCE, precedence
 
+from opreg.analysis.line_breaks import pieces
 from opreg.formula.functions import FUNCTIONS
+from opreg.formula.parser import unindented
 
+_MINUS = sympy.S.NegativeOne
 _DEEPEST = 40  # The printers recurse, so deeper parts get names.
 _NAMES = {each: record.printed or name for name, record in FUNCTIONS.items() for each in (name, *record.aliases)}
 _SIGNS = {"abs": sympy.Abs, "floor": sympy.floor, "ceil": sympy.ceiling, "sqrt": sympy.sqrt, "cbrt": sympy.cbrt}
@@ -40,15 +44,42 @@ _PIECES = {
     "(And)": (_AND, r"{} \text{{ and }} {}", "<mrow>{}<mtext>&nbsp;and&nbsp;</mtext>{}</mrow>"),
     "(not)": (_AND, r"\text{{not }} {}", "<mrow><mtext>not&nbsp;</mtext>{}</mrow>"),
     "ndtr": (_ATOM, r"\Phi\left({}\right)", "<mrow><mi>&Phi;</mi><mrow><mo>(</mo>{}<mo>)</mo></mrow></mrow>"),
+    "(at)": (_ATOM, "{{{}}}_{{{}}}", "<msub>{}{}</msub>"),
+    "(sum)": (_PRODUCT, r"\sum_{{{}}} {}", "<mrow><munder><mo>&sum;</mo>{}</munder>{}</mrow>"),
+    **{
+        f"({word})": (
+            _PRODUCT,
+            rf"\{word}_{{{{{{}}}}}} \left({{}}\right)",
+            f"<mrow><munder><mi>{word}</mi>{{}}</munder><mrow><mo>(</mo>{{}}<mo>)</mo></mrow></mrow>",
+        )
+        for word in ("max", "min")
+    },
 }
+_REDUCTIONS = {"sum": "(sum)", "mean": "(sum)", "amax": "(max)", "row_max": "(max)", "row_min": "(min)"}
 
 
-def mathml(text: str, result: str) -> str:
-    """An equation for each line, whose terms can wrap. `result`, such as Y or dY/dX, names a bare last line."""
+class Rows(NamedTuple):
+    """For subscripts, and for sums as signs: the names that vary along a row, and the name of its length."""
+
+    varying: Collection[str]
+    length: str
+
+
+def mathml(text: str, result: str, labels: Mapping[str, str] | None = None, rows: Rows | None = None) -> str:
+    """An equation for each line, in pieces that can wrap. `result`, such as Y or f(x), names a bare last line.
+
+    `labels` gives lines other names than those that they assign to, such as dY/dX.
+    """
     show, html = _MathML({"order": "none"}).doprint, ""
-    for name, value in _Lines(text, result).equations:
-        first, *rest = Add.make_args(value)
-        parts = [f"{show(name)}<mo>=</mo>{show(first)}", *(show(Add(Symbol(""), t, evaluate=False)) for t in rest)]
+    lines = _Lines(text, result, labels or {}, rows)
+    pending = lines.equations[::-1]
+    while pending:
+        name, value = pending.pop()
+        lines.equations, parts = [], [f"{show(name)}<mo>=</mo><mrow></mrow>"]
+        for number, (first, *rest) in enumerate(pieces(value, lines.named)):
+            parts.append(show(Add(Symbol(""), first, evaluate=False) if number else first))
+            parts += [f"<mrow></mrow><mo>&sdot;</mo>{show(factor)}" for factor in rest]
+        pending += lines.equations[::-1]
         terms = "".join(f'<math displaystyle="true">{part}</math>' for part in parts)
         html += f'<div class="equation">{terms}</div>\n'
     return html.replace("<mo><<", "<mo>&lt;<").replace("<mo>-<", "<mo>&minus;<")
@@ -57,7 +88,7 @@ def mathml(text: str, result: str) -> str:
 def latex(text: str) -> str:
     """The last line as an expression, and after it the intermediates that it names."""
     show = _Latex({"order": "none", "mul_symbol": "dot"}).doprint
-    *named, (_, result) = _Lines(text, "f").equations
+    *named, (_, result) = _Lines(text, "f", {}).equations
     where = r",\; ".join(f"{show(name)} = {show(value)}" for name, value in named)
     return show(result) + (rf" \quad \text{{where}} \quad {where}" if where else "")
 
@@ -65,20 +96,59 @@ def latex(text: str) -> str:
 class _Lines:
     """Numbers are symbols too, so that SymPy computes nothing."""
 
-    def __init__(self, text: str, result: str) -> None:
+    def __init__(self, text: str, result: str, labels: Mapping[str, str], rows: Rows | None = None) -> None:
         self.equations: list[tuple[Basic, Basic]] = []
-        self._spare_names = (Symbol(f"u{n}") for n in range(1, len(text)) if not re.search(rf"u_?{n}\b", text))
-        for line in ast.parse(textwrap.dedent(text).strip()).body:
+        self._spare_names = (Symbol(f"u{n}") for n in count(1) if not re.search(rf"u_?{n}\b", text))
+        self._rows, self._varying, self._level = rows, set(rows.varying if rows else ()), 0
+        self._letters = [each for each in "ijklmpqrs" if not re.search(rf"\b{each}\b", text)]
+        for line in ast.parse(unindented(text).strip()).body:
             assert isinstance(line, ast.Assign | ast.Expr)
             name = ast.unparse(line.targets[0]) if isinstance(line, ast.Assign) else result
-            label = reduce(Function("(fraction)"), map(Symbol, name.split("/")))
+            self._varying |= {name} if rows and self._varies(line.value) else set()
+            parts = labels.get(name, name).split("/")
+            # A line that has no index of its own leaves the first letter to its sums.
+            self._level = 0 if self._varying.intersection([name, *parts]) else -1
+            is_call = name.endswith(")")
+            sides = [self._read(ast.parse(name, mode="eval").body)] if is_call else map(self._symbol, parts)
+            label = reduce(Function("(fraction)"), sides)
             self.equations.append((label, self._read(line.value)))
+
+    def _varies(self, tree: ast.AST) -> bool:
+        if isinstance(tree, ast.Call):
+            name = ast.unparse(tree.func)
+            return name == "column" or (name not in _REDUCTIONS and any(map(self._varies, tree.args)))
+        if isinstance(tree, ast.Name):
+            return tree.id in self._varying
+        return any(map(self._varies, ast.iter_child_nodes(tree)))
+
+    def _index(self) -> Basic:
+        """It differs from a symbol of the formula that has the same name."""
+        letter = self._letters[self._level] if self._level < len(self._letters) else f"i{self._level}"
+        return Symbol(letter, integer=True)
+
+    def _symbol(self, name: str) -> Basic:
+        symbol = Symbol("lambda" if name in ("lambd", "lam") else name)
+        return Function("(at)")(symbol, self._index()) if name in self._varying else symbol
+
+    def named(self, part: Basic) -> Basic:
+        """A new name for it, with its index if it has one."""
+        name = reduce(Function("(at)"), _free_indices(part), next(self._spare_names))
+        self.equations.append((name, part))
+        return name
+
+    def _reduction(self, name: str, operand: ast.expr, depth: int) -> Basic:
+        assert self._rows
+        self._level += 1
+        is_sum = name in ("sum", "mean")
+        whole = Function(_REDUCTIONS[name])(self._index(), self._read(operand, _PRODUCT if is_sum else 0, depth + 1))
+        self._level -= 1
+        share = Function("(fraction)")(Symbol("1"), Symbol(self._rows.length))
+        return _product(share, whole) if name == "mean" else whole
 
     def _read(self, tree: ast.expr, within: int = 0, depth: int = 0) -> Basic:
         """In brackets if its precedence is below `within`."""
         if depth > _DEEPEST and not isinstance(tree, ast.Name | ast.Constant):
-            self.equations.append((name := next(self._spare_names), self._read(tree)))
-            return name
+            return self.named(self._read(tree))
         found = self._unbracketed(tree, depth)
         rank = _PIECES[found.name][0] if found.is_Function and found.func.__name__ in _PIECES else precedence(found)
         return found if rank >= within else Function("(brackets)")(found)
@@ -91,9 +161,9 @@ class _Lines:
                 spelt = f"{digits} * 10**{int(exponent or 0)}".removeprefix("1 * ")
                 return read(ast.parse(spelt, mode="eval").body) if exponent else Symbol(digits)
             case ast.Name(id=name):
-                return sympy.oo if name == "inf" else Symbol("lambda" if name in ("lambd", "lam") else name)
+                return sympy.oo if name == "inf" else self._symbol(name)
             case ast.UnaryOp(op=ast.USub()):
-                return _product(-1, read(tree.operand, _PRODUCT))
+                return _product(_MINUS, read(tree.operand, _PRODUCT))
             case ast.UnaryOp():
                 return Function("(not)")(read(tree.operand, _SUM)) if type(tree.op) is ast.Not else read(tree.operand)
             case ast.BinOp(op=ast.Div()):
@@ -105,7 +175,9 @@ class _Lines:
                 return _product(Function("(brackets)")(left) if left.is_Add else left, read(tree.right, _PRODUCT))
             case ast.BinOp():
                 terms, last = Add.make_args(read(tree.left, _SUM, depth=depth)), read(tree.right, _PRODUCT)
-                return Add(*terms, _product(-1, last) if type(tree.op) is ast.Sub else last, evaluate=False)
+                if self._varies(tree.right):  # It must not seem to be part of a sum before it.
+                    terms = (*terms[:-1], _closed(terms[-1]))
+                return Add(*terms, _product(_MINUS, last) if type(tree.op) is ast.Sub else last, evaluate=False)
             case ast.BoolOp():
                 return reduce(Function(f"({type(tree.op).__name__})"), [read(each, _AND) for each in tree.values])
             case ast.Compare():
@@ -119,14 +191,32 @@ class _Lines:
                 return Function("(cases)")(Function("(if)")(*row, later))
             case ast.Call(func=ast.Name(id="fma"), args=[a, b, c]):
                 return read(ast.BinOp(ast.BinOp(a, ast.Mult(), b), ast.Add(), c))
+            case ast.Call(func=ast.Name(id=name), args=[operand]) if self._rows and name in _REDUCTIONS:
+                return self._reduction(name, operand, depth)
+            case ast.Call(func=ast.Name(id="column")) if self._rows:
+                return self._index()
         assert isinstance(tree, ast.Call)
         name, args = ast.unparse(tree.func), [read(arg) for arg in tree.args]
         args += [Eq(Symbol(str(each.arg)), read(each.value, _SUM), evaluate=False) for each in tree.keywords]
         return _SIGNS[name](*args, evaluate=False) if name in _SIGNS else Function(_NAMES.get(name, name))(*args)
 
 
-def _product(left: Any, right: Basic) -> Basic:
-    return Mul(*Mul.make_args(left), *Mul.make_args(right), evaluate=False)
+def _closed(term: Basic) -> Basic:
+    *factors, last = Mul.make_args(term)
+    return Mul(*factors, Function("(brackets)")(last), evaluate=False) if last.func.__name__ == "(sum)" else term
+
+
+def _free_indices(part: Basic) -> set[Basic]:
+    """At most one: what a sum adds up is indexed by that sum alone."""
+    if part.func.__name__ in _REDUCTIONS.values():
+        return set()
+    return {part} if part.is_Symbol and part.is_integer else set().union(*map(_free_indices, part.args))
+
+
+def _product(left: Basic, right: Basic) -> Basic:
+    """A sum's sign reaches to the end of its product, so it goes last."""
+    factors = sorted([*Mul.make_args(left), *Mul.make_args(right)], key=lambda each: each.func.__name__ == "(sum)")
+    return Mul(*factors, evaluate=False)
 
 
 class _Latex(LatexPrinter):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import timeit
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,14 +49,24 @@ def report_rows(found: Mapping[str, Any]) -> dict[str, str]:
     """For people. `found` is a report, or its mathematical figures alone."""
     rows = {label: _number(found[key]) for key, label in _LABELS.items()}
     rows["monotonic"] = {True: "yes", False: "no", None: "not found"}[found["monotonic"]]
-    kinks = found["kinks"]
-    rest = f", and {len(kinks) - _MOST_KINKS_SHOWN} more" if len(kinks or ()) > _MOST_KINKS_SHOWN else ""
-    rows["kinks"] = (
-        "too many to find" if kinks is None else ", ".join(map(_number, kinks[:_MOST_KINKS_SHOWN])) + rest or "none"
-    )
+    rows["kinks and poles"] = _kinks_text(found["kinks"], found["kinds_of_kinks"])
     rows |= {f"limit at {side}": _number(limit) for side, limit in zip(("-inf", "inf"), found["limits"])}
     rows |= {f"error in {dtype}": _number(units, 2) for dtype, units in found.get("errors", {}).items()}
     return rows | ({"ns for an element": _number(found["nanoseconds"], 2)} if "nanoseconds" in found else {})
+
+
+def _kinks_text(places: Sequence[float] | None, kinds: Sequence[str]) -> str:
+    """As in "A jump at 0; kinks at -3 and 3"."""
+    if not places:
+        return "too many to find" if places is None else "none"
+    phrases = []
+    for kind in dict.fromkeys(kinds):
+        own = [_number(x) for x, each in zip(places, kinds) if each == kind]
+        rest = [f"{len(own) - _MOST_KINKS_SHOWN} more"] if len(own) > _MOST_KINKS_SHOWN else []
+        *first, last = own[:_MOST_KINKS_SHOWN] + rest
+        noun, space, of_what = kind.partition(" ")
+        phrases.append(f"{noun}s{space}{of_what} at {', '.join(first)} and {last}" if first else f"a {kind} at {last}")
+    return "; ".join(phrases).capitalize()
 
 
 def _number(value: float | None, digits: int = 5) -> str:

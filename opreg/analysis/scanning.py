@@ -11,6 +11,7 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 Kernel = Callable[[Array], Array]
 
+POLE_GROWTH = 1.01  # A logarithm, the slowest pole, grows by a twentieth within the distances that are compared.
 _HALVINGS = 64
 _PEAKS, _ZOOMS, _ZOOM_POINTS = 8, 14, 33
 _REACH, _ROUNDS, _MOST_INTERVALS = 38, 200, 20_000  # The normal density underflows beyond 38.
@@ -48,6 +49,33 @@ def jumps(f: Kernel, grid: Array) -> list[Jump]:
             x = _simplest(low[i] - width[i], high[i] + width[i])
             found.append(Jump(x, *f(np.array([low[i] - width[i], high[i] + width[i], x])).tolist()))
     return found
+
+
+def edges(f: Kernel, grid: Array) -> list[float]:
+    """Where the stretches on which `f` is defined end."""
+    is_outside = np.isnan(f(grid))
+    (changes,) = np.nonzero(is_outside[:-1] != is_outside[1:])
+    low, high = grid[changes], grid[changes + 1]
+    for _ in range(_HALVINGS if changes.size else 0):
+        middle = low / 2 + high / 2
+        is_lower = np.isnan(f(middle)) != is_outside[changes]
+        low, high = np.where(is_lower, low, middle), np.where(is_lower, middle, high)
+    return [_simplest(a, b) for a, b in zip(low, high)]
+
+
+def spikes(f: Kernel, grid: Array) -> list[float]:
+    """Where the size of `f` has a top that stays sharp however near one looks. Such a pole may show no jump."""
+    y = abs(f(grid))
+    (tops,) = np.nonzero((y[1:-1] > y[:-2]) & (y[1:-1] >= y[2:]))
+    if not tops.size:
+        return []
+    best, step = grid[tops + 1], grid[tops + 2] - grid[tops]
+    for _ in range(_HALVINGS):
+        x = best[:, None] + step[:, None] * [0, -0.5, 0.5]
+        best, step = x[np.arange(tops.size), np.nan_to_num(abs(f(x)), posinf=np.inf).argmax(axis=1)], step / 2
+    width = 8 * np.spacing(abs(best))
+    is_sharp = abs(f(best)) > POLE_GROWTH * np.maximum(abs(f(best - 1e4 * width)), abs(f(best + 1e4 * width)))
+    return [_simplest(x - each, x + each) for x, each in zip(best[is_sharp], width[is_sharp])]
 
 
 def _simplest(low: float, high: float) -> float:

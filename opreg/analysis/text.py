@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import FALSE, ONE, PI, ZERO, Node, const, node, printed, rewrite, var, walk
@@ -14,12 +15,18 @@ _EXACT_IN_EVERY_TYPE = {const(sixteenths / 16) for sixteenths in range(-256, 257
 
 
 def formula_text(root: Node) -> str:
-    (root,) = rewrite([root], _as_people_write)
+    lines, results = formula_lines([root])
+    return "; ".join([*lines, *results])
+
+
+def formula_lines(roots: Sequence[Node]) -> tuple[list[str], list[str]]:
+    """The lines that name their shared parts, t1 and so on, and the text of each."""
+    roots = rewrite(roots, _as_people_write)
     depths: dict[Node, int] = {}
-    for found in walk([root]):
+    for found in walk(roots):
         depths[found] = (1 + max(map(depths.__getitem__, found.args), default=0)) % _DEEPEST_LINE
-    lines, results = printed([root, *(found for found, depth in depths.items() if not depth)])
-    return "; ".join([*lines, results[0]])
+    lines, results = printed([*roots, *(found for found, depth in depths.items() if not depth)])
+    return lines, results[: len(roots)]
 
 
 def plainer(found: Node) -> Node | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from opreg.catalogue.examples import example_cost, flops_per_element, transcript
-from opreg.catalogue.markup import block, code, facts, paragraph, plain, prose, section, table
-from opreg.catalogue.mathematics import Plotted, equations, formula_section, with_plot
+from opreg.catalogue.markup import block, code, facts, fold, paragraph, plain, prose, section, table
+from opreg.catalogue.mathematics import Plotted, formula_section, with_plot
 from opreg.helptext.samples import copied_pairs, gradient_definitions
 from opreg.helptext.text import gradient_note, written_gradients
 from opreg.registry import registry
@@ -77,7 +77,9 @@ def _properties(schema: OpSchema) -> str:
 def _gradient(schema: OpSchema) -> str:
     definitions = gradient_definitions(registry.entry(schema.name))
     emitted = f"<p>For {code(definitions[0])}, the gradient maker gives:</p>" if definitions else ""
-    written = equations(written_gradients(registry.entry(schema.name)))
+    formulas = written_gradients(registry.entry(schema.name))
+    lines = [line for name, formula in formulas.items() for line in text.formula_lines(formula, name)]
+    written = fold("As the gradient operator computes it", block(lines))
     return section(
         "Gradient", emitted, block(definitions[1:]), written, paragraph(gradient_note(registry.entry(schema.name)))
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opreg.catalogue.examples import example_cost, flops_per_element
-from opreg.helptext.names import name_key, operators_called
+from opreg.helptext.names import name_key, operators_called, typed_name
 from opreg.helptext.samples import copied_pairs, gradient_definitions
 from opreg.helptext.text import gradient_note, written_gradients
 from opreg.registry import registry
@@ -45,20 +45,21 @@ def searched_text(schema: OpSchema) -> str:
 
 
 def select(words: Sequence[str] = (), families: Sequence[str] = ()) -> list[OpSchema]:
-    """The operators of these families, or of any, that mention all the words, or that another framework calls so."""
+    """The operators of these families, or of any: first those that are called so, then those that mention all words."""
     schemas = [each for members in by_family(registry.schemas()).values() for each in members]
     schemas = [schema for schema in schemas if not families or schema.family in families]
-    called = [each.schema for each in operators_called(" ".join(words)) if each.schema in schemas]
-    if called and name_key(called[0].name) != name_key(" ".join(words)):
-        return called
-    return [
+    text = " ".join(words)
+    called = [each.schema for each in operators_called(text) if each.schema in schemas]
+    spellings = [words, typed_name(text).rpartition(".")[2].split()] if called else [words]
+    return called + [
         schema
         for schema in schemas
-        if schema in called
-        or all(
-            word.lower() in searched_text(schema) or (name_key(word) or " ") in schema.name.lower() for word in words
-        )
+        if schema not in called and any(all(_mentions(schema, word) for word in each) for each in spellings)
     ]
+
+
+def _mentions(schema: OpSchema, word: str) -> bool:
+    return word.lower() in searched_text(schema) or (name_key(word) or " ") in schema.name.lower()
 
 
 def gradient_support(schema: OpSchema) -> str:

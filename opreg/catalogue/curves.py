@@ -16,6 +16,14 @@ Span = tuple[float, float]
 _SAMPLES, _REFINEMENTS, _MOST_SAMPLES = 481, 10, 4000
 _USUAL_REACH, _FARTHEST_KINK = 4.0, 32.0
 _MOST_MARKED = 12
+_MARGIN = 1.3  # A kink lies this much inside the edge.
+
+# A third of the points lie beyond the farthest bend, so a curve that turns for ever, like a sine, is seen to.
+_FARTHEST_BEND = 2000.0
+_SIZES = np.concatenate([np.arange(0, 64, 1 / 32), np.geomspace(64, 10 * _FARTHEST_BEND, 6000)])
+_SEARCHED = np.unique([-_SIZES, _SIZES])
+_ENOUGH_SHOWN, _SETTLED = 0.8, 0.999  # shares of all the turning
+_FAR_OFF = 8  # A bump this many reaches from zero would be a mere spike in a plot that showed both.
 
 
 @dataclass(frozen=True)
@@ -77,15 +85,37 @@ def _extent(y: Array, lowest: float, highest: float) -> Span:
 
 
 def fitting_span(functions: Sequence[Function]) -> Span:
-    """Around zero, and wide enough to show the kinks of functions that have a few."""
-    low, high = -_USUAL_REACH, _USUAL_REACH
+    """Wide enough to show where each function bends, and its kinks if it has a few."""
+    with np.errstate(all="ignore"):
+        lows, highs = zip(*map(_own_span, functions))
+    return math.floor(min(lows)), math.ceil(max(highs))
+
+
+def _own_span(f: Function) -> Span:
+    """Around zero, unless all that happens is far from there."""
     grid = np.linspace(-_FARTHEST_KINK, _FARTHEST_KINK, _SAMPLES)
-    for f in functions:
-        with np.errstate(all="ignore"):
-            places = [jump.x for kernel in _kernels(f) for jump in jumps(kernel, grid)]
-        if len(places) <= _MOST_MARKED:
-            low, high = min([low, *(1.3 * x for x in places)]), max([high, *(1.3 * x for x in places)])
-    return math.floor(low), math.ceil(high)
+    places = [jump.x for kernel in _kernels(f) for jump in jumps(kernel, grid)]
+    shown = [-_USUAL_REACH, _USUAL_REACH, *(_MARGIN * x for x in places if len(places) <= _MOST_MARKED)]
+    if bends := _bending_span(f, min(shown), max(shown)):
+        middle, reach = sum(bends) / 2, max(bends[1] - bends[0], _USUAL_REACH)
+        shown = [middle - reach, middle + reach, *(shown if abs(middle) < _FAR_OFF * reach else ())]
+    return min(shown), max(shown)
+
+
+def _bending_span(f: Function, low: float, high: float) -> Span | None:
+    """Where the curve does nine tenths of its turning, if it stops turning, and the usual span shows too little."""
+    turns = np.nan_to_num(abs(np.diff(np.arctan(_kernels(f.plain)[1](_SEARCHED)))))
+    if not turns.any():
+        return None
+    x, done = _SEARCHED[1:], np.cumsum(turns) / turns.sum()
+
+    def share(start: float, end: float) -> float:
+        return float(np.interp(end, x, done) - np.interp(start, x, done))
+
+    if share(low, high) > _ENOUGH_SHOWN or share(-_FARTHEST_BEND, _FARTHEST_BEND) < _SETTLED:
+        return None
+    first, last = x[np.searchsorted(done, [0.05, 0.95])]
+    return float(first), float(last)
 
 
 def value_span(shown: Sequence[Curve]) -> Span:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +24,17 @@ def _has_fixed_cost(schema: OpSchema) -> bool:
 
 
 def _example(schema: OpSchema) -> Example | None:
-    """Any numbers will do for a pointwise formula, so users' operators get an example without writing one."""
-    if schema.example or not _has_fixed_cost(schema):
+    """Any numbers will do for a formula, so users' operators get an example without writing one."""
+    if schema.example or schema.formula is None:
         return schema.example
     sample = [1, 2, 3] if set(schema.dtypes).isdisjoint(dtypes.FLOATS) else _SAMPLE
-    inputs = {
+    inputs: dict[str, list[Any]] = {
         port.name: [1 if port.initial is None else port.initial] if port.per_channel or port.scalar else sample
         for port in schema.inputs
         if not port.optional
     }
+    for port in (port for port in schema.inputs if port.variadic and port.name in inputs):
+        inputs[port.name] = [inputs[port.name], inputs[port.name][::-1]]
     return Example(inputs, required_arguments(schema), {})
 
 

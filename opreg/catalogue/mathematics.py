@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
-from opreg.analysis.collecting import collected
 from opreg.analysis.figures import figures
 from opreg.analysis.function import Function
-from opreg.analysis.notation import mathml
 from opreg.analysis.reading import full_size_inputs, is_elementwise, operator_function
 from opreg.analysis.report import report_rows
-from opreg.analysis.text import formula_text
 from opreg.base import dtypes
 from opreg.catalogue import svg_plot
 from opreg.catalogue.curves import Curve, Span, curves, fitting_span
+from opreg.catalogue.equations import equations_html
 from opreg.catalogue.markup import block, facts, fold, paragraph, plain, prose, section
 from opreg.errors import OpregError
-from opreg.formula.derivative import derivative
-from opreg.formula.nodes import node, printed, rewrite, var
+from opreg.formula.nodes import node, printed, rewrite
 from opreg.helptext.samples import required_arguments
 from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from opreg.schema import text
-from opreg.schema.forms import forward_form
 from opreg.schema.model import OpSchema
-from opreg.schema.written import first_derivatives
 
-_LONGEST_DERIVATIVE, _MOST_KERNEL_LINES = 1500, 200
+_MOST_KERNEL_LINES = 200
 
 
 class Plotted(NamedTuple):
@@ -55,41 +48,22 @@ def typical_plot(schema: OpSchema) -> Plotted | str:
     settings = required_arguments(schema) | {name: example[name] for name in unseen if name in example}
     others = [port for port in schema.inputs if port not in variables and not port.optional and port.initial is None]
     try:
-        return plotted(operator_function(Function, schema, settings | {port.name: 1 for port in others}))
+        drawing = plotted(operator_function(Function, schema, settings | {port.name: 1 for port in others}))
     except OpregError as error:
         return f"For a plot, add an `example` with `args` to its schema. A guess failed: {error}"
-
-
-def equations(texts: Mapping[str, str]) -> str:
-    """Formulas, by the names of their results."""
-    html = "".join(mathml(source, name) for name, source in texts.items())
-    return f'<div class="equations">{html}</div>' if html else ""
+    return drawing._replace(curves=drawing.curves[:1]) if schema.stops_gradient else drawing
 
 
 def formula_section(schema: OpSchema) -> str:
     if schema.formula is None:
         return ""
-    source, result = schema.formula.text, schema.outputs[0].name
+    written = block(text.formula_lines(schema.formula.text, schema.outputs[0].name))
     return section(
         "Formula",
-        equations({result: source, **_derivatives(schema)}),
-        paragraph(text.fold_text(schema)),
-        fold("As written", block(text.formula_lines(source, result))),
+        equations_html(schema),
+        fold("As written", written + paragraph(text.fold_text(schema))),
         fold("As the kernel computes it", block(_kernel_lines(schema))),
     )
-
-
-def _derivatives(schema: OpSchema) -> dict[str, str]:
-    if not is_elementwise(schema) or not registry.entry(schema.name).has_gradient or registry.code(schema.name).maker:
-        return {}
-    form, texts = forward_form(schema, len(schema.inputs)), {}
-    with suppress(OpregError):
-        args = make_signature(registry.entry(schema.name), required_arguments(schema), len(schema.inputs), 1).args
-        for name, slope in first_derivatives(form, args).items():
-            full, brief = (formula_text(collected(each)) for each in (slope, derivative(form.values[0], var(name))))
-            # Settling every tie that some value of an argument could bring about would bury the mathematics.
-            texts[f"d{schema.outputs[0].name}/d{name}"] = brief if brief != "0" and len(full) > 3 * len(brief) else full
-    return {name: each for name, each in texts.items() if len(each) <= _LONGEST_DERIVATIVE}
 
 
 def _kernel_lines(schema: OpSchema) -> list[str]:
@@ -114,7 +88,8 @@ def with_plot(formula: str, drawing: Plotted | str) -> str:
     if isinstance(drawing, str):
         return formula + (drawing and section("Plot", f'<p class="hint">{prose(drawing)}</p>'))
     label = drawing.function.label
-    keys = f'<span class="key function">{plain(label)}</span><span class="key derivative">its derivative</span>'
+    keys = f'<span class="key function">{plain(label)}</span>'
+    keys += '<span class="key derivative">its derivative</span>' if len(drawing.curves) > 1 else ""
     picture = f"<figure>{svg_plot.plot(drawing.curves, drawing.span, label)}<figcaption>{keys}</figcaption></figure>"
     rows = report_rows(figures(drawing.function))
     shown = {_with_symbols(name): plain(_with_symbols(value)) for name, value in rows.items()}

@@ -6,9 +6,11 @@ import base64
 from collections.abc import Sequence
 
 from opreg.analysis import Activation
+from opreg.analysis.idioms import lines_text, plain_lines
 from opreg.catalogue.article import article
+from opreg.catalogue.equations import typeset, with_phi
 from opreg.catalogue.markup import asset, code, plain, section, table
-from opreg.catalogue.mathematics import equations, plotted, typical_plot, with_plot
+from opreg.catalogue.mathematics import plotted, typical_plot, with_plot
 from opreg.errors import OpregError
 from opreg.netview.graph import is_gradient, net_graph, render
 from opreg.proto.arguments import arguments_of
@@ -22,7 +24,7 @@ _SECONDS_FOR_GRAPHVIZ = 5
 
 def to_html(subject: OpSchema | NetDef | Activation) -> str:
     if isinstance(subject, Activation):
-        formula = section("Formula", equations({"f": str(subject)}))
+        formula = section("Formula", with_phi(typeset(lines_text(plain_lines(str(subject), ["f"], {})))))
         body = f'<article class="opreg">{with_plot(formula, plotted(subject))}</article>'
     else:
         body = article(subject, typical_plot(subject)) if isinstance(subject, OpSchema) else _net(subject)

@@ -116,6 +116,6 @@ def _index(families: Families, drawings: Mapping[str, Plotted | str]) -> str:
     shortcuts = "".join(f'<a href="#{family}">{family_title(family)}</a>' for family in families)
     return (
         f'<main class="opreg index"><h1>Operators</h1><p id="count" role="status">{len(drawings)} operators</p>'
-        '<p id="advice"></p>'
+        '<div id="advice"></div><section id="best" hidden><h2>Exact matches</h2><div class="cards"></div></section>'
         f'<div class="shortcuts">{shortcuts}</div>\n{"".join(sections)}</main>'
     )

@@ -7,7 +7,7 @@ import json
 import click
 
 from opreg.catalogue.catalogue import full_entry
-from opreg.helptext.names import exact_schema, operators_called
+from opreg.helptext.names import exact_schema, operators_called, remarks
 from opreg.helptext.text import help_text
 from opreg.registry import registry
 from opreg.schema.text import printable
@@ -27,6 +27,6 @@ def command(operator: str, as_json: bool) -> None:
     if not (schema := registry.find(operator)):
         called = operators_called(operator)
         schema = called[0].schema if called else exact_schema(operator)
-        for each in filter(lambda each: each.alias, called):
-            click.echo(printable(each.remark), err=True)
+        for remark in remarks(called):
+            click.echo(printable(remark), err=True)
     click.echo(json.dumps(full_entry(schema), indent=2) if as_json else help_text(registry.entry(schema.name)))

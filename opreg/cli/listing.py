@@ -11,7 +11,7 @@ import click
 from opreg.catalogue.catalogue import brief_entry, gradient_support, select
 from opreg.cli.table import print_table
 from opreg.errors import OpregError
-from opreg.helptext.names import near_names, operators_called
+from opreg.helptext.names import near_names, operators_called, remarks
 from opreg.registry import registry
 from opreg.schema.loader import FAMILIES
 from opreg.schema.text import dtypes_text, first_sentence, printable
@@ -50,6 +50,5 @@ def command(words: tuple[str, ...], families: tuple[str, ...], as_json: bool) ->
         facts = devices, dtypes_text(schema.dtypes), inplace, gradient_support(schema)
         rows.append((schema.name, schema.family, *facts, first_sentence(schema)))
     print_table(rows, width=max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else None)
-    for each in operators_called(" ".join(words)):
-        if each.alias and each.schema in schemas:
-            click.echo(printable(each.remark), err=True)
+    for remark in remarks([each for each in operators_called(" ".join(words)) if each.schema in schemas]):
+        click.echo(printable(remark), err=True)

@@ -127,7 +127,7 @@ def _result(reader: _Reader, statement: ast.Expr, text: str) -> Node:
     return result
 
 
-def _unindented(text: str) -> str:
+def unindented(text: str) -> str:
     """The first line of a triple-quoted string may start at the quotes, and the others further in."""
     import textwrap
 
@@ -141,7 +141,7 @@ def _statements(text: str) -> list[ast.stmt]:
     try:
         with _silencing, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(_unindented(text))
+            tree = ast.parse(unindented(text))
     except SyntaxError as error:
         problem = f"an unexpected indent; {_CONTINUING}" if isinstance(error, IndentationError) else error.msg
         if "too many nested" in problem:

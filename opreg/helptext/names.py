@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opreg.errors import OpregError, suggest
@@ -22,30 +23,48 @@ class Named(NamedTuple):
         )
 
 
-def name_key(name: str) -> str:
-    """`nn.LeakyReLU` and `leaky_relu` have the same. search.js does likewise."""
-    return "".join(name.rpartition(".")[2].lower().replace("_", "").split())
+def typed_name(text: str) -> str:
+    """`F.relu` of `F.relu(x)`. search.js does likewise, as it does for the next two."""
+    return text.partition("(")[0].strip()
 
 
-def operators_called(name: str) -> list[Named]:
-    """By its own name, by an alias, or as the forward operator of a generated gradient operator."""
-    key, schemas = name_key(name), registry.schemas()
+def name_key(text: str) -> str:
+    """`nn.LeakyReLU()` and `leaky_relu` have the same."""
+    return "".join(typed_name(text).rpartition(".")[2].lower().replace("_", "").split())
+
+
+def operators_called(text: str) -> list[Named]:
+    """By its own name, by an alias, or as the forward operator of a generated gradient operator.
+
+    The best comes first. An alias such as `torch.gather` beats the operator Gather only if it is typed in full.
+    """
+    key, name, schemas = name_key(text), typed_name(text), registry.schemas()
+
+    def rank(each: Named) -> tuple[bool, bool]:
+        return not ("." in name and each.alias == name), name_key(each.schema.name) != key
+
     while True:
         found = [
-            Named(schema, alias)
+            Named(schema, name if name in aliases else next(iter(aliases), ""))
             for schema in schemas
-            for alias in [next((each for each in schema.aliases if name_key(each) == key), "")]
-            if name_key(schema.name) == key or (alias and not schema.gradient_of)
+            for aliases in [[each for each in schema.aliases if name_key(each) == key and not schema.gradient_of]]
+            if name_key(schema.name) == key or aliases
         ]
         if found or not key.endswith("gradient"):
-            return sorted(found, key=lambda each: name_key(each.schema.name) != key)
+            return sorted(found, key=rank)
         key = key.removesuffix("gradient")
+
+
+def remarks(called: Sequence[Named]) -> list[str]:
+    """On how the aliases differ. Conv2D and Conv have the same to say, and say it once."""
+    notes = {(each.alias, each.schema.aliases[each.alias]): each for each in reversed(called) if each.alias}
+    return [each.remark for each in called if each in notes.values()]
 
 
 def near_names(name: str) -> str:
     """A sentence that offers operators whose names, or else whose aliases, are near."""
     aliases = [alias for schema in registry.schemas() for alias in schema.aliases]
-    return suggest(name.rpartition(".")[2], [*aliases, *registry.names()])
+    return suggest(typed_name(name).rpartition(".")[2], [*aliases, *registry.names()])
 
 
 def exact_schema(name: str) -> OpSchema:

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from opreg.base import dtypes
+from opreg.formula.parser import unindented
 from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port
 
 _WIDTH = 100
@@ -106,7 +107,7 @@ def formula_lines(text: str, result: str) -> list[str]:
     """The formula as it was written, with the result named."""
     import ast
 
-    text = textwrap.dedent(text).strip()
+    text = unindented(text).strip()
     lines, last = text.split("\n"), ast.parse(text).body[-1]
     if isinstance(last, ast.Expr):
         line = lines[last.lineno - 1].encode()

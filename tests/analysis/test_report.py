@@ -7,6 +7,7 @@ from scipy import integrate, optimize, special, stats
 
 from opreg import activation
 from opreg.analysis.figures import figures
+from opreg.analysis.report import report_rows
 from tests.support import cli
 
 CLOSED_FORMS = {
@@ -67,6 +68,24 @@ def test_figures_against_scipy(text, f):
     found = figures(activation(text))
     expected = {"gain": square**-0.5, "mean": mean, "minimum": lowest(f, -4, 0), "lipschitz": steepest}
     assert {key: found[key] for key in expected} == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("HardSwish", "Kinks at -3 and 3"),
+        ("Hardshrink", "Jumps at -0.5 and 0.5"),
+        ("Log", "A pole at 0"),
+        ("cbrt(X - 0.3)", "A pole of the slope at 0.3"),
+        ("asin(X)", "Poles of the slope at -1 and 1"),
+        ("1 / (X * X - 2)**2", "Poles at -1.4142 and 1.4142"),
+        ("abs(X + 1) + sign(X)", "A kink at -1; a jump at 0"),
+        ("exp(-1e6 * (X - 0.3)**2)", "none"),
+        ("X**1.5", "none"),
+    ],
+)
+def test_kinks_jumps_and_poles_are_told_apart(text, words):
+    assert report_rows(figures(activation(text)))["kinks and poles"] == words
 
 
 def test_analyse_sets_functions_side_by_side_and_tells_what_is_off():

@@ -68,8 +68,11 @@ class Browser:
         self.value(f"window.isOld = true; {script}")
         self.wait_for("!window.isOld")
 
-    def open(self, address, width=1300):
+    def resize(self, width):
         self.send("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
+
+    def open(self, address, width=1300):
+        self.resize(width)
         self.value("window.isOld = true")
         self.send("Page.navigate", url=address)
         self.wait_for("!window.isOld")

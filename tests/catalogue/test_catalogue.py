@@ -60,16 +60,31 @@ def test_mistakes_get_advice(args, code, words):
         ("nn.BatchNorm2d", "SpatialBN", "PyTorch's 0.1 is 0.9"),
         ("nn.LeakyReLU", "LeakyRelu", "negative_slope"),
         ("F.silu", "Swish", "silu is Swish here"),
+        ("nn.SiLU()", "Swish", "silu is Swish here"),
+        ("F.embedding(ids, self.weight)", "Gather", "The table is `X`"),
+        ("layer_norm", "LayerNorm", "pass `axis=-1`"),
+        ("torch.gather", "GatherElements", "Gather takes whole slices"),
+        ("gather", "Gather", "torch.gather is GatherElements here"),
+        ("square", "Sqr", "square is Sqr here"),
     ],
 )
 def test_list_and_doc_know_other_frameworks_names(words, name, remark):
     doc = cli("doc", words)
-    assert listed(words) == [name] and remark in cli("list", words).stderr
+    assert listed(words)[0] == name and remark in cli("list", words).stderr
     assert doc.stdout == cli("doc", name).stdout and remark in doc.stderr
 
 
+def test_list_gives_the_exact_match_and_then_the_others():
+    assert {"Squareplus", "Sqrt"} <= set(listed("square")[1:]) and "Glu" in listed("linear")[1:]
+
+
+def test_a_formula_may_start_at_its_quotes_and_go_on_further_in():
+    opreg.define("Indented", "t = 2 * X\n    u = t + 1\n    t * u")
+    assert "Y = t * u" in cli("doc", "Indented").stdout and "<math" in registry.schema("Indented")._repr_html_()
+
+
 def test_a_generated_gradient_operator_lists_its_forward_operator():
-    assert listed("ReluGradient") == listed("ReluGradientGradient") == ["Relu"]
+    assert listed("ReluGradient")[0] == listed("ReluGradientGradient")[0] == "Relu"
 
 
 def test_a_copy_is_noted_exactly_where_the_backward_pass_saves_one():

@@ -59,6 +59,22 @@ def test_the_axes_fit_kinks_and_ignore_poles():
 
 
 @pytest.mark.parametrize(
+    ("text", "inside", "widest"),
+    [
+        ("exp(-(X - 10)**2)", [0, 7, 13], 24),
+        ("exp(-X * X) + exp(-(X - 20)**2)", [-3, 23], 60),
+        ("exp(-(X + 300)**2)", [-303, -297], 12),
+        ("relu(X - 100)", [98, 102], 12),
+        ("tanh(X / 20)", [-50, 50], 200),
+        *((text, [-4, 4], 8) for text in ("Sin", "Exp", "sin(X) / X", "Log", "Softsign", "Floor")),
+    ],
+)
+def test_the_axis_shows_where_a_function_bends(text, inside, widest):
+    low, high = fitting_span([activation(text)])
+    assert low <= min(inside) and max(inside) <= high <= low + widest
+
+
+@pytest.mark.parametrize(
     ("text", "order", "top"),
     [("sigmoid(10 * X)", 1, 2.5), ("exp(-50 * X * X)", 0, 1), ("sigmoid(900 * (X - 0.31))", 1, 225)],
 )

@@ -2,9 +2,13 @@ import doctest
 import html
 import re
 
+import yaml
+
 from opreg import workspace
 from opreg.schema.builtin import builtin_names
-from tests.support import cli
+from tests.support import ROOT, cli
+
+USER_OPS = ROOT / "tests" / "catalogue" / "user_ops.yaml"
 
 
 def page(site, name):
@@ -13,7 +17,10 @@ def page(site, name):
 
 def test_every_link_stays_inside_the_site(site):
     pages = list(site.rglob("*.html"))
-    assert len({path.name.lower() for path in pages}) == len(builtin_names()) + 9
+    assert (
+        len({path.name.lower() for path in pages})
+        == len(builtin_names()) + len(yaml.safe_load(USER_OPS.read_text())) + 1
+    )
     for path in pages:
         for link in set(re.findall(r'\b(?:href|src|action)="([^"#]+)', path.read_text("utf-8"))) - {"data:,"}:
             assert (path.parent / link).is_file(), (path.name, link)

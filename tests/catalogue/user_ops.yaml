@@ -48,3 +48,20 @@ Wide:
   formula: |
     t = (A + 1) * (A + 2) * (A + 3) * (A + 4) * (A + 5) * (A + 6) * (A + 7)
     t + 1000 * A + 2000 * B + 3000 * A * B + 4000 * A * A + 5000 * B * B + 6000
+
+Ties: {doc: Two kinks meet., inputs: {X: In.}, outputs: {Y: Out.}, args: {alpha: 0.25}, formula: "max(0, X) + alpha * min(0, X)"}
+Ramp: {doc: Its kinks may meet., inputs: {X: In.}, outputs: {Y: Out.}, args: {a: 0.25, b: 0.5}, formula: "clip(a * X + b, 0, 1)"}
+Far: {doc: A Gaussian at 10., inputs: {X: In.}, outputs: {Y: Out.}, formula: exp(-(X - 10)**2)}
+Frozen: {doc: No gradient., inputs: {X: In.}, outputs: {Y: Out.}, formula: 2 * X, gradient: none}
+Pair: {doc: Two outputs., inputs: {t1: In.}, outputs: {S: One., C: Two.}, formula: "S = sin(t1) * t1; C = max(S, t1) * log1p(t1 * t1)"}
+Scaled: {doc: Along a row., inputs: {X: In.}, outputs: {Y: Out.}, formula: "m = mean(X); (X - m) / sqrt(mean((X - m)**2) + 1)"}
+Topped: {doc: By the largest., inputs: {X: In.}, outputs: {Y: Out.}, formula: X / amax(abs(X))}
+Peaked: {doc: Its gradient is long., inputs: {X: In.}, outputs: {Y: Out.}, formula: relu(X) / amax(abs(X))}
+Squares: {doc: A fold., inputs: {X: {doc: In., variadic: true}}, outputs: {Y: One., Z: Two.}, formula: Y = X * X; Z = Y + X, fold: add}
+
+Closed:
+  doc: Its written gradient differs from the derived one at the kinks alone.
+  inputs: {X: In.}
+  outputs: {Y: Out.}
+  formula: clip(2 * X + 3, 0, 6)
+  gradient: {X: 2 * dY if 0 <= 2 * X + 3 <= 6 else 0}

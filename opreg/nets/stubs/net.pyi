@@ -162,7 +162,9 @@ class OperatorMethods:
         """
 
     def AveragePool(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
-        """The mean of each window. The padding does not count, unless `count_include_pad` is set.
+        """The mean of each window. The padding does not count, unless `count_include_pad` is set. A spatial axis of
+        size n becomes `floor((n + before + after - kernel) / stride) + 1`, with the pads before and after it, or 1
+        with `global_pooling`; `legacy_pad` has other rules.
 
         AveragePool(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -198,7 +200,9 @@ class OperatorMethods:
         """
 
     def AveragePool1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
-        """AveragePool, on images of 1 spatial axis.
+        """AveragePool, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after -
+        kernel) / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has
+        other rules.
 
         AveragePool1D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -234,7 +238,9 @@ class OperatorMethods:
         """
 
     def AveragePool2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
-        """AveragePool, on images of 2 spatial axes.
+        """AveragePool, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after -
+        kernel) / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has
+        other rules.
 
         AveragePool2D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -270,7 +276,9 @@ class OperatorMethods:
         """
 
     def AveragePool3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, count_include_pad: bool | int | None = False, **options: Any) -> BlobReference:
-        """AveragePool, on images of 3 spatial axes.
+        """AveragePool, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after -
+        kernel) / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has
+        other rules.
 
         AveragePool3D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -583,7 +591,9 @@ class OperatorMethods:
         """
 
     def Conv(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
-        """Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped.
+        """Slides filters over images of one or more spatial axes, padded with zeros. The filters are not flipped. A
+        spatial axis of size n becomes `floor((n + before + after - (kernel - 1) * dilation - 1) / stride) + 1`,
+        with the pads before and after it; `legacy_pad` has other rules.
 
         Conv(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -621,7 +631,8 @@ class OperatorMethods:
         """
 
     def Conv1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
-        """Conv, on images of 1 spatial axis.
+        """Conv, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after - (kernel -
+        1) * dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
 
         Conv1D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -659,7 +670,8 @@ class OperatorMethods:
         """
 
     def Conv2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
-        """Conv, on images of 2 spatial axes.
+        """Conv, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after - (kernel -
+        1) * dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
 
         Conv2D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -697,7 +709,8 @@ class OperatorMethods:
         """
 
     def Conv3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', group: int | None = 1, no_gradient_to_input: bool | int | None = False, **options: Any) -> BlobReference:
-        """Conv, on images of 3 spatial axes.
+        """Conv, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after - (kernel -
+        1) * dilation - 1) / stride) + 1`, with the pads before and after it; `legacy_pad` has other rules.
 
         Conv3D(X, W, [b], kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -1736,7 +1749,9 @@ class OperatorMethods:
 
     def MaxPool(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
         """The largest element of each window, or NaN if it holds one; the padding never wins. In a tie the gradient
-        goes to the first element in row-major order.
+        goes to the first element in row-major order. A spatial axis of size n becomes `floor((n + before + after -
+        kernel) / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has
+        other rules.
 
         MaxPool(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -1771,7 +1786,8 @@ class OperatorMethods:
         """
 
     def MaxPool1D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
-        """MaxPool, on images of 1 spatial axis.
+        """MaxPool, on images of 1 spatial axis. A spatial axis of size n becomes `floor((n + before + after - kernel)
+        / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
 
         MaxPool1D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -1806,7 +1822,8 @@ class OperatorMethods:
         """
 
     def MaxPool2D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
-        """MaxPool, on images of 2 spatial axes.
+        """MaxPool, on images of 2 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel)
+        / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
 
         MaxPool2D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -1841,7 +1858,8 @@ class OperatorMethods:
         """
 
     def MaxPool3D(self, inputs: Names = None, outputs: Names | int = None, *, kernel: int | None = None, kernels: Iterable[int] | int | None = None, kernel_h: int | None = None, kernel_w: int | None = None, stride: int | None = None, strides: Iterable[int] | int | None = None, stride_h: int | None = None, stride_w: int | None = None, dilation: int | None = None, dilations: Iterable[int] | int | None = None, dilation_h: int | None = None, dilation_w: int | None = None, pad: int | None = None, pads: Iterable[int] | int | None = None, pad_t: int | None = None, pad_l: int | None = None, pad_b: int | None = None, pad_r: int | None = None, legacy_pad: int | None = 0, order: str | None = 'NCHW', global_pooling: bool | int | None = False, **options: Any) -> BlobReference:
-        """MaxPool, on images of 3 spatial axes.
+        """MaxPool, on images of 3 spatial axes. A spatial axis of size n becomes `floor((n + before + after - kernel)
+        / stride) + 1`, with the pads before and after it, or 1 with `global_pooling`; `legacy_pad` has other rules.
 
         MaxPool3D(X, kernel=None, kernels=None, kernel_h=None, kernel_w=None, stride=None, strides=None,
         stride_h=None, stride_w=None, dilation=None, dilations=None, dilation_h=None, dilation_w=None, pad=None,
@@ -2524,7 +2542,8 @@ class OperatorMethods:
         """
 
     def Resize(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], mode: str | None = 'nearest', cubic_coeff_a: float | None = -0.75, exclude_outside: bool | int | None = False, coordinate_transformation_mode: str | None = 'half_pixel', nearest_mode: str | None = 'round_prefer_floor', **options: Any) -> BlobReference:
-        """Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value.
+        """Resamples some axes, as ONNX's Resize does. Beyond the edge lies the edge's value. With a factor, an axis of
+        size n becomes `floor(n * factor)`.
 
         Resize(X, target, axes=[], mode='nearest', cubic_coeff_a=-0.75, exclude_outside=False,
         coordinate_transformation_mode='half_pixel', nearest_mode='round_prefer_floor') -> Y
@@ -2575,7 +2594,8 @@ class OperatorMethods:
         """
 
     def ResizeNearest(self, inputs: Names = None, outputs: Names | int = None, *, height_scale: float | None = 1.0, width_scale: float | None = 1.0, order: str | None = 'NCHW', **options: Any) -> BlobReference:
-        """Resizes 2-D images. The output's element i along an axis is the input's `floor(i / scale)`.
+        """Resizes 2-D images. The output's element i along an axis is the input's `floor(i / scale)`. An axis of size
+        n becomes `floor(n * scale)`.
 
         ResizeNearest(X, [scales], height_scale=1.0, width_scale=1.0, order='NCHW') -> Y
 

@@ -22,14 +22,14 @@ _OF_ANY_LAYER = ("device", "dtype", "inplace")  # unless the operator has an arg
 
 
 def function(
-    source: Any, /, *, outputs: int | None = None, engine: str | None = None, **args: Any
+    op_type: Any, /, *, outputs: int | None = None, engine: str | None = None, **args: Any
 ) -> Callable[..., Any]:
     """A function that takes the operator's inputs as tensors, and its arguments by keyword.
 
-    `source` is a name, a formula, a function or an activation. Arguments given here are its defaults.
+    `op_type` is a name, a formula, a function or an activation. Arguments given here are its defaults.
     `outputs` asks for optional outputs too. With `engine="aten"` it runs as PyTorch's own operations.
     """
-    entry, args = read_source(source, args)
+    entry, args = read_source(op_type, args)
     bound = Bound(entry.mark, args, outputs, engine)
     bound.__doc__ = help_text(entry)
     return bound
@@ -43,7 +43,7 @@ def _shape(sizes: Any, what: str) -> tuple[int, ...]:
 
 
 def module(
-    source: Any,
+    op_type: Any,
     /,
     channels: Sizes = 1,
     learn: str | Sequence[str] | Mapping[str, Sizes] = (),
@@ -53,7 +53,7 @@ def module(
 ) -> Any:
     """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
 
-    `source` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names float arguments to learn
+    `op_type` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names float arguments to learn
     in the same way, or maps them to their shapes. A keyword gives an argument's value, a parameter's first one, the
     `channel_axis`, or the parameters' `device` and `dtype`. `inplace` is accepted, and the input is left as it is.
     """
@@ -62,19 +62,19 @@ def module(
         shapes = {name: _shape(own, f"the shape of {name}") for name, own in learn.items()}
     options = {name: args.pop(name) for name in _OF_ANY_LAYER if name in args}
     placement = {name: options.get(name) for name in ("device", "dtype")}
-    if isinstance(source, torch.nn.Module):
+    if isinstance(op_type, torch.nn.Module):
         if shapes or args or sizes != (1,):
             raise OpregError(
                 "an nn.Module has its own parameters and attributes, so it takes no channels, learn or arguments"
             )
-        return adopted_copy(source, checked_engine(engine)).to(**placement)
+        return adopted_copy(op_type, checked_engine(engine)).to(**placement)
     try:
-        entry, args = read_source(source, args)
+        entry, args = read_source(op_type, args)
     except NeedsModuleError:
         if shapes or sizes != (1,):
             raise
-        keywords = {k: x.default for k, x in inspect.signature(source).parameters.items() if x.default is not x.empty}
-        return adopted_copy(Code(source, keywords | args), checked_engine(engine))
+        keywords = {k: x.default for k, x in inspect.signature(op_type).parameters.items() if x.default is not x.empty}
+        return adopted_copy(Code(op_type, keywords | args), checked_engine(engine))
     if own := options.keys() & entry.schema.arguments:
         args, placement = (
             args | {name: options[name] for name in own},

@@ -49,7 +49,7 @@ def read_function(kind: type[Made], text: str | Callable[..., Any], settings: Ma
     if callable(text):
         from opreg.capture.functions import capture
 
-        _, text, settings = capture(text, settings, ["X"])
+        _, text, settings = capture(text, settings, ["X"])[:3]
     if not isinstance(text, str):
         raise OpregError(
             f"expected an operator's name or a formula, as a string or a function; found {type(text).__name__}"

@@ -12,15 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opreg.capture.kinks import chain_rule
 from opreg.capture.numpy_code import Decide, IsTorchCode, Symbol
 from opreg.capture.purity import Observer, UnfitError, apart, refuse
 from opreg.capture.watching import UnwatchableError
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import Node, select, var, variables
+from opreg.formula.nodes import Node, const, select, var, variables, walk
 from opreg.formula.shorthands import as_number, written
 
 _MAX_BRANCHES = 6  # on arguments; each doubles the traces
-_TRIED_SHAPE, _AGREEMENT = (4, 16), 1e-3  # The code may compute in float32, and lose some digits there.
+_TRIED_SHAPE, _TRIED_DEVIATIONS = (4, 16), [[0.1], [2.0], [2.0], [40.0]]
+_AGREEMENT = 1e-3  # The code may compute in float32, and lose some digits there.
+_OF_THE_TYPE = {const(float(getattr(np.finfo(np.float32), name))) for name in ("eps", "tiny", "min", "max")}
 _DIFFERS = (
     "run on numbers, the function gives other values than its trace; it may test a type, or update a name in place"
 )
@@ -32,6 +35,10 @@ class Captured(NamedTuple):
     inputs: list[str]
     text: str
     defaults: dict[str, Any]
+    of_torch: Node | None = None
+
+    def gradients(self, output: str) -> dict[str, str]:
+        return chain_rule(self.of_torch, self.inputs, output) if self.of_torch else {}
 
 
 def capture(function: Callable[..., Any], settings: Mapping[str, Any], names: Sequence[str] = ()) -> Captured:
@@ -89,7 +96,7 @@ def _captured(call: Callable[..., Any], inputs: list[str], defaults: dict[str, A
         other = value if {"var", "std"}.isdisjoint(read) else in_numpy()
     if other is not value:
         raise UnfitError("var and std differ between the libraries; call np.var or torch.var, not the method")
-    return Captured(inputs, written([value]), defaults)
+    return Captured(inputs, written([value]), defaults, value)
 
 
 def _in_torch(call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any]) -> Node:
@@ -98,7 +105,7 @@ def _in_torch(call: Callable[..., Any], inputs: list[str], defaults: dict[str, A
     from opreg.capture.torch_code import NeedsModuleError, traced
 
     value, other = (_explored(partial(traced, call, inputs, defaults, sample=n), defaults) for n in range(2))
-    if value is not other:
+    if value is not other or not _OF_THE_TYPE.isdisjoint(walk([value])):
         raise NeedsModuleError(
             "the function depends on its input's sizes or type; write mean(...) for a sum over the count"
         )
@@ -118,7 +125,7 @@ def _is_what_it_gives(
     value: Node, call: Callable[..., Any], inputs: list[str], defaults: dict[str, Any], convert: Callable[..., Any]
 ) -> bool:
     """A trace passes stand-ins, which a test of an argument's type or identity would tell from numbers."""
-    arrays = np.random.default_rng(0).normal(0, 2, (len(inputs), *_TRIED_SHAPE))
+    arrays = np.random.default_rng(0).normal(0, _TRIED_DEVIATIONS, (len(inputs), *_TRIED_SHAPE))
     leaves = {var(name): x for name, x in (*zip(inputs, arrays), *defaults.items())}
     (traced,) = evaluate([value], leaves, shape=_TRIED_SHAPE)
 
@@ -128,8 +135,8 @@ def _is_what_it_gives(
 
     try:
         given = np.asarray(apart(run), np.float64)
-    except (ArithmeticError, AttributeError, TypeError, ValueError):  # As `alpha.exp()` does, it needs its stand-ins.
-        return True
+    except Exception:  # Its trace went another way, or it is the other library's code.
+        return False
     usual = np.median(abs(given[is_finite])) if (is_finite := np.isfinite(given + traced)).any() else 0
     return bool(np.isclose(given, traced, _AGREEMENT, _AGREEMENT * usual)[is_finite].all())
 

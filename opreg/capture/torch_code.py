@@ -20,7 +20,7 @@ from opreg.formula.nodes import Node, var, variables
 from opreg.formula.shorthands import as_condition
 
 # Any shapes will do that differ throughout, can be halved, and have no axis of one element.
-SAMPLES = ((2, 6, 12), torch.float32), ((4, 8, 10, 14), torch.float64)
+_SHAPES = (2, 6, 12), (4, 8, 10, 14)
 _NUDGE = 2.0**-18  # It makes a float32 that nobody has typed.
 _AS_NUMBERS = ("__float__", "__int__", "__index__", "__complex__", "item")
 
@@ -102,9 +102,9 @@ class _Branches(TorchFunctionMode):
 def traced(
     call: Callable[..., Any], inputs: Sequence[str], defaults: Mapping[str, float], decide: Decide, sample: int = 0
 ) -> Node:
-    """`call` takes the inputs by position and the arguments by name. `sample` picks their shape and type."""
-    recorder, (shape, dtype) = _WithArguments(defaults), SAMPLES[sample]
-    tensors = [recorder.named(name, torch.empty(shape, dtype=dtype)) for name in inputs]
+    """`call` takes the inputs by position and the arguments by name. `sample` picks their shape."""
+    recorder, shape = _WithArguments(defaults), _SHAPES[sample]
+    tensors = [recorder.named(name, torch.empty(shape, dtype=torch.float32)) for name in inputs]
     arguments = {name: recorder.named(name, torch.empty((), dtype=torch.float64)) for name in defaults}
 
     def work() -> Any:

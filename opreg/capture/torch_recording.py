@@ -90,6 +90,8 @@ class Recorder(TorchDispatchMode):
             self._bases |= {id(x): self._bases.get(id(args[0]), args[0]) for x in (first, *others)}
         if op._schema.is_mutable:
             self._nodes |= {view: None for view, base in self._bases.items() if base is first}
+        if others and not op.is_view:
+            found.target = lambda *given, **named: op(*given, **named)[0]
         self._kept += others
         self._nodes |= dict.fromkeys(map(id, others))
         if op.is_view and isinstance(result, list | tuple):

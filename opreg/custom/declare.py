@@ -38,10 +38,12 @@ def read_definition(name: str, formula: str | Callable[..., Any], defaults: Mapp
     if not isinstance(name, str):
         fail_at_caller(f"the name must be a string, found {type(name).__name__}")
     has_inputs, (name, inputs) = "(" in name, _name_and_inputs(name)
+    captured = None
     if callable(formula):
         from opreg.capture.functions import capture
 
-        inputs, formula, defaults = capture(formula, defaults, inputs if has_inputs else ())
+        captured = capture(formula, defaults, inputs if has_inputs else ())
+        inputs, formula, defaults = captured[:3]
     if not isinstance(formula, str):
         fail_at_caller(f"the formula must be a string or a function, found {type(formula).__name__}")
     for key, value in defaults.items():
@@ -57,6 +59,8 @@ def read_definition(name: str, formula: str | Callable[..., Any], defaults: Mapp
         "inplace": {output: inputs},
         "formula": formula,
     }
+    if captured and (gradients := captured.gradients(output)):
+        entry["gradient"] = gradients
     return read_schema(name, from_python(entry, *caller()), _KNOWN)
 
 

@@ -66,6 +66,8 @@ def written(values: Sequence[Node], names: Sequence[str] = (), names_means: bool
 
     def by_name(old: Node, new: Node) -> Node | None:
         name, _ = reduction_of(old) or ("", old)
+        if old.op == "row_max" and names_means:  # as a gradient has it
+            return node("amax", *new.args)
         return (
             node(name, *(new if name == "sum" else new.args[0]).args)
             if name and (names_means or name != "mean")

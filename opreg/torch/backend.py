@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
@@ -30,6 +31,7 @@ from opreg.torch.fusing import Fusion
 
 _NAME = "opreg"
 _FUSED_ALREADY = ("native_layer_norm", "_fused_rms_norm", "_softmax", "_log_softmax")  # PyTorch's own are quicker.
+_TESTS_FOR_FAULTS = ("isnan", "isinf", "isfinite", "isposinf", "isneginf", "nan_to_num")
 _SEGMENT = "opreg_segment"
 
 
@@ -136,6 +138,21 @@ def _is_translatable(found: fx.Node) -> bool:
     return True
 
 
+def _before_tests_for_faults(graph: fx.Graph) -> set[fx.Node]:
+    """Code that looks for a NaN or an overflow counts on its steps' making them."""
+    found = set[fx.Node]()
+    for current in reversed(graph.nodes):
+        name, args = _name_of_call(current).strip("_"), current.args
+        is_special = len(args) == 2 and (args[0] is args[1] or args[1] in (math.inf, -math.inf))
+        is_test = name in _TESTS_FOR_FAULTS or (name in ("eq", "ne", "lt", "gt") and is_special)
+        if is_test or (
+            current in found
+            and (steps_of(current) is not None or getattr(value_of(current), "_base", None) is not None)
+        ):
+            found.update(current.all_input_nodes)
+    return found
+
+
 def compile_graph(graph_module: fx.GraphModule, example_inputs: Sequence[Any], **options: Any) -> Callable[..., Any]:
     graph, segment = graph_module.graph, 0
     # A write through `.data` raises no version, so beside one any other call may be such a write.
@@ -146,6 +163,8 @@ def compile_graph(graph_module: fx.GraphModule, example_inputs: Sequence[Any], *
         _note_steps(found)
         may_write = _has_effects(found) or (hides_writes and found.op.startswith("call") and steps_of(found) is None)
         found.meta[_SEGMENT] = segment = segment + may_write
+    for found in _before_tests_for_faults(graph):
+        found.meta["steps"] = None
     for root in reversed(list(graph.nodes)):
         with suppress(OpregError):  # Beyond the limits of a formula, PyTorch's operations stand.
             if root.users and (made := _fusion_at(root)):

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import fx
 
-from opreg.capture.torch_regions import Region, has_shape, is_same, numbered, value_of
+from opreg.capture.kinks import chain_rule
+from opreg.capture.torch_regions import Region, has_shape, is_same, numbered, steps_of, value_of
 from opreg.formula.derivative import pull_back
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, ONE, uses_rows, walk
@@ -21,7 +22,11 @@ from opreg.torch.sources import entry_of_formula
 # Alone, these take PyTorch longer than a kernel of ours does, and they save their input as ours would.
 _COSTLY = ("silu", "gelu", "mish", "elu", "celu", "softplus", "log_sigmoid_forward")
 _FEWEST_CHEAP_STEPS = 4  # Arithmetic of several tensors runs in float64, which costs about three passes.
-_SAVING_NOTHING = ("add", "sub", "rsub", "neg", "_to_copy", "clone", "mean", "sum", "where", "masked_fill")
+_SAVING_OPERANDS = (
+    *(*_COSTLY, "pow", "abs", "sin", "cos", "log", "log1p", "erf", "erfc", "atan", "maximum", "minimum", "leaky_relu"),
+    *("clamp", "clamp_min", "clamp_max", "hardtanh", "hardswish", "hardsigmoid", "_prelu_kernel", "var", "std"),
+    *("linalg_vector_norm", "amax", "native_layer_norm", "_fused_rms_norm", "sinh", "cosh", "asinh", "atanh"),
+)
 _SAVING_THE_RESULT = ("exp", "expm1", "tanh", "sigmoid", "relu", "sqrt", "rsqrt", "reciprocal", "tan", "exp2")
 
 
@@ -63,15 +68,19 @@ class Fusion:
 
     def _saved_by_torch(self) -> list[Any]:
         """The result does not count, since whatever reads it next is likely to save it."""
-        saved, fixed = [], [x for x in map(value_of, self._region.leaves) if not x.requires_grad]
-        for step in self._region.full_steps:
-            if step.name in _SAVING_NOTHING or not step.result.is_floating_point():
+        saved, moving = [], {id(x) for x in map(value_of, self._region.leaves) if x.requires_grad}
+        for step in (step for found in self._region.nodes for step in steps_of(found) or ()):
+            operands = step.tensors
+            if step.name == "detach" or not step.result.is_floating_point() or moving.isdisjoint(map(id, operands)):
                 continue
-            if step.name in ("mul", "div"):  # A factor is saved for the other's gradient.
-                pairs = zip(step.tensors, step.tensors[::-1] if len(step.tensors) == 2 else ())
-                saved += [x for x, other in pairs if not any(other is each for each in fixed)]
+            moving.add(id(step.result))
+            if step.name in ("mul", "div") and len(operands) == 2:  # A factor is saved for the other's gradient.
+                saved += [x for x, other in zip(operands, operands[::-1]) if id(other) in moving]
+                saved += operands[1:] * (step.name == "div")
             else:
-                saved += [step.result] if step.name in _SAVING_THE_RESULT else step.tensors
+                saved += (
+                    [step.result] if step.name in _SAVING_THE_RESULT else operands * (step.name in _SAVING_OPERANDS)
+                )
         return [x for x in saved if x is not self._region.result]
 
     def _bytes(self, tensors: list[Any]) -> int:
@@ -103,6 +112,7 @@ class Fusion:
         names, args = [self._names[leaf].value for leaf in self.leaves], self._translator.arguments
         ports = {name: {"per_channel": number not in data} for number, name in enumerate(names)}
         facts = {"inputs": ports, "args": dict.fromkeys(args, 1.0), "formula": written([self._value])}
+        facts |= {"gradient": gradients} if (gradients := chain_rule(self._value, names, "Y")) else {}
         return make_call(entry_of_formula(facts | {"shape": "broadcast"}), args, len(ports)).text
 
     def _preparations(self) -> list[tuple[int, Callable[[Any], Any]]]:

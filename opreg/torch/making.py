@@ -53,7 +53,7 @@ def module(
 ) -> Any:
     """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
 
-    `op_type` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names float arguments to learn
+    `op_type` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names arguments to learn
     in the same way, or maps them to their shapes. A keyword gives an argument's value, a parameter's first one, the
     `channel_axis`, or the parameters' `device` and `dtype`. `inplace` is accepted, and the input is left as it is.
     """

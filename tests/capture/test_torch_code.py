@@ -43,6 +43,9 @@ FUNCTIONS = {
     "clamp": lambda x: x.clamp(-0.1, 0.3) + torch.clamp_min(x, 1) - 2 * x.clip(max=-1),
     "crossed clamp": lambda x: x.clamp(1, -1) * x,
     "ties": lambda x: torch.max(x, torch.zeros_like(x)) + torch.minimum(x, x * x) + torch.min(x, torch.tensor(3.0)),
+    "signed root": lambda x: x.sign() * (x.abs() + 1e-6).sqrt(),
+    "signed root in a row": lambda x: F.normalize(x.sign() * (x.abs() + 1e-6).sqrt(), dim=-1) + x.amax(-1, True),
+    "kinks that cancel": lambda x: F.relu(x) - F.relu(-x),
     "two rectifiers": lambda x: F.relu(x) - 0.25 * F.relu(-x),
     "masks": lambda x: torch.where((x > -1) & ~(x >= 3), x.sin(), 2.0) + x * (x > 0).float() + x.masked_fill(x < 0, 1),
     "straight through": lambda x: x + (x.round() - x).detach(),
@@ -126,9 +129,23 @@ def test_a_test_of_an_arguments_type_or_of_the_inputs_keeps_its_meaning():
     assert opreg.define("Fast", lambda x, fast=True: x.exp() if fast is True else x.tanh()).formula.text == "exp(X)"
     for function in (
         lambda x, a=2.0: torch.exp(x) * (a if isinstance(a, float) else 1),
+        lambda x, cap=7.0: cap * torch.tanh(x / cap) if isinstance(cap, float) else x,
         lambda x: x.sin() * x.ndim,
         lambda x: F.rms_norm(x * 1e-4, x.shape[-1:]),
     ):
         with pytest.raises(SchemaError, match=r"other values than its trace|sizes or type"):
             opreg.define("Typed", function)
         torch.testing.assert_close(opreg.torch.module(function)(x), function(x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.float() * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6)).type_as(x),
+        lambda x: x * torch.sigmoid(x.float()).to(x.dtype) * torch.where(x > 0, 1.0, 0.01),
+        lambda x: x.float().clamp(min=1e-6).log().to(x.dtype),
+    ],
+)
+def test_casts_to_float32_and_back(function):
+    x = torch.linspace(-2, 2, 9).bfloat16()
+    torch.testing.assert_close(opreg.torch.function(function)(x), function(x).bfloat16())

@@ -60,3 +60,9 @@ def test_constants_that_a_program_computed_are_taken_as_they_are(text, exact_cal
     case.computed(usual_inputs(rng))
     assert not exact_calls
     case.assert_right(sample(text, 1, 24, "float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("text", ["X + sin(X)**2", "log(1 + exp(0.2 * X)) - 0.5", "1 - 2 * exp(-0.7 * exp(X))"])
+def test_it_is_right_where_a_fit_stands_in_for_its_form(text, dtype):
+    Case(text).assert_right(np.linspace(-4, 3, 141).astype(dtype), count=1)

@@ -255,9 +255,15 @@ def test_a_parameter_that_is_only_compared_gets_no_gradient():
     assert module.edge.grad is None
 
 
-def test_an_input_that_pytorch_would_not_save_may_be_changed_afterwards():
+def test_a_step_of_several_results_may_stand_before_the_formula():
+    ours, theirs = pair(lambda: layers.Wrapped(lambda x: layers.Halves.forward(None, F.layer_norm(x, x.shape[-1:]))))
+    assert_close(*(results(each, torch.arange(16.0).view(2, 8).sin()) for each in (ours, theirs)))
+
+
+@pytest.mark.parametrize("kind", [layers.RMSNorm, lambda: layers.Wrapped(lambda x: (x * (x > 0)).tanh() * 2)])
+def test_an_input_that_pytorch_would_not_save_may_be_changed_afterwards(kind):
     found = []
-    for module in pair(layers.RMSNorm):
+    for module in pair(kind):
         x = torch.linspace(-1, 2, WIDTH).bfloat16().requires_grad_()
         stream = x * 1
         stream += module.bfloat16()(stream)

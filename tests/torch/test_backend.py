@@ -83,6 +83,11 @@ def guarded(x):
     return torch.where(y.isnan(), x.tanh(), y) + torch.where((100 * x.detach()).exp() == torch.inf, 0, x)
 
 
+def guarded_later(x):
+    y = x.detach() * 0
+    return torch.nan_to_num(y.sin() / y) + x
+
+
 def in_float64(x):
     return torch.cos(x.double() * 1e6).float()
 
@@ -117,7 +122,7 @@ def broken(x):
 
 
 WRITING = [written_between, written_after, written_after_a_break, written_unseen]
-ROUNDING = [guarded, in_float64, rounded_on_purpose, masked]
+ROUNDING = [guarded, guarded_later, in_float64, rounded_on_purpose, masked]
 
 
 @pytest.mark.parametrize("function", [*WRITING, *ROUNDING, partly_without_gradients, shared, permuted, mapped, broken])

@@ -19,16 +19,16 @@ def settle() -> None:
     ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, 1 << 25)
 
 
-def _seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def _seconds(call: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
     for _ in range(_CALLS):
         call()
-    return (time.perf_counter() - start) / _CALLS
+    return (clock() - start) / _CALLS
 
 
-def in_turns(*calls: Callable[[], object]) -> list[float]:
+def in_turns(*calls: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> list[float]:
     """Each one's median turn, in seconds. The first turn compiles."""
-    return list(map(median, zip(*[list(map(_seconds, calls)) for _ in range(_TURNS + 1)][1:])))
+    return list(map(median, zip(*[[_seconds(call, clock) for call in calls] for _ in range(_TURNS + 1)][1:])))
 
 
 def summary(title: str, ratios: Mapping[str, float]) -> str:

@@ -10,23 +10,19 @@ from typing import Any, Self
 
 import numpy as np
 
+from opreg.analysis.layer import SEED, Layer
 from opreg.backends import device_of
 from opreg.base import dtypes
 from opreg.base.lru import cached_property
 from opreg.errors import GradientError, OpregError, prefixed
-from opreg.formula.derivative import derivative
-from opreg.formula.nodes import Node, const, rewrite, substitute, var, walk
+from opreg.formula.derivative import masked_product
+from opreg.formula.nodes import Node, rewrite, var, walk
 from opreg.ir.backend import Array
 from opreg.numerics.truth import exact_value
-from opreg.ops.formulas.lowering import with_numbers
-from opreg.registry.signatures import form_signature
 from opreg.runtime.arrays import as_dense
 from opreg.runtime.eager import layouts_of
 from opreg.runtime.routines import Routine, routine_for
-from opreg.schema.arguments import numeric_leaves
-from opreg.schema.forms import MAX_NODES, MAX_ORDER, Form, forward_form
-from opreg.schema.model import Arg, Formula, OpSchema, Port
-from opreg.schema.written import first_derivatives
+from opreg.schema.forms import MAX_NODES, MAX_ORDER
 
 X = var("X")
 
@@ -43,6 +39,7 @@ class Function:
     order: int = 0
     operator: str = ""
     dtypes: tuple[str, ...] = dtypes.FLOATS
+    gradient: Node | None = None  # as it was written, if that is no slope times the output's
 
     def __call__(self, x: Any) -> Array:
         """On a NumPy or CuPy array or any DLPack tensor, in its own float type."""
@@ -52,7 +49,7 @@ class Function:
             raise prefixed(self.label, error) from None
 
     def routine(self, x: Array) -> Routine:
-        return routine_for(self._form, self.args, layouts_of([x]), device_of(x))
+        return routine_for(self.layer.form, self.args, layouts_of([x]), device_of(x))
 
     def bound(self, x: Array) -> Callable[[], object]:
         """A call that computes the function of a dense NumPy array, into the same array each time."""
@@ -68,34 +65,27 @@ class Function:
     def _next(self) -> Self:
         if len(walk([self.value])) > MAX_NODES:
             raise GradientError(f"{self.label} is too large to differentiate; the limit is {MAX_NODES:,} terms")
-        slope = self.slope or (
-            derivative(self.value, X) if self.order else first_derivatives(self._form, self.args)["X"]
-        )
+        slope = self.slope or self.layer.slopes[0]
         base = self.label if self.order or self.operator else f"({self.label})"
-        return replace(self, label=base + "'", value=slope, slope=None, order=self.order + 1)
+        return replace(self, label=base + "'", value=slope, slope=None, gradient=None, order=self.order + 1)
 
     @cached_property
     def plain(self) -> Self:
         """The same values, with the derivatives of calculus: no surrogate, and nothing hidden by stop_gradient."""
         (value,) = rewrite([self.value], lambda found: found.args[0] if found.op == "stop_gradient" else None)
-        return self if value is self.value and not self.slope else replace(self, value=value, slope=None)
+        return self if value is self.value and not self.slope else replace(self, value=value, slope=None, gradient=None)
 
     @cached_property
     def definition(self) -> Node:
         """With numbers for the arguments."""
-        return substitute([self.value], {leaf: const(x) for leaf, x in numeric_leaves(self.args).items()})[0]
+        return self.layer.definition
 
     def exactly(self, x: float) -> float:
         """At the decimal that `x` prints as. A kink at 0.3 lies between two floats, where no kernel can look."""
         return exact_value(self.definition, {X: x})
 
-    def checked_form(self, dtype: str) -> Node:
-        return with_numbers(form_signature(self._form, self.args), dtype)[0]
-
     @cached_property
-    def _form(self) -> Form:
-        # No operator, input or argument can have these names.
-        arguments = {name: Arg(name, "float", default) for name, default in self.defaults.items()}
-        schema = OpSchema("(function)", "", (Port("X"),), (Port("f(X)"),), arguments, shape="same")
-        form = forward_form(replace(schema, formula=Formula("", (self.value,))), 1)
-        return replace(form, order=self.order, is_derived=self.order > 0)
+    def layer(self) -> Layer:
+        gradient = self.gradient or (self.slope and masked_product(SEED, self.slope))
+        facts = self.args, self.defaults, {"X": gradient} if gradient else {}, self.order, self.operator, self.dtypes
+        return Layer(self.label, self.value, ("X",), {}, *facts)

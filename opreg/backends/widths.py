@@ -9,8 +9,10 @@ Any other primitive has the type of its operands.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from opreg.backends import mathlib
@@ -21,6 +23,10 @@ from opreg.numerics.ladder import Ladder, operand
 from opreg.numerics.precision import DOUBLE
 from opreg.numerics.stand_in import StandIn, stand_in
 
+# Far beyond float32, and yet its fourth power fits float64. A value within `_GROWN` of it grows with the input.
+_FAR, _GROWN = 2.0**240, 2.0**-60
+_ROUGH_UNITS = 2.0**40  # Only the sign and the size of such a value count.
+
 
 def _wide_leaf(found: Node) -> Node | None:
     if found.op == "const":
@@ -28,9 +34,9 @@ def _wide_leaf(found: Node) -> Node | None:
     return node("wide", value=found.value % 2**64) if found.op == "bits" else None
 
 
-def in_float64(roots: Sequence[Node], has_fma: bool) -> list[Node]:
+def in_float64(roots: Sequence[Node], has_fma: bool, calls: bool = False) -> list[Node]:
     """As primitives."""
-    return rewrite(mathlib.expand(roots, "float64", has_fma), _wide_leaf)
+    return rewrite(mathlib.expand(roots, "float64", has_fma, calls=calls), _wide_leaf)
 
 
 def wide_numbers(roots: Sequence[Node]) -> set[Node]:
@@ -84,7 +90,7 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
     return rewrite(roots, rule)
 
 
-def with_stand_ins(roots: Sequence[Node], branches: bool) -> list[Node]:
+def with_stand_ins(roots: Sequence[Node], branches: bool, calls: bool = False) -> list[Node]:
     """Of primitives, for a device with fma and no host.
 
     The forms for the ends need `branches`. They replace the steps only where the guard does not vouch for those.
@@ -97,8 +103,34 @@ def with_stand_ins(roots: Sequence[Node], branches: bool) -> list[Node]:
         rung = found.value.first if best.ends else None
         is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
         careful = select(rung.is_sure, rung.value, best.whole) if rung else best.whole
-        doubt, *values = _in_place_of(found, in_float64([is_at_an_end, careful, best.steps], True))
+        doubt, *values = _in_place_of(found, in_float64([is_at_an_end, careful, best.steps], True, calls))
         return rarely(doubt, *(node("narrowed", x) for x in values)) if best.ends else node("narrowed", values[1])
+
+    return rewrite(roots, rule)
+
+
+def with_infinite_limits(roots: Sequence[Node]) -> list[Node]:
+    """Of primitives with calls. A value of several inputs has no tails, and its steps may give NaN at an infinity.
+
+    There it is infinite, if the guard vouches that it is huge where that input is.
+    """
+
+    def rule(found: Node) -> Node | None:
+        if found.op != "ladder" or found.value.tensors < 2 or found.value.is_slope or found.value.octaves:
+            return None
+        rung = replace(found.value, precision=DOUBLE, allowed=_ROUGH_UNITS).first
+        if rung is None:
+            return None
+        tensors = list(map(operand, range(found.value.tensors)))
+        far = {x: select(node("eq", abs(x), math.inf), select(x < 0, -_FAR, _FAR), x) for x in tensors}
+        value, is_sure = substitute(rung, far)
+        limit = select(is_sure & (abs(value) > _FAR * _GROWN), value * math.inf, math.nan)
+        (limit,) = _in_place_of(found, in_float64([limit], True, True))
+        infinite = [select(node("eq", abs(x), math.inf), 1, 0) for x in found.args[1 : 1 + len(tensors)]]
+        is_lost = node("ne", found, found)
+        return rarely(
+            is_lost, select(node("eq", reduce(Node.__add__, infinite), 1), node("narrowed", limit), found), found
+        )
 
     return rewrite(roots, rule)
 

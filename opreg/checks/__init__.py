@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from textwrap import indent
 from typing import Literal, NamedTuple
 
@@ -47,11 +48,11 @@ class Verdict:
 
     @property
     def failures(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.status == "failed"]
+        return [each for each in self.findings if each.status == "failed"]
 
     @property
     def status(self) -> Literal["FAILED", "inexact", "ok", "skipped"]:
-        found = {finding.status for finding in self.findings}
+        found = {each.status for each in self.findings}
         return (
             "FAILED" if self.failures else "inexact" if "inexact" in found else "ok" if "passed" in found else "skipped"
         )
@@ -79,17 +80,20 @@ def check(name: str | OpSchema) -> Verdict:
 
 def check_operator(schema: OpSchema) -> Iterator[Finding]:
     for name, examine in CHECKS.items():
-        try:
-            with np.errstate(all="ignore"):
-                finding = Finding(name, "passed", examine(schema))
-        except Skipped as reason:
-            finding = Finding(name, "skipped", str(reason))
-        except Inexact as report:
-            finding = Finding(name, "inexact", str(report))
-        except AsWritten as report:
-            finding = Finding(name, "warned", str(report))
-        except (Failed, OpregError) as error:
-            finding = Finding(name, "failed", str(error))
-        except Exception as error:  # A user's function may raise anything.
-            finding = Finding(name, "failed", f"{type(error).__name__}: {error}")
-        yield finding
+        yield finding(name, partial(examine, schema))
+
+
+def finding(name: str, examine: Callable[[], str]) -> Finding:
+    try:
+        with np.errstate(all="ignore"):
+            return Finding(name, "passed", examine())
+    except Skipped as reason:
+        return Finding(name, "skipped", str(reason))
+    except Inexact as report:
+        return Finding(name, "inexact", str(report))
+    except AsWritten as report:
+        return Finding(name, "warned", str(report))
+    except (Failed, OpregError) as error:
+        return Finding(name, "failed", str(error))
+    except Exception as error:  # A user's function may raise anything.
+        return Finding(name, "failed", f"{type(error).__name__}: {error}")

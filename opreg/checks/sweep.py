@@ -92,7 +92,7 @@ class _Precision(NamedTuple):
     largest: float
 
 
-def _precision(dtype: str) -> _Precision:
+def precision_of(dtype: str) -> _Precision:
     own, compute = ml_dtypes.finfo(dtypes.numpy_dtype(dtype)), np.finfo(dtypes.compute_type(dtype))
     # Next to the subnormal numbers, an intermediate loses digits whatever the formula.
     return _Precision(float(own.eps) / 2, max(float(own.smallest_subnormal), 84 * float(compute.tiny)), float(own.max))
@@ -121,7 +121,7 @@ def _admitted(subject: Subject, points: Array) -> Array:
     return are_finite & subject.admits(points)
 
 
-def _spread(rng: np.random.Generator, dtype: str, count: int) -> Array:
+def spread(rng: np.random.Generator, dtype: str, count: int) -> Array:
     """From the whole range, and more densely from where activations bend, saturate and overflow."""
     info, reach = ml_dtypes.finfo(dtypes.numpy_dtype(dtype)), 800 if dtype == "float64" else 128
     whole = rng.uniform(math.log2(info.smallest_subnormal), math.log2(info.max), count)
@@ -137,11 +137,11 @@ def _in_turn(rng: np.random.Generator, swept: Array, inputs: int, dtype: str) ->
 
 
 def _fixed_points(inputs: int, dtype: str, count: int) -> Array:
-    rng, precision = np.random.default_rng(SEED), _precision(dtype)
+    rng, precision = np.random.default_rng(SEED), precision_of(dtype)
     sizes = np.repeat([0, 0, 1, math.inf, precision.largest, precision.largest / 3, precision.negligible], inputs)
     special = _in_turn(rng, np.ravel([sizes, -sizes], "F"), inputs, dtype)
     share = {"float32": 1, "float64": 3}.get(dtype, 8)
-    parts = [special, _in_turn(rng, rng.permutation(_spread(rng, dtype, count // share)), inputs, dtype)]
+    parts = [special, _in_turn(rng, rng.permutation(spread(rng, dtype, count // share)), inputs, dtype)]
     if dtype == "float64":  # Their true values are known already.
         parts.append(_fixed_points(inputs, "float32", count).astype(dtype))
     return np.concatenate(parts, axis=1)
@@ -162,8 +162,8 @@ def _about_the_start(subject: Subject, dtype: str, count: int) -> Array:
 
 def _suspects(subject: Subject, dtype: str) -> Array:
     """Where, of far more points than the oracle has time for, the results stray most from those in float64."""
-    rng, precision, kind = np.random.default_rng(SEED), _precision(dtype), dtypes.numpy_dtype(dtype)
-    swept = np.arange(1 << 16, dtype=np.uint16).view(kind) if kind.itemsize == 2 else _spread(rng, dtype, _SCREENED)
+    rng, precision, kind = np.random.default_rng(SEED), precision_of(dtype), dtypes.numpy_dtype(dtype)
+    swept = np.arange(1 << 16, dtype=np.uint16).view(kind) if kind.itemsize == 2 else spread(rng, dtype, _SCREENED)
     swept = swept.astype(np.float64)
     is_kept = (abs(np.frexp(swept)[1]) <= _DENSE_OCTAVES) | (rng.integers(_THINNING, size=swept.size) == 0)
     points = _in_turn(rng, np.sort(swept[is_kept & np.isfinite(swept)]), len(subject.inputs), dtype)
@@ -198,7 +198,7 @@ def _suspects(subject: Subject, dtype: str) -> Array:
     return points[:, sorted(chosen)]
 
 
-def _units(found: float, truth: Expected, precision: _Precision) -> float:
+def units_off(found: float, truth: Expected, precision: _Precision) -> float:
     if math.isnan(found):
         return math.inf
     if max(abs(found), abs(truth.value)) > precision.largest:
@@ -210,7 +210,7 @@ def _units(found: float, truth: Expected, precision: _Precision) -> float:
 
 
 def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterator[Accuracy]:
-    precision, names = _precision(dtype), [leaf.value for leaf in subject.inputs]
+    precision, names = precision_of(dtype), [leaf.value for leaf in subject.inputs]
     results = {key: y.astype(np.float64).tolist() for key, y in subject.compute(list(array)).items()}
     points = list(map(tuple, array.astype(np.float64).T.tolist()))
     for order in sorted({len(key.by) for key in results}):
@@ -219,10 +219,10 @@ def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterat
             for point, found in zip(points, results[key]):
                 if (truth := oracle.at(point).get(key)) is None:
                     continue
-                if (units := _units(found, truth, precision)) > allowed_units(order):
+                if (units := units_off(found, truth, precision)) > allowed_units(order):
                     rivals = [each[key] for each in oracle.across_jumps(point, precision.rounding) if key in each]
-                    units = min(_units(found, each, precision) for each in (truth, *rivals))
-                rows.append((units, -_remoteness(point), point, key, found, truth.value + 0.0))
+                    units = min(units_off(found, each, precision) for each in (truth, *rivals))
+                rows.append((units, -remoteness(point), point, key, found, truth.value + 0.0))
         if rows:
             units, _, point, key, found, expected = max(rows, key=lambda row: row[:2])
             misses = sorted({row[2] for row in rows if row[0] > allowed_units(order)})
@@ -230,7 +230,7 @@ def _judge(subject: Subject, oracle: Oracle, array: Array, dtype: str) -> Iterat
             yield Accuracy(dtype, order, units, label, dict(zip(names, point)), found, expected, misses)
 
 
-def _remoteness(point: Point) -> float:
+def remoteness(point: Point) -> float:
     """Of equal errors, that at the most ordinary inputs is the one to show."""
     return max(abs(math.log(abs(x))) if x else 0 for x in point)
 

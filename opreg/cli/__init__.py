@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 import opreg
+from opreg.cli.importing import imported
 from opreg.errors import OpregError
 
 # Each is a module here with a click command called `command`, imported only when it is needed.
@@ -39,14 +40,7 @@ def _load_schemas(context: click.Context, option: click.Parameter, paths: Sequen
 
 def _import_modules(context: click.Context, option: click.Parameter, names: Sequence[str]) -> None:
     for name in names:
-        folder, module = os.path.split(name.removesuffix(".py"))
-        sys.path.insert(0, os.path.abspath(folder))
-        try:
-            importlib.import_module(module)
-        except (Exception, SystemExit) as error:
-            if os.environ.get("OPREG_TRACEBACK"):
-                raise
-            raise OpregError(f"cannot import {name}: {type(error).__name__}: {error}") from None
+        imported(name)
 
 
 def _loading_options() -> list[click.Parameter]:

@@ -4,12 +4,14 @@ from typing import Any
 
 import click
 
-from opreg.analysis import activation
+from opreg.analysis import Activation
 from opreg.analysis.export import TARGETS
+from opreg.analysis.quantised import SUFFIXES as TABLE_TYPES
 from opreg.backends import CPU
+from opreg.backends.foreign.c import C_TYPES
 from opreg.base import dtypes
-from opreg.cli.functions import as_operator
-from opreg.cli.options import argument_option, read_sizes
+from opreg.cli.functions import as_operator, layer_options, typed_activation
+from opreg.cli.options import read_sizes
 from opreg.errors import OpregError
 from opreg.ir.kernel import Launch
 from opreg.ir.tensor import Spec, checked_shape
@@ -18,28 +20,64 @@ from opreg.registry import Direct, Signature, registry
 from opreg.registry.signatures import make_signature
 
 _SAMPLE_SHAPE = (8, 16, 1024)
+_TYPES = list(dict.fromkeys([*dtypes.ALL, *TABLE_TYPES]))
 
 
 @click.command("source")
 @click.argument("operator")
 @click.option("--target", type=click.Choice(["cuda", "llvm", "asm", *TARGETS]), default="llvm", show_default=True)
-@click.option("--dtype", type=click.Choice(dtypes.ALL), default="float32", show_default=True, help="Of a kernel.")
-@argument_option
+@click.option("--dtype", type=click.Choice(_TYPES), help="Of a kernel, by default float32; or of a table in C.")
+@layer_options
+@click.option("--name", help="Of the exported function.")
+@click.option("--input-scale", type=float, default=1.0, help="Of a table.")
+@click.option("--input-zero-point", type=int, default=0, help="Of a table.")
+@click.option("--output-scale", type=float, default=1.0, help="Of a table.")
+@click.option("--output-zero-point", type=int, default=0, help="Of a table.")
 @click.option("--shape", "shapes", multiple=True, metavar="1,3,...", help="The shape of each input, in order.")
-def command(operator: str, target: str, dtype: str, args: dict[str, Any], shapes: tuple[str, ...]) -> None:
-    """Print the complete source of an operator's kernels, which needs no GPU, or a module for torch, JAX or NumPy.
+def command(
+    operator: str,
+    target: str,
+    dtype: str | None,
+    args: dict[str, Any],
+    inputs: tuple[str, ...],
+    learn: tuple[str, ...],
+    name: str | None,
+    shapes: tuple[str, ...],
+    **scales: Any,
+) -> None:
+    """Print the source of an operator's kernels, which needs no GPU, or a file for C, Triton, torch, JAX or NumPy.
 
-    OPERATOR may be a formula of X. A module serves every float type, and does not import opreg.
+    OPERATOR may be a formula. Such a file serves every float type of its target, and needs nothing of opreg's.
 
     \b
     Example:
-      opreg source "X * tanh(exp(X))" --target torch
+      opreg source "X * tanh(exp(X))" --target c --name telu
+      opreg source "A * sigmoid(beta * A) * B" --input A --input B --learn beta --target triton
+      opreg source Gelu --target c --dtype int8 --input-scale 0.05 --output-scale 0.025 --output-zero-point -120
       opreg source LeakyRelu --target cuda --dtype float16
       opreg source FC --shape 32,64 --shape 10,64 --shape 10 --target asm
     """
-    if target in TARGETS:
-        click.echo(activation(operator, **args).source(target), nl=False)
+    sides = {side: (scales[f"{side}_scale"], scales[f"{side}_zero_point"]) for side in ("input", "output")}
+    is_table = target == "c" and dtype in TABLE_TYPES
+    if not is_table and (dtype not in (None, *dtypes.ALL) or {*sides.values()} != {(1, 0)}):
+        raise click.UsageError(f"a table needs --target c, and a --dtype of {', '.join(TABLE_TYPES)}")
+    if target not in TARGETS:
+        if inputs or learn or name:
+            raise click.UsageError(f"--input, --learn and --name go with the targets {', '.join(TARGETS)}")
+        click.echo(_kernels(operator, target, dtype or "float32", args, shapes))
         return
+    if not is_table and dtype not in (None, *(C_TYPES if target == "c" else dtypes.FLOATS)):
+        raise OpregError(f"the target {target} has no type {dtype}")
+    f = typed_activation(operator, args, inputs, learn)
+    if is_table and not isinstance(f, Activation):
+        raise OpregError(f"{f.label} is no function of one number, so it has no table")
+    click.echo(f.source(target, name=name, **({"dtype": dtype, **sides} if is_table else {})), nl=False)
+    ports = registry.schema(f.operator).inputs if f.operator and isinstance(f, Activation) and not is_table else ()
+    for port in (port for port in ports if port.is_parameter and not port.optional and port.name not in args):
+        click.echo(f"{port.name} is built in; --learn {port.name} would keep it a parameter", err=True)
+
+
+def _kernels(operator: str, target: str, dtype: str, args: dict[str, Any], shapes: tuple[str, ...]) -> str:
     operator, given = as_operator(operator, args)
     schema = registry.schema(operator)
     try:
@@ -55,7 +93,7 @@ def command(operator: str, target: str, dtype: str, args: dict[str, Any], shapes
     launches = {step.launch.kernel: step.launch for step in steps if step.launch}
     if not launches:
         raise OpregError(f"{operator} has no generated kernel; it calls the BLAS or Python")
-    click.echo("\n".join(_source(launch, target) for launch in launches.values()))
+    return "\n".join(_source(launch, target) for launch in launches.values())
 
 
 def _input_specs(signature: Signature, dtype: str, shapes: tuple[str, ...]) -> list[Spec]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,10 +27,11 @@ def is_worth_a_table(root: Node) -> bool:
     return any(x.op == "pow" or (x.op in FUNCTIONS and FUNCTIONS[x.op].cost >= _WORTH_A_TABLE) for x in walk([root]))
 
 
-def sides_of(ladder: Ladder, inputs: Any, boundaries: Any) -> Any:
-    """1 where the truth at an input is above its boundary, -1 where it is below, and 0 for a tie."""
-    truth = Truth([ladder.root > _BOUNDARY, ladder.root < _BOUNDARY], (), ladder.precision, ladder.is_slope)
-    found = [truth.at({operand(0): x, _BOUNDARY: y}) for x, y in zip(inputs.tolist(), boundaries.tolist())]
+def sides_of(truth: Truth, points: Sequence[Mapping[Node, float]], boundaries: Sequence[float]) -> Any:
+    """1 where the one root at a point is above its boundary, -1 where it is below, and 0 for a tie."""
+    (root,) = truth.roots
+    sides = truth.of([root > _BOUNDARY, root < _BOUNDARY])
+    found = [sides.at({**point, _BOUNDARY: y}) for point, y in zip(points, boundaries)]
     return np.array([(above == 1) - (below == 1) for above, below in found], np.float32)
 
 
@@ -68,7 +69,8 @@ class Table(Computed):
         codes = below[is_near].view(np.uint16)
         low, high, before = (each.view(kind).astype(float) for each in (codes, codes + 1, codes - 1))
         middles = np.copysign(low + np.where(high < np.inf, high - low, low - before) / 2, values[is_near])
-        middles, sides = middles.astype(np.float32), sides_of(self.ladder, inputs[is_near], middles)
+        sides = sides_of(self.ladder.truth, [{operand(0): x} for x in inputs[is_near].tolist()], middles.tolist())
+        middles = middles.astype(np.float32)
         values[is_near] = np.where(sides, np.nextafter(middles, sides * np.inf), middles)
         return np.where(values == values, values, np.float32(np.nan))
 

@@ -50,6 +50,10 @@ class Truth:
     ) -> None:
         self.roots, self._arguments, self._precision, self._is_slope = tuple(roots), arguments, precision, is_slope
 
+    def of(self, roots: Sequence[Node]) -> Truth:
+        """Other roots, of the same leaves."""
+        return Truth(roots, self._arguments, self._precision, self._is_slope)
+
     def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
         """The roots at these positions; by default all."""
         return [row[0] for row in self.along({leaf: [x] for leaf, x in leaves.items()}, 1, wanted)]

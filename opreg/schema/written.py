@@ -22,7 +22,9 @@ def exact_gradient_form(form: Form, args: Mapping[str, Any], absent: tuple[int, 
     """The test behind `EXACT_ARG` is frozen with saved nets, and misses a difference in the tails or at a kink."""
     exact, formula = first_gradient_form(form, {**args, EXACT_ARG: True}, absent), form.root.formula
     replaces = is_users and exact.is_derived and formula and formula.gradients and holds(formula.requires, args)
-    return first_gradient_form(form, args, absent) if replaces and with_other_gradients(form, _numbers(args)) else exact
+    return (
+        first_gradient_form(form, args, absent) if replaces and with_other_gradients(form, numbers_for(args)) else exact
+    )
 
 
 def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
@@ -33,14 +35,14 @@ def first_derivatives(form: Form, args: Mapping[str, Any]) -> dict[str, Node]:
     formula, (output,) = form.root.formula, form.outputs
     assert formula is not None
     bare = replace(form, root=replace(form.root, formula=replace(formula, gradients={})))
-    derived, others = first_gradient_form(bare, args, ()), with_other_gradients(form, _numbers(args))
+    derived, others = first_gradient_form(bare, args, ()), with_other_gradients(form, numbers_for(args))
     pairs = zip((operand.role for operand in derived.outputs), derived.values)
     slopes = {role: formula.gradients[role] if role in others else slope for role, slope in pairs}
     leaves = {var(f"d{output.name}"): ONE, var(output.name): form.values[0]} | stand_ins(form.root, len(form.inputs))
     return dict(zip(slopes, substitute(list(slopes.values()), leaves)))
 
 
-def _numbers(args: Mapping[str, Any]) -> dict[Node, Node]:
+def numbers_for(args: Mapping[str, Any]) -> dict[Node, Node]:
     return {leaf: const(value) for leaf, value in numeric_leaves({"largest": np.inf, **args}).items()}
 
 

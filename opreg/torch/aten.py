@@ -22,12 +22,13 @@ from opreg.torch.kernels import dtype_name
 _ONES = var("1")  # of the shape of all inputs broadcast
 _TORCH = SOURCES["torch"]
 _WITHOUT_FLOAT64 = replace(_TORCH, names={op: text for op, text in _TORCH.names.items() if op != "widened"})
-# ROCm's GPUs go by CUDA's name.
-HAS_CUDA_KERNELS = torch.version.cuda is not None and find_spec("cupy") is not None
+HAS_TRITON = find_spec("triton") is not None
+HAS_CUPY = torch.version.cuda is not None and find_spec("cupy") is not None  # ROCm's GPUs go by CUDA's name.
 
 
 def has_kernels(x: torch.Tensor) -> bool:
-    return x.is_cpu or x.is_meta or (x.is_cuda and HAS_CUDA_KERNELS)
+    """For formulas."""
+    return x.is_cpu or x.is_meta or (x.is_cuda and HAS_TRITON)
 
 
 @cache

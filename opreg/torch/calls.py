@@ -28,10 +28,13 @@ from opreg.schema.layouts import BROADCASTING
 from opreg.schema.learned import reading_inputs
 from opreg.schema.model import OpSchema, count_allowed, describe_count, ports_for
 from opreg.schema.wanted import gradient_form
-from opreg.torch.aten import in_aten
+from opreg.torch.aten import HAS_TRITON, in_aten
+from opreg.torch.in_triton import in_triton
 from opreg.torch.kernels import FormulaKernels, run_registered
 
 FORMAT = 2
+ENGINES: dict[str, Callable[..., list[torch.Tensor]]] = {"aten": in_aten, "triton": in_triton}
+GPU_ENGINE = "triton" if HAS_TRITON else "aten"
 _MAX_INPUTS = 100_000
 # Their results tell the slope exactly, and PyTorch's own save them. Other activations' gradients read the input.
 _SAVING_THE_RESULT = ("Relu",)
@@ -59,12 +62,13 @@ class Call(ABC):
     signature: Signature
     flows: Flags  # the outputs that a gradient can reach
     broadcasts: bool  # as in NumPy, so that further axes in front change nothing
-    has_kernels = True  # Otherwise it computes in PyTorch's own operations.
+    engine: str | None = None  # Without one, it runs on our own kernels.
     compute: Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
 
     def __init__(self, entry: Entry, args: Mapping[str, Any]) -> None:
         self.entry, self.args, self.op_type = entry, args, entry.schema.name
         self._backwards: dict[tuple[Flags, Flags], Backward] = {}
+        self._twins: dict[str, Call] = {}
 
     @cached_property
     def text(self) -> str:
@@ -72,12 +76,15 @@ class Call(ABC):
         args = {name: self.signature.args[name] for name in self.args if name in self.signature.args}
         return json.dumps(facts | {"args": args} | self._counts(), default=lambda array: array.tolist())
 
-    @cached_property
-    def without_kernels(self) -> Call:
-        """Of a formula. So are its gradients."""
-        twin = copy.copy(self)
-        twin.has_kernels, twin.compute, twin._backwards = False, partial(in_aten, self.signature), {}
-        return twin
+    def on(self, engine: str | None) -> Call:
+        """Of a formula. Its gradients use that engine too."""
+        if engine is None or engine == self.engine:
+            return self
+        if engine not in self._twins:
+            twin = copy.copy(self)
+            twin.engine, twin.compute, twin._backwards = engine, partial(ENGINES[engine], self.signature), {}
+            self._twins[engine] = twin
+        return self._twins[engine]
 
     def backward(self, has_gradient: Flags, wanted: Flags) -> Backward:
         """`has_gradient` tells which outputs a gradient reaches, and `wanted` which inputs need one."""
@@ -107,7 +114,7 @@ class FormulaCall(Call):
         self.form, self.signature = form, form_signature(form, every)
         self.flows = (not schema.stops_gradient,) * len(form.outputs)
         self.broadcasts = schema.shape in BROADCASTING
-        self.compute = FormulaKernels(form, every).compute
+        self.compute = FormulaKernels(form, every, partial(ENGINES[GPU_ENGINE], self.signature)).compute
 
     def _counts(self) -> dict[str, Any]:
         return {"inputs": self._count, "outputs": len(self.form.root.outputs), "derivatives": self._derivatives}
@@ -128,7 +135,7 @@ class FormulaCall(Call):
             if operand.name not in blobs:
                 present.remove(index := next(i for i in present if form.outputs[i].role == operand.role))
                 blobs[operand.name] = f"dy{index}"
-        call = call if self.has_kernels else call.without_kernels
+        call = call.on(self.engine)
         step = Step(call, [blobs[operand.name] for operand in call.form.inputs], list(filter(None, results)))
         return Backward([step], results, frozenset(blobs[name] for name in call.form.used if name in blobs))
 

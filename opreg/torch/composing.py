@@ -23,7 +23,7 @@ def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors
     """`run` adds autograd to a formula's call. Without it, the operations are for ONNX's exporters."""
 
     def formula(call: Call, inputs: Tensors) -> Tensors:
-        return run(call.without_kernels, inputs) if run else in_aten(call.signature, inputs, for_onnx=True)
+        return run(call.on("aten"), inputs) if run else in_aten(call.signature, inputs, for_onnx=True)
 
     op, x, is_built_in = call.signature, inputs[0], not call.entry.is_users
     if is_built_in and call.op_type in SLICED:

@@ -12,8 +12,8 @@ from opreg.errors import OpregError
 from opreg.registry import registry
 from opreg.schema.learned import can_learn
 from opreg.schema.model import OpSchema, ports_for
-from opreg.torch.calls import is_formula, make_call
-from opreg.torch.library import ENGINES, run_text
+from opreg.torch.calls import ENGINES, is_formula, make_call
+from opreg.torch.library import run_text
 
 CHANNEL_AXIS = "channel_axis"
 AXIS_OF_ORDER = {"NCHW": 1, "NHWC": -1}

@@ -1,4 +1,4 @@
-"""Kernels on tensors' own memory. PyTorch allocates a formula's results, and lends its threads or its CUDA stream."""
+"""Kernels on tensors' own memory. PyTorch allocates a formula's results, and lends its threads or its stream."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from opreg.errors import OpregError, prefixed
 from opreg.registry import Entry
 from opreg.runtime.arrays import materialised
 from opreg.runtime.eager import run_operator
-from opreg.runtime.routines import Caller, Routine, routine_for
+from opreg.runtime.routines import Caller, routine_for
 from opreg.runtime.strided import Strided
 from opreg.schema.forms import Form
 from opreg.schema.layouts import BROADCASTING
@@ -28,9 +28,10 @@ _WIDEST_ELEMENT = max(dtypes.ITEMSIZE.values())
 
 
 class FormulaKernels:
-    """A form with its arguments. It remembers recent layouts as torch gives them, which saves translating them."""
+    """A form with its arguments, on the CPU. It remembers recent layouts as torch gives them, to save translating."""
 
-    def __init__(self, form: Form, args: Mapping[str, Any]) -> None:
+    def __init__(self, form: Form, args: Mapping[str, Any], on_gpu: Callable[..., list[torch.Tensor]]) -> None:
+        self._on_gpu = on_gpu  # for a graph that was traced on the CPU
         self._form, self._args, self._takes_strides = form, args, form.root.shape in BROADCASTING
         self._ready: dict[Hashable, tuple[Callable[[list[int]], None], list[Any], int]] = {}
 
@@ -43,12 +44,14 @@ class FormulaKernels:
             for x in inputs:
                 addresses.append(address := x.data_ptr())
                 # Without memory, a view's address is its offset alone.
-                is_plain = (x.is_cpu or x.is_cuda) and address > x.storage_offset() * _WIDEST_ELEMENT and not x.is_neg()
+                is_plain = x.is_cpu and address > x.storage_offset() * _WIDEST_ELEMENT and not x.is_neg()
                 key += x.shape, x.stride(), x.dtype, is_plain and x.device
             ready = self._ready.get(tuple(key))
         except RuntimeError:
             ready = None
         if ready is None:
+            if inputs and inputs[0].is_cuda:
+                return self._on_gpu(inputs)
             try:
                 return self._compute_anew(inputs)
             except OpregError as error:
@@ -63,23 +66,18 @@ class FormulaKernels:
     def _compute_anew(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         if len(inputs) != len(self._form.inputs):
             raise OpregError(f"the number of inputs must be {len(self._form.inputs)}, found {len(inputs)}")
-        device = _device_of(inputs)
+        device = device_of(inputs)
         tensors = [_readable(x) if self._takes_strides else _readable(x).contiguous() for x in inputs]
         layouts = tuple(Strided(tuple(x.shape), x.stride(), dtype_name(x)) for x in tensors)
-        index, caller = CPU if device.type == "cpu" else device.index, Caller(False, False, _parallel_for())
-        routine = routine_for(self._form, self._args, layouts, index, caller=caller)
+        routine = routine_for(self._form, self._args, layouts, CPU, caller=Caller(False, False, _parallel_for()))
         allocators = [
             partial(torch.empty_strided, each.shape, each.strides, dtype=getattr(torch, each.dtype), device=device)
             for each in routine.buffers
         ]
         key = tuple(part for x in tensors for part in (x.shape, x.stride(), x.dtype, device))
         tensors += [allocate() for allocate in allocators]
-        if routine.native or device.type == "cuda":
-            if routine.native:
-                launch = routine.native.with_scalars(routine.scalars, len(tensors))
-            else:
-                sizes = [each.reach * dtypes.ITEMSIZE[each.dtype] for each in (*layouts, *routine.buffers)]
-                launch = partial(_launch_on_gpu, routine, device, sizes)
+        if routine.native:
+            launch = routine.native.with_scalars(routine.scalars, len(tensors))
             launch([x.data_ptr() for x in tensors])
             if len(self._ready) >= _MAX_LAYOUTS:
                 self._ready = {}
@@ -88,12 +86,6 @@ class FormulaKernels:
             spans = zip(tensors, (*layouts, *routine.buffers))
             routine.run([_as_array(x.detach().as_strided((each.reach,), (1,))) for x, each in spans])
         return [tensors[number] for number in routine.results]
-
-
-def _launch_on_gpu(routine: Routine, device: torch.device, sizes: Sequence[int], addresses: list[int]) -> None:
-    backend: Any = backend_for(device.index)
-    with _on_current_stream(device):
-        routine.run(list(map(backend.array_at, addresses, sizes)))
 
 
 @cache
@@ -123,7 +115,7 @@ def dtype_name(tensor: torch.Tensor) -> str:
     return name
 
 
-def _device_of(inputs: Sequence[torch.Tensor]) -> torch.device:
+def device_of(inputs: Sequence[torch.Tensor]) -> torch.device:
     if len(devices := {x.device for x in inputs}) > 1:
         raise OpregError(f"the inputs must be on one device, found {' and '.join(sorted(map(str, devices)))}")
     return inputs[0].device

@@ -1,4 +1,4 @@
-"""How PyTorch calls, traces and transforms every operator. Graphs hold one custom operator, `opreg::run`."""
+"""How PyTorch calls, traces and transforms every operator. Graphs hold `opreg::run`, or `opreg::triton`."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from torch._functorch.pyfunctorch import FunctionalizeInterpreter, retrieve_curr
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
-from opreg.torch.aten import has_kernels
-from opreg.torch.calls import Call, decode
+from opreg.torch.aten import HAS_CUPY, HAS_TRITON
+from opreg.torch.calls import GPU_ENGINE, Call, FormulaCall, decode
 from opreg.torch.composing import in_torch_operators
 from opreg.torch.derivatives import push_forward, saving
+from opreg.torch.in_triton import is_interpreted
 from opreg.torch.shapes import empty_results
 
-ENGINES = ("aten",)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 # PyTorch has no public way to ask these, and probing with a tensor would cost more than a small kernel.
 is_transformed = torch._C._are_functorch_transforms_active
@@ -39,10 +39,10 @@ def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
 def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     is_recorded = False
     for x in inputs:
-        if (type(x) not in _PLAIN or x.is_meta) and call.has_kernels:
+        if (type(x) not in _PLAIN or x.is_meta) and call.engine != "aten":
             return _run_observed(call, inputs)
         is_recorded = is_recorded or x.requires_grad
-    if (_dispatch_modes() or _has_function_mode() or _is_jit_traced()) and call.has_kernels:
+    if (_dispatch_modes() or _has_function_mode() or _is_jit_traced()) and call.engine != "aten":
         return _run_observed(call, inputs)
     if is_recorded and torch.is_grad_enabled():
         return _record(call, *inputs)
@@ -51,12 +51,22 @@ def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[t
 
 def run_text(text: str, inputs: Sequence[torch.Tensor], engine: str | None = None) -> Sequence[torch.Tensor]:
     """This much is what `torch.compile` follows. A custom operator takes no transforms, so there the graph breaks."""
-    if engine or not has_kernels(inputs[0]):
+    if engine or not (inputs[0].is_cpu or inputs[0].is_meta):
+        engine = _engine_for(text, engine, inputs[0].is_cuda)
+    if engine == "aten":
         return _run_in_aten(text, *inputs)
     is_in_graph = torch.compiler.is_dynamo_compiling() and not is_transformed()
     if is_in_graph and all(forward_ad.unpack_dual(x).tangent is None for x in inputs):
-        return _custom_op(text, list(inputs))
-    return _run_outside_graph(text, inputs)
+        return (_triton_op if engine else _custom_op)(text, list(inputs))
+    return _run_outside_graph(text, inputs, engine)
+
+
+@torch.compiler.assume_constant_result
+def _engine_for(text: str, asked: str | None, is_cuda: bool) -> str | None:
+    """Triton takes formulas. On a GPU the other operators go to CuPy, if that is installed."""
+    if isinstance(decode(text), FormulaCall):
+        return asked or (GPU_ENGINE if is_cuda else "aten")
+    return None if is_cuda and HAS_CUPY and asked != "aten" else "aten"
 
 
 @torch.compiler.allow_in_graph  # So the graph gets its operations, and those of its gradient.
@@ -92,14 +102,14 @@ def _with_slopes(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.T
 
 
 @torch.compiler.disable  # Where it gives up on a caller, it would otherwise try to compile opreg's own compiler.
-def _run_outside_graph(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    return run(decode(text), inputs)
+def _run_outside_graph(text: str, inputs: Sequence[torch.Tensor], engine: str | None) -> Sequence[torch.Tensor]:
+    return run(decode(text).on(engine), inputs)
 
 
 def _run_observed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     if torch.onnx.is_in_onnx_export():
         return in_torch_operators(call, inputs)
-    return _custom_op(call.text, list(inputs))
+    return (_triton_op if call.engine else _custom_op)(call.text, list(inputs))
 
 
 class _Recorded(torch.autograd.Function):
@@ -172,19 +182,23 @@ def _run_batched(call: Call, inputs: Sequence[Any], axes: Sequence[int | None], 
     return [y.reshape(shapes.get(operand.role, y.shape[:rank])) for operand, y in zip(form.outputs, results)]
 
 
-def _save_in_graph(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: list[torch.Tensor]) -> None:
-    text, tensors = inputs
-    saving(decode(text), tuple(x.requires_grad for x in tensors)).save(ctx, tensors, output)
+def _registered(name: str, engine: str | None, tags: tuple[Any, ...]) -> Any:
+    def save(ctx: Any, inputs: tuple[str, list[torch.Tensor]], output: list[torch.Tensor]) -> None:
+        text, tensors = inputs
+        saving(decode(text).on(engine), tuple(x.requires_grad for x in tensors)).save(ctx, tensors, output)
+
+    def compute(text: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        # A graph that was traced on a GPU may be run where there is no Triton, or on the CPU.
+        has_engine = engine and HAS_TRITON and (not inputs[0].is_cpu or is_interpreted())
+        return decode(text).on(engine if has_engine else None).compute(inputs)
+
+    schema = "(str call, Tensor[] inputs) -> Tensor[]"
+    op = torch.library.custom_op(name, compute, mutates_args=(), schema=schema, tags=tags)
+    op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
+    op.register_autograd(lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=save)
+    return op
 
 
-_custom_op = torch.library.custom_op(
-    "opreg::run",
-    lambda call, inputs: decode(call).compute(inputs),
-    mutates_args=(),
-    schema="(str call, Tensor[] inputs) -> Tensor[]",
-    tags=(torch.Tag.cudagraph_unsafe,),  # Some operators check indexes on the host, or upload tables.
-)
-_custom_op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
-_custom_op.register_autograd(
-    lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=_save_in_graph
-)
+# Some operators check indexes on the host, or upload tables. A Triton kernel does neither, so a CUDA graph can hold it.
+_custom_op = _registered("opreg::run", None, (torch.Tag.cudagraph_unsafe,))
+_triton_op = _registered("opreg::triton", "triton", ())

@@ -111,7 +111,7 @@ def test_numbers_and_rows_keep_the_type(target):
 
 def test_source_names_shared_parts_and_keeps_lines_short():
     gate = node("sigmoid", X)
-    lines, results = python_source([X * gate, gate - (1 - X)], SOURCES["torch"], "float32", X)
-    assert (lines, results) == (["t1 = torch.sigmoid(x)"], ["x * t1", "t1 - (1.0 - x)"])
-    lines, results = python_source([node("ndtr", X)], SOURCES["numpy"], "float64", X)
+    lines, results = python_source([X * gate, gate - (1 - X)], SOURCES["torch"], "float32", [X])
+    assert (lines, results) == (["t1 = torch.sigmoid(X)"], ["X * t1", "t1 - (1.0 - X)"])
+    lines, results = python_source([node("ndtr", X)], SOURCES["numpy"], "float64", [X])
     assert max(map(len, lines + results)) <= 110

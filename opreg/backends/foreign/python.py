@@ -23,9 +23,12 @@ _RANKS = {
 _NUMBERS = ("const", "wide")
 
 
-def python_source(roots: Sequence[Node], dialect: Dialect, compute: str, x: Node) -> tuple[list[str], list[str]]:
-    """Assignments, and an expression for each root, of the one variable `x`: an array of the compute type."""
-    return printed(_on_arrays(roots, dialect, compute, x), partial(_spelt, dialect, compute, "x"), 0, LONGEST_LINE)
+def python_source(
+    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node]
+) -> tuple[list[str], list[str]]:
+    """Assignments, and an expression for each root. The leaves are arrays of the compute type and of one shape."""
+    roots = rewrite(_on_arrays(roots, dialect, compute, leaves[0]), _with_plain_signs)
+    return printed(roots, partial(_spelt, dialect, compute, leaves[0].value), 0, LONGEST_LINE)
 
 
 def python_function(
@@ -44,7 +47,7 @@ def _on_arrays(roots: Sequence[Node], dialect: Dialect, compute: str, like: Node
 
 def _spelt(dialect: Dialect, compute: str, like: str, found: Node, operands: Sequence[Text]) -> Text:
     if found.op == "var":
-        return like, ATOM
+        return found.value, ATOM
     if (number := number_in(found)) is not None:
         text = _number(number, compute if found.op == "const" else "float64", dialect.module)
         return text, _RANKS["neg"][0] if text.startswith("-") else ATOM
@@ -62,6 +65,16 @@ def _with_an_array(like: Node, current: Node) -> Node | None:
             return node("select", condition, _full(a, like), b)
         case op, [a] if a.op == "const":  # What folding leaves: a row's reduction, or a rounding.
             return node(op, _full(a, like), value=current.value)
+    return None
+
+
+def _with_plain_signs(current: Node) -> Node | None:
+    """It changes no bit."""
+    match current.op, current.args:
+        case "mul", [a, b] if number_in(a) == -1:
+            return -b
+        case "add", [a, b] if b.op == "neg":
+            return a - b.args[0]
     return None
 
 

@@ -152,6 +152,17 @@ def with_numbers(op: Signature, dtype: str, contracts: bool = False) -> list[Nod
     return substitute(values, {node("scalar", value=index): const(x) for index, x in enumerate(scalars)})
 
 
+def forms_by_type(op: Signature, names: Sequence[str], types: Sequence[str], contracts: bool) -> dict[str, list[Node]]:
+    """As `with_numbers`, with these names for the inputs. A narrow type has its own only if something rounds to it."""
+    assert op.form is not None
+    renamed = dict(zip(op.form.leaves, map(var, names)))
+    rounds = any(found.op == "stored" for found in walk(op.form.values))
+    return {
+        dtype: substitute(with_numbers(op, dtype if rounds else dtypes.compute_type(dtype), contracts), renamed)
+        for dtype in types
+    }
+
+
 def _floating(
     form: Form, known: Mapping[Node, float], dtype: str, contracts: bool, narrow: Sequence[Node]
 ) -> tuple[list[Node], list[Node], Mapping[Node, float]]:

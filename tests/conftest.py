@@ -1,4 +1,5 @@
 import functools
+import os
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ from opreg.planner import plan
 from tools.gpu_report import has_gpu_tests
 
 pytest_plugins = ["tests.stages"]
+
+if not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):  # the drivers of GPUs
+    os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads it when it is imported.
 
 
 def _verified(planning_pass):

@@ -25,7 +25,9 @@ from opreg.numerics.stand_in import StandIn, stand_in
 
 # Far beyond float32, and yet its fourth power fits float64. A value within `_GROWN` of it grows with the input.
 _FAR, _GROWN = 2.0**240, 2.0**-60
-_ROUGH_UNITS = 2.0**40  # Only the sign and the size of such a value count.
+# Only the sign and the size of such a value count, and an underflow may be multiplied by the input.
+_ROUGH, _ROUGH_UNITS = DOUBLE._replace(underflow=1 / _FAR), 2.0**40
+_ANY_WAVE = (select(operand(0) < 0, -1, 1) + 2.0**55) - 2.0**55  # To the guard it is 0, with an error of more than 1.
 
 
 def _wide_leaf(found: Node) -> Node | None:
@@ -110,22 +112,24 @@ def with_stand_ins(roots: Sequence[Node], branches: bool, calls: bool = False) -
 
 
 def with_infinite_limits(roots: Sequence[Node]) -> list[Node]:
-    """Of primitives with calls. A value of several inputs has no tails, and its steps may give NaN at an infinity.
+    """Of primitives with calls. A ladder of several inputs has no tails, and its steps may give NaN at an infinity.
 
-    There it is infinite, if the guard vouches that it is huge where that input is.
+    There it is infinite or 0, if the guard vouches that it is huge or 0 where that input is huge.
     """
 
     def rule(found: Node) -> Node | None:
-        if found.op != "ladder" or found.value.tensors < 2 or found.value.is_slope or found.value.octaves:
+        if found.op != "ladder" or found.value.tensors < 2 or found.value.octaves:
             return None
-        rung = replace(found.value, precision=DOUBLE, allowed=_ROUGH_UNITS).first
+        (root,) = rewrite([found.value.root], lambda step: _ANY_WAVE if step.op in ("sin", "cos") else None)
+        any_size = ((-math.inf, math.inf),) * found.value.tensors
+        rung = replace(found.value, root=root, precision=_ROUGH, allowed=_ROUGH_UNITS, octaves=any_size).first
         if rung is None:
             return None
         tensors = list(map(operand, range(found.value.tensors)))
         far = {x: select(node("eq", abs(x), math.inf), select(x < 0, -_FAR, _FAR), x) for x in tensors}
         value, is_sure = substitute(rung, far)
-        limit = select(is_sure & (abs(value) > _FAR * _GROWN), value * math.inf, math.nan)
-        (limit,) = _in_place_of(found, in_float64([limit], True, True))
+        limit = select(abs(value) > _FAR * _GROWN, value * math.inf, select(node("eq", value, 0), value, math.nan))
+        (limit,) = _in_place_of(found, in_float64([select(is_sure, limit, math.nan)], True, True))
         infinite = [select(node("eq", abs(x), math.inf), 1, 0) for x in found.args[1 : 1 + len(tensors)]]
         is_lost = node("ne", found, found)
         return rarely(

@@ -140,8 +140,13 @@ def test_a_notebook_shows_it_typeset_with_its_plot():
     [
         (lambda: activation("silu"), "Did you mean 'Swish'"),
         (lambda: activation("Softmax"), "not a pointwise"),
-        (lambda: activation("X / mean(X)"), "reduces along an axis"),
-        (lambda: activation("SwiGlu"), "needs a number for B"),
+        (lambda: activation("LayerNorm"), "LayerNorm is not a pointwise formula"),
+        (lambda: activation("Elu", learn="alpa"), "Did you mean 'alpha'"),
+        (lambda: activation("a * X", a=1, learn="b"), "no float argument 'b' to learn"),
+        (lambda: activation("a * X", learn=["a", "a"]), "different names"),
+        (lambda: activation("Elu", inputs=["A"]), "names its own inputs"),
+        (lambda: activation("SwiGlu")(np.ones(2)), "expected A, B; found 1"),
+        (lambda: activation("Relu").source("c", name="2 words"), "must be a letter"),
         (lambda: activation("Pow"), "needs a number for exponent"),
         (lambda: activation("a * X"), "unknown name 'a'"),
         (lambda: activation("Elu", alpa=1), "Did you mean 'alpha'"),
@@ -154,6 +159,20 @@ def test_a_notebook_shows_it_typeset_with_its_plot():
 def test_mistakes_are_named(make, words):
     with pytest.raises(OpregError, match=words):
         make()
+
+
+def test_commands_for_a_function_of_one_number_refuse_others():
+    assert "reduces along an axis" in cli("analyse", "X / mean(X)").stderr
+    assert "needs a number for B" in cli("analyse", "SwiGlu").stderr
+
+
+def test_several_inputs_and_learned_parameters_stay_open():
+    x = np.float32([-2, 3])
+    gated = activation(lambda gate, up, a=2.0: np.maximum(gate, a) * up, learn="a")
+    assert gated.inputs == ("gate", "up", "a") and gated(x, x, 1.0).tolist() == [-2, 9]
+    assert repr(activation("PRelu", learn="Slope")) == "activation('Slope * X if X < 0 else X', learn=['Slope'])"
+    assert activation("PRelu")(x).tolist() == [-0.5, 3] and activation("learn * X", learn=2)(x).tolist() == [-4, 6]
+    assert activation("X - mean(X)")(x).tolist() == [-2.5, 2.5]
 
 
 def test_the_demo_trains_with_a_bare_formula():

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
-from opreg import activation
+import opreg
+from opreg import OpregError, activation
 from opreg.analysis.function import X
 from opreg.checks.sweep import Subject, sweep
 from opreg.checks.truth import quantities
+from tests.scratch import scratch_registry  # noqa: F401
+from tests.shipped import LAYERS, TRITON_DEVICE, assert_like_float64, call_c, compiled, drawn, in_python, named
 from tests.support import cli, needs
 
 
@@ -62,3 +65,86 @@ def test_a_module_keeps_the_type_the_arguments_and_the_kink(target, dtype):
 
 def test_kernels_of_a_bare_formula_are_printed_too():
     assert "fmul" in cli("source", "a * X", "--arg", "a=3").stdout
+
+
+def inputs_for(f, dtype):
+    return drawn([(6,) if name in f.starts else (5, 6) for name in f.inputs], dtype)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_torch_takes_parameters_several_inputs_and_rows(name, tmp_path):
+    module = in_python(f := named(name), "torch", tmp_path)
+    for dtype, tolerance in (("float64", None), ("float32", 1e-5), ("bfloat16", 1e-2)):
+        assert_like_float64(module.f, LAYERS[name][2], inputs_for(f, dtype), tolerance)
+
+
+def test_torch_has_both_modes_and_second_derivatives_by_each_pair(tmp_path):
+    torch, f = needs("torch"), activation("X * sigmoid(a * X)", learn="a")
+    function, inputs = in_python(f, "torch", tmp_path).f, [x.requires_grad_() for x in inputs_for(f, "float64")]
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True)
+    assert function(torch.tensor([2.0]), 0.0).tolist() == [1]
+
+
+@pytest.mark.parametrize("name", ["xielu", "clamped_swiglu", "poly_norm"])
+def test_jax_and_numpy_take_them_too(name, tmp_path):
+    jax, f = needs("jax"), named(name)
+    tensors = [x.requires_grad_() for x in inputs_for(f, "float64")]
+    (expected := LAYERS[name][2](*tensors)).square().sum().backward()
+    arrays, function = [x.detach().numpy() for x in tensors], in_python(f, "jax", tmp_path).f
+    np.testing.assert_allclose(in_python(f, "numpy", tmp_path).f(*arrays), expected.detach(), 1e-12)
+    with jax.enable_x64():
+        grads = jax.jit(jax.grad(lambda given: (function(*given) ** 2).sum()))(arrays)
+    for found, x in zip(grads, tensors, strict=True):
+        np.testing.assert_allclose(found, x.grad, 1e-9, 1e-12)
+
+
+def test_a_threshold_is_rounded_to_the_datas_type(tmp_path):
+    x = np.float16([0.3, 0.3003])  # The first lies above 0.3.
+    assert in_python(activation("Hardshrink", lambd=0.3), "numpy", tmp_path).f(x).tolist() == [0, x[1]]
+
+
+def test_a_module_is_about_a_page():
+    assert activation("X * tanh(exp(X))").source("torch").count("\n") <= 90
+
+
+@pytest.mark.parametrize("target", ["numpy", "torch", "c", "triton"])
+def test_names_and_texts_cannot_collide_with_the_source_or_leave_their_comment(target, tmp_path):
+    names = ["y", "t1", "float", "dY", "é", "è", "tl", "torch", "row"]
+    f = activation(" + ".join(f"{n + 1} * {x}" for n, x in enumerate(names)) + '  # */ """ \\ ??/', inputs=names)
+    if target == "c":
+        one = compiled(f.source("c", name="int"), tmp_path).int_f64
+        arrays = [np.full(1, 10.0**-n) for n in range(len(names))]
+        (found,) = call_c(one, arrays, [np.zeros(1)])
+    else:
+        function, library = (
+            in_python(f, target, tmp_path, "range").__dict__,
+            needs("numpy" if target == "numpy" else "torch"),
+        )
+        device = {"device": TRITON_DEVICE} if target == "triton" else {}
+        given = [library.full((1,), 10.0**-n, dtype=library.float64, **device) for n in range(len(names))]
+        found = function.get("range_", function.get("range"))(*given)
+    assert found.tolist() == pytest.approx([1.23456789], 1e-14)
+
+
+def test_a_written_gradient_is_kept_or_refused(tmp_path, scratch_registry):  # noqa: F811
+    entry = "{doc: A., inputs: {X: A.}, outputs: {Y: A.}, formula: 2 * X, gradient: {X: '%s'}}"
+    (path := tmp_path / "ops.yaml").write_text(f"Soft: {entry % 'dY * X'}\nCapped: {entry % 'min(dY, 1)'}")
+    opreg.load_schemas(path)
+    x, dy = np.float32([3, 5]), np.float32([0.5, 4])
+    for name, expected in (("Soft", [1.5, 20]), ("Capped", [0.5, 1])):
+        backward = compiled(activation(name).source("c", name="f"), tmp_path).f_backward_f32
+        assert call_c(backward, [x, dy], [np.zeros(2, "f")])[0].tolist() == expected
+    with pytest.raises(OpregError, match="Capped: the gradient of X is no slope times the output's"):
+        activation("Capped").source("torch")
+
+
+def test_the_command_names_inputs_parameters_and_the_function():
+    done = cli(
+        "source", "A * sigmoid(k * B)", "--input", "A", "--input", "B", "--learn", "k", "--target", "c", "--name", "g"
+    )
+    assert "void g_f32(const float *a, const float *b, float k, float *y, size_t n)" in done.stdout
+    assert "--learn Slope" in cli("source", "PRelu", "--target", "numpy").stderr
+    assert "has no type float16" in cli("source", "Relu", "--target", "c", "--dtype", "float16").stderr
+    assert "Conv is not a pointwise formula" in cli("source", "Conv", "--target", "triton").stderr
+    assert cli("source", "Elu", "--learn", "alpha").exit_code == 2

@@ -105,6 +105,8 @@ class Judge:
     def _exactly(self, point: Point, found: float, expected: float) -> tuple[float, float]:
         """The error in units, and the truth."""
         oracle, key = self._oracle
+        if found == expected and not all(map(math.isfinite, point)):  # An infinite bound, as Clip's, is a tie there.
+            return 0.0, expected
         if (truth := oracle.at(point).get(key)) is None:
             is_kink = self.by is not None and all(map(math.isfinite, point)) and math.isfinite(expected)
             return self._at_a_kink(point, found, expected) if is_kink else 0.0, expected

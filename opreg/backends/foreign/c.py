@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -36,7 +35,7 @@ _SPELLINGS = INFIX | {
     "fma": "fma{f}({0}, {1}, {2})",
     "library": "{detail}{f}({0})",
     "cast": "({type})({0})",
-    **{op: f"{NAME}_{op}_{{suffix}}({{0}})" for op in ("sqrt", "as_bits", "as_float")},
+    **{op: f"{NAME}_{op}_{{suffix}}({{0}})" for op in ("as_bits", "as_float")},
     "select": f"{NAME}_pick_{{suffix}}({{0}}, {{1}}, {{2}})",
 }
 _BLOCK = 128  # elements between two looks at the doubt. They stay in the first cache, and a lane in doubt delays few.
@@ -52,17 +51,10 @@ def c_source(shipment: Shipment) -> str:
     library = [writer.function(f"{NAME}_{name}", kind_of(x), args, [x]) for name, args, x in writer.library.functions()]
     code = "\n\n".join([*library, *writer.scalars])
     frame, helpers = files(__package__).joinpath("frame.c.txt").read_text().split("/* For each type */\n")
-    used = []
-    for kind, bits in (("float32", "uint32"), ("float64", "uint64")):
-        words = {
-            "REAL": _TYPES[kind],
-            "BITS": _TYPES[bits],
-            "SUFFIX": SUFFIXES[kind],
-            "MATH": "f" * (kind == "float32"),
-        }
-        own = re.sub("|".join(words), lambda found: words[found[0]], helpers).strip()  # noqa: B023
-        used += [each for each in own.split("\n\n") if "_sqrt_" not in each or f"_sqrt_{SUFFIXES[kind]}(" in code]
-    return frame.replace("SCALARS", "\n\n".join([*used, code])).replace("ARRAYS", "\n\n".join(writer.arrays))
+    for kind, bits in (("float64", "uint64"), ("float32", "uint32")):
+        own = helpers.replace("REAL", _TYPES[kind]).replace("BITS", _TYPES[bits]).replace("SUFFIX", SUFFIXES[kind])
+        code = f"{own}\n{code}"
+    return frame.replace("SCALARS", code).replace("ARRAYS", "\n\n".join(writer.arrays))
 
 
 class _Writer:
@@ -123,7 +115,7 @@ class _Writer:
         """An array function, and the scalar ones that it calls."""
         inputs, outputs, parameters = computation.inputs, computation.outputs, self.shipment.parameters
         real, suffix = _TYPES[dtype], SUFFIXES[dtype]
-        stages = stages_of(computation.forms[dtype], inputs, dtype, has_libm=True)
+        stages = stages_of(computation.forms[dtype], inputs, dtype, is_c=True)
         wide = "" if stages[0].scalar.kind == dtype else "(double)"
         reads = {each: wide + (each if each in parameters else f"{each}[start + i]") for each in inputs}
         reads |= {COUNT.value: "(double)n", COLUMN.value: "(double)(start + i)"}

@@ -159,9 +159,10 @@ class _Writer:
         body = [*(line for _, line in lines), f"doubt = {doubt}"]
         body += [f"doubt = tl.broadcast(doubt, {each})[0]" for each in scalar.inputs if scalar.inputs[1:]]
         body += [f"{each} = tl.broadcast({text}, doubt)[0]" for each, text in zip(usual, texts)]
-        rare = [f"{listed(careful)} = {name}_careful({listed(scalar.inputs)})"]
-        rare += [f"{each} = tl.where(doubt, {other}, {each})" for each, other in zip(usual, careful)]
-        body += ["if _anywhere(doubt):", *indented(rare), f"return {listed(usual)}"]
+        lane = [f"{listed(careful)} = {name}_careful({listed(f'_lane({x}, doubt, lane)' for x in scalar.inputs)})"]
+        lane += [f"{each} = _mended({each}, {other}, doubt, lane)" for each, other in zip(usual, careful)]
+        rare = ["for lane in range(_LANES if doubt.numel >= _LANES else 1):", *indented(lane)]
+        body += ["if _largest(doubt) > 0:", *indented(rare), f"return {listed(usual)}"]
         self.scalars.append(_function(name, scalar.inputs, body))
         self.scalars.append(self._steps(f"{name}_careful", scalar.inputs, scalar.careful))
 
@@ -169,7 +170,7 @@ class _Writer:
         """A program takes `steps` tiles, one below the other. Along rows it takes their whole width."""
         inputs, outputs, branches = computation.inputs, computation.outputs, list[str]()
         for own, name in _branches(computation, stem):
-            stages = stages_of(computation.forms[own[0]], inputs, dtypes.compute_type(own[0]), has_libm=False)
+            stages = stages_of(computation.forms[own[0]], inputs, dtypes.compute_type(own[0]), is_c=False)
             passes = [
                 line
                 for number, stage in enumerate(stages, 1)

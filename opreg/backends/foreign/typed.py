@@ -6,7 +6,7 @@ The value of each node is a `Typed`. Beside the math library's primitives there 
     cast                     to another float type
     as_bits, as_float        the same bits as an unsigned integer, and back. The bit operations are on such integers.
     library                  the C function that the detail names
-    turn                     a float64 angle less its whole turns, in place of `library` where there is none
+    turn                     a float64 angle less its whole turns, which Triton has in place of `library`
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.backends import mathlib
+from opreg.backends.mathlib import rounding
 from opreg.backends.widths import with_infinite_limits, with_stand_ins, without_row_ladders
 from opreg.formula.nodes import (
     ATOM,
@@ -32,7 +33,6 @@ from opreg.formula.nodes import (
     rebuilt,
     replaced,
     rewrite,
-    select,
     split_rare,
     substitute,
     uses_rows,
@@ -78,17 +78,17 @@ class Stage(NamedTuple):
     totals: Sequence[tuple[str, str]]  # the name, and "sum", "max" or "min"
 
 
-def stages_of(roots: Sequence[Node], inputs: Sequence[str], compute: str, has_libm: bool) -> list[Stage]:
+def stages_of(roots: Sequence[Node], inputs: Sequence[str], compute: str, is_c: bool) -> list[Stage]:
     """The roots' leaves are the variables `inputs`. Rows are computed in float64, as our own kernels do."""
     roots = without_row_ladders(roots)
     if not uses_rows(walk(roots)):
-        return [Stage(_scalar(roots, inputs, compute, has_libm), ())]
+        return [Stage(_scalar(roots, inputs, compute, is_c), ())]
     roots = replaced(roots, {node("row_sum", ONE): COUNT, node("column"): COLUMN})
     known, stages = [*inputs, COUNT.value, COLUMN.value], []
 
     def stage(values: Sequence[Node], totals: Sequence[tuple[str, str]]) -> Stage:
         read = set(walk(values))
-        return Stage(_scalar(values, [name for name in known if var(name) in read], "float64", has_libm), totals)
+        return Stage(_scalar(values, [name for name in known if var(name) in read], "float64", is_c), totals)
 
     while ready := [x for x in walk(roots) if x.op in ROW_REDUCTIONS and not uses_rows(walk(x.args))]:
         first = len(known) - len(inputs) - 1
@@ -99,18 +99,18 @@ def stages_of(roots: Sequence[Node], inputs: Sequence[str], compute: str, has_li
     return [*stages, stage(roots, ())]
 
 
-def _scalar(roots: Sequence[Node], inputs: Sequence[str], compute: str, has_libm: bool) -> Scalar:
+def _scalar(roots: Sequence[Node], inputs: Sequence[str], compute: str, is_c: bool) -> Scalar:
     steps = mathlib.expand(roots, compute, True, branches=True, calls=True)
     steps = with_stand_ins(with_infinite_limits(steps), True, calls=True)
-    steps = rewrite(steps, lambda found: _far_wave(found, has_libm) if found.op == "libm" else None)
+    steps = rewrite(steps, lambda found: _far_wave(found, is_c) if found.op == "libm" else None)
     usual, doubts = split_rare(steps)
-    doubt = _typed([reduce(Node.__or__, doubts)], compute)[0] if doubts else None
-    return Scalar(inputs, compute, _typed(usual, compute), doubt, _typed(steps, compute))
+    doubt = _typed([reduce(Node.__or__, doubts)], compute, is_c)[0] if doubts else None
+    return Scalar(inputs, compute, _typed(usual, compute, is_c), doubt, _typed(steps, compute, is_c))
 
 
-def _far_wave(found: Node, has_libm: bool) -> Node:
+def _far_wave(found: Node, is_c: bool) -> Node:
     needed, near, x = found.args
-    if has_libm:
+    if is_c:
         return rarely(needed, node("library", x, value=found.value), near)
     (wave,) = mathlib.expand([node(found.value, mathlib.OPERANDS[0])], "float64", True, calls=True)
     (far,) = substitute([wave.args[1]], {mathlib.OPERANDS[0]: node("turn", node("widened", x))})
@@ -148,15 +148,7 @@ def _unfusable(x: Node) -> Node:
     return node("fma", *x.args, _number(0, kind_of(x)), value=x.value) if x.op == "mul" else x
 
 
-def _floor(x: Node, kind: str) -> Node:
-    """GCC does not vectorise the C library's, and Triton's takes a subnormal number for 0."""
-    (operand, _) = mathlib.OPERANDS
-    nearest = node("round", operand)
-    (body,) = mathlib.expand([select(operand < nearest, nearest - 1, nearest)], kind, True)
-    return node("call", x, value=Typed(kind, Routine("floor", *_typed([body], kind))))
-
-
-def _typed(roots: Sequence[Node], compute: str) -> list[Node]:
+def _typed(roots: Sequence[Node], compute: str, is_c: bool = False) -> list[Node]:
     def rule(old: Node, new: Node) -> Node:
         op, args = old.op, new.args
         kind = kind_of(args[-1]) if args else compute
@@ -174,8 +166,10 @@ def _typed(roots: Sequence[Node], compute: str) -> list[Node]:
         if op == "signbit":
             sign = as_bits(_number(-0.0, kind))
             return node("le", sign, as_bits(args[0]), value=Typed("bool"))
-        if op == "floor":
-            return _floor(args[0], kind)
+        # C's are not vectorised, since they set errno or a flag. Triton's floor takes a subnormal number for 0.
+        if op == "floor" or (op == "sqrt" and is_c):
+            body = getattr(rounding, op)(mathlib.OPERANDS[0], mathlib.format_of(kind, True))
+            return node("call", *args, value=Typed(kind, Routine(op, *_typed([body], kind))))
         if op == "call":
             return node(op, *args, value=Typed(kind, Routine(old.value[0], *_typed(old.value[1:], kind))))
         args = tuple(map(_unfusable, args)) if op in ("add", "sub") else args
@@ -225,7 +219,7 @@ def statements(roots: Sequence[Node], spell: Spell) -> tuple[list[tuple[str, str
 # How tightly an operator binds in both languages, and the least that each operand must do without brackets.
 RANKS: Mapping[str, tuple[int, tuple[int, ...]]] = {
     **dict.fromkeys(("lt", "le", "eq", "ne"), (1, (3, 3))),
-    **dict.fromkeys(("and", "or", "bit_and", "bit_or", "bit_xor", "shl", "shr"), (1, (5, 5))),
+    **dict.fromkeys(("and", "or", "bit_and", "bit_or", "bit_xor", "shl", "shr"), (1, (6, 6))),
     **dict.fromkeys(("add", "sub", "bit_add", "bit_sub"), (3, (3, 4))),
     **{"mul": (4, (4, 5)), "div": (4, (4, 5)), "neg": (5, (6,)), "not": (5, (6,))},
 }

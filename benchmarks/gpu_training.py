@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_training.py
 
-Needs a CUDA extra and a CUDA build of torch. Prints a Markdown table.
+Needs a GPU build of torch, with its Triton. Prints a Markdown table.
 """
 
 import statistics
@@ -20,6 +20,11 @@ LAYERS = {
     "TeLU": ("X * tanh(exp(X))", {}, lambda x: x * x.exp().tanh()),
     "SnakeBeta": ("X + sin(a * X)**2 / b", {"a": 1.5, "b": 0.7}, lambda x, a, b: x + (a * x).sin() ** 2 / b),
     "DyT": ("w * tanh(a * X) + b", {"a": 0.5, "w": 1.0, "b": 0.1}, lambda x, a, w, b: w * (a * x).tanh() + b),
+    "RMSNorm": (
+        "w * X / sqrt(mean(X * X) + 1e-6)",
+        {"w": 1.0},
+        lambda x, w: w * x * (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt(),
+    ),
     "XIELU": (
         "p * X * X + X / 2 if X > 0 else n * (expm1(X) - X) + X / 2",
         {"p": 0.8, "n": 0.8},

@@ -150,7 +150,7 @@ def test_a_notebook_shows_it_typeset_with_its_plot():
         (lambda: activation("Pow"), "needs a number for exponent"),
         (lambda: activation("a * X"), "unknown name 'a'"),
         (lambda: activation("Elu", alpa=1), "Did you mean 'alpha'"),
-        (lambda: activation(np.tanh), "as a string"),
+        (lambda: activation(3), "as a string"),
         (lambda: activation("Relu")(np.arange(3)), "found int64"),
         (lambda: activation("Relu").derivative(-1), "from 0 to 16"),
         (lambda: activation("Relu").source("keras"), "torch, jax, numpy"),

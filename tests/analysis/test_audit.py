@@ -70,11 +70,14 @@ def test_a_wrong_tail_shows_among_the_sizes_alone():
 
 @pytest.mark.parametrize("framework", ["torch", "jax"])
 def test_a_nan_slope_is_found(framework):
-    library, f = needs("jax.numpy" if framework == "jax" else framework), activation("Elu")
-    found = failures(f.audit(lambda x: library.where(x < 0, library.expm1(x), x), framework=framework))
-    assert "values" not in found and "df/dX is nan at X=88.7" in found["slopes"] and "NaN slope" in found["slopes"]
-    verdict = f.audit(lambda x: library.where(x < 0, library.expm1(library.where(x < 0, x, 0)), x), framework=framework)
-    assert verdict.status == "ok" and "slopes passed" in repr(verdict), verdict
+    library, f = needs("jax.numpy" if framework == "jax" else framework), activation("exp(X) if X < 0 else 1 + X")
+
+    def kernel(x):
+        return library.where(x < 0, library.exp(x), 1 + x)
+
+    found = failures(f.audit(needs("jax").jit(kernel) if framework == "jax" else kernel, framework=framework))
+    assert list(found) == ["slopes", "limits"]
+    assert "with X from 88.7 to 3.4e+38" in found["slopes"] and "a NaN slope" in found["slopes"]
 
 
 def test_at_a_kink_either_sides_slope_will_do_but_no_other():

@@ -5,7 +5,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from opreg import activation
+from opreg import OpregError, activation
 from tests.shipped import BUILT_IN, LAYERS, POINTWISE, assert_like_float64, c_in_torch, call_c, compiled, drawn, named
 from tests.support import needs, needs_program
 
@@ -51,7 +51,8 @@ def test_no_compiler_or_contraction_changes_a_bit(tmp_path, rng):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_roots_and_floors_are_the_instructions(dtype, tmp_path, rng):
     kind = np.dtype(dtype)
-    x = np.r_[np.frombuffer(rng.bytes(1 << 18), kind), np.arange(-9, 99) ** 2, -0.0, np.inf, -0.5, -np.inf].astype(kind)
+    exact = np.r_[np.arange(-9, 99) ** 2, -0.0, np.inf, -0.5, -np.inf].astype(kind)
+    x = np.concatenate([np.frombuffer(rng.bytes(1 << 18), kind), exact])
     for text, function, steps in (("sqrt(X)", np.sqrt, 1), ("floor(X)", np.floor, 0)):
         library = library_of(activation(f"as_written({text})"), tmp_path)
         (found,) = call_c(getattr(library, f"f_f{8 * kind.itemsize}"), [x], [np.empty_like(x)])
@@ -59,7 +60,7 @@ def test_roots_and_floors_are_the_instructions(dtype, tmp_path, rng):
             expected = function(x)
         np.testing.assert_array_max_ulp(found, expected, steps)
         assert np.sum((found != expected) & ~np.isnan(expected)) <= steps * x.size / 1000
-        assert found[-112:].tobytes() == np.where(np.isnan(expected), found, expected)[-112:].tobytes()
+        assert found[-exact.size :].tobytes() == np.where(np.isnan(expected), found, expected)[-exact.size :].tobytes()
 
 
 def test_an_output_may_be_an_input_also_where_lanes_are_in_doubt(tmp_path):
@@ -101,3 +102,5 @@ def test_the_scalar_function_is_device_code():
     source = named("snake_beta").source("c", name="f") + f'extern "C" __global__ void fused(float *y) {{ {call} }}'
     done = nvrtc.compile_source(source, "sm_90")
     assert done.cubin.startswith(b"\x7fELF") and done.log == ""
+    with pytest.raises(OpregError, match="without fast-math"):
+        nvrtc.compile_source(source, "sm_90", "--use_fast_math")

@@ -110,7 +110,7 @@ def test_a_module_is_about_a_page():
 
 @pytest.mark.parametrize("target", ["numpy", "torch", "c", "triton"])
 def test_names_and_texts_cannot_collide_with_the_source_or_leave_their_comment(target, tmp_path):
-    names = ["y", "t1", "float", "dY", "é", "è", "tl", "torch", "row"]
+    names = ["y", "t1", "float", "DY", "Row", "row_at", "tl", "torch", "row"]
     f = activation(" + ".join(f"{n + 1} * {x}" for n, x in enumerate(names)) + '  # */ """ \\ ??/', inputs=names)
     if target == "c":
         one = compiled(f.source("c", name="int"), tmp_path).int_f64

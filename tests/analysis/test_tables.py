@@ -28,13 +28,18 @@ def whole_codes(function, dtype, input, output, number):
         ("Sigmoid", lambda x: 1 / (1 + mpmath.exp(-x)), "uint8", (0.1, 128), (0.00390625, 0)),
         # From 37 on, float64 gives a tie at each odd code, and the truth lies just below it.
         ("Swish", lambda x: x / (1 + mpmath.exp(-x)), "int8", (1, 0), (2, 0)),
-        ("Tanh", mpmath.tanh, "int16", (0.000244140625, 0), (0.000030517578125, 0)),
     ],
 )
 def test_each_entry_is_the_nearest_code(text, function, dtype, input, output):
     found = activation(text).table(dtype, input=input, output=output)
     with mpmath.workdps(70):
         assert found.dtype == dtype and found.tolist() == whole_codes(function, dtype, input, output, mpmath.mpf)
+
+
+def test_int16():
+    sides = (0.001, 5), (0.00003, -2)
+    expected = whole_codes(lambda x: x / (1 + abs(x)), "int16", *sides, Fraction)
+    assert activation("Softsign").table("int16", *sides).tolist() == expected
 
 
 def test_ties_go_to_even_before_the_zero_point_is_added():

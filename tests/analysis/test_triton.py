@@ -35,9 +35,9 @@ def caller(x_at, y_at, slope, SIZE: tl.constexpr):
     tl.store(y_at + SIZE, f_one(tl.load(x_at), slope))
 """
 # One of each kind of step, in each type. OPREG_TEST_EVERY_EXPORT=1 takes them all, which needs some minutes.
-AUDITED = [("Gelu", "bfloat16"), ("Hardshrink", "float16"), ("Squareplus", "float64"), ("Mish", "float32")]
-AUDITED += [(name, "float32") for name in POINTWISE]
-COMPILED = ["Gelu:float32", "xielu:bfloat16", "snake_beta:bfloat16", "poly_norm:float16"]
+AUDITED = [("Gelu", "bfloat16"), ("Hardshrink", "float16"), ("Squareplus", "float64")]
+AUDITED += [("xielu", "float32"), ("clamped_swiglu", "float32")]
+COMPILED = ["Gelu:float32", "snake_beta:bfloat16", "poly_norm:float16"]
 if os.environ.get("OPREG_TEST_EVERY_EXPORT"):
     AUDITED = [(name, dtype) for name in (*BUILT_IN, *POINTWISE) for dtype in ("float32", "bfloat16")]
     COMPILED = [f"{name}:{dtype}" for name in (*BUILT_IN, *LAYERS) for dtype in ("float32", "bfloat16")]
@@ -55,10 +55,11 @@ def test_it_passes_the_audit(name, dtype, tmp_path):
     [
         ("poly_norm", [(3, 5, 7), (), (1,), (7,), (5, 1)], "float32"),
         ("poly_norm", [(3, 1100), (), (), (1100,), ()], "bfloat16"),
+        ("snake_beta", [(2, 3, 40), (3, 1), (3, 1)], "float32"),
         ("log_softmax", [(2, 300)], "float64"),
     ],
 )
-def test_rows_agree_with_float64(name, shapes, dtype, tmp_path):
+def test_layers_agree_with_float64(name, shapes, dtype, tmp_path):
     module = in_python(named(name), "triton", tmp_path)
     assert_like_float64(module.f, LAYERS[name][2], drawn(shapes, dtype, TRITON_DEVICE))
 

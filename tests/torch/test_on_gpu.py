@@ -3,6 +3,8 @@
 import pytest
 
 import opreg
+from tests.shipped import LAYERS, POINTWISE, drawn, in_python, named
+from tests.shipped import assert_like_float64 as assert_layer_is_right
 from tests.support import needs
 
 torch = needs("torch")
@@ -154,3 +156,23 @@ def test_a_compiled_model_trains(layer, mode):
         x, seed = normal((3000, 8), seed=number), normal((3000, 8), seed=9).detach()
         found = with_gradients(compiled, [x, layer.a], seed)
         assert_like_float64(found, lambda x, a: snake(2 * x, a) + 1, [x, layer.a], seed)
+
+
+def test_formulas_run_through_triton():
+    traced = torch.jit.trace(opreg.torch.module("Gelu"), normal((4,)))
+    assert "opreg::triton" in str(traced.inlined_graph)
+
+
+@pytest.mark.parametrize("name", ["Gelu", *POINTWISE])
+def test_an_exported_module_passes_the_audit(name, tmp_path):
+    f = named(name)
+    verdict = f.audit(in_python(f, "triton", tmp_path).f, "float32", "torch", device=DEVICE)
+    assert verdict.status == "ok", verdict
+
+
+def test_an_exported_module_sums_along_and_across_rows_in_a_fixed_order(tmp_path):
+    function = in_python(named("poly_norm"), "triton", tmp_path).f
+    inputs = [x.requires_grad_() for x in drawn([(3000, 1100), (), (1100,), (3000, 1), (1100,)], device=DEVICE)]
+    assert_layer_is_right(function, LAYERS["poly_norm"][2], inputs)
+    first, second = (with_gradients(function, inputs, inputs[0].detach()) for _ in range(2))
+    assert all(map(torch.equal, first, second))

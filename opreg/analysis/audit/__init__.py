@@ -123,9 +123,8 @@ class _Audit:
         digits, misses = 17 if self.dtype == "float64" else 9, judged.misses
         size = f" ({judged.units:.3g} units, of {judge.allowed:g} allowed)" * math.isfinite(judged.units)
         where = self._where(points[:, judged.worst])
-        lines = [
-            f"{judge.label} is {found[judged.worst]:.{digits}g} at {where}, and should be {judged.truth:.{digits}g}{size}"
-        ]
+        got, truth = f"{found[judged.worst]:.{digits}g}", f"{judged.truth:.{digits}g}"
+        lines = [f"{judge.label} is {got} at {where}, and should be {truth}{size}"]
         if np.isfinite(points).all() and misses.sum() > 1:
             spans = [f"{name} {_spans(row[misses])}" for name, row in zip(self.f.inputs[: self.data], points)]
             lines.append(f"It misses {misses.sum():,} of {misses.size:,} inputs, with {'; '.join(spans)}.")
@@ -154,8 +153,9 @@ class _Audit:
                     raise Failed(f"with {size} elements: {type(error).__name__}: {error}") from None
                 for judge, y, long, room in zip(judges, results, in_bulk, rooms):
                     if (places := np.flatnonzero(~(abs(y - long[part]) <= room[part]) & np.isfinite(long[part]))).size:
-                        at = f"{judge.label}[{places[0]}] is {y[places[0]]:.9g} at {self._where(points[:, part][:, places[0]])}"
-                        wrong.append((size, places, f"{at}, but {long[part][places[0]]:.9g} in a long array"))
+                        first = part.start + places[0]
+                        at = f"{judge.label}[{places[0]}] is {y[places[0]]:.9g} at {self._where(points[:, first])}"
+                        wrong.append((size, places, f"{at}, but {long[first]:.9g} in a long array"))
             if wrong:
                 raise Failed(_about_sizes(wrong))
         return f"{len(_SIZES)} from {_SIZES[0]} to {_SIZES[-1]:,}"

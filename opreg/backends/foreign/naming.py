@@ -13,13 +13,15 @@ from opreg.formula.nodes import Node
 NAME, HEADING = "QQname", "QQheading"  # Source is written with these, and with `placeholder`s, and then `finished`.
 _WIDTH = 116
 # Beside the words of the source itself: the keywords of C and C++, and the macros in lower case that a header may have
-_OF_C = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class
-co_await co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default
-delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if inline int linux
-long math_errhandling mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
-reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
-switch template this thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual void
-volatile wchar_t while xor xor_eq"""
+_OF_C = """
+alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class co_await
+co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default
+delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if inline int
+linux long math_errhandling mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected
+public register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast stderr
+stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union unix
+unsigned using virtual void volatile wchar_t while xor xor_eq
+"""
 _RESERVED = frozenset(_OF_C.split()) | frozenset(keyword.kwlist)
 _COMMENTS = re.compile(r'/\*.*?\*/|""".*?"""|"[^"\n]*"|# [^\n]*', re.DOTALL)
 

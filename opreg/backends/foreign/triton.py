@@ -43,6 +43,7 @@ _TAKING_LITERALS = (*INFIX, "select", "fma")
 # A piece of 1 / (2 pi) times half a float64 is exact, and these reach 60 bits beyond the largest number's.
 _PIECE_BITS, _PIECES = 26, 42
 _STARTS = {"sum": "0.0", "max": 'float("-inf")', "min": 'float("inf")'}
+_IMPORTS = "import torch\nimport triton\nimport triton.language as tl"
 _JIT = "@triton.jit\ndef "
 
 _AUTOGRAD = """
@@ -100,7 +101,12 @@ def _public(forward: Computation, x: str, parameters: Sequence[str]) -> str:
     body = ['"""For other kernels: of blocks of numbers that broadcast, in the type of the first."""']
     for dtypes_, stem in _branches(forward, "_forward"):
         compute = dtypes.compute_type(dtypes_[0])
-        given = [f"{'tl.cast' if each in parameters else '_widened'}({each}, tl.{compute})" for each in forward.inputs]
+        given = [
+            f"tl.broadcast(tl.cast({each}, tl.{compute}), {x})[0]"
+            if each in parameters
+            else f"_widened({each}, tl.{compute})"
+            for each in forward.inputs
+        ]
         test = " or ".join(f"{x}.dtype == tl.{each}" for each in dtypes_)
         body += [f"{'elif' if body[1:] else 'if'} {test}:", f"    y = {stem}({listed(given)})"]
     return _function(f"{NAME}_one", forward.inputs, [*body, f"return _rounded(y, {x}.dtype)"])
@@ -127,7 +133,7 @@ class _Writer:
         code = "\n\n\n".join([*parts, *self.scalars, *library])
         runtime, waves = files(__package__).joinpath("runtime.py.txt").read_text().split("\n\n\n# For waves\n")
         waves = "\n\n\n" + waves.replace("PIECES", _pieces()) if "_within_a_turn(" in code else "\n"
-        return f'"""{HEADING}\n"""\n\nimport torch\nimport triton\nimport triton.language as tl\n\n\n{code}\n\n\n{runtime}{waves}'
+        return f'"""{HEADING}\n"""\n\n{_IMPORTS}\n\n\n{code}\n\n\n{runtime}{waves}'
 
     def _spelt(self, found: Node, operands: Sequence[Text]) -> Text:
         op, (kind, detail) = found.op, found.value
@@ -136,6 +142,8 @@ class _Writer:
         if op == "truth":
             return f"tl.full((), {int(detail)}, tl.int1)", ATOM
         if op == "call":
+            if found.args[1:] and "number" in (x.op for x in found.args):  # The interpreter cannot spread a lone test.
+                return f"_{self.library.name_of(detail)}(*tl.broadcast({listed(text for text, _ in operands)}))", ATOM
             return f"_{self.library.name_of(detail)}({listed(text for text, _ in operands)})", ATOM
         if op == "cast":
             is_narrow = dtypes.compute_type(kind) != kind
@@ -193,16 +201,14 @@ class _Writer:
         scalar, totals = stage.scalar, dict(stage.totals)
         self._add_scalar(name, scalar)
         reads: Mapping[str, str] = {
-            COUNT.value: "tl.cast(columns, tl.float64)",
+            COUNT.value: "tl.zeros((1, 1), tl.float64) + columns",
             COLUMN.value: "column.to(tl.float64)",
         } | {each: f"{each}_tile" for each in computation.inputs}
         tile = ["column = piece * COLUMNS + tl.arange(0, COLUMNS)[None, :]"]
         tile += ["inside = (row < rows) & (column < columns)"]
-        tile += [
-            f"{each}_tile = _load({each}_at + row * {each}_stride, column, row < rows, inside, {each}_KIND, tl.{scalar.kind})"
-            for each in computation.inputs
-            if each in scalar.inputs
-        ]
+        for each in (each for each in computation.inputs if each in scalar.inputs):
+            place = f"{each}_at + row * {each}_stride, column, row < rows, inside"
+            tile += [f"{each}_tile = _load({place}, {each}_KIND, tl.{scalar.kind})"]
         results = list(totals) or computation.outputs
         call = f"{name}({listed(reads.get(each, each) for each in scalar.inputs)})"
         tile += [f"{listed(f'{each}_tile' for each in results)} = {call}"]
@@ -257,6 +263,6 @@ def _with_literals(found: Node, operands: Sequence[Text]) -> list[Text]:
 def _pieces() -> str:
     bits = _PIECE_BITS * _PIECES
     with working_with(2 * bits):
-        whole = int((arb(2) ** bits / (2 * arb.pi())).floor().unique_fmpz())
+        whole = int((arb(2) ** bits / (2 * arb.pi())).floor().unique_fmpz() or 0)
     pieces = [f"{whole >> shift & (2**_PIECE_BITS - 1):#09x}" for shift in range(bits - _PIECE_BITS, -1, -_PIECE_BITS)]
     return "".join(f"\n    {listed(pieces[start : start + 7])}," for start in range(0, _PIECES, 7)) + "\n"

@@ -60,7 +60,6 @@ def expand(
     With `calls`, for source that people read, each function's steps stand apart from the formula's.
     """
     bounds: dict[Node, Bounds] = {}
-    form = format_of(compute, has_fma)
 
     def rule(current: Node, with_slope: bool) -> Node:
         op, args, result = current.op, current.args, current
@@ -75,6 +74,7 @@ def expand(
         return result
 
     def steps_of(current: Node, with_slope: bool) -> Callable[..., Node]:
+        form = format_of(compute, has_fma)
         if current.op == "pow":
             return partial(general_power, form=form)
         if current.op == "log1p" and current.value == UNIT:
@@ -83,7 +83,7 @@ def expand(
         return partial(steps, with_slope=with_slope) if current.op == "tanh" else steps
 
     roots = rounded(spelt_out(roots))
-    roots = around_tiny_operands(roots, form) if stalls else roots
+    roots = around_tiny_operands(roots, format_of(compute, has_fma)) if stalls else roots
     sloped = {found.args[0] for found in walk(roots) if found.op == "sech2"}
     return list(map(rebuilt(roots, lambda old, new: rule(new, sloped.issuperset(old.args))).__getitem__, roots))
 

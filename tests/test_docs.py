@@ -19,7 +19,7 @@ def run_examples(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_give_what_the_page_shows(page, tmp_path):
     imports = " ".join(re.findall(r"^>>> (?:import|from) .*", page.read_text(), re.MULTILINE))
-    for module in set(re.findall(r"\b(torch|jax|pandas|xarray|onnx\w*)\b", imports)):
+    for module in set(re.findall(r"\b(torch|triton|transformers|jax|pandas|xarray|onnx\w*)\b", imports)):
         needs(module)
     # A process of its own, since pages register operators and count net names.
     script = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from tests.test_docs import *; "

@@ -88,6 +88,12 @@ def test_at_a_kink_either_sides_slope_will_do_but_no_other():
     assert "df/dX is nan at X=0," in found["kinks"]
 
 
+def test_a_kink_may_lie_at_its_rounded_constant():
+    torch = needs("torch")
+    halving = activation("min(X, 0.1)").audit(lambda x: torch.minimum(x, x.new_tensor(0.1)), framework="torch")
+    assert halving.status == "ok", halving
+
+
 def test_a_lost_nan_a_lost_limit_and_cancellation_are_found():
     assert list(failures(activation("Relu").audit(lambda x: np.fmax(x, 0)))) == ["NaN"]
     assert list(failures(activation("Gelu").audit(lambda x: x * special.ndtr(x.astype(float))))) == ["limits"]

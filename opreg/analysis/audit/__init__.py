@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Real
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from opreg.errors import OpregError
 _SIZES = (0, 1, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 65, 127, 129, 257, 1025, 4099)
 _SUMMED = (1, 5, 33, 1025)
 _WHOLE_VECTORS = 4096  # Other runs are padded to a multiple of this, so that a faulty tail shows only among the sizes.
+_LONGEST_LABEL = 60
 _ROOM = 4  # times a kernel's usual error, by which its tail may differ from its body
 
 
@@ -38,7 +40,8 @@ def audit_kernel(
         raise OpregError(f"the dtype must be one of {', '.join(f.dtypes)}; found {dtype!r:.80}")
     kernel = Kernel(function, len(f.inputs) - len(f.starts), name, framework, device)
     audit = _Audit(f, kernel, name, _read_tolerance(tolerance))
-    title = f"{getattr(function, '__name__', type(function).__name__)} as {f.label} in {name}"
+    label = shorten(f.label, _LONGEST_LABEL, placeholder=" ...")
+    title = f"{getattr(function, '__name__', type(function).__name__)} as {label} in {name}"
     if (first := finding("call", audit.call)).status != "passed":
         return Verdict(title, (first,))
     checks: dict[str, Callable[[], str]] = {

@@ -10,15 +10,16 @@ import numpy as np
 
 from opreg.analysis.audit.judging import Judge
 from opreg.analysis.layer import Layer
-from opreg.analysis.text import formula_text
+from opreg.analysis.text import formula_text, plainer
 from opreg.checks.sweep import Array
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import ONE, Node, const, node, replaced, substitute, var, variables, walk
+from opreg.formula.nodes import ONE, Node, const, node, replaced, rewrite, substitute, var, variables, walk
 
 _CUBIC, _STEEPNESS = 0.044715, 1.702  # of Gelu's two usual approximations
 _MODERATE = 1e4  # Further out, the steps that try a slip may overflow themselves.
 _SAMPLED, _MAX_SLIPS = 4096, 64
+_FEWEST = 256  # At fewer points, as about a kink, too many slips would fit.
 _EXPLAINED = 0.1  # A slip fits if it leaves less than this part of the error.
 _CLOSE = 0.05  # An error below this, beside 1 or the value, is that of an approximation.
 _LONGEST_PART = 60
@@ -30,7 +31,7 @@ def _shown(part: Node) -> str:
 
 
 def _slips(f: Layer) -> Iterator[tuple[str, Node]]:
-    root = f.definition
+    (root,) = rewrite([f.definition], plainer)
     for part in walk([root]):
         for words, instead in _slips_in(part):
             yield words, replaced([root], {part: instead})[0]
@@ -61,6 +62,8 @@ def _slips_in(part: Node) -> Iterator[tuple[str, Node]]:
 
 def _fitting_slip(judge: Judge, points: Array, found: Array, expected: Array) -> str | None:
     places = np.flatnonzero((abs(points) < _MODERATE).all(axis=0) & np.isfinite(found) & np.isfinite(expected))
+    if places.size < _FEWEST:
+        return None
     places = places[:: 1 + places.size // _SAMPLED]
     leaves, found = dict(zip(judge.f.leaves, points[:, places])), found[places]
 
@@ -96,5 +99,5 @@ def suggestion(judge: Judge, points: Array, found: Array, expected: Array, misse
     words = f"This suggests {'; and '.join(causes or ['a step that saturates'])}."
     if 0 < largest < _CLOSE and errors.size == got.size:
         step = 10.0 ** math.floor(math.log10(largest))
-        words += f" A tolerance of {math.ceil(largest / step) * step:.0e} would accept it."
+        words += f" A tolerance of {math.ceil(largest / step) * step:.0e} would cover these."
     return words

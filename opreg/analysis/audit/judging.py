@@ -116,8 +116,10 @@ class Judge:
             tiny = float(np.finfo(dtypes.compute_type(self.dtype)).tiny)
             if (flushed := tuple(0.0 if abs(x) < tiny else x for x in point)) != point:
                 units = min(units, self._flushed(flushed, found))
-            rivals = (each[key] for each in oracle.across_jumps(point, self.precision.rounding) if key in each)
+            rivals = [each[key] for each in oracle.across_jumps(point, self.precision.rounding) if key in each]
             units = min([units, *(self._units(found, each) for each in rivals)])
+            if self.by is not None and rivals[1:]:  # With its constant rounded, the kink may be right here.
+                units = min(units, self._at_a_kink(point, found, expected))
         return units, truth.value
 
     def _flushed(self, point: Point, found: float) -> float:

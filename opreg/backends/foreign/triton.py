@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from textwrap import wrap
 
 import numpy as np
 from flint import arb
@@ -44,6 +45,7 @@ _TAKING_LITERALS = (*INFIX, "select", "fma")
 _PIECE_BITS, _PIECES = 26, 42
 _STARTS = {"sum": "0.0", "max": 'float("-inf")', "min": 'float("inf")'}
 _IMPORTS = "import torch\nimport triton\nimport triton.language as tl"
+_LONGEST_LINE = 116
 _JIT = "@triton.jit\ndef "
 
 _AUTOGRAD = """
@@ -194,7 +196,8 @@ class _Writer:
         arguments = [f"{each}_at, {each}_stride" for each in inputs] + [f"{each}_at" for each in outputs]
         constants = [*(f"{each}_KIND" for each in (*inputs, *outputs)), "DATA", "ROWS", "COLUMNS"]
         lines = [listed(arguments), "rows, columns, steps", listed(f"{each}: tl.constexpr" for each in constants)]
-        heading = "".join(f"\n    {line}," for line in lines) + "\n"
+        wrapped = (part for line in lines for part in wrap(line.replace(": ", ":\0") + ",", _LONGEST_LINE))
+        heading = "".join(f"\n    {part}" for part in wrapped).replace("\0", " ") + "\n"
         return _function(f"{stem}_kernel", [heading], body + indented(branches))
 
     def _pass(self, name: str, stage: Stage, computation: Computation, is_rows: bool) -> list[str]:

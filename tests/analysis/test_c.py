@@ -32,6 +32,11 @@ def test_a_row_agrees_with_float64(name, tmp_path):
         assert_like_float64(kernel, LAYERS[name][2], drawn([(size,), *[()] * len(f.starts)], dtype))
 
 
+@pytest.mark.parametrize("name", ["X + sin(X)**2", "Tanhshrink", *POINTWISE])
+def test_clang_has_no_warning_either(name, tmp_path):
+    assert library_of(named(name), tmp_path, "clang", ["-O0"]).f_backward_f64
+
+
 def test_a_row_of_float32_cannot_overflow(tmp_path):
     norm = library_of(activation("X / sqrt(mean(X * X))"), tmp_path).f_f32
     assert call_c(norm, [np.float32([3e30, -3e30])], [np.zeros(2, "f")])[0].tolist() == [1, -1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
@@ -74,7 +75,10 @@ class _Writer:
         rank, least = RANKS.get(found.op, (ATOM, (0, 0, 0)))
         suffix = SUFFIXES.get(kind_of(found.args[0]) if found.op == "as_bits" else kind)
         words = {"f": "f" * (kind == "float32"), "suffix": suffix, "type": _TYPES[kind], "detail": detail}
-        return _SPELLINGS[found.op].format(*bracketed(operands, least), **words), rank
+        args = bracketed(operands, least)
+        # Between two calls, clang asks for an operator that branches, unless it sees an int.
+        cast = "(int)" * (found.op in ("and", "or") and all(re.search(r"\w\(", each) for each in args))
+        return cast + _SPELLINGS[found.op].format(*args, **words), rank
 
     def function(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from opreg.analysis.function import Function, X
 from opreg.analysis.layer import Layer
@@ -14,7 +14,7 @@ from opreg.analysis.report import report
 from opreg.analysis.text import formula_text, plainer
 from opreg.base import display
 from opreg.base.lru import cached_property
-from opreg.errors import OpregError
+from opreg.errors import OpregError, UnknownNameError
 from opreg.formula.nodes import Node, rewrite
 from opreg.numerics import with_common_slopes
 
@@ -109,6 +109,10 @@ class Activation(Function):
 @dataclass(frozen=True, eq=False, repr=False)
 class Composite(Layer):
     """An activation of several inputs, with learned parameters, or along rows."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        why = "; that needs a function of one number, with a number for all else" * hasattr(Activation, name)
+        raise UnknownNameError(f"an activation of several inputs, or along rows, has no {name!r}{why}")
 
     def source(self, target: str, *, name: str | None = None) -> str:
         """A file for "c", "triton", "torch", "jax" or "numpy" that computes it without opreg."""

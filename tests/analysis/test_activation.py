@@ -145,6 +145,7 @@ def test_a_notebook_shows_it_typeset_with_its_plot():
         (lambda: activation("a * X", a=1, learn="b"), "no float argument 'b' to learn"),
         (lambda: activation("a * X", learn=["a", "a"]), "different names"),
         (lambda: activation("Elu", inputs=["A"]), "names its own inputs"),
+        (lambda: activation("SwiGlu").table("int8"), "needs a function of one number"),
         (lambda: activation("SwiGlu")(np.ones(2)), "expected A, B; found 1"),
         (lambda: activation("Relu").source("c", name="2 words"), "must be a letter"),
         (lambda: activation("Pow"), "needs a number for exponent"),

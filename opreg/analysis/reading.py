@@ -57,7 +57,7 @@ def read_layer(
     if callable(source):
         from opreg.capture.functions import capture
 
-        inputs, source, settings = capture(source, settings, inputs)
+        inputs, source, settings = capture(source, settings, inputs)[:3]
     elif not isinstance(source, str):
         raise OpregError(
             f"expected an operator's name or a formula, as a string or a function; found {type(source).__name__}"

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
 import click
 
 from opreg.analysis import Activation, activation
-from opreg.analysis.reading import operator_call
+from opreg.analysis.reading import as_function, operator_call, read_layer
+from opreg.cli.options import argument_option
 from opreg.custom.declare import define
 from opreg.helptext.names import exact_schema
 
@@ -41,7 +42,7 @@ def candidates(texts: Sequence[str], sweeps: Mapping[str, Sequence[Any]]) -> lis
     for text, own in zip(texts, choices):
         for args in (dict(zip(own, values)) for values in product(*own.values())):
             swept = {key: value for key, value in args.items() if len(own[key]) > 1}
-            found.append(Candidate(text, args, swept, activation(text, **args)))
+            found.append(Candidate(text, args, swept, as_function(Activation, read_layer(text, args))))
     return found
 
 
@@ -53,6 +54,18 @@ def headings(compared: Sequence[Candidate]) -> list[str]:
         else ", ".join([f"f{number}", *(f"{name}={value}" for name, value in each.swept.items())])
         for number, each in enumerate(compared, 1)
     ]
+
+
+def layer_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """What names a formula of several inputs, or with learned parameters."""
+    inputs, learn = "An input of a formula, if not X alone.", "An argument or a learned input that stays a parameter."
+    for flag, name, words in (("--learn", "learn", learn), ("--input", "inputs", inputs)):
+        command = click.option(flag, name, multiple=True, metavar="NAME", help=f"{words} May be repeated.")(command)
+    return argument_option(command)
+
+
+def typed_activation(text: str, args: Mapping[str, Any], inputs: Sequence[str], learn: Sequence[str]) -> Any:
+    return activation(text, **{key: x for key, x in (("inputs", inputs), ("learn", learn)) if x} | dict(args))
 
 
 def _names_in(text: str) -> set[str]:

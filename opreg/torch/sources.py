@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from opreg.analysis import Activation
+from opreg.analysis.layer import SEED, Layer
 from opreg.analysis.reading import operator_call
 from opreg.custom.declare import read_definition
 from opreg.errors import OpregError
-from opreg.formula.nodes import var
+from opreg.formula.nodes import substitute, var
 from opreg.formula.shorthands import written
 from opreg.registry import Entry, registry
 from opreg.registry.marks import Mark
@@ -29,8 +30,8 @@ def entry_of_formula(facts: Mapping[str, Any]) -> Entry:
 
 def read_source(source: Any, given: Mapping[str, Any]) -> tuple[Entry, dict[str, Any]]:
     """In a formula or a function, the numbers among `given` declare arguments."""
-    if isinstance(source, Activation):
-        return _of_activation(source), dict(given)
+    if isinstance(source, Activation | Layer):
+        return _of_layer(source if isinstance(source, Layer) else source.layer), dict(given)
     if isinstance(source, OpSchema):
         return registry.entry(source.name), dict(given)
     if isinstance(source, str) and (call := (source, {}) if registry.lookup(source) else operator_call(source)):
@@ -46,7 +47,11 @@ def read_source(source: Any, given: Mapping[str, Any]) -> tuple[Entry, dict[str,
     return entry_of_formula(facts), rest
 
 
-def _of_activation(f: Activation) -> Entry:
+def _of_layer(f: Layer) -> Entry:
+    inputs: dict[str, Any] = {name: {"doc": "An input."} for name in f.inputs}
+    inputs |= {name: {"doc": "A parameter.", "per_channel": True, "initial": x} for name, x in f.starts.items()}
     numbers = {name: float(x) for name, x in f.args.items() if isinstance(x, int | float)}
-    slope = {"gradient": {"X": written([var("dY") * f.slope])}} if f.slope else {}
-    return entry_of_formula({"inputs": {"X": ""}, "args": numbers, "formula": written([f.value])} | slope)
+    output = "Y" if "Y" not in inputs else "Out"
+    gradients = {name: written(substitute([x], {SEED: var(f"d{output}")})) for name, x in f.gradients.items()}
+    facts = {"inputs": inputs, "outputs": {output: ""}, "args": numbers, "formula": written([f.value])}
+    return entry_of_formula(facts | ({"gradient": gradients} if gradients else {}))

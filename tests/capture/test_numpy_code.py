@@ -67,7 +67,7 @@ def test_inputs_have_the_functions_names_or_those_that_are_given():
         schema = opreg.define(name, lambda gate, up: np.tanh(gate) * up)
         assert [port.name for port in schema.inputs] == inputs
     with pytest.raises(SchemaError, match="must take 1 input"):
-        opreg.activation(lambda gate, up: gate * up)
+        opreg.activation(lambda gate, up: gate * up, inputs=["X"])
 
 
 def test_the_formula_is_right_where_the_code_overflows():

@@ -35,6 +35,8 @@ def test_an_activation_object_and_a_function_keep_their_arguments():
         layer = opreg.torch.module(source, learn="b")
         assert_close(layer(x), x * torch.sigmoid(2 * x))
         assert layer.b.tolist() == [2]
+    gated = opreg.torch.module(opreg.activation("A * sigmoid(b * B)", inputs=["A", "B"], learn="b", b=2.0))
+    assert_close((gated(x, 1 - x), gated.b), (x * torch.sigmoid(2 - 2 * x), torch.tensor([2.0])))
 
 
 @pytest.mark.parametrize(("name", "args"), [("RMSNorm", {"eps": 1e-5}), ("LayerNorm", {})])

@@ -56,7 +56,7 @@ def test_trivial_formulas_keep_the_shape_and_nan(formula, expected):
     [
         ("Bad", "X + b", {"a": 1}, "unknown name 'b'"),
         ("Bad", "t = X\nt + sine(X)", {}, "line 2 of the formula: unknown function 'sine'. Did you mean 'sin'"),
-        ("Bad", lambda x: x, {}, "the formula must be a string"),
+        ("Bad", 3, {}, "the formula must be a string"),
         ("Bad", "X", {"a": "1"}, "must be a number, True or False"),
         ("Bad", "X", {"a": None}, "must be a number, True or False"),
         ("Bad", "X", {"a": np.nan}, "must be a number"),

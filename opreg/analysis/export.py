@@ -27,7 +27,10 @@ def source(f: Layer, target: str, name: str | None, formula: str) -> str:
     held = [placeholder(number) for number in range(len(f.inputs))]
     wishes = {NAME: exported_name(f, name)} | {each: own.lower() for each, own in zip(held, f.inputs)}
     if target in PYTHON_TARGETS:
-        code, remarks = python_module(f, target, held), [f"{_KEEPS_DIGITS} 16-bit data is computed in float32."]
+        width = (
+            "Rows are computed in float64" if f.is_rows and target != "jax" else "16-bit data is computed in float32"
+        )
+        code, remarks = python_module(f, target, held), [f"{_KEEPS_DIGITS} {width}."]
     elif target == "c":
         code, remarks = c_source(_shipment(f, held, C_TYPES)), _about_c(f, held)
     else:

@@ -48,6 +48,11 @@ class Function:
         except OpregError as error:
             raise prefixed(self.label, error) from None
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of what it is called on."""
+        return self.layer.inputs
+
     def routine(self, x: Array) -> Routine:
         return routine_for(self.layer.form, self.args, layouts_of([x]), device_of(x))
 

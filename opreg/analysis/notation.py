@@ -12,11 +12,12 @@ from collections.abc import Collection, Mapping
 from functools import partial, reduce
 from html import escape
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import sympy
 from sympy import Add, Basic, Eq, Function, Ge, Gt, Le, Lt, Mul, Ne, Symbol
 from sympy.core.alphabets import greeks
+from sympy.core.function import AppliedUndef
 from sympy.printing.latex import LatexPrinter, accepted_latex_functions, latex_escape
 from sympy.printing.mathml import MathMLPresentationPrinter
 from sympy.printing.precedence import PRECEDENCE, precedence
@@ -167,9 +168,13 @@ class _Lines:
             case ast.UnaryOp():
                 return Function("(not)")(read(tree.operand, _SUM)) if type(tree.op) is ast.Not else read(tree.operand)
             case ast.BinOp(op=ast.Div()):
-                return Function("(fraction)")(read(tree.left), read(tree.right))
+                above, below = _over_one_bar(tree)
+                return Function("(fraction)")(read(above), read(below, _ATOM if _is_quotient(below) else 0))
             case ast.BinOp(op=ast.Pow()):
-                return sympy.Pow(read(tree.left, _ATOM), read(tree.right), evaluate=False)
+                base = read(tree.left, _ATOM)
+                # After a call's own brackets, the exponent might seem to be its argument's.
+                is_call = isinstance(base, AppliedUndef) and not base.name.startswith("(")
+                return sympy.Pow(Function("(brackets)")(base) if is_call else base, read(tree.right), evaluate=False)
             case ast.BinOp(op=ast.Mult()):
                 left = read(tree.left, _SUM, depth=depth)
                 return _product(Function("(brackets)")(left) if left.is_Add else left, read(tree.right, _PRODUCT))
@@ -199,6 +204,19 @@ class _Lines:
         name, args = ast.unparse(tree.func), [read(arg) for arg in tree.args]
         args += [Eq(Symbol(str(each.arg)), read(each.value, _SUM), evaluate=False) for each in tree.keywords]
         return _SIGNS[name](*args, evaluate=False) if name in _SIGNS else Function(_NAMES.get(name, name))(*args)
+
+
+def _is_quotient(tree: ast.expr) -> TypeGuard[ast.BinOp]:
+    return isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Div)
+
+
+def _over_one_bar(tree: ast.expr) -> tuple[ast.expr, ast.expr]:
+    """a / b / c as a and b * c, since two equal bars do not show which division comes first."""
+    divisors: list[ast.expr] = []
+    while _is_quotient(tree):
+        divisors.insert(0, tree.right)
+        tree = tree.left
+    return tree, reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), divisors)
 
 
 def _closed(term: Basic) -> Basic:

@@ -34,11 +34,7 @@ def {name}({inputs}):
 _TORCH = """
 def {name}({inputs}):
     {x} = {x} if {x}.is_floating_point() else {x}.float()
-{broadcast}    return _Function.apply({given})[0]
-
-
-def _computed(steps, dtype, inputs):
-    return steps(*(each.to(torch.promote_types(dtype, torch.float32)) for each in inputs), dtype)
+{broadcast}    return {function}.apply({given})[0]
 
 
 class _Function(torch.autograd.Function):
@@ -49,13 +45,16 @@ class _Function(torch.autograd.Function):
 _TORCH_BROADCAST = """    wide = torch.promote_types({x}.dtype, torch.float32)
     others = [each if torch.is_tensor(each) else {x}.new_tensor(each, dtype=wide) for each in [{others}]]
 """
+# torch.compile refuses a jvp, and miscounts the arguments of a `forward` that does not name each.
+_TORCH_CHOICE = "(_Function if torch.compiler.is_compiling() else _BothModes)"
 _TORCH_POINTWISE = """
     @staticmethod
-    def forward(order, *inputs):
+    def forward(order, {inputs}):
         if order > {highest}:
             raise NotImplementedError("this module has {derivatives}")
-        results = _computed([{orders}][order], inputs[0].dtype, inputs)
-        return tuple(results) if order else (results[0].to(inputs[0].dtype),)
+        wide = torch.promote_types({x}.dtype, torch.float32)
+        results = [{orders}][order](*(each.to(wide) for each in [{inputs}]), {x}.dtype)
+        return tuple(results) if order else (results[0].to({x}.dtype),)
 
     @staticmethod
     def setup_context(ctx, inputs, output):
@@ -65,12 +64,14 @@ _TORCH_POINTWISE = """
 
     @staticmethod
     def backward(ctx, *grads):
-        slopes, n = _Function.apply(ctx.order + 1, *ctx.saved_tensors), {count}
-        return None, *(_dot(grads, slopes[by::n]) for by in range(n))
+        slopes = {function}.apply(ctx.order + 1, *ctx.saved_tensors)
+        return None, *(_dot(grads, slopes[by::{count}]) for by in range({count}))
 
+
+class _BothModes(_Function):
     @staticmethod
     def jvp(ctx, _, *tangents):
-        slopes, n = _Function.apply(ctx.order + 1, *ctx.saved_tensors), {count}
+        slopes, n = _BothModes.apply(ctx.order + 1, *ctx.saved_tensors), {count}
         return tuple(_dot(tangents, slopes[of : of + n]).to(ctx.dtype) for of in range(0, len(slopes), n))
 
 
@@ -79,17 +80,32 @@ def _dot(left, right):
 """
 _TORCH_ROWS = """
     @staticmethod
-    def forward(*inputs):
-        return (_computed(_value, inputs[0].dtype, inputs)[0].expand_as(inputs[0]).to(inputs[0].dtype, copy=True),)
+    def forward({inputs}):
+        return (_computed(_value, {x}.dtype, [{inputs}])[0].expand_as({x}).to({x}.dtype, copy=True),)
 
     @staticmethod
     def setup_context(ctx, inputs, output):
         ctx.save_for_backward(*inputs)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx, dy):
-        return tuple(each.expand_as(dy) for each in _computed(_gradients, dy.dtype, [*ctx.saved_tensors, dy]))
+        return _Gradients.apply(*ctx.saved_tensors, dy)
+
+
+class _Gradients(_Function):
+    \"""As a step of its own, or autograd would take the gradients for constants.\"""
+
+    @staticmethod
+    def forward({inputs}, dy):
+        return tuple(each.expand_as(dy) for each in _computed(_gradients, dy.dtype, [{inputs}, dy]))
+
+    @staticmethod
+    def backward(ctx, *grads):
+        raise NotImplementedError("this module has one derivative")
+
+
+def _computed(steps, dtype, inputs):
+    return steps(*(each.to(torch.promote_types(dtype, torch.float32)) for each in inputs), dtype)
 """
 _JAX = """
 def {name}({inputs}):
@@ -148,6 +164,7 @@ def python_module(f: Layer, target: str, held: Sequence[str]) -> str:
     words = {"name": NAME, "x": held[0], "inputs": listed(held), "others": listed(held[1:]), "count": len(held)}
     order, derivatives = "" if f.is_rows else "0, ", "two derivatives" if len(forms) > 2 else "one derivative"
     words |= {"order": order, "orders": listed(forms), "highest": len(forms) - 1, "derivatives": derivatives}
+    words["function"] = "_Function" if f.is_rows else _TORCH_CHOICE
     words["broadcast"] = _TORCH_BROADCAST.format(**words) if held[1:] else ""
     words["given"] = order + (f"*torch.broadcast_tensors({held[0]}, *others)" if held[1:] else held[0])
     rule = {
@@ -163,31 +180,31 @@ def python_module(f: Layer, target: str, held: Sequence[str]) -> str:
 def _steps(f: Layer, stem: str, form: Form, target: str, names: Sequence[str]) -> str:
     """A function of arrays in the type that `dtype` is computed in, which gives a list."""
     module, x, is_second = SOURCES[target].module, names[0], stem == "_curvatures"
-    # A second derivative is long and seldom wanted. Where float64 is to be had, one form of it will do.
-    is_widened = is_second and target == "torch" and all(found.op != "stored" for found in walk(form.values))
-    types = ("float64",) if is_widened else BY_TYPE
+    rounds = any(found.op == "stored" for found in walk(form.values))
+    # The steps along rows are meant for float64. A second derivative is long and seldom wanted, so one form will do.
+    is_widened = "widened" in SOURCES[target].names and (f.is_rows or (is_second and not rounds))
+    types = ("float64",) if is_widened and not rounds else BY_TYPE
+    widened, narrowed = (SOURCES[target].names.get(op, "") for op in ("widened", "narrowed"))
     bodies: dict[tuple[str, ...], list[str]] = {}
     for dtype, roots in forms_by_type(form_signature(form, f.args), names, types, False).items():
-        compute = dtypes.compute_type(dtype)
+        compute = "float64" if is_widened else dtypes.compute_type(dtype)
         lines, results = python_source(roots, SOURCES[target], compute, list(map(var, names)))
         if is_second:
             by_pair, places = dict(zip(f.pairs, results)), range(len(names))
             results = [by_pair.get((i, j)) or by_pair[j, i] for i in places for j in places]
         results = [f"{each} * 1" if each in names or each in results[:n] else each for n, each in enumerate(results)]
         if is_widened:
-            lines.insert(0, f"like, {listed(names)} = {x}, {listed(_widened(each) for each in names)}")
+            wide = widened.format("each", like="like", m=module)
+            lines[:0] = [f"like = {x}", f"[{listed(names)}] = [{wide} for each in [{listed(names)}]]"]
         ending = f"[{listed(results)}]"
         if len(ending) > _LONGEST_LINE - len("    return "):
             ending = "\n".join(["[", *indented(f"{each}," for each in results), "]"])
-        lines += f"return {f'[each.to(like) for each in {ending}]' if is_widened else ending}".split("\n")
+        ending = f"[{narrowed.format('each', like='like')} for each in {ending}]" if is_widened else ending
+        lines += f"return {ending}".split("\n")
         largest = repr(float(np.finfo(compute).max))  # With it named, both types can often share a body.
         body = tuple(line.replace(largest, f"{module}.finfo({x}.dtype).max") for line in lines)
         bodies.setdefault(body, []).append(dtype)
     return "\n".join([f"def {stem}({listed(names)}, dtype):", *indented(_by_type(bodies, module))])
-
-
-def _widened(x: str) -> str:
-    return SOURCES["torch"].names["widened"].format(x, like=x)
 
 
 def _by_type(bodies: dict[tuple[str, ...], list[str]], module: str) -> Iterator[str]:

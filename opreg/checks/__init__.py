@@ -45,14 +45,17 @@ class Verdict:
 
     operator: str
     findings: tuple[Finding, ...]
+    shows_warnings: bool = False  # in the status; an operator's are its author's wish
 
     @property
     def failures(self) -> list[Finding]:
         return [each for each in self.findings if each.status == "failed"]
 
     @property
-    def status(self) -> Literal["FAILED", "inexact", "ok", "skipped"]:
+    def status(self) -> Literal["FAILED", "warned", "inexact", "ok", "skipped"]:
         found = {each.status for each in self.findings}
+        if self.shows_warnings and "warned" in found and not self.failures:
+            return "warned"
         return (
             "FAILED" if self.failures else "inexact" if "inexact" in found else "ok" if "passed" in found else "skipped"
         )

@@ -7,7 +7,7 @@ an infinity or at 0 / 0, are those evaluated, for their limits.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
@@ -79,14 +79,25 @@ class Oracle:
             self._known[key] = self._solve(point)
         return self._known[key]
 
-    def across_jumps(self, point: Point, rounding: float) -> Iterator[Expectations]:
-        """At the points a few roundings away that take other branches; and at +0 for -0, as the reals have one zero."""
+    def across_jumps(
+        self, point: Point, rounding: float, is_open: Callable[[Point, Point], bool] = lambda point, moved: True
+    ) -> Iterator[Expectations]:
+        """At the points a few roundings away that take other branches; and at +0 for -0, as the reals have one zero.
+
+        `is_open` says whether the side of a jump between two points is open to doubt.
+        """
         yield self.at(tuple(x + 0.0 for x in point))
         if all(map(math.isfinite, point)) and (branches := self._from_series(point)[1].branches):
             for (index, x), side in product(enumerate(point), (-JUMP_ROUNDINGS, JUMP_ROUNDINGS)):
                 moved = (*point[:index], x + x * side * rounding, *point[index + 1 :])
-                if math.isfinite(moved[index]) and self._from_series(moved)[1].branches != branches:
+                is_across = math.isfinite(moved[index]) and self._from_series(moved)[1].branches != branches
+                if is_across and is_open(point, moved):
                     yield self.at(moved)
+
+    def is_exact_tie(self, point: Point) -> bool:
+        """Whether it lies on a border between branches, by steps and numbers that need no rounding."""
+        leaves = {leaf: arb(point[index]) for leaf, index in self._sources.items()}
+        return self._expansion.at(leaves, _BITS[0], False).is_tied
 
     def _solve(self, point: Point) -> Expectations:
         found, wanted = Expectations(), self._wanted

@@ -105,7 +105,10 @@ def _fitted(samples: _Samples, last_miss: float) -> tuple[Node, Node] | None:
     if ladder.arguments or len(walk([ladder.root])) > _MAX_FITTED_NODES:
         return None
     root, precision = on_side(ladder.root, _X, side), ladder.precision
-    for radius in (float(f"{min(factor * last_miss, 1):.2g}") for factor in (4, 1.2, 0.3)):
+    reaches = [factor * last_miss for factor in (4, 1.2, 0.3)]
+    # Where samples are far apart, the steps may miss all the way to the next.
+    reaches[:0] = [size for size in samples.sizes[samples.sizes > last_miss][:1] if reaches[0] < size < 1]
+    for radius in (float(f"{min(reach, 1):.2g}") for reach in reaches):
         fitted = search.fit(root, _X, side, radius, precision)
         if fitted and is_close(fitted, root, _X, side * radius * _BESIDE, precision, FIT_ROUNDINGS[precision.name]):
             return _up_to(radius, side), folded([fitted])[0]

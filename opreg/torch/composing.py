@@ -38,12 +38,12 @@ def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors
     if is_formula and op.form and x.is_floating_point():
         return formula(call, inputs)
     way = (
-        f"run in PyTorch's own operations, as it would have to on {x.device.type}"
+        "run in PyTorch's own operations or in Triton, as an `engine` or a device without opreg's kernels needs"
         if run
         else "go through torch.onnx.export"
     )
     raise OpregError(
-        f"{call.op_type} cannot {way}, which takes activations, norms, and formulas that are pointwise "
+        f"{call.op_type} cannot {way}. That takes activations, norms, and formulas that are pointwise "
         "or along the last axis, on floating-point data. Use PyTorch's own operator"
     )
 

@@ -139,3 +139,57 @@ def test_the_command():
     assert "numpy has no 'nothing'" in cli("check", "Tanh", "--kernel", "numpy:nothing").stderr
     for given in (["Tanh", "--kernel", "numpy"], ["--kernel", "numpy:tanh"], ["Tanh", "--tolerance", "0"]):
         assert cli("check", *given).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "kernel"),
+    [
+        ("Gelu", gelu_by_tanh),
+        ("Gelu", lambda x: np.where(x < -4, 0, gelu(x))),
+        ("Sigmoid", lambda x: 1.02 * special.expit(x.astype(float))),
+        ("min(X, 7)", lambda x: np.minimum(x, 7.1875)),
+    ],
+)
+def test_16_bits_are_held_to_the_results_last_place(text, kernel):
+    assert "values" in failures(activation(text).audit(kernel, "bfloat16"))
+    assert activation(text).audit(kernel, "bfloat16", tolerance=0.03)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+def test_a_jump_that_the_type_holds_has_one_right_value(dtype):
+    f = activation("ThresholdedRelu")
+    assert f.audit(lambda x: np.where(x <= 1, 0, x), dtype).status == "ok"
+    assert "f is 1 at X=1, and should be 0" in failures(f.audit(lambda x: np.where(x < 1, 0, x), dtype))["kinks"]
+
+
+def test_a_jump_between_two_numbers_may_take_either_side():
+    f = activation("0 if X <= 0.1 else X")
+    for dtype in ("float16", "float32"):
+        assert f.audit(lambda x: np.where(x <= x.dtype.type(0.1), 0, x), dtype).status == "ok"
+        assert f.audit(lambda x: np.where(x < x.dtype.type(0.1), 0, x), dtype).status == "ok"
+
+
+def test_the_steps_of_rounding_are_kinks():
+    f = activation("round(X)")
+    assert f.audit(np.round).status == "ok"
+    assert (
+        "0.5, and should be 0" in failures(f.audit(lambda x: np.trunc(x + np.copysign(0.5, x, dtype=float))))["kinks"]
+    )
+
+
+@pytest.mark.parametrize("spoilt", [lambda dy: dy.sign(), lambda dy: dy.half().float(), lambda dy: dy.clamp(-1, 1)])
+def test_the_outputs_gradient_has_many_sizes(spoilt):
+    def kernel(x):
+        if (y := x.relu()).requires_grad:
+            y.register_hook(spoilt)
+        return y
+
+    needs("torch")
+    assert "slopes" in failures(activation("Relu").audit(kernel, framework="torch"))
+
+
+def test_a_kernel_without_a_gradient_is_not_plainly_ok():
+    torch, f = needs("torch"), activation("Relu")
+    verdict = f.audit(lambda x: x.relu().detach(), framework="torch")
+    assert verdict and verdict.status == "warned" and "slopes warned: its result has no gradient" in repr(verdict)
+    assert f.audit(torch.relu, "bfloat16", "torch").status == "ok"

@@ -25,6 +25,15 @@ def test_it_passes_the_audit(name, tmp_path):
         assert verdict.status == "ok" and "slopes passed" in repr(verdict), verdict
 
 
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [("(sqrt(X*X + 4) - 2) / X + log2(1 + X*X)", np.float32([-4.76e-6])), ("(1 - cos(X)) / X", np.float64([-8e-160]))],
+)
+def test_a_fit_near_zero_reaches_to_where_the_steps_hold(text, x, tmp_path):
+    function = getattr(library_of(f := activation(text), tmp_path), f"f_f{8 * x.itemsize}")
+    np.testing.assert_allclose(call_c(function, [x], [np.empty_like(x)])[0], f(x), 4 * np.finfo(x.dtype).eps)
+
+
 @pytest.mark.parametrize("name", ["poly_norm", "log_softmax"])
 def test_a_row_agrees_with_float64(name, tmp_path):
     kernel = c_in_torch(library_of(f := named(name), tmp_path, "clang"))

@@ -148,3 +148,49 @@ def test_the_command_names_inputs_parameters_and_the_function():
     assert "has no type float16" in cli("source", "Relu", "--target", "c", "--dtype", "float16").stderr
     assert "Conv is not a pointwise formula" in cli("source", "Conv", "--target", "triton").stderr
     assert cli("source", "Elu", "--learn", "alpha").exit_code == 2
+
+
+def test_rows_refuse_a_second_derivative(tmp_path):
+    torch, jax, f = needs("torch"), needs("jax"), activation("X * X * sum(X)")
+    function, x = in_python(f, "torch", tmp_path).f, torch.tensor([1.0, 2.0])
+    assert torch.func.jacrev(function)(x).tolist() == [[7, 1], [4, 16]]
+    with pytest.raises(NotImplementedError, match="one derivative"):
+        torch.autograd.functional.hessian(lambda x: function(x).sum(), x)
+    with pytest.raises(NotImplementedError, match="one derivative"):
+        torch.func.jacrev(torch.func.grad(lambda x: function(x).sum()))(x)
+    in_jax = in_python(f, "jax", tmp_path).f
+    for outer in (jax.jacfwd, jax.jacrev):
+        with pytest.raises((NotImplementedError, TypeError), match=r"one derivative|forward-mode"):
+            outer(jax.grad(lambda x: in_jax(x).sum()))(x.numpy())
+
+
+@pytest.mark.parametrize("target", ["numpy", "torch"])
+@pytest.mark.parametrize(
+    ("text", "row"),
+    [
+        ("X**3 / sqrt(mean(X**6) + 1e-6)", [3e6, 1e6]),
+        ("(X - mean(X)) / sqrt(mean(X * X) - mean(X)**2 + 1e-5)", [1000, 1000.1, 1000.3]),
+        ("exp(X) / (1 + sum(exp(X)))", [100, 99, 20]),
+    ],
+)
+def test_rows_are_taken_in_float64(target, text, row, tmp_path):
+    x, library = np.float32(row), needs(target)
+    expected = eval(text, vars(np) | {"X": x.astype(float)})
+    found = in_python(activation(text), target, tmp_path).f(library.asarray(x))
+    assert found.dtype == library.float32
+    np.testing.assert_allclose(found, expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "slopes"), [("X * X * X", [3, 12]), ("A * A * B", [3, 12]), ("A * B * sum(A)", [11, 17])]
+)
+def test_torch_compiles_a_module_whole(text, slopes, tmp_path):
+    torch, f = needs("torch"), activation(text, inputs=["A", "B"] * ("A" in text))
+    function = torch.compile(in_python(f, "torch", tmp_path).f, fullgraph=True, backend="aot_eager")
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    function(*(x.clone() for _ in f.inputs)).sum().backward()
+    assert x.grad.tolist() == slopes
+
+
+def test_one_input_has_its_name():
+    assert activation("Gelu").inputs == ("X",)

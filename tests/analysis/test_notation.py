@@ -49,7 +49,9 @@ def read_out(text):
         ("0.7978845608028654 * 1000", "Y=0.7978845608028654*1000"),
         ("a * 2 * 2 * a", "Y=a*2*2*a"),
         ("a - -b + -(a + b) - (a + b) * c", "Y=a-(-b)+(-(a+b))-(a+b)*c"),
-        ("1e-7**a + (a**b)**c + sqrt(a)**2 + sin(a)**-1", "Y=[([10^-7])^a]+[([a^b])^c]+[(a)^2]+[sin(a)^-1]"),
+        ("1e-7**a + (a**b)**c + sqrt(a)**2 + sin(a)**-1", "Y=[([10^-7])^a]+[([a^b])^c]+[(a)^2]+[(sin(a))^-1]"),
+        ("s**2 / a / (b + c) / d + a / (b / c)", "Y=[[s^2]/a*(b+c)*d]+[a/([b/c])]"),
+        ("ndtr(a)**2 + abs(a)**2", "Y=[(Φ(a))^2]+[|a|^2]"),
         ("(a < b) == (c or not a and b)", "Y=(a<b)=(cornotaandb)"),
         ("1 if (a if b else c) > 0 else -inf", "Y={1if({aifbcotherwise)>0-∞otherwise"),
     ],
@@ -88,7 +90,8 @@ def test_the_deepest_formula_allowed_is_typeset():
         ("a - (b - c) * -d", r"a - \left(b - c\right) \cdot \left(- d\right)"),
         (
             "sin(xabs)**-1 * My_op(a__b)",
-            r"\sin\left(\mathit{xabs}\right)^{- 1} \cdot \operatorname{My\_op}\left(\mathit{a\_\_b}\right)",
+            r"\left(\sin\left(\mathit{xabs}\right)\right)^{- 1} \cdot "
+            r"\operatorname{My\_op}\left(\mathit{a\_\_b}\right)",
         ),
     ],
 )

@@ -33,6 +33,12 @@ def caller(x_at, y_at, slope, SIZE: tl.constexpr):
     places = tl.arange(0, SIZE)
     tl.store(y_at + places, f_one(tl.load(x_at + places), slope))
     tl.store(y_at + SIZE, f_one(tl.load(x_at), slope))
+
+
+@triton.jit
+def with_literal(x_at):
+    places = tl.arange(0, 2)
+    tl.store(x_at + places, f_one(tl.load(x_at + places), 0.1))
 """
 # One of each kind of step, in each type. OPREG_TEST_EVERY_EXPORT=1 takes them all, which needs some minutes.
 AUDITED = [("Gelu", "bfloat16"), ("Hardshrink", "float16"), ("Squareplus", "float64")]
@@ -128,6 +134,30 @@ def test_another_kernel_can_call_the_scalar_function(tmp_path):
     x, y = torch.tensor([0.0, 1.0, -200.0, torch.inf], device=TRITON_DEVICE), torch.empty(5, device=TRITON_DEVICE)
     module["caller"][1,](x, y, 2.0, 4)
     assert y.tolist() == pytest.approx([0.5, float(1 / (1 - mpmath.exp(-2))), 0, torch.inf, 0.5], 1e-6)
+
+
+def test_a_literal_parameter_keeps_its_digits():
+    from opreg.torch.in_triton import loaded
+
+    x = torch.tensor([1.0, 2.0], dtype=torch.float64, device=TRITON_DEVICE)
+    loaded(activation("a * X", learn="a").source("triton", name="f") + CALLER)["with_literal"][1,](x)
+    assert x.tolist() == [0.1, 0.2]
+
+
+def test_a_second_derivative_is_refused(affine):
+    x = torch.tensor([1.0, 2.0], device=TRITON_DEVICE, requires_grad=True)
+    (slopes,) = torch.autograd.grad(affine.f(x, 2.0, 0.5).sum(), x, create_graph=True)
+    assert slopes.tolist() == [4, 8]
+    with pytest.raises(NotImplementedError, match="one derivative"):
+        (slopes.square() + x).sum().backward()
+    with pytest.raises(NotImplementedError, match="one derivative"):
+        torch.autograd.functional.hessian(lambda x: affine.f(x, 2.0, 0.5).sum(), x)
+
+
+def test_a_lazy_negation_counts(affine):
+    minus_two = torch.tensor(1 + 2j, device=TRITON_DEVICE).conj().imag.requires_grad_()
+    (y := affine.f(minus_two, minus_two, minus_two)).backward(minus_two.detach())
+    assert (y.item(), minus_two.grad.item()) == (-10, -26)
 
 
 def test_the_kernels_compile_well_for_both_makers(tmp_path):

@@ -94,3 +94,5 @@ def test_what_it_cannot_run_is_refused():
         opreg.torch.function("Relu", engine="cudnn")
     with pytest.raises(opreg.OpregError, match="MatMul cannot run in PyTorch's own operations"):
         opreg.torch.function("MatMul", engine="aten")(torch.ones(2, 2), torch.ones(2, 2))
+    with pytest.raises(opreg.OpregError, match=r"MatMul cannot run .* in Triton"):
+        opreg.torch.function("MatMul", engine="triton")(torch.ones(2, 2), torch.ones(2, 2))

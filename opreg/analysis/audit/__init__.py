@@ -19,13 +19,14 @@ from opreg.analysis.layer import Layer
 from opreg.base import dtypes
 from opreg.checks import Verdict, finding
 from opreg.checks.cases import SEED, Failed, Inexact, Skipped
-from opreg.checks.sweep import SLIGHT, Array
+from opreg.checks.sweep import SLIGHT, Array, precision_of
 from opreg.errors import OpregError
 
 # Below, at and past the usual widths of vectors and blocks
 _SIZES = (0, 1, 3, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 65, 127, 129, 257, 1025, 4099)
 _SUMMED = (1, 5, 33, 1025)
 _WHOLE_VECTORS = 4096  # Other runs are padded to a multiple of this, so that a faulty tail shows only among the sizes.
+_SEED_OCTAVES = 4  # either side of 1. Times a number within the square root of float16's range, a seed stays normal.
 _LONGEST_LABEL = 60
 _ROOM = 4  # times a kernel's usual error, by which its tail may differ from its body
 
@@ -53,7 +54,10 @@ def audit_kernel(
         "sizes": audit.sizes,
     }
     checks |= {"parameters": audit.parameters} if f.starts else {}
-    return Verdict(title, tuple(finding(*each) for each in checks.items()))
+    findings = {name: finding(name, examine) for name, examine in checks.items()}
+    if kernel.has_gradients and findings["slopes"].status == "skipped":  # Training would go wrong in silence.
+        findings["slopes"] = findings["slopes"]._replace(status="warned")
+    return Verdict(title, tuple(findings.values()), shows_warnings=True)
 
 
 def _read_tolerance(given: Any) -> Tolerance:
@@ -75,16 +79,25 @@ class _Audit:
     def _points(self) -> list[Points]:
         return [Points(self.f, self.dtype, setting) for setting in settings(self.f)]
 
+    def _seed(self, points: Array, size: int) -> Array:
+        """The output's gradient, of any sign and size. That is 1 where a product might leave the type's range."""
+        draws, precision = np.random.default_rng(SEED), precision_of(self.dtype)
+        sizes = abs(np.concatenate([points, [judge.expected(points) for judge in self.slopes]]))
+        bound = math.sqrt(precision.largest)
+        has_room = ((sizes == 0) | ((sizes > 1 / bound) & (sizes < bound))).all(axis=0)
+        octaves = draws.uniform(-_SEED_OCTAVES, _SEED_OCTAVES, size) * np.resize(has_room, size)
+        return (draws.choice([-1, 1], size) * 2**octaves).astype(dtypes.numpy_dtype(self.dtype)).astype(np.float64)
+
     def _run(self, order: int, points: Array, size: int | None = None) -> list[Array]:
-        """The value, or the slope by each of the data. The seed has both signs, to show one that is left out."""
+        """The value, or the slope by each of the data."""
         if order and any(map(self.f.bends, self.f.inputs)):
             raise Skipped("the written gradient is no slope times the output's")
         count = points.shape[1] if size is None else size
         size = -(-count // _WHOLE_VECTORS) * _WHOLE_VECTORS if size is None else size
         columns = [*(np.resize(row, size) for row in points[: self.data]), *points[self.data :, 0]]
-        seed = np.random.default_rng(SEED).choice([-1.0, 1.0], size)
+        seed = self._seed(points, size) if order and self.kernel.has_gradients else np.ones(size)
         results = self.kernel.results(order, columns, seed)[: self.data]
-        return [(each * seed if order else each)[:count] for each in results]
+        return [(each / seed)[:count] for each in results]
 
     def _judges(self, orders: Sequence[int], points: Array) -> Iterator[tuple[int, list[Judge], list[Array]]]:
         for order in orders:
@@ -174,7 +187,7 @@ class _Audit:
         if any(map(self.f.bends, self.f.inputs)):
             raise Skipped("the written gradient is no slope times the output's")
         for points in (each.ordinary(size) for each in self._points() for size in _SUMMED):
-            seed = 2.0 ** -(np.arange(points.shape[1]) % 2)
+            seed = abs(self._seed(points, points.shape[1]))
             sums = self.kernel.results(1, [*points[: self.data], *points[self.data :, 0]], seed)
             for judge, found in zip(self.slopes[self.data :], sums[self.data :]):
                 terms = judge.expected(points)

@@ -13,11 +13,14 @@ from opreg.base.lru import cached_property
 from opreg.checks.sweep import Array, precision_of, remoteness, units_off
 from opreg.checks.truth import JUMP_ROUNDINGS, Expected, Oracle, Point, Quantity
 from opreg.formula.nodes import const, substitute
-from opreg.numerics.precision import allowed_units
+from opreg.numerics.precision import DOUBLE, allowed_units
 
 _NUDGE, _BEND = 2.0**-30, 2.0**-12  # the steps for a first and a second difference
 _NEARLY_EXACT = 2  # roundings
 _CONFIRMED, _MOST_EXAMINED = 6, 3000  # Arb takes up to some milliseconds for each.
+# A good 16-bit kernel has exact inputs, computes in float32 and rounds once. It gets so many times fewer units: for a
+# value two roundings of the result, which are 1 to 2 ULP. All that float32 is allowed comes on top.
+_STRICTER = 4
 
 
 class Tolerance(NamedTuple):
@@ -43,7 +46,11 @@ class Judge:
 
     def __init__(self, f: Layer, by: int | None, dtype: str, tolerance: Tolerance) -> None:
         self.f, self.by, self.dtype, self.tolerance = f, by, dtype, tolerance
-        self.precision, self.allowed = precision_of(dtype), allowed_units(f.order + (by is not None))
+        self.precision, self._computed = precision_of(dtype), precision_of(dtypes.compute_type(dtype))
+        self._is_narrow = dtype in dtypes.NARROW_FLOATS
+        self.allowed = allowed_units(f.order + (by is not None)) / (_STRICTER if self._is_narrow else 1)
+        # The roundings that a threshold may move by: a few where it is computed, and one to a 16-bit type.
+        self._drift = self._computed.rounding + self._is_narrow * self.precision.rounding / JUMP_ROUNDINGS
         self.label = "f" if by is None else f"df/d{f.inputs[by]}"
         self._form = f.form if by is None else f.derived([f.slopes[by]], [f.inputs[by]], 1)
 
@@ -62,7 +69,14 @@ class Judge:
             change = abs(ahead) / _NUDGE + bend
             is_smooth = np.fmax(abs(ahead), abs(above + below)) <= _BEND * (1 + abs(expected)) * np.fmax(abs(x), 1)
             scale = scale + np.where(np.isfinite(change) & is_smooth, change, 0)
-        return np.fmax(scale * self.precision.rounding, self.precision.negligible)
+        return self._unit_of(expected, scale)
+
+    def _unit_of(self, truth: Array, scale: Array) -> Array:
+        """`scale` times a rounding is what rounding the inputs and the result would cost."""
+        unit = np.fmax(scale * self._computed.rounding, self._computed.negligible)
+        if not self._is_narrow:
+            return unit
+        return np.fmax(abs(truth) * self.precision.rounding, self.precision.negligible) + _STRICTER * unit
 
     def screened(self, points: Array, found: Array, expected: Array) -> Array:
         """In units."""
@@ -71,7 +85,8 @@ class Judge:
             found == expected.astype(dtypes.numpy_dtype(self.dtype)).astype(float)
         ) & np.isinf(found)
         error = np.where(is_moot, 0, np.where(np.isnan(error), math.inf, error))
-        units = error / np.fmax(np.nan_to_num(abs(expected)) * self.precision.rounding, self.precision.negligible)
+        size = np.nan_to_num(abs(expected))
+        units = error / self._unit_of(size, size)
         if (doubtful := (units > _NEARLY_EXACT) & np.isfinite(error)).any():
             units[doubtful] = error[doubtful] / self.unit(points[:, doubtful], expected[doubtful])
         return units
@@ -116,11 +131,19 @@ class Judge:
             tiny = float(np.finfo(dtypes.compute_type(self.dtype)).tiny)
             if (flushed := tuple(0.0 if abs(x) < tiny else x for x in point)) != point:
                 units = min(units, self._flushed(flushed, found))
-            rivals = [each[key] for each in oracle.across_jumps(point, self.precision.rounding) if key in each]
+            rivals = [each[key] for each in oracle.across_jumps(point, self._drift, self._is_open) if key in each]
             units = min([units, *(self._units(found, each) for each in rivals)])
             if self.by is not None and rivals[1:]:  # With its constant rounded, the kink may be right here.
                 units = min(units, self._at_a_kink(point, found, expected))
         return units, truth.value
+
+    def _is_open(self, point: Point, moved: Point) -> bool:
+        """Where the type holds a jump's very place, each input has one right value. A slope may be either side's."""
+        oracle, kind = self._oracle[0], dtypes.numpy_dtype(self.dtype)
+        if self.by is not None or oracle.is_exact_tie(moved):  # That tie may be another input's.
+            return True
+        way = np.linspace(point, moved, 2 * JUMP_ROUNDINGS + 1).astype(kind).astype(np.float64)
+        return not any(oracle.is_exact_tie(tuple(each)) for each in np.unique(way, axis=0).tolist())
 
     def _flushed(self, point: Point, found: float) -> float:
         expected = float(self.expected(np.array(point)[:, None])[0])
@@ -130,12 +153,15 @@ class Judge:
         if math.isfinite(found) and math.isfinite(truth.value):
             spare = float(self.tolerance.at(np.array(truth.value)))
             found = max(found - spare, min(found + spare, truth.value))
+        if self._is_narrow and math.isfinite(truth.value):
+            unit = self._unit_of(np.array(truth.value), np.array(truth.unit / DOUBLE.rounding))
+            truth = truth._replace(unit=float(unit) * DOUBLE.rounding / self.precision.rounding)
         return units_off(found, truth, self.precision)
 
     def _at_a_kink(self, point: Point, found: float, expected: float) -> float:
         """Any slope from one side's to the other's will do."""
         centre = np.array(point)[:, None]
-        steps = np.diag(np.where(centre, abs(centre), 1)[:, 0]) * JUMP_ROUNDINGS * self.precision.rounding
+        steps = np.diag(np.where(centre, abs(centre), 1)[:, 0]) * JUMP_ROUNDINGS * self._drift
         sides = np.r_[expected, self.expected(np.concatenate([centre - steps, centre + steps], axis=1))]
         sides = sides[~np.isnan(sides)]
         nearest = float(np.clip(found, sides.min(), sides.max())) if found == found else expected

@@ -27,6 +27,7 @@ class Kernel:
             raise OpregError("only the framework torch takes a device")
         self._function, self._data, self._dtype, self._device = function, data, dtype, device or "cpu"
         self._library = np if framework == "numpy" else import_extra(framework, framework)
+        self.has_gradients = framework != "numpy"
         self._run = getattr(self, f"_in_{framework}")
         try:
             if framework == "torch":

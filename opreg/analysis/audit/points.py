@@ -13,6 +13,7 @@ from opreg.base import dtypes
 from opreg.checks.cases import SEED
 from opreg.checks.sweep import Array, precision_of, spread
 from opreg.formula.evaluate import evaluate
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import Node, walk
 
 _SWEPT = {"float32": 1 << 16, "float64": 1 << 14}  # In float64 many more of them need Arb.
@@ -62,12 +63,12 @@ class Points:
         return self._in_turn(np.array([math.nan, -math.nan]))
 
     def kinks(self) -> Array:
-        """At and beside each point where a comparison turns, found by halving."""
+        """At and beside each point where a comparison turns or a step is taken, found by halving."""
         found = [np.zeros((len(self._f.inputs), 0))]
         for index in range(self._data):
             others = self.ordinary(1)
             for test in filter(None, map(_turning, walk([self._f.definition, *self._f.gradients.values()]))):
-                kinks = self._turns(test, index, others)[:_MAX_KINKS]
+                kinks = np.array(sorted(self._turns(test, index, others), key=abs)[:_MAX_KINKS])
                 steps = 2 * precision_of(self._dtype).rounding * 2 ** np.floor(np.log2(abs(kinks)))
                 points = np.repeat(others[: self._data], kinks.size * _BESIDE.size, axis=1)
                 points[index] = (kinks[:, None] + steps[:, None] * _BESIDE).flat
@@ -81,7 +82,7 @@ class Points:
             return np.broadcast_to(evaluate([test], leaves)[0], x.shape)
 
         sides = holds(_GRID)
-        turning = np.flatnonzero(sides[1:] != sides[:-1])
+        turning = np.flatnonzero((sides[1:] < sides[:-1]) | (sides[1:] > sides[:-1]))  # NaN is no side.
         low, high = _GRID[turning], _GRID[turning + 1]
         for _ in range(_HALVINGS if turning.size else 0):
             middle = low / 2 + high / 2
@@ -91,6 +92,9 @@ class Points:
 
 
 def _turning(found: Node) -> Node | None:
+    """What is constant but for a change at each of its kinks."""
+    if found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps":
+        return found
     if found.op in ("lt", "le", "eq", "ne", "min", "max"):
         return found.args[0] < found.args[1]
     return found.args[0] < 0 if found.op in ("abs", "signbit") else None

@@ -59,12 +59,22 @@ class _Function(torch.autograd.Function):
         return y
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx, dy):
-        inputs = ctx.saved_tensors
+        return _Gradients.apply(dy, *ctx.saved_tensors)
+
+
+class _Gradients(torch.autograd.Function):
+    \"""As a step of its own, or autograd would take the gradients for constants.\"""
+
+    @staticmethod
+    def forward(ctx, dy, *inputs):
         gradients = [torch.empty_like(each) for each in inputs]
         _launch(_backward_kernel, [*inputs, dy], gradients, dy.dtype, {is_rows})
         return tuple(gradients)
+
+    @staticmethod
+    def backward(ctx, *grads):
+        raise NotImplementedError("this module has one derivative")
 
 
 def {name}({inputs}):
@@ -104,7 +114,7 @@ def _public(forward: Computation, x: str, parameters: Sequence[str]) -> str:
     for dtypes_, stem in _branches(forward, "_forward"):
         compute = dtypes.compute_type(dtypes_[0])
         given = [
-            f"tl.broadcast(tl.cast({each}, tl.{compute}), {x})[0]"
+            f"tl.broadcast(_parameter({each}, tl.{compute}), {x})[0]"
             if each in parameters
             else f"_widened({each}, tl.{compute})"
             for each in forward.inputs

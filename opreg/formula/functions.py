@@ -141,7 +141,7 @@ FUNCTIONS: dict[str, Function] = {
     "exp": Function(np.exp, lambda x, y: y, range=_FROM_ZERO, error=1.8, cost=12),
     "expm1": Function(
         np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=2.7,
-        steepness=lambda x, y: y + (1 + _SPARE), cost=15,
+        steepness=lambda x, y: y + (1 + _SPARE), cost=18,
     ),
     "log": Function(
         np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"

@@ -22,7 +22,18 @@ from opreg.formula.nodes import (
 from opreg.formula.simplify import rounded
 from opreg.numerics.truth import exact_value
 
-_NOT_REAL = ("stored", "as_written", "ladder", "row_ladder", "table", "exactly", "residue", *ROW_REDUCTIONS)
+_NOT_REAL = (
+    "stored",
+    "as_written",
+    "ladder",
+    "row_ladder",
+    "table",
+    "piece",
+    "filled_piece",
+    "exactly",
+    "residue",
+    *ROW_REDUCTIONS,
+)
 
 
 def folded(roots: Sequence[Node]) -> list[Node]:

@@ -33,6 +33,11 @@ def share_of_inputs(low: float, high: float) -> float:
     return sum(math.erf(high / spread) - math.erf(low / spread) for spread in spreads) / 4
 
 
+def share_of_wide_inputs(low: float, high: float) -> float:
+    """Now and then inputs have a deviation of 60."""
+    return (math.erf(high / 60 / math.sqrt(2)) - math.erf(low / 60 / math.sqrt(2))) / 2
+
+
 def typical(ranges: Mapping[Node, tuple[float, float]]) -> dict[Node, float]:
     """Within each range, and related to no other."""
     shares = (0.1 + 0.8 * ((0.37 + number * math.sqrt(0.382)) % 1) for number in range(len(ranges)))
@@ -46,6 +51,7 @@ class Task(NamedTuple):
     ranges: Mapping[Node, tuple[float, float]]
     precision: Precision
     allowed: float
+    beside: tuple[Node, ...] = ()  # For a slope, the value's form, which is often in the same kernel.
 
 
 class Judge:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -39,11 +39,13 @@ from opreg.numerics.intervals import Spans
 from opreg.numerics.judge import typical
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_limits
+from opreg.numerics.pieces import Pieces, cheaper_pieces, far_pieces, may_cost_more
 from opreg.numerics.plain import MODEST, Plain
-from opreg.numerics.precision import DOUBLE, PRECISIONS, allowed_units
-from opreg.numerics.quick import X, quick_form
+from opreg.numerics.precision import DOUBLE, PRECISIONS, SINGLE, allowed_units
+from opreg.numerics.quick import Quick, X, quick_form
 from opreg.numerics.rows import RowFormer, with_plain_maxima
 from opreg.numerics.tables import Table, is_worth_a_table
+from opreg.numerics.truth import Truth
 from opreg.numerics.uniform import is_short_decimal
 
 _HALVES = [each / 2 for each in range(-8, 9)]
@@ -53,6 +55,9 @@ _MAX_FACTORS, _MAX_LIMITS = 3, 12
 _MODEST_OCTAVES = 13
 _PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
+
+
+_Careful = Callable[[Node], Node]  # gives a value that is right where the condition holds
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class Setting:
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
     narrow: Mapping[Node, str] = field(default_factory=dict)  # the types of 16-bit tensors, where tables can be read
+    has_pieces: bool = False  # The kernel can look cubics up, and call its host for more.
+    beside: Sequence[Node] = ()  # for a gradient: the usual steps of the value, which it may share
     is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
 
 
@@ -190,7 +197,7 @@ class _Former:
         slope, doubt, careful = common_slope(core, by) if by in self.inputs(core) and by is not None else Slope(core)
         slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
         (doubt,) = self.conditions.settled([doubt])
-        table = self._table(slope)
+        table = self._table(slope) or self._plain_in_pieces(slope)
         if not table and slope is core and doubt is FALSE and self.plain.steps(root):
             return self._as_it_stands(root)
         part = table or self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
@@ -239,6 +246,23 @@ class _Former:
             return None
         table = Table(self._ladder(function, TRUE).value, self.setting.narrow[x])
         return _Part(self._masked(root, node("table", x, value=table)))
+
+    def _plain_in_pieces(self, root: Node) -> _Part | None:
+        """Steps that are right as they stand may still cost more."""
+        x, *others = self.inputs(root) or (ZERO,)
+        if others or not self._may_look_up(x) or not self.plain.steps(root) or not may_cost_more(root):
+            return None
+        assumed, (function, ranges) = len(self.conditions.assumptions), self._with_arguments(root)
+        own, *beside = substitute([function, *self.setting.beside], {x: X})
+        if not ranges and (
+            pieces := cheaper_pieces(own, Quick(own, FALSE, (), (own, own)), self.allowed, tuple(beside))
+        ):
+            return self._in_pieces(pieces, function, x, lambda needed: self._as_it_stands(root))
+        del self.conditions.assumptions[assumed:]
+        return None
+
+    def _may_look_up(self, x: Node) -> bool:
+        return self.setting.has_pieces and self.precision is SINGLE and x not in self.setting.learned
 
     def _quick(self, root: Node, allowed: float) -> _Part | None:
         if (steps := self.plain.steps(root)) and steps.units <= allowed:
@@ -352,17 +376,38 @@ class _Former:
     def _judged(
         self, function: Node, ranges: Mapping[Node, tuple[float, float]], x: Node, allowed: float
     ) -> _Part | None:
-        setting, (own,) = self.setting, substitute([function], {x: X})
+        setting, (own, *beside) = self.setting, substitute([function, *self.setting.beside], {x: X})
         task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
-        if len(ranges) > _MAX_RANGED or not (found := quick_form(*task, setting.order, setting.is_portable)):
+        if len(ranges) > _MAX_RANGED:
             return None
+        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside))
+        may_look_up = self._may_look_up(x) and not ranges
+        last = partial(self._ladder, function)
+        if may_look_up and (pieces := cheaper_pieces(own, found, allowed, tuple(beside))):
+
+            def rest(needed: Node) -> Node:
+                return self._guarded(found, x, lambda doubt: last(needed & doubt)).whole if found else last(needed)
+
+            return self._in_pieces(pieces, function, x, rest)
+        if may_look_up and found and (pieces := far_pieces(own, found, allowed)):
+            return self._guarded(found, x, partial(_from_pieces, pieces, x, last))
+        return found and self._guarded(found, x, last)
+
+    def _in_pieces(self, pieces: Pieces, function: Node, x: Node, rest: _Careful) -> _Part:
+        quick = node("piece", x, value=pieces)
+        doubt, values = node("ne", quick, quick), [quick, _from_pieces(pieces, x, rest, TRUE)]
+        (at_zero,) = Truth([function], (), self.precision, self.setting.order > 0).at({x: 0.0})
+        if not pieces.gives_at_zero(at_zero):
+            values = [select(node("eq", x, 0), at_zero, each) for each in values]
+        return _Part(self._masked(function, values[0]), doubt, values[1])
+
+    def _guarded(self, found: Quick, x: Node, rest: _Careful) -> _Part:
         quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
         if x not in self.inputs(quick):  # A constant still gives NaN for NaN.
             quick = select(node("ne", x, x), x, quick)
         if doubt is FALSE:
             return _Part(quick)
-        needed = reduce(Node.__and__, [node("ne", x, point) for point, _ in found.known], doubt)
-        careful = self._ladder(function, needed)
+        careful = rest(reduce(Node.__and__, [node("ne", x, point) for point, _ in found.known], doubt))
         for point, value in found.known:
             careful = select(node("eq", x, point), value, careful)
         return _Part(quick, doubt, careful)
@@ -373,6 +418,12 @@ class _Former:
         root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS and not needs_truth else ())
         allowed = self.allowed - self.setting.order
         return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth)
+
+
+def _from_pieces(pieces: Pieces, x: Node, rest: _Careful, needed: Node) -> Node:
+    filled = node("filled_piece", rounder(select(needed, x, math.nan)), value=pieces)  # No other lane makes work.
+    is_left_out = node("ne", filled, filled)
+    return select(is_left_out, rest(rounder(needed & is_left_out)), filled)
 
 
 def _choices(form: Node) -> list[Node]:

@@ -18,7 +18,7 @@ from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics import search
 from opreg.numerics.finish import folded
 from opreg.numerics.identities import holds_on_side
-from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs, typical
+from opreg.numerics.judge import USUAL, Hole, Judge, Task, share_of_inputs, share_of_wide_inputs, typical
 from opreg.numerics.precision import Precision
 from opreg.numerics.proof import are_equal
 from opreg.numerics.sides import SIDES, choice, on_side
@@ -44,6 +44,8 @@ class Quick(NamedTuple):
     form: Node
     doubt: Node
     known: tuple[tuple[float, float], ...]
+    sides: tuple[Node, ...] = ()  # Over the reals these equal the function, below 0 and above it.
+    wide_share: float = 0.0  # of the inputs that `doubt` holds for
 
 
 def _is_proved(piece: search.Piece, root: Node, side: int, task: Task) -> bool:
@@ -169,7 +171,7 @@ def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
 
 def _judged(
     root: Node, task: Task, pairs: Iterable[tuple[search.Piece, search.Piece]]
-) -> Iterable[tuple[float, Node, list[Hole]]]:
+) -> Iterable[tuple[float, Node, list[Hole], tuple[Node, ...]]]:
     seen = set()
     for pair in pairs:
         if pair not in seen and all(_is_proved(piece, root, side, task) for piece, side in zip(pair, SIDES)):
@@ -181,18 +183,24 @@ def _judged(
                 ),
             )
             holes = _merged(judge.holes(form), task.precision.largest)
-            yield sum(share_of_inputs(*each) for each in holes), form, holes
+            yield sum(share_of_inputs(*each) for each in holes), form, holes, tuple(each.form for each in pair)
         seen.add(pair)
 
 
 @lru_cache(maxsize=1024)
 def quick_form(
-    root: Node, ranges: Ranges, precision: Precision, allowed: float, order: int, is_last_resort: bool
+    root: Node,
+    ranges: Ranges,
+    precision: Precision,
+    allowed: float,
+    order: int,
+    is_last_resort: bool,
+    beside: tuple[Node, ...] = (),
 ) -> Quick | None:
     """Of X. With `is_last_resort` there is no ladder to leave it to, so a form is better than none."""
     if len(walk([root])) > _MAX_NODES:
         return None
-    task, best = Task(X, dict(ranges), precision, allowed), None
+    task, best = Task(X, dict(ranges), precision, allowed, beside), None
     judge, written = Judge([root], task), (search.Piece(root),) * 2
     with np.errstate(all="ignore"):
         proposed = islice(search.proposals(root, judge, typical(task.ranges), not order), _MAX_PROPOSALS)
@@ -200,10 +208,14 @@ def quick_form(
             best = found if best is None or found[0] < best[0] else best
             if best[0] < _FEW:
                 break
-        best = best and _patched(*best[1:], root, task)
-    if best is None or (best[0] > _TOO_MANY and not is_last_resort):
+        if best is None:
+            return None
+        share, form, holes = _patched(*best[1:3], root, task)
+    if share > _TOO_MANY and not is_last_resort:
         return None
-    form, doubt = best[1], _inside(best[2], precision)
+    doubt, wide_share = _inside(holes, precision), sum(share_of_wide_inputs(*each) for each in holes)
     if ranges:
         return _with_open_ends(form, doubt, root, judge)
-    return _with_ends(form, doubt, Truth([root], (), precision, order > 0), precision)
+    return _with_ends(form, doubt, Truth([root], (), precision, order > 0), precision)._replace(
+        sides=best[3], wide_share=wide_share
+    )

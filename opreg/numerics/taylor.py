@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 from flint import arb, arb_series
 
 from opreg.formula.functions import elementary
@@ -15,7 +16,7 @@ from opreg.numerics.balls import decimal, sign, working_with
 from opreg.numerics.precision import Precision
 
 # A coefficient at 0 counts as 0 if its ball holds 0 and lies within 2**-_ZERO_BITS: no float can tell it from that.
-_BITS_AT_ZERO, _ZERO_BITS, _BITS = 1280, 1150, 160
+_BITS_AT_ZERO, _ZERO_BITS, _BITS = 1280, 1150, 192
 _TERMS = {"float32": 14, "float64": 24}
 FIT_ROUNDINGS = {"float32": 0.8, "float64": 1.5}  # allowed between a fit and its definition, with float64 coefficients
 _SPARE_TERMS = 6  # At 0, each division by a power of x uses up as many.
@@ -70,7 +71,8 @@ class _Expansion:
     """With a `side`, the box reaches from the point 0 to that side."""
 
     def __init__(self, x: Node, point: Any, box: Any, side: int) -> None:
-        self._side, self._found = side, {x: _Jets(arb_series([point, 1]), arb_series([box, 1]))}
+        self._side, self._offset = side, box - point
+        self._found = {x: _Jets(arb_series([point, 1]), arb_series([box, 1]))}
 
     def __getitem__(self, found: Node) -> _Jets:
         if found not in self._found:
@@ -88,12 +90,16 @@ class _Expansion:
             return _Jets(*[arb_series([decimal(found.value)])] * 2)
         if op == "select":
             return self[args[1 if self._holds(args[0]) else 2]]
+        if op == "either":
+            return self[args[1 if _coefficients(self[args[0]].box)[0].mid() < 0 else 2]]
         if op == "pow" and args[1].op == "const" and args[1].value % 1 == 0:
             power = _Jets(*(each ** abs(int(args[1].value)) for each in self[args[0]]))
             return power if args[1].value > 0 else self._divide(_Jets(*[arb_series([1])] * 2), power)
         if op == "div":
             return self._divide(self[args[0]], self[args[1]])
         if op not in _RULES:
+            raise _NotSmoothError
+        if op in ("log", "pow") and not _coefficients(self[args[0]].box)[0] > 0:  # A factor 0 would hide the NaN.
             raise _NotSmoothError
         return _Jets(*(_RULES[op](*each) for each in zip(*map(self.__getitem__, args))))
 
@@ -108,7 +114,8 @@ class _Expansion:
             return not self._holds(args[0]) if op == "not" else (all if op == "and" else any)(map(self._holds, args))
         gap = self[args[0] if op == "signbit" else args[0] - args[1]]
         count = _vanishing(gap.point) if self._side else 0
-        side = sign(_coefficients(_shifted(gap, count).box)[0])
+        at_point, over_box = map(_coefficients, _shifted(gap, count))
+        side = sign(over_box[0]) or (over_box[1:] and sign(at_point[0] + over_box[1] * self._offset))
         if not side:
             raise _NotSmoothError
         return op == "ne" or (op != "eq" and side * (self._side**count if count else 1) < 0)
@@ -132,34 +139,64 @@ def series_at_zero(root: Node, x: Node, side: int, count: int) -> list[float] | 
         return [0.0 if _is_zero(x) else float(x) for x in found] if all(x.is_finite() for x in found) else None
 
 
+def _without_growth(found: Node) -> Node | None:
+    """Balls overrate a quotient of large exponentials. `either` has a meaning for each sign, and both always hold."""
+    if found.op not in ("sigmoid", "softplus", "tanh", "sech2"):
+        return None
+    (x,) = found.args
+    decays = [node("exp", each * (2 if found.op in ("tanh", "sech2") else 1)) for each in (x, -x)]
+    below, above = {
+        "sigmoid": lambda a, b: (a / (1 + a), 1 / (1 + b)),
+        "softplus": lambda a, b: (node("log", 1 + a), x + node("log", 1 + b)),
+        "tanh": lambda a, b: (2 * a / (1 + a) - 1, 1 - 2 * b / (1 + b)),
+        "sech2": lambda a, b: (4 * a / (1 + a) ** 2, 4 * b / (1 + b) ** 2),
+    }[found.op](*decays)
+    return node("either", x, below, above)
+
+
+_in_elementary_steps = lru_cache(maxsize=64)(lambda root: elementary([root], _without_growth)[0])
+
+
+class Model(NamedTuple):
+    """A function at `point + reach * v` is this polynomial of v, give or take `remainder` times v to the next power."""
+
+    point: float
+    reach: float
+    coefficients: Any
+    remainder: float
+
+
+def model_of(root: Node, x: Node, start: float, end: float, terms: int) -> Model | None:
+    """`start` is nearer to 0. If it is 0, the model has the limit there."""
+    point = (start + end) / 2 if start else 0.0
+    with working_with(_BITS if start else _BITS_AT_ZERO, terms if start else terms + _SPARE_TERMS):
+        box, side = arb(start).union(arb(end)), 0 if start else 1 if end > 0 else -1
+        try:
+            at_point, over_box = map(_coefficients, _Expansion(x, arb(point), box, side)[_in_elementary_steps(root)])
+        except _FAILURES:
+            return None
+        if (count := min(len(at_point), len(over_box)) - 1) < 1:
+            return None
+        reach = arb(end) - arb(point)
+        known = [each * reach**power for power, each in enumerate(at_point[:count])]
+        remainder = abs(over_box[count] * reach**count) + sum(each.rad() for each in known)
+        found = Model(point, float(reach), np.array(list(map(float, known))), float(remainder.upper()))
+    return found if np.isfinite([*found.coefficients, found.remainder]).all() else None
+
+
 def is_close(
     form: Node, definition: Node, x: Node, end: float, precision: Precision, roundings: float, of: Node | None = None
 ) -> bool:
     """Whether they differ by at most so many roundings, of `form` by default, everywhere between 0 and `end`."""
-    (gap,) = elementary([(definition - form) / (of or form)])
-    terms, side = _TERMS[precision.name], 1 if end > 0 else -1
-    start, width, allowed = 0.0, abs(end) * _FIRST_SHARE, roundings * precision.rounding
+    gap = (definition - form) / (of or form)
+    start, width = 0.0, end * _FIRST_SHARE
     for _ in range(_MAX_BOXES):
-        stop = min(start + width, abs(end))
-        with working_with(_BITS if start else _BITS_AT_ZERO, terms if start else terms + _SPARE_TERMS):
-            box = arb(side * start).union(arb(side * stop))
-            point = box.mid() if start else arb(0)
-            try:
-                jets = _Expansion(x, point, box, 0 if start else side)[gap]
-                known, rest = _bound(_coefficients(jets.point)[:-1], _coefficients(jets.box)[-1], box - point)
-            except _FAILURES:
-                known = rest = arb.nan()
-        if known + rest <= allowed:
-            if stop == abs(end):
+        stop = min(start + width, end, key=abs)
+        model = model_of(gap, x, start, stop, _TERMS[precision.name])
+        if model and abs(model.coefficients).sum() + model.remainder <= roundings * precision.rounding:
+            if stop == end:
                 return True
             start, width = stop, width * _GROWTH
         else:
             width /= 2
     return False
-
-
-def _bound(coefficients: list[Any], last: Any, offset: Any) -> tuple[Any, Any]:
-    """Of the polynomial, and of the remainder."""
-    reach = offset.abs_upper()
-    known = sum(abs(each) * reach**power for power, each in enumerate(coefficients))
-    return known, abs(last) * reach ** len(coefficients)

@@ -22,6 +22,7 @@ from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, i64, vector
 from opreg.backends.cpu.ladder import LadderCalls
 from opreg.backends.cpu.memory import Line, Part
+from opreg.backends.cpu.pieces import LOOK_UPS, Cubics, stored_places, with_cubics
 from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
 from opreg.backends.cpu.short_rows import Rows, ShortRows
@@ -55,9 +56,10 @@ def kernel_source(
 ) -> Source:
     emitter = _Emitter(kernel, target, short_rows, streaming)
     text, rows = emitter.source(grid_rank), emitter.row_calls
-    owners: list[LadderCalls | LookUps | RowCalls] = [
+    owners: list[LadderCalls | LookUps | Cubics | RowCalls] = [
         emitter.calls,
         *emitter.look_ups.values(),
+        *emitter.cubics.values(),
         *([rows] if rows else []),
     ]
     return Source(text, {name: place for owner in owners for name, place in owner.imports.items()}, owners)
@@ -73,7 +75,7 @@ def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
     writes = [*kernel.writes, *([Write(kernel.compute, BROADCAST, doubts, "sum")] if doubts else [])]
     values = without_row_ladders([write.value for write in writes])
     values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True, stalls=_stalls(kernel, target))
-    values = with_first_rungs(values, target.has_fma)
+    values = with_cubics(with_first_rungs(values, target.has_fma))
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
 
 
@@ -109,6 +111,8 @@ class _Emitter:
                 self.calls.prepare(found)
         tables = dict.fromkeys(found.value for found in kernel.nodes if found.op == "table")
         self.look_ups = {table: LookUps(self.f, table, self.lanes, f"table{n}") for n, table in enumerate(tables)}
+        pieces = dict.fromkeys(found.value for found in kernel.nodes if found.op in LOOK_UPS)
+        self.cubics = {each: Cubics(self.f, each, self.lanes, f"pieces{n}") for n, each in enumerate(pieces)}
         self.lines: list[Line] = []
         self.sources: dict[Node, Line] = {}  # what is read from memory
         self.fixed: dict[Node, Value] = {}  # what does not change along the current line
@@ -257,6 +261,10 @@ class _Emitter:
         if current.op == "table":
             codes = narrow(self.f, self.target, args[0], current.value.dtype)
             return self._looked_up(current, [self.f.lane(codes, lane) for lane in range(self.lanes)])
+        if current.op == "places":
+            return stored_places(self.f, args[0])
+        if current.op in LOOK_UPS:
+            return self.cubics[current.value].emit(args[0], args[1], current.op == "filled_cubic")
         if current.op != "ladder":
             return self.arithmetic.emit(current, args)
         needed = self.f.op("and", args[0], part.mask) if part else args[0]

@@ -56,13 +56,15 @@ class Function:
     def __init__(self, name: str) -> None:
         self._lines = [f"define void @{name}(ptr noalias %params, i64 %chunk) nounwind #0 {{", "entry:"]
         self._declarations: set[str] = set()
+        self._slots: list[str] = []
         self._count = 0
         self._block = "entry"
 
     def text(self) -> str:
         footer = ['attributes #0 = { "min-legal-vector-width"="512" }', "!0 = !{i32 1}"]
         footer += ['!1 = !{!"branch_weights", i32 1, i32 2000}', ""]
-        return "\n".join([*self._lines, "  ret void", "}", *sorted(self._declarations), *footer])
+        lines = [*self._lines[:2], *self._slots, *self._lines[2:]]
+        return "\n".join([*lines, "  ret void", "}", *sorted(self._declarations), *footer])
 
     def _fresh(self, prefix: str) -> str:
         self._count += 1
@@ -75,6 +77,12 @@ class Function:
         name = self._fresh("%v")
         self._lines.append(f"  {name} = {instruction}")
         return Value(kind, name)
+
+    def slot(self, kind: str) -> Value:
+        """Room on the stack, which is made once, at the function's start."""
+        name = self._fresh("%v")
+        self._slots.append(f"  {name} = alloca {kind}")
+        return Value("ptr", name)
 
     def op(self, name: str, a: Value, b: Value | int) -> Value:
         return self.let(a.type, f"{name} {a}, {_operand(a, b)}")
@@ -119,9 +127,10 @@ class Function:
         kind = vector(scalar.type, lanes)
         return self.shuffle(self.let(kind, f"insertelement {kind} poison, {scalar}, i32 0"), [0] * lanes)
 
-    def shuffle(self, value: Value, order: Sequence[int]) -> Value:
+    def shuffle(self, value: Value, order: Sequence[int], second: Value | None = None) -> Value:
         mask = f"{vector('i32', len(order))} <{', '.join(f'i32 {lane}' for lane in order)}>"
-        return self.let(vector(element_of(value), len(order)), f"shufflevector {value}, {value.type} poison, {mask}")
+        second = second or Value(value.type, "poison")
+        return self.let(vector(element_of(value), len(order)), f"shufflevector {value}, {second}, {mask}")
 
     def lane(self, value: Value, index: int) -> Value:
         return self.let(element_of(value), f"extractelement {value}, i32 {index}")

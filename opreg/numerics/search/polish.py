@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
-from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, Node, const, dependents, node, rewrite, walk
+from opreg.formula.functions import FUNCTIONS, spelt_out
+from opreg.formula.nodes import ONE, Node, const, dependents, node, rewrite, split_rare, walk
 from opreg.formula.simplify import simpler, simplify
-from opreg.numerics.finish import contracted, folded
+from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.truth import exact_value
 
 _COSTS = {name: each.cost for name, each in FUNCTIONS.items()} | {"pow": 90, "div": 4, "hypot": 12}
 _SHARED_COST = 5  # of the second function of a family
+_WIDE_COST, LANES = 14, 8  # Usual inputs give up so many instructions, to spare wide ones a few hundred.
 
 
-def cost(root: Node) -> float:
-    """In instructions on a vector."""
+def cost(root: Node, beside: Sequence[Node] = ()) -> float:
+    """In instructions on a vector. It leaves out the steps that it shares with the forms `beside` it."""
+    if not beside:
+        return _total(contracted(folded([root])))
+    steps = split_rare(contracted(spelt_out(with_unit_logarithms(folded([root])))))[0]
+    return _total([*beside, *steps]) - _total(beside)
+
+
+def wide_penalty(share: float) -> float:
+    """For a form that fails on this share of wide inputs. One lane holds up its whole vector."""
+    return _WIDE_COST * (1 - (1 - share) ** LANES)
+
+
+def _total(roots: Sequence[Node]) -> float:
     total, families = 0, set()
-    for found in walk(contracted(folded([root]))):
+    for found in walk(roots):
         if found.args:
             operand = found.args[0].args[0] if found.args[0].op == "neg" else found.args[0]
             family = FUNCTIONS[found.op].family if found.op in FUNCTIONS else ""

@@ -17,11 +17,11 @@ from opreg.formula.nodes import TRUE, Node, select, substitute, walk
 from opreg.formula.simplify import simplify
 from opreg.numerics.finish import folded
 from opreg.numerics.intervals import Array
-from opreg.numerics.judge import USUAL, Judge, share_of_inputs
+from opreg.numerics.judge import USUAL, Judge, share_of_inputs, share_of_wide_inputs
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.search.constants import snapped
 from opreg.numerics.search.near_zero import fit, series
-from opreg.numerics.search.polish import cost, polished
+from opreg.numerics.search.polish import cost, polished, wide_penalty
 from opreg.numerics.search.tails import tail_forms
 from opreg.numerics.sides import SIDES, choice, on_side
 from opreg.numerics.taylor import FIT_ROUNDINGS
@@ -33,13 +33,8 @@ _SIZES = np.r_[
 ]
 _FAR_SIZES, _DIGITS_LOST = np.array([3, 8, 25, 60, 200, 1e3, 1e6, 1e12, 1e25]), 1e-9
 _POINTS = np.r_[-_SIZES, _SIZES]
-_WIDE, _WIDE_SHARE = 60 * math.sqrt(2), 0.01  # Now and then inputs have a deviation of 60.
-_SHARES = np.tile(
-    [
-        share_of_inputs(low, high) + _WIDE_SHARE * (math.erf(high / _WIDE) - math.erf(low / _WIDE))
-        for low, high in zip([0, *_SIZES], _SIZES)
-    ],
-    2,
+_SHARES, _WIDE_SHARES = (
+    np.tile(list(map(share, [0, *_SIZES], _SIZES)), 2) for share in (share_of_inputs, share_of_wide_inputs)
 )
 _NEAR, _FIT_REACH = 0.05, 2.4  # Terms that fail so near 0 cancel there. No fit reaches further than the second.
 _RELATIVE = 4.5  # roundings; a value, unlike a slope, should keep its digits even where a rounding of x would cost more
@@ -124,6 +119,10 @@ class _Chooser:
         missed = here * (sizes > radius) * np.clip((units / allowed - 1) / (1 - _MARGIN), 0, 1) ** 3
         return _Option(form, radius, self._penalty(missed) + _FIT_COST * bool(radius))
 
+    def cost(self, form: Node) -> float:
+        """A slope runs as often alone as beside its value."""
+        return (cost(form) + cost(form, self.task.beside)) / 2 if self.task.beside else cost(form)
+
     def _reach(self, fails: Array, loses: Array) -> float:
         sizes = abs(_POINTS)
         reach = max(sizes[fails & (sizes < _FIT_REACH)].max(), _NEAR / 4)
@@ -132,7 +131,7 @@ class _Chooser:
         )
 
     def _penalty(self, missed: Array) -> float:
-        return _LADDER_COST * _SHARES @ missed + _DOUBT_COST * missed.max() / 2
+        return _LADDER_COST * _SHARES @ missed + wide_penalty(_WIDE_SHARES @ missed) + _DOUBT_COST * missed.max() / 2
 
     def candidates(self, side: int) -> tuple[list[Node], list[Node]]:
         """For this side, and for both."""
@@ -167,18 +166,18 @@ def proposals(root: Node, judge: Judge, sample: Mapping[Node, float], is_value: 
         return
     chooser, written = _Chooser(root, judge, sample, is_value), polished(root, x)
     first = chooser.option(written, 0)
-    ranked = [(cost(written) * _WRITTEN_EDGE + first.penalty, first, first)]
+    ranked = [(chooser.cost(written) * _WRITTEN_EDGE + first.penalty, first, first)]
     calls = {(FUNCTIONS[each.op].family or each, each.args[0]) for each in nodes if each.op in FUNCTIONS}
     if first.penalty > _DOUBT_COST or len(calls) > 1 or any(each.op == "pow" for each in nodes):
         (below, shared), (above, more) = map(chooser.candidates, SIDES)
         for option in (chooser.option(form, 0) for form in dict.fromkeys([*shared, *more]) if form is not written):
-            ranked.append((cost(option.form) + option.penalty, option, option))
+            ranked.append((chooser.cost(option.form) + option.penalty, option, option))
         options = [
             [chooser.option(form, side) for form in dict.fromkeys(forms)] for side, forms in zip(SIDES, (below, above))
         ]
         for a, b in product(*options):
             saved = _FIT_COST * bool(a.radius and b.radius)
-            ranked.append((cost(choice(x < 0, a.form, b.form)) + a.penalty + b.penalty - saved, a, b))
+            ranked.append((chooser.cost(choice(x < 0, a.form, b.form)) + a.penalty + b.penalty - saved, a, b))
     for price, a, b in sorted(ranked, key=lambda each: each[0]):
         if price < math.inf and a.penalty + b.penalty * (a is not b) < _LADDER_COST / 10:
             yield chooser.pieces(a, b)

@@ -14,7 +14,20 @@ from opreg.backends import CPU
 from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.functions import FUNCTIONS, spelt_out
-from opreg.formula.nodes import ONE, TRUE, Node, const, node, rewrite, select, substitute, var, variables, walk
+from opreg.formula.nodes import (
+    ONE,
+    TRUE,
+    Node,
+    const,
+    node,
+    rewrite,
+    select,
+    split_rare,
+    substitute,
+    var,
+    variables,
+    walk,
+)
 from opreg.formula.simplify import propagate_nan, rounded
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
@@ -126,9 +139,9 @@ def _for_any_shape(
     dtype: str,
     is_mean: bool,
     contracts: bool,
-    narrow: tuple[Node, ...] = (),
+    narrow: tuple[Node, ...] | None = None,
 ) -> Specialised:
-    """With `contracts`, for a target that has a cheap fma. The `narrow` leaves may be looked up in tables."""
+    """With `contracts`, for a target that has a cheap fma. If it has tables too, `narrow` lists its 16-bit leaves."""
     form.check_arguments(op.args)
     given, divisor = {leaf: x for leaf, x in numeric_leaves(op.args).items() if leaf not in form.leaves}, 1.0
     values, assumptions, known = _floating(form, numeric_leaves(dict(constants)) | given, dtype, contracts, narrow)
@@ -164,7 +177,7 @@ def forms_by_type(op: Signature, names: Sequence[str], types: Sequence[str], con
 
 
 def _floating(
-    form: Form, known: Mapping[Node, float], dtype: str, contracts: bool, narrow: Sequence[Node]
+    form: Form, known: Mapping[Node, float], dtype: str, contracts: bool, narrow: Sequence[Node] | None
 ) -> tuple[list[Node], list[Node], Mapping[Node, float]]:
     """The values, what they assume of the arguments, and the arguments that they read."""
     compute, formula = dtypes.compute_type(dtype), form.root.formula
@@ -178,8 +191,12 @@ def _floating(
     values, assumptions = _with_plain_powers(values, known), list[Node]()
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
-        setting = replace(_setting(form, known, compute, contracts), narrow=dict.fromkeys(narrow, dtype))
-        values, assumptions = checked_form(values, setting)
+        setting = _setting(form, known, compute, contracts)
+        if narrow is not None:
+            beside, assumptions = _value_beside(form, known, dtype)
+            setting = replace(setting, narrow=dict.fromkeys(narrow, dtype), has_pieces=True, beside=beside)
+        values, premises = checked_form(values, setting)
+        assumptions += premises
     elif form.root.shape == "rows":
         values = with_reciprocals(shifted(values), known)
     values, signs = settle_conditions(values, known, compute)
@@ -188,6 +205,20 @@ def _floating(
         sources = [x for x in form.nan_sources if x.value in names or (x in form.leaves and not form.order)]
         values[index] = propagate_nan(values[index], sources[0]) if sources else values[index]
     return values, assumptions + signs, known
+
+
+def _value_beside(form: Form, known: Mapping[Node, float], dtype: str) -> tuple[list[Node], list[Node]]:
+    """For the slope of a function of one input: the usual steps of its value, and what they assume."""
+    if (
+        form.order != 1
+        or not form.is_derived
+        or len(form.ports) > 1
+        or not form.root.is_pointwise
+        or dtype != "float32"
+    ):
+        return [], []
+    values, assumptions, _ = _floating(forward_form(form.root, 1), known, dtype, True, ())
+    return split_rare(values)[0], assumptions
 
 
 def _follows_ieee(form: Form) -> bool:
@@ -219,9 +250,11 @@ def _specialised(
     is_mean: bool = False,
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
-    views, has_tables = dict(zip(form.leaves, inputs)), b.device == CPU and dtype in dtypes.NARROW_FLOATS
-    narrow = tuple(leaf for leaf, view in views.items() if has_tables and view.dtype == dtype)
-    found = _for_any_shape(op, form, tuple(constants.items()), dtype, is_mean, True, narrow)
+    views = dict(zip(form.leaves, inputs))
+    narrow = tuple(leaf for leaf, view in views.items() if view.dtype == dtype and dtype in dtypes.NARROW_FLOATS)
+    found = _for_any_shape(
+        op, form, tuple(constants.items()), dtype, is_mean, True, narrow if b.device == CPU else None
+    )
     values, scalars, divisor, assumptions = found
     if dtype not in dtypes.FLOATS:
         _check_integer_formula(b, values, views, dtype)

@@ -16,11 +16,12 @@ from dataclasses import replace
 from functools import reduce
 
 from opreg.backends import mathlib
-from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, Node, node, rarely, rewrite, select, substitute, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, rarely, rewrite, select, substitute, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.finish import folded
 from opreg.numerics.ladder import Ladder, operand
 from opreg.numerics.precision import DOUBLE
+from opreg.numerics.screen import MODEST
 from opreg.numerics.stand_in import StandIn, stand_in
 
 # Far beyond float32, and yet its fourth power fits float64. A value within `_GROWN` of it grows with the input.
@@ -83,11 +84,13 @@ def with_first_rungs(roots: Sequence[Node], has_fma: bool) -> list[Node]:
         needed, operands = found.args[0], _operands(found)
         if needed is not TRUE or ladder.first is None:
             return node("ladder", needed, *operands, value=ladder)
-        value, is_sure = _in_place_of(
-            found, in_float64([ladder.first.value, _for_numbers(ladder.first.is_sure)], has_fma)
-        )
+        first = ladder.screened or (ladder.first.value, rounder(~_for_numbers(ladder.first.is_sure)))
+        value, doubt = _in_place_of(found, in_float64(first, has_fma))
+        if ladder.screened:
+            squares = reduce(lambda total, x: node("fma", x, x, total), found.args[1 : 1 + ladder.tensors], ZERO)
+            doubt = rounder(doubt | ~(squares < 4.0**MODEST))
         value = node("narrowed", value)
-        return value if is_sure is TRUE else rarely(~is_sure, node("ladder", ~is_sure, *operands, value=ladder), value)
+        return value if doubt is FALSE else rarely(doubt, node("ladder", doubt, *operands, value=ladder), value)
 
     return rewrite(roots, rule)
 

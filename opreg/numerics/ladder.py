@@ -22,7 +22,8 @@ from opreg.formula.simplify import rounded, rounder, simplify
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import SCALE, Bounded, Guard
 from opreg.numerics.identities import rearranged
-from opreg.numerics.precision import DOUBLE, Precision
+from opreg.numerics.precision import DOUBLE, SINGLE, Precision
+from opreg.numerics.screen import screened
 from opreg.numerics.truth import Truth
 from opreg.numerics.uniform import residue
 
@@ -107,6 +108,12 @@ class Ladder(Computed):
     def first(self) -> Rung | None:
         is_worth_trying = len(walk([self.root])) <= _MAX_GUARDED_NODES and not self.needs_truth
         return self._rung(self._guard()[self.root], ZERO) if is_worth_trying else None
+
+    @cached_property
+    def screened(self) -> tuple[Node, Node] | None:
+        """A cheaper first rung for modest tensors, if there is one: its value, and where that is in doubt."""
+        is_plain = self.first and self.precision is SINGLE and not self.octaves
+        return screened(self.root, self.arguments, self.tolerance, self.negligible) if is_plain else None
 
     @cached_property
     def guarded(self) -> Rung | None:

@@ -1,23 +1,20 @@
-"""For each result, the quickest way that is known to be right: its own steps, a judged form, or the ladder."""
+"""For each result, the quickest way that is known to be right. It is taken apart into factors where that helps."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from itertools import zip_longest
-from typing import NamedTuple
 
 from opreg.formula.derivative import masked_product
-from opreg.formula.functions import spelt_out
+from opreg.formula.functions import FUNCTIONS, spelt_out
 from opreg.formula.nodes import (
     FALSE,
     ONE,
     TRUE,
     ZERO,
     Node,
-    const,
     node,
     rarely,
     replaced,
@@ -29,64 +26,25 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.common_slopes import Slope, common_slope
-from opreg.numerics.conditions import Conditions
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
-from opreg.numerics.finish import contracted, folded, with_unit_logarithms
+from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
 from opreg.numerics.intervals import Spans
 from opreg.numerics.judge import typical
 from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_limits
-from opreg.numerics.pieces import Pieces, cheaper_pieces, far_pieces, may_cost_more
-from opreg.numerics.plain import MODEST, Plain
-from opreg.numerics.precision import DOUBLE, PRECISIONS, SINGLE, allowed_units
-from opreg.numerics.quick import Quick, X, quick_form
+from opreg.numerics.plain import MODEST
+from opreg.numerics.precision import DOUBLE, SINGLE
 from opreg.numerics.rows import RowFormer, with_plain_maxima
-from opreg.numerics.tables import Table, is_worth_a_table
-from opreg.numerics.truth import Truth
 from opreg.numerics.uniform import is_short_decimal
+from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 
-_HALVES = [each / 2 for each in range(-8, 9)]
-_MAX_RANGED = 3  # The judge cannot cover the octaves of more arguments at once.
-_MAX_FACTORS, _MAX_LIMITS = 3, 12
+_MAX_FACTORS = 3
 # A factor that underflows stays negligible beside others that are together below this power of two.
 _MODEST_OCTAVES = 13
-_PORTABLE_SLACK = 4  # Other libraries' functions have errors of their own, and a hole there gets only the plain steps.
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
-
-
-_Careful = Callable[[Node], Node]  # gives a value that is right where the condition holds
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What is known of a formula's leaves. Those that are named nowhere here are full-size tensors."""
-
-    compute: str = "float32"
-    arguments: Mapping[Node, float] = field(default_factory=dict)
-    defaults: Mapping[Node, float] = field(default_factory=dict)
-    learned: Collection[Node] = ()  # tensors that act as arguments
-    seeds: Collection[Node] = ()  # gradients of outputs
-    order: int = 0
-    slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
-    narrow: Mapping[Node, str] = field(default_factory=dict)  # the types of 16-bit tensors, where tables can be read
-    has_pieces: bool = False  # The kernel can look cubics up, and call its host for more.
-    beside: Sequence[Node] = ()  # for a gradient: the usual steps of the value, which it may share
-    is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
-
-
-class _Part(NamedTuple):
-    """`careful` holds where `doubt` does, and `quick` elsewhere."""
-
-    quick: Node
-    doubt: Node = FALSE
-    careful: Node = ZERO
-
-    @property
-    def whole(self) -> Node:
-        return self.quick if self.doubt is FALSE else rarely(self.doubt, self.careful, self.quick)
 
 
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
@@ -113,13 +71,10 @@ def _scaled_within(found: Node) -> Node | None:
     return None
 
 
-class _Former:
+class _Former(Ways):
     def __init__(self, setting: Setting) -> None:
-        self.setting, self.conditions = setting, Conditions(setting.arguments)
-        precision, self.allowed = PRECISIONS[setting.compute], allowed_units(setting.order)
-        self.precision = precision.flushing() if setting.is_portable else precision
-        self.plain = Plain(self.conditions, precision)
-        self._inputs: dict[Node, tuple[Node, ...]] = {}
+        super().__init__(setting)
+        self._widened_calls: set[tuple[str, tuple[Node, ...]]] = set()  # Earlier results need these in float64 anyway.
         self._opaque: dict[Node, Node] = {}
 
     def forms(self, values: Sequence[Node], slopes_by: Sequence[Node | None] = ()) -> list[Node]:
@@ -151,7 +106,7 @@ class _Former:
         if not is_masked or not set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
             return self._form(root, by)
         tested = self.inputs(root.args[0])
-        if by and by in tested and len(tested) <= _MAX_LIMITS and common_slope(root, by) != Slope(root):
+        if by and by in tested and len(tested) <= MAX_LIMITS and common_slope(root, by) != Slope(root):
             return self._form(root, by)
         mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
@@ -172,20 +127,8 @@ class _Former:
             return steps.value
         root, ranges = self._with_arguments(root)
         inputs = self.inputs(root)
-        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS else ())
+        root = with_limits(root, inputs if len(inputs) <= MAX_LIMITS else ())
         return climbing(root, TRUE, inputs, typical(ranges), stage.precision, allowed, self.setting.order > 0, stage)
-
-    def inputs(self, root: Node) -> tuple[Node, ...]:
-        for found in walk([root], self._inputs.__contains__):
-            if found not in self._inputs:
-                is_input = found.op == "var" and found not in self.setting.arguments
-                read = (leaf for arg in found.args for leaf in self._inputs[arg])
-                self._inputs[found] = (found,) if is_input else tuple(dict.fromkeys(read))
-        return self._inputs[root]
-
-    def _finished(self, *forms: Node, contracts: bool = True) -> list[Node]:
-        done = with_unit_logarithms(folded(self.conditions.with_thresholds(forms, self.precision)))
-        return contracted(spelt_out(done)) if contracts and not self.setting.is_portable else done
 
     def _form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""
@@ -200,11 +143,15 @@ class _Former:
         table = self._table(slope) or self._plain_in_pieces(slope)
         if not table and slope is core and doubt is FALSE and self.plain.steps(root):
             return self._as_it_stands(root)
-        part = table or self._quick(slope, self.allowed) or _Part(self._masked(slope, self._ladder(slope, TRUE)))
+        calls = {(FUNCTIONS[x.op].family or x.op, x.args) for x in walk([slope]) if x.op in FUNCTIONS}
+        is_paid_for = calls and calls <= self._widened_calls
+        if not (part := table or (None if is_paid_for else self._quick(slope, self.allowed))):
+            part = Part(self._masked(slope, self._ladder(slope, TRUE)))
+            self._widened_calls |= calls if self.setting.has_pieces and self.precision is SINGLE else set()
         seed, whole = reduce(Node.__mul__, seeds) if seeds else ONE, part.whole
         if seeds and _has_flat_part(part.quick):
             careful_part = masked_product(seed, self._masked(slope, part.careful))
-            whole = _Part(masked_product(seed, part.quick), part.doubt, careful_part).whole
+            whole = Part(masked_product(seed, part.quick), part.doubt, careful_part).whole
         elif seeds:
             whole = masked_product(seed, whole)
         return whole if doubt is FALSE else self._with_tie(whole, seed, doubt, careful)
@@ -224,49 +171,9 @@ class _Former:
             return simpler(node(test.op, *map(self._plain_part, test.args)))
         return test if self.plain.steps(test) else TRUE
 
-    def _masked(self, root: Node, value: Node) -> Node:
-        """`value`, but plainly 0 where a choice makes the root so: there even an infinite seed gives 0."""
-        masked = {ZERO: ZERO}
-        for found in _choices(root):
-            if any(arm in masked for arm in found.args[1:]) and self.plain.steps(found.args[0]):
-                then, otherwise = (masked.get(arm, value) for arm in found.args[1:])
-                masked[found] = simpler(select(self._finished(found.args[0])[0], then, otherwise))
-        return masked.get(root, value)
-
-    def _as_it_stands(self, root: Node) -> Node:
-        form = self.plain.form(root, () if self.setting.order else self.setting.learned)
-        return self._finished(form, contracts=len(set(self.inputs(root)) - {*self.setting.seeds}) > 1)[0]
-
-    def _table(self, root: Node) -> _Part | None:
-        x, *others = self.inputs(root) or (ZERO,)
-        if others or x not in self.setting.narrow or not is_worth_a_table(root):
-            return None
-        function, ranges = self._with_arguments(root)
-        if ranges or not is_worth_a_table(function):
-            return None
-        table = Table(self._ladder(function, TRUE).value, self.setting.narrow[x])
-        return _Part(self._masked(root, node("table", x, value=table)))
-
-    def _plain_in_pieces(self, root: Node) -> _Part | None:
-        """Steps that are right as they stand may still cost more."""
-        x, *others = self.inputs(root) or (ZERO,)
-        if others or not self._may_look_up(x) or not self.plain.steps(root) or not may_cost_more(root):
-            return None
-        assumed, (function, ranges) = len(self.conditions.assumptions), self._with_arguments(root)
-        own, *beside = substitute([function, *self.setting.beside], {x: X})
-        if not ranges and (
-            pieces := cheaper_pieces(own, Quick(own, FALSE, (), (own, own)), self.allowed, tuple(beside))
-        ):
-            return self._in_pieces(pieces, function, x, lambda needed: self._as_it_stands(root))
-        del self.conditions.assumptions[assumed:]
-        return None
-
-    def _may_look_up(self, x: Node) -> bool:
-        return self.setting.has_pieces and self.precision is SINGLE and x not in self.setting.learned
-
-    def _quick(self, root: Node, allowed: float) -> _Part | None:
+    def _quick(self, root: Node, allowed: float) -> Part | None:
         if (steps := self.plain.steps(root)) and steps.units <= allowed:
-            return _Part(self._as_it_stands(root))
+            return Part(self._as_it_stands(root))
         inputs = self.inputs(root)
         if len(inputs) == 1:
             return self._of_one(root, inputs[0], allowed)
@@ -280,14 +187,14 @@ class _Former:
         stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned))
         return self._stretched(root, stretch, allowed - 1) if stretch else None
 
-    def _beside_zero(self, root: Node, allowed: float) -> _Part | None:
+    def _beside_zero(self, root: Node, allowed: float) -> Part | None:
         test, then, otherwise = root.args
         if (part := self._quick(otherwise if then is ZERO else then, allowed)) is None:
             return None
         (is_taken,) = self._finished(~test if then is ZERO else test)
-        return _Part(select(is_taken, part.quick, 0), rounder(part.doubt & is_taken), part.careful)
+        return Part(select(is_taken, part.quick, 0), rounder(part.doubt & is_taken), part.careful)
 
-    def _of_one(self, root: Node, x: Node, allowed: float) -> _Part | None:
+    def _of_one(self, root: Node, x: Node, allowed: float) -> Part | None:
         """A form that serves other values of the arguments too comes first."""
         function, ranges = self._with_arguments(root)
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
@@ -302,7 +209,7 @@ class _Former:
             del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
         return found
 
-    def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> _Part | None:
+    def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> Part | None:
         joint, function, a, power = stretch
         made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
         if made is None:
@@ -347,89 +254,12 @@ class _Former:
         largest, leaves = self.precision.largest, [found for found in walk([root]) if found.op == "var"]
         return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[root].size <= largest)
 
-    def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> _Part:
+    def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> Part:
         """With an infinite input, a product of functions is that of their limits."""
         is_infinite = reduce(Node.__or__, [node("eq", abs(leaf), math.inf) for leaf in self.inputs(root)])
         needed = doubt & ~rounder(is_infinite & follows_ieee)
-        return _Part(quick, doubt, select(needed, self._ladder(root, needed), quick))
-
-    def _with_arguments(self, root: Node, all_compiled: bool = False) -> tuple[Node, dict[Node, tuple[float, float]]]:
-        """Terms often cancel at a default or a small half, so those are compiled in. Others stand for their octave."""
-        leaves, compiled, ranges = [leaf for leaf in walk([root]) if leaf in self.setting.arguments], {}, {}
-        for leaf in leaves:
-            value, special = self.setting.arguments[leaf], [*_HALVES, self.setting.defaults.get(leaf, 0)]
-            if all_compiled or self.setting.is_portable or value in special or not 1e-300 < abs(value) < 1e300:
-                compiled[leaf], test = const(value), node("eq", leaf, value)
-                self.conditions.assumptions.append(test if value else test & (1 / leaf * math.copysign(1, value) > 0))
-                continue
-            least, size = math.ldexp(0.5, math.frexp(value)[1]), leaf if value > 0 else -leaf
-            ranges[leaf] = (least, 2 * least) if value > 0 else (-2 * least, -least)
-            others = [node("ne", leaf, each) for each in special if ranges[leaf][0] <= each <= ranges[leaf][1]]
-            self.conditions.assumptions.append(reduce(Node.__and__, others, (least <= size) & (size < 2 * least)))
-        if compiled:
-            zeros = {leaf: number for leaf, number in compiled.items() if not number.value}
-            (root,) = simplify(substitute([root], {leaf: x for leaf, x in compiled.items() if leaf not in zeros}))
-            (root,) = simplify(substitute([with_limits(root, zeros)], zeros))
-            (root,) = respelt(self.conditions.settled([root]), self.inputs(root))
-        return root, ranges
-
-    def _judged(
-        self, function: Node, ranges: Mapping[Node, tuple[float, float]], x: Node, allowed: float
-    ) -> _Part | None:
-        setting, (own, *beside) = self.setting, substitute([function, *self.setting.beside], {x: X})
-        task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
-        if len(ranges) > _MAX_RANGED:
-            return None
-        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside))
-        may_look_up = self._may_look_up(x) and not ranges
-        last = partial(self._ladder, function)
-        if may_look_up and (pieces := cheaper_pieces(own, found, allowed, tuple(beside))):
-
-            def rest(needed: Node) -> Node:
-                return self._guarded(found, x, lambda doubt: last(needed & doubt)).whole if found else last(needed)
-
-            return self._in_pieces(pieces, function, x, rest)
-        if may_look_up and found and (pieces := far_pieces(own, found, allowed)):
-            return self._guarded(found, x, partial(_from_pieces, pieces, x, last))
-        return found and self._guarded(found, x, last)
-
-    def _in_pieces(self, pieces: Pieces, function: Node, x: Node, rest: _Careful) -> _Part:
-        quick = node("piece", x, value=pieces)
-        doubt, values = node("ne", quick, quick), [quick, _from_pieces(pieces, x, rest, TRUE)]
-        (at_zero,) = Truth([function], (), self.precision, self.setting.order > 0).at({x: 0.0})
-        if not pieces.gives_at_zero(at_zero):
-            values = [select(node("eq", x, 0), at_zero, each) for each in values]
-        return _Part(self._masked(function, values[0]), doubt, values[1])
-
-    def _guarded(self, found: Quick, x: Node, rest: _Careful) -> _Part:
-        quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
-        if x not in self.inputs(quick):  # A constant still gives NaN for NaN.
-            quick = select(node("ne", x, x), x, quick)
-        if doubt is FALSE:
-            return _Part(quick)
-        careful = rest(reduce(Node.__and__, [node("ne", x, point) for point, _ in found.known], doubt))
-        for point, value in found.known:
-            careful = select(node("eq", x, point), value, careful)
-        return _Part(quick, doubt, careful)
-
-    def _ladder(self, root: Node, needed: Node, needs_truth: bool = False) -> Node:
-        root, ranges = self._with_arguments(root)
-        inputs, is_slope = self.inputs(root), self.setting.order > 0
-        root = with_limits(root, inputs if len(inputs) <= _MAX_LIMITS and not needs_truth else ())
-        allowed = self.allowed - self.setting.order
-        return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth)
-
-
-def _from_pieces(pieces: Pieces, x: Node, rest: _Careful, needed: Node) -> Node:
-    filled = node("filled_piece", rounder(select(needed, x, math.nan)), value=pieces)  # No other lane makes work.
-    is_left_out = node("ne", filled, filled)
-    return select(is_left_out, rest(rounder(needed & is_left_out)), filled)
-
-
-def _choices(form: Node) -> list[Node]:
-    """Those at its top, the innermost first."""
-    return [found for found in walk([form], lambda found: found.op != "select") if found.op == "select"]
+        return Part(quick, doubt, select(needed, self._ladder(root, needed), quick))
 
 
 def _has_flat_part(form: Node) -> bool:
-    return form is ZERO or any(ZERO in found.args for found in _choices(form))
+    return form is ZERO or any(ZERO in found.args for found in choices(form))

@@ -15,6 +15,7 @@ from opreg.numerics.guard import SCALE, Guard
 from opreg.numerics.intervals import Spans
 from opreg.numerics.judge import Judge, Task
 from opreg.numerics.precision import DOUBLE, PRECISIONS
+from opreg.numerics.screen import MODEST, screened
 from opreg.numerics.taylor import is_close
 from tests.numerics.reference import Case, random_text, sample, true_values
 
@@ -118,6 +119,48 @@ def test_a_guard_bounds_the_error_of_each_lane(dtype):
             faults += [f"{text} at {at.tolist()}: {value}, {mp.nstr(truth, 17)}, {absolute / SCALE}"] * (not holds)
     assert not faults, "\n".join({each.split(" at ")[0]: each for each in faults}.values())
     assert compared > 1200
+
+
+CANCELLING = [
+    "X * W * 0.1 - X / 10 * W + 1e-30",
+    "1 / (0.1 * X - W / 10)",
+    "1 + 1e-30 / (X * 0.3 - W * 0.3 + 1e-20)",
+    "1 if 0.1 * X > W / 10 else 2",
+    "max(X * 0.7 - W * 0.7, 0) + min(X / 3, W * 0.1)",
+    "exp(1e9 * (0.1 * X - 0.1 * W))",
+    "sin(0.1 * X * W) + log(X * 0.1 / (W * 0.1))",
+    "sqrt(0.1 * X - W / 10)",
+    "exp(-X) * W**7 * 1e50",
+    "1 / sigmoid(X * W)",
+    "1 if exp(-X * X) > 0 else W",
+    "X**9 * W**9 / (X**8 * W**8)",
+    "log(X) * W if X > 0 else 0",
+    "tanh(X * 0.1 - W * 0.1) - erf(X / 3 - W / 3)",
+    "ndtr(-X * W) * exp(X * X / 2)",
+]
+
+
+def test_what_a_screen_passes_is_as_good_as_float32_needs():
+    passed, faults, tolerance, negligible = 0, [], 2.0**-25, 2.0**-151
+    for text in CANCELLING + TREACHEROUS + texts(["X", "W"], 3, 200):
+        if found := screened(parsed(text), (), tolerance, negligible):
+            points = points_for(text, 2, "float32")
+            points = points[(abs(points) < 2**MODEST).all(1)]
+            value, doubt, _ = np.broadcast_arrays(*evaluate(found, {X: points[:, 0], W: points[:, 1]}), points[:, 0])
+            points, value = points[~doubt], value[~doubt]
+            for at, each, truth in zip(points, value, true_values(text, "XW", points) if len(points) else ()):
+                holds, passed = abs(each - truth) <= tolerance * abs(truth) + negligible, passed + 1
+                faults += [f"{text} at {at.tolist()}: {each}, {mp.nstr(truth, 17)}"] * (not holds)
+    assert not faults, "\n".join({each.split(" at ")[0]: each for each in faults}.values())
+    assert passed > 1500
+
+
+@pytest.mark.parametrize(
+    "text", ["W * tanh(0.3 * X) + 0.1", "X + sin(W * X)**2 / (W + 1e-9)", "log(X) * W + X if X > 0 else expm1(X) - X"]
+)
+def test_a_screen_passes_usual_lanes(text):
+    x, w = np.random.default_rng(0).standard_normal((2, 100_000), np.float32)
+    assert evaluate(screened(parsed(text), (), 2.0**-25, 2.0**-151), {X: 3 * x, W: w})[1].mean() < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -289,6 +289,7 @@ class _Emitter:
         f, lanes = self.f, self.lanes
         roots = [write.value for write, _ in stores] + [value for _, value in reductions]
         usual, doubts = (roots, []) if self.kernel.by_rows else split_rare(roots)
+        doubts = [found for found in walk(doubts, lambda found: found.op != "or") if found.op != "or"]  # Each once.
         self._note_varying(walk([*usual, *doubts]))
         body, whole = self._fix([*usual, *doubts]), self._fix(roots)
         stalls = Stalls()

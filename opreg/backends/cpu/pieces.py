@@ -1,7 +1,7 @@
 """Look-ups in a function's cubics. Each lane loads its four coefficients at once, and they are then transposed.
 
 places(offsets)                 the lanes' byte offsets, in memory, from where they are quickest to read one by one
-cubic(places, t), filled_cubic  with the `Pieces` as their value
+cubic(places, t, x)             and `filled_cubic`, with the `Pieces` as their value
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from opreg.backends.cpu.callbacks import Callback, call_link
 from opreg.backends.cpu.ir import Function, Value, i64, lanes_of, vector
 from opreg.backends.host import address
 from opreg.backends.mathlib.primitives import bit_and, bits, fma
+from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import Node, node, rewrite, select
 from opreg.numerics.cubics import SCALE
 from opreg.numerics.pieces import REACH, Pieces
+from opreg.numerics.quick import X
 from opreg.numerics.tables import UNFILLED
 
 LOOK_UPS = "cubic", "filled_cubic"
@@ -39,10 +42,16 @@ def with_cubics(roots: Sequence[Node]) -> list[Node]:
         tagged = fma(select(size > step / 2, size, step / 2), 1 / step, _ROUNDER - 0.5)
         offsets = node("bit_or", node("shl", tagged, value=5), bit_and(node("shr", x, value=27), bits(_ROW_BYTES)))
         t = fma(size, 1 / step, _ROUNDER - tagged)
-        cubic = node(found.op.replace("piece", "cubic"), node("places", offsets), t, value=found.value)
+        cubic = node(found.op.replace("piece", "cubic"), node("places", offsets), t, x, value=found.value)
         return reduce(Node.__mul__, [x] * found.value.order, cubic) * (1 / SCALE)
 
     return rewrite(roots, rule)
+
+
+def roughly(cubic: Node, x: Any) -> Any:
+    """What it is at these points, without proving any piece."""
+    (value,) = evaluate([cubic.value.usually([X])], {X: x})
+    return (value * SCALE / x**cubic.value.order).astype(np.float32)
 
 
 def stored_places(f: Function, offsets: Value) -> Value:

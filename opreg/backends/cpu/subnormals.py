@@ -15,6 +15,7 @@ import numpy as np
 
 from opreg.backends.cpu.convert import resize_float
 from opreg.backends.cpu.ir import Function, Value, filled
+from opreg.backends.cpu.pieces import roughly
 from opreg.formula.evaluate import apply
 from opreg.formula.nodes import CONDITIONS, Node, walk
 from opreg.numerics.judge import USUAL, share_of_inputs
@@ -61,7 +62,8 @@ def stalling_steps(roots: Sequence[Node], moving: Sequence[Node]) -> Stalls:
             elif (sizes := abs(_POINTS[is_met & (abs(_POINTS) > USUAL)])).size:
                 far.add(found)
                 limits[load] = min(limits.get(load, math.inf), float(sizes.min()) / _MARGIN)
-    if len(far - usual) < _WORTH_A_TEST or len(nodes) < _HIDES_A_TEST:
+    is_long = len(nodes) >= _HIDES_A_TEST or any(found.op == "cubic" for found in nodes)
+    if len(far - usual) < _WORTH_A_TEST or not is_long:
         return Stalls(frozenset(usual))
     return Stalls(frozenset(usual), frozenset(far), limits)
 
@@ -85,7 +87,9 @@ def _traced(nodes: Sequence[Node], given: Mapping[Node, Any]) -> dict[Node, Any]
                 result = _ON_BITS[op](*(arg.view(np.uint32) for arg in args), *count).view(np.float32)
             elif op in ("const", "truth", "bits"):
                 result = np.uint32(found.value % 2**32).view(np.float32) if op == "bits" else np.float32(found.value)
-            elif op in ("stored", "libm"):
+            elif op == "cubic":
+                result = roughly(found, args[2])
+            elif op in ("stored", "libm", "places"):
                 result = args[op == "libm"]
             else:
                 continue

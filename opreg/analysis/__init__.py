@@ -140,7 +140,7 @@ def activation(name_or_formula: str | Callable[..., Any], /, **args: Any) -> Any
 
     `activation("LeakyRelu", alpha=0.2)` and `activation("X + sin(a * X)**2 / a", a=0.5)` are two, and each is an
     `Activation`. `inputs=["A", "B"]` names a formula's inputs, and `learn=["a"]` the arguments that are to stay
-    parameters. With those, or along rows, it is a `Composite`, which has only `source` and `audit`.
+    parameters. With those, or along rows, it is a `Composite`: call it, or ask for its `source` or an `audit`.
     """
     # A formula may have an argument with such a name.
     lists = {key: _names(key, args.pop(key)) for key in ("inputs", "learn") if not isinstance(args.get(key, 0), Real)}

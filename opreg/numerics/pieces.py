@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from opreg.base.lru import cached_property
-from opreg.formula.evaluate import Computed
+from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.nodes import Node, substitute, var, walk
 from opreg.numerics.cubics import SCALE, TERMS, cubics_of
 from opreg.numerics.finish import folded
 from opreg.numerics.judge import share_of_inputs
-from opreg.numerics.quick import Quick, X
+from opreg.numerics.quick import ZEROS, Quick, X
 from opreg.numerics.search.polish import LANES, cost, wide_penalty
 from opreg.numerics.sides import SIDES, on_side
 from opreg.numerics.tables import UNFILLED
@@ -103,9 +103,10 @@ class Pieces(Computed):
         cubic = reduce(lambda total, coefficient: total * t + coefficient, rows[::-1])
         return reduce(np.multiply, [x] * self.order, cubic) / np.float32(SCALE)
 
-    def gives_at_zero(self, value: float) -> bool:
+    def gives_at_zero(self, value: Node) -> bool:
         """The proofs hold beside 0, where a function may have a tie or a jump."""
-        return bool((self.evaluate([np.array([0.0, -0.0])], ()) == np.float32(value)).all())
+        zeros = np.array(ZEROS)
+        return bool((self.evaluate([zeros], ()) == evaluate([value], {X: zeros}, "float32")[0]).all())
 
 
 @lru_cache(maxsize=64)

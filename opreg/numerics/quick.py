@@ -13,7 +13,7 @@ import numpy as np
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import FALSE, ZERO, Node, node, replaced, select, substitute, walk
+from opreg.formula.nodes import FALSE, ZERO, Node, const, node, replaced, select, substitute, walk
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics import search
 from opreg.numerics.finish import folded
@@ -26,6 +26,7 @@ from opreg.numerics.taylor import FIT_ROUNDINGS, is_close
 from opreg.numerics.truth import Truth
 
 X = node("var", value=("the variable",))
+ZEROS = 0.0, -0.0
 Ranges = tuple[tuple[Node, tuple[float, float]], ...]
 
 _MAX_NODES, _MAX_PROPOSALS, _MAX_JUDGED = 300, 8, 2
@@ -43,7 +44,7 @@ class Quick(NamedTuple):
 
     form: Node
     doubt: Node
-    known: tuple[tuple[float, float], ...]
+    known: tuple[tuple[float, Node], ...]
     sides: tuple[Node, ...] = ()  # Over the reals these equal the function, below 0 and above it.
     wide_share: float = 0.0  # of the inputs that `doubt` holds for
 
@@ -133,25 +134,35 @@ def _at(root: Node, point: float, precision: Precision) -> float:
     return float(evaluate(folded([root]), {X: point}, precision.name)[0])
 
 
-def _is_right(found: float, truth: float, precision: Precision) -> bool:
+def _is_right(form: Node, truth: Node, point: float, precision: Precision) -> bool:
     """Only by luck does a form give so near a value at 0 or an infinity, but then it is right, too."""
-    truth = precision.rounded(truth)
-    return math.isclose(found, truth, rel_tol=2 * precision.rounding) or (found != found and truth != truth)
+    pairs = [(_at(form, x, precision), _at(truth, x, precision)) for x in ([point] if point else ZEROS)]
+    return all(math.isclose(a, b, rel_tol=2 * precision.rounding) or (a != a and b != b) for a, b in pairs)
+
+
+def known_at(point: float, truth: Truth) -> Node:
+    """Its value where X equals the point. `signbit` and a division tell -0 from 0."""
+    (value,) = truth.at({X: point})
+    (other,) = [value] if point else truth.at({X: -0.0})
+    is_upright = truth.is_slope and math.isinf(value) and math.isinf(other)  # A root rises at -0 too.
+    if is_upright or np.array_equal(value, other, equal_nan=True):
+        return const(value)
+    return select(node("signbit", X), other, value)
 
 
 def _with_ends(form: Node, doubt: Node, truth: Truth, precision: Precision) -> Quick:
     """0 and the infinities, which no box holds. Where a form fails at one, the largest number may do in its place."""
     known = []
     for point in (0.0, -math.inf, math.inf):
-        (value,) = truth.at({X: point})
+        value = known_at(point, truth)
         if _at(doubt, point, precision):
             known.append((point, value))
-        elif not _is_right(_at(form, point, precision), value, precision):
+        elif not _is_right(form, value, point, precision):
             held = node("max" if point < 0 else "min", X, math.copysign(precision.largest, point))
             # Calls that keep their operands are shared between a value and its slope.
             calls = {found: found for found in walk([form]) if found.op in FUNCTIONS}
             clamped = [replaced([form], kept | {X: held})[0] for kept in (calls, {})]
-            if point and (right := [x for x in clamped if _is_right(_at(x, point, precision), value, precision)]):
+            if point and (right := [x for x in clamped if _is_right(x, value, point, precision)]):
                 form = right[0]
             elif point:
                 doubt, known = rounder(doubt | node("eq", X, point)), [*known, (point, value)]
@@ -163,7 +174,8 @@ def _with_ends(form: Node, doubt: Node, truth: Truth, precision: Precision) -> Q
 def _with_open_ends(form: Node, doubt: Node, root: Node, judge: Judge) -> Quick:
     """With arguments, whose values at 0 and the infinities are left to the ladder."""
     found, wanted = simplify(substitute([form, root], {X: ZERO}))
-    if not judge.holds_at_zero(form) or not are_equal(found, wanted):
+    reads_the_sign = any(each.op == "signbit" for each in walk([root]))
+    if reads_the_sign or not judge.holds_at_zero(form) or not are_equal(found, wanted):
         doubt = rounder(doubt | node("eq", X, 0))
     is_covered = all(_at(doubt, side * math.inf, judge.task.precision) for side in SIDES)
     return Quick(form, doubt if is_covered else rounder(doubt | node("eq", abs(X), math.inf)), ())

@@ -48,11 +48,11 @@ class Truth:
         precision: Precision = DOUBLE,
         is_slope: bool = False,
     ) -> None:
-        self.roots, self._arguments, self._precision, self._is_slope = tuple(roots), arguments, precision, is_slope
+        self.roots, self._arguments, self._precision, self.is_slope = tuple(roots), arguments, precision, is_slope
 
     def of(self, roots: Sequence[Node]) -> Truth:
         """Other roots, of the same leaves."""
-        return Truth(roots, self._arguments, self._precision, self._is_slope)
+        return Truth(roots, self._arguments, self._precision, self.is_slope)
 
     def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
         """The roots at these positions; by default all."""
@@ -73,7 +73,7 @@ class Truth:
             found, conditions = run.settled(roots)
             for root, row in zip(roots, found):
                 if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
-                    limits = run.limits(root, conditions, self._is_slope)
+                    limits = run.limits(root, conditions, self.is_slope)
                     row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
             return [run.floats(root, row) for root, row in zip(roots, found)]
 

@@ -31,7 +31,7 @@ from opreg.numerics.limits import with_limits
 from opreg.numerics.pieces import Pieces, cheaper_pieces, far_pieces, may_cost_more
 from opreg.numerics.plain import Plain
 from opreg.numerics.precision import PRECISIONS, SINGLE, allowed_units
-from opreg.numerics.quick import Quick, X, quick_form
+from opreg.numerics.quick import Quick, X, known_at, quick_form
 from opreg.numerics.tables import Table, is_worth_a_table
 from opreg.numerics.truth import Truth
 
@@ -182,10 +182,10 @@ class Ways:
     def _in_pieces(self, pieces: Pieces, function: Node, x: Node, rest: _Careful) -> Part:
         quick = node("piece", x, value=pieces)
         doubt, values = node("ne", quick, quick), [quick, _from_pieces(pieces, x, rest, TRUE)]
-        (at_zero,) = Truth([function], (), self.precision, self.setting.order > 0).at({x: 0.0})
+        at_zero = known_at(0.0, Truth([pieces.root], (), self.precision, self.setting.order > 0))
         if not pieces.gives_at_zero(at_zero):
-            values = [select(node("eq", x, 0), at_zero, each) for each in values]
-        return Part(self._masked(function, values[0]), doubt, values[1])
+            values = [select(node("eq", x, 0), substitute([at_zero], {X: x})[0], each) for each in values]
+        return Part(self._masked(function, values[0]), doubt, self._masked(function, values[1]))
 
     def _guarded(self, found: Quick, x: Node, rest: _Careful) -> Part:
         quick, doubt = substitute(self._finished(found.form, found.doubt), {X: x})
@@ -195,7 +195,7 @@ class Ways:
             return Part(quick)
         careful = rest(reduce(Node.__and__, [node("ne", x, point) for point, _ in found.known], doubt))
         for point, value in found.known:
-            careful = select(node("eq", x, point), value, careful)
+            careful = select(node("eq", x, point), substitute([value], {X: x})[0], careful)
         return Part(quick, doubt, careful)
 
 

@@ -100,6 +100,24 @@ def test_a_kernel_takes_the_limit(text, x, expected):
 
 def test_a_slope_at_a_pole_is_that_from_above():
     assert np.ravel(Case("X * log(X)").computed(np.float32([0]))).tolist() == [0, -INF, INF]
+    assert Case("sqrt(tanh(X))").computed(np.float32([-0.0, 0]), 2)[1].tolist() == [INF, INF]
+
+
+@pytest.mark.parametrize("dtype", ["float16", *PRECISIONS])
+@pytest.mark.parametrize(
+    ("text", "args", "expected"),
+    [
+        ("tanh(exp(X)) if signbit(X) else sigmoid(X)", {}, [math.tanh(1), 0.5]),
+        ("exp(X) * (1 - 2 * signbit(X))", {}, [-1, 1]),
+        ("log(1 + exp(X)) - a if signbit(X) else 1 / (1 + exp(-X))", {"a": 0.7}, [math.log(2) - 0.7, 0.5]),
+        ("atan(1 / X)", {}, [-math.pi / 2, math.pi / 2]),
+        ("sigmoid(1 / X) * erf(X + 1) * atan(exp(X))", {}, [0, math.erf(1) * math.pi / 4]),
+        ("exp(X) / sin(X)", {}, [-INF, INF]),
+    ],
+)
+def test_signbit_and_a_division_tell_the_zeros_apart(text, args, expected, dtype):
+    (found,) = Case(text, args=tuple(args.items())).computed(np.array([-0.0, 0], dtype), 1)
+    np.testing.assert_allclose(found, expected, 4 * np.finfo(dtype).eps, np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize(

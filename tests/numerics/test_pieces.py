@@ -127,6 +127,11 @@ def test_the_bits_depend_on_neither_neighbours_nor_history():
         np.testing.assert_array_equal(each, first[0])
 
 
+def test_a_flat_part_has_the_same_zero_before_and_after_its_section_is_proved(kernels):
+    f = opreg.activation("sigmoid(X) * atan(X * X + 1) * erf(X) if X > -3 else 0")
+    assert [str(f(np.float32([-50]))[0]) for _ in range(2)] == ["0.0", "0.0"] and looks_up(kernels)
+
+
 def fused(x):
     opreg.define("Serf", SERF)
     workspace.blobs["x"], workspace.blobs["dy"], net = x, x, core.Net("both")

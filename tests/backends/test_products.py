@@ -1,6 +1,9 @@
 """Generated products and convolutions, on any processor. This file needs only NumPy."""
 
 import itertools
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opreg
 from opreg import core, workspace
+from opreg.backends import cpu
+from opreg.backends.cpu.target import Target, host_target
 from opreg.planner import tracing
 from opreg.runtime.current import current
 from tests.support import run_op
@@ -54,7 +59,7 @@ def convolved(x, w, stride=1, pad=0, dilation=1, group=1):
     return np.moveaxis(np.concatenate(parts, -1), -1, 1)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(1, 4), (7, 15), (64, 16), (33, 17), (385, 70), (1000, 300)])
+@pytest.mark.parametrize(("depth", "columns"), [(1, 4), (7, 15), (64, 16), (33, 17), (193, 33), (385, 70), (1000, 300)])
 def test_every_remainder_of_rows_packed_or_not(depth, columns, rng):
     w, b, net = normal(rng, columns, depth), normal(rng, columns), fc_net()
     for rows in (*range(1, 8), 271):
@@ -94,6 +99,7 @@ def test_a_nan_or_an_infinity_stays_in_its_row_and_column(rng):
         ((2, 12, 9, 9), (15, 4, 2, 3), {"group": 3, "dilation": 2, "pad": 2}),
         ((2, 32, 9, 8), (32, 1, 3, 3), {"group": 32, "pad": 1}),
         ((1, 21, 11, 11), (21, 1, 5, 5), {"group": 21, "pad": 2, "stride": 2}),
+        ((1, 275, 9, 13), (275, 1, 8, 12), {"group": 275, "pad": 1}),
         ((3, 5, 30), (9, 5, 4), {"pad": 1}),
         ((2, 4, 5, 6, 7), (6, 4, 2, 3, 2), {"pad": 1}),
     ],
@@ -255,8 +261,6 @@ def test_a_weight_is_never_stale(writer, packs_first, rng, tmp_path):
 
 
 def test_a_new_batch_size_packs_and_compiles_nothing(rng):
-    from opreg.backends import cpu
-
     net, w = fc_net(), normal(rng, 40, 24)
     run(net, {"x": normal(rng, 9, 24), "w": w, "b": w[:, 0]})
     segment = current().net(net.Name()).segment(0)
@@ -365,3 +369,31 @@ def test_large_products_go_to_the_blas_in_training_or_on_request(rng):
         kinds = {step.work.kind for step in run(net, feeds).steps if 0 in step.ops}
         assert kinds == {"matmul", "kernel"}
         assert_close(workspace.FetchBlob("h"), feeds["x"].astype("d") @ feeds["w"].T + feeds["b"])
+
+
+@pytest.mark.parametrize(("features", "panel"), [("", 0), ("+avx2,+fma", 16), ("+avx2,+fma,+avx512bw", 32)])
+def test_which_processors_get_generated_products(features, panel, monkeypatch):
+    monkeypatch.delenv("OPREG_PRODUCTS")
+    monkeypatch.setattr(cpu, "host_target", lambda: Target("x86_64-unknown-linux-gnu", features=features))
+    assert cpu.CpuBackend().panel == panel
+
+
+def test_the_panels_of_the_other_vector_width(tmp_path):
+    """LLVM splits wide vectors up, so one processor can try the blocks of both AVX2 and AVX-512."""
+    width = 32 if host_target().vector_bytes == 64 else 64
+    script = (
+        f"import pytest, {Target.__module__} as t; t.Target.vector_bytes = {width}; raise SystemExit(pytest.main())"
+    )
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        __file__,
+        "-k",
+        "remainder or convolutions",
+    ]
+    done = subprocess.run(command, env=os.environ | {"OPREG_CACHE_DIR": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]

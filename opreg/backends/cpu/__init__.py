@@ -72,7 +72,7 @@ class CpuBackend(HostBackend):
         choice, target = os.environ.get("OPREG_PRODUCTS") or "auto", host_target()
         if choice not in ("auto", "generated", "blas"):
             raise OpregError(f"OPREG_PRODUCTS is {choice!r}; expected 'auto', 'generated' or 'blas'")
-        is_tuned = target.vector_bytes == 32 and target.has_fma and os.name == "posix"
+        is_tuned = target.vector_bytes >= 32 and target.has_fma and os.name == "posix"
         return panel_width(target) if choice == "generated" or (choice == "auto" and is_tuned) else 0
 
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:

@@ -1,7 +1,7 @@
 """A contraction cut into blocks, and packed into the words that its kernel reads (see `tiles.py`).
 
 The words are a `Header`, the `Slice`s, and the finishing kernel's own. Their strides are in bytes.
-Only the slices of the depth bear on the result's bits, and they follow from the depth alone.
+Only the slices of the depth bear on the result's bits, and they follow from the depth and the panel's width.
 """
 
 from __future__ import annotations
@@ -18,8 +18,9 @@ from opreg.ir.kernel import Access, Shape, dense_strides, evenly, reach
 TILE_ROWS = 6  # by two vectors: twelve sums, two weights and one factor fill AVX2's registers
 GROUP = 4  # panels that a tile of one row spans, so that it too has enough sums to hide their latency
 UNROLL, FEW_ROWS = 4, 30
-MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_SLICE, MAX_TAPS = 384, 1 << 14, 384, 96  # what a kernel's stack has room for
-FLOAT, _LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
+MAX_BLOCK_ROWS, MAX_BLOCK_SUMS, MAX_TAPS = 384, 1 << 14, 96  # what a kernel's stack has room for
+_MAX_SLICE, _SLICE_BYTES = 384, 24 << 10  # The length limits a sum's error, and the bytes fit a first cache of 32 KB.
+FLOAT, LINE, _CACHED_WEIGHTS = 4, 64, 1 << 18  # in bytes
 # The most in a block of a deep product. More rows than this, a page apart, would not fit the second cache's sets.
 _ROWS, _COLUMNS = 102, 128
 # A shallow product spends much of its time on its sums, so those of a block should stay in the first cache.
@@ -87,6 +88,15 @@ class Blocks:
 FINISH_WORD = Header._fields.index("finish")
 
 
+def longest_slice(panel: int) -> int:
+    return min(_MAX_SLICE, _SLICE_BYTES // (panel * FLOAT))
+
+
+def lines_per_turn(panel: int) -> int:
+    """The cache lines of weights that one turn of a tile's loop reads."""
+    return -(-UNROLL * panel * FLOAT // LINE)
+
+
 def blocks(work: Contraction, panel: int) -> Blocks:
     rows, columns, depth = math.prod(work.rows), work.columns, math.prod(work.depth)
     block_rows, block_columns = _block_shape(work, panel)
@@ -94,7 +104,7 @@ def blocks(work: Contraction, panel: int) -> Blocks:
     left, right = ([stride * FLOAT for stride in access.strides] for access in (work.left, work.right))
     first_row, first_depth = len(work.batch), len(work.batch) + len(work.rows)
     depth_steps = [0, *left[first_depth:-1]]
-    slices = _slices((1, *work.depth), depth_steps)
+    slices = _slices((1, *work.depth), depth_steps, longest_slice(panel))
     shape = (*(work.finish.shape[:-1] or (1,)), block_columns)
     accesses = [Access(0, dense_strides(shape))]
     accesses += [Access(offset, (0, *strides)[-len(shape) :]) for offset, strides in work.finish.accesses[1:]]
@@ -147,9 +157,9 @@ def _prefetching(work: Contraction, panel: int, height: int, width: int) -> tupl
         return 0, last_line + 3 * TILE_ROWS * row_step
     if work.columns <= width and depth * width * FLOAT <= _CACHED_WEIGHTS and rows > height:
         turns = -(-work.columns // panel) * max(depth // UNROLL, 1)
-        return min(-(-TILE_ROWS * row_step // turns), _LINE), last_line + row_step
-    tiles, streams = max(min(height, rows) // TILE_ROWS, 1), UNROLL if height < FEW_ROWS else 1
-    return min(-(-UNROLL * panel * FLOAT // (tiles * streams)), _LINE) if work.panel else 0, 0
+        return min(-(-TILE_ROWS * row_step // turns), LINE), last_line + row_step
+    tiles, streams = max(min(height, rows) // TILE_ROWS, 1), lines_per_turn(panel) if height < FEW_ROWS else 1
+    return min(-(-UNROLL * panel * FLOAT // (tiles * streams)), LINE) if work.panel else 0, 0
 
 
 def _streams(work: Contraction, finish: Schedule) -> dict[str, int]:
@@ -175,10 +185,10 @@ def _block_shape(work: Contraction, panel: int) -> tuple[int, int]:
     return height, evenly(work.columns, width, panel) if rows >= TILE_ROWS else max(width, GROUP * panel)
 
 
-def _slices(depth: Shape, steps: list[int]) -> list[Slice]:
+def _slices(depth: Shape, steps: list[int], longest: int) -> list[Slice]:
     *leading, outer, inner = depth
-    length = min(evenly(inner, MAX_SLICE, UNROLL), inner)
-    count = evenly(outer, MAX_SLICE // inner, 1)
+    length = min(evenly(inner, longest, UNROLL), inner)
+    count = evenly(outer, longest // inner, 1)
     found, start = [], 0
     for at in itertools.product(*map(range, leading), range(0, outer, count), range(0, inner, length)):
         offset = sum(index * step for index, step in zip(at, steps))

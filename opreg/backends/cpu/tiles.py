@@ -15,15 +15,17 @@ from opreg.backends.cpu.blocks import (
     FEW_ROWS,
     FLOAT,
     GROUP,
+    LINE,
     MAX_BLOCK_ROWS,
     MAX_BLOCK_SUMS,
-    MAX_SLICE,
     MAX_TAPS,
     TILE_ROWS,
     UNROLL,
     Header,
     Slice,
     Variant,
+    lines_per_turn,
+    longest_slice,
 )
 from opreg.backends.cpu.emit import HEADER_WORDS
 from opreg.backends.cpu.ir import Function, Value, element_of, i64, lanes_of, vector
@@ -32,7 +34,6 @@ from opreg.backends.cpu.target import Target
 from opreg.ir.contraction import MAX_AXES
 
 _PANELS_FOR_ROWS = {1: GROUP, 2: 2, 3: 2, 4: 1, 5: 1}
-_DEPTHWISE_GROUP = GROUP * MAX_SLICE // MAX_TAPS
 _OWN_WEIGHTS_AHEAD = 1536  # bytes; a tile of fewer rows prefetches its own panel, which measured a tenth quicker
 _ROWS_PREFETCHED, _UNROLLED_TAPS = 12, 9
 
@@ -48,7 +49,7 @@ def contraction_source(variant: Variant, target: Target) -> str:
 class _Emitter:
     def __init__(self, variant: Variant, target: Target) -> None:
         self.variant, self.f, self.panel = variant, Function("kernel"), panel_width(target)
-        self.lanes = self.panel // 2
+        self.lanes, self.longest = self.panel // 2, longest_slice(self.panel)
         self.kind = vector("float", self.lanes)
         f, count = self.f, len(Header._fields)
         self.h = Header(*(f.param(index, "ptr" if index < 3 else "i64") for index in range(count)))
@@ -56,7 +57,7 @@ class _Emitter:
         self.slices = f.offset(Value("ptr", "%params"), i64(count + 5 * MAX_AXES), "i64")
         self.given = f.offset(self.slices, self.h.slices, f"[{len(Slice._fields)} x i64]")  # the finishing words
         self.sums = f.let("ptr", f"alloca float, i64 {MAX_BLOCK_SUMS}, align 64")
-        self.packed = f.let("ptr", f"alloca float, i64 {GROUP * (MAX_SLICE + 1) * self.panel}, align 64")
+        self.packed = f.let("ptr", f"alloca float, i64 {GROUP * (self.longest + 1) * self.panel}, align 64")
         self.starts = f.let("ptr", f"alloca ptr, i64 {MAX_BLOCK_ROWS}")
         self.words = f.let("ptr", f"alloca i64, {self.h.finish_words}")
 
@@ -124,8 +125,8 @@ class _Emitter:
         f, h, variant = self.f, self.h, self.variant
         if variant.taps:
             part = Slice(i64(0), i64(0), *map(i64, variant.taps))
-        slot = (math.prod(variant.taps) if variant.taps else MAX_SLICE + 1) * self.panel * FLOAT
-        group_size = _DEPTHWISE_GROUP if variant.taps else GROUP
+        slot = (math.prod(variant.taps) if variant.taps else self.longest + 1) * self.panel * FLOAT
+        group_size = GROUP * self.longest // MAX_TAPS if variant.taps else GROUP
         panels = f.op("udiv", f.op("add", self.columns, self.panel - 1), self.panel)
         whole_rows = f.op("sub", self.rows, f.op("urem", self.rows, TILE_ROWS))
         right, depth = self._step(self.right, part.start, h.depth_step), f.op("mul", part.outer, part.inner)
@@ -201,7 +202,8 @@ class _Emitter:
         columns = [f.op("add", f.op("mul", n, self.panel), half) for n, _ in panels for half in (0, self.lanes)]
         masks = [self._mask(column) if variant.is_ragged else None for column in columns]
         inner_step, is_full = h.inner_step if variant.is_strided else i64(FLOAT), len(lefts) == TILE_ROWS
-        part_of_slice = f.op("mul", f.op("mul", part.outer, part.inner), line // UNROLL)
+        streams = lines_per_turn(self.panel)
+        part_of_slice = f.op("mul", f.op("mul", part.outer, part.inner), line // streams)
 
         def multiply(sums: list[Value], run: Value, k: Value) -> list[Value]:
             at = f.op("add", part.left, f.op("add", f.op("mul", run, h.outer_step), f.op("mul", k, inner_step)))
@@ -228,8 +230,8 @@ class _Emitter:
             if ahead:
                 with f.loop(done, f.op("and", part.inner, -UNROLL), UNROLL, carried) as main:
                     *sums, fetched = main.values
-                    for stream in range(UNROLL if is_hungry or not is_full else 1):
-                        prefetch(f, self._step(fetched, part_of_slice if is_full else i64(line), stream))
+                    for stream in range(streams if is_hungry or not is_full else 1):
+                        prefetch(f, self._step(fetched, part_of_slice if is_full else i64(LINE), stream))
                     for k in range(UNROLL):
                         sums = multiply(sums, run, f.op("add", main.index, k))
                     main.next = [*sums, f.offset(fetched, h.prefetch_step if is_full else i64(UNROLL * line))]

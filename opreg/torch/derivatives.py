@@ -134,3 +134,30 @@ def _add(totals: Blobs, names: Sequence[str | None], terms: Sequence[Any]) -> No
     for name, term in zip(names, terms):
         if name and term is not None:
             totals[name] = totals[name] + term if name in totals else term
+
+
+def taylor_terms(call: Call, inputs: Sequence[torch.Tensor], y: torch.Tensor) -> torch.Tensor:
+    """Those of orders 1 and 2 of a pointwise formula, about the inputs themselves: zeros, but not to autograd."""
+    ones = torch.ones_like(y)
+    blobs: Blobs = {f"x{n}": x.detach().expand_as(y) for n, x in enumerate(inputs)} | {"y0": y, "dy0": ones}
+    backward = call.backward(call.flows, (True,) * len(inputs))
+    if not backward.steps:
+        return torch.zeros_like(y)
+    (step,) = backward.steps
+    operands = [blobs[name] for name in step.inputs]
+    slopes = step.call.compute(operands)
+    moves = {f"x{n}": torch.where(x.isfinite(), x - x.detach(), 0) for n, x in enumerate(inputs) if backward.results[n]}
+    own = list(moves.values())
+    total = moves["y0"] = _weighted(own, slopes)  # A slope that reads the result moves with it.
+    known = {f"x{n}": x for n, x in enumerate(operands)} | {f"y{n}": x for n, x in enumerate(slopes)}
+    wanted = tuple(name in moves and name in backward.reads for name in step.inputs)
+    for index, move in enumerate(own):
+        seeds = [torch.ones_like(x) if n == index else None for n, x in enumerate(slopes)]
+        bends = _pull_back(step.call, dict(known), seeds, wanted, lambda each, given: each.compute(given))
+        total = total + move * _weighted([moves.get(name) for name in step.inputs], bends) / 2
+    return total
+
+
+def _weighted(moves: Sequence[Any], factors: Sequence[Any]) -> Any:
+    """The moves are zeros, which a factor that is not finite would turn into NaN."""
+    return sum(move * factor.nan_to_num() for move, factor in zip(moves, factors) if factor is not None)

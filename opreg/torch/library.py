@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from opreg.torch.aten import HAS_CUPY, HAS_TRITON
 from opreg.torch.calls import GPU_ENGINE, Call, FormulaCall, decode
 from opreg.torch.composing import in_torch_operators
-from opreg.torch.derivatives import push_forward, saving
+from opreg.torch.derivatives import push_forward, saving, taylor_terms
 from opreg.torch.in_triton import is_interpreted
 from opreg.torch.shapes import empty_results
 
@@ -84,21 +84,16 @@ def _composed(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tenso
 def _with_slopes(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     """A saved graph keeps no backward pass, and autograd would differentiate a fit, or a branch that is not taken.
 
-    So each input adds a zero that has its true slope. The steps along a row are the formula's own.
+    So a zero is added that has the true first and second derivatives. The steps along a row are the formula's own.
     """
-    if not torch.is_grad_enabled() or not call.entry.root.is_pointwise or len(call.flows) > 1:
+    is_wanted = torch.is_grad_enabled() or _is_jit_traced()  # A trace is compared with a second one, under `no_grad`.
+    if not is_wanted or not call.entry.root.is_pointwise or len(call.flows) > 1:
         return call.compute(inputs)
     (y,) = call.compute([x.detach() for x in inputs])
     if not any(call.flows):
         return [y]
-    blobs = {f"x{n}": x.detach().expand_as(y) for n, x in enumerate(inputs)} | {"y0": y, "dy0": torch.ones_like(y)}
-    backward = call.backward(call.flows, (True,) * len(inputs))
-    for step in backward.steps:
-        blobs.update(zip(step.outputs, step.call.compute([blobs[name] for name in step.inputs])))
-    for x, name in zip(inputs, backward.results):
-        if name:
-            y = y - torch.where(x.isfinite(), (x.detach() - x) * blobs[name].nan_to_num(), 0).to(y.dtype)
-    return [y]
+    # Subtracting +0 keeps the sign of a zero.
+    return [y - (0 - taylor_terms(call, inputs, y)).to(y.dtype)]
 
 
 @torch.compiler.disable  # Where it gives up on a caller, it would otherwise try to compile opreg's own compiler.

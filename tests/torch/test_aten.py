@@ -79,6 +79,60 @@ def test_an_exported_program_needs_no_opreg_and_keeps_the_true_slopes(source, st
     assert_close(results(loaded.module(), data()), results(module, data()))
 
 
+def exported(module, *inputs):
+    return torch.export.export(module, inputs).module()
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.* is deprecated")
+@pytest.mark.parametrize("saved", [exported, torch.jit.trace])
+@pytest.mark.parametrize(
+    ("source", "plain"),
+    [
+        ("X * sigmoid(X)", torch.nn.functional.silu),
+        ("Tanh", torch.tanh),
+        ("Relu", torch.relu),
+        ("Elu", torch.nn.functional.elu),
+        ("X / sqrt(mean(X**2) + 0.5)", lambda x: x / (x.square().mean() + 0.5).sqrt()),
+    ],
+)
+def test_a_saved_program_has_true_second_derivatives(source, plain, saved):
+    x = torch.tensor([-1.0, 0.5, 1.0])
+    ours = saved(opreg.torch.module(source, engine="aten"), x)
+    expected = torch.func.hessian(lambda x: plain(x).sum())(x)
+    assert_close(torch.func.hessian(lambda x: ours(x).sum())(x), expected)
+    assert_close(torch.autograd.functional.hessian(lambda x: ours(x).sum(), x), expected)
+
+
+def test_an_exported_program_has_true_mixed_derivatives():
+    x, a = torch.linspace(-2, 2, 8).view(2, 4).double(), torch.linspace(0.5, 2, 4).double()
+    ours = exported(opreg.torch.module("X + sin(a * X)**2 / a", engine="aten", **LEARNED).double(), x)
+    found = torch.func.hessian(lambda x, a: torch.func.functional_call(ours, {"a": a}, x).square().sum(), (0, 1))
+    expected = torch.func.hessian(lambda x, a: (x + torch.sin(a * x) ** 2 / a).square().sum(), (0, 1))
+    assert_close(found(x, a), expected(x, a))
+
+
+def test_a_slope_that_reads_the_result_is_followed_through_it(load):
+    load("""
+        Grown:
+          doc: Its slope is its result.
+          inputs: {X: Data.}
+          outputs: {Y: The result.}
+          formula: exp(X)
+          gradient: {X: Y * dY}
+    """)
+    x = torch.tensor([-1.0, 0.5, 1.0])
+    ours = exported(opreg.torch.module("Grown", engine="aten"), x)
+    assert_close(torch.func.hessian(lambda x: ours(x).sum())(x).diag(), x.exp())
+
+
+def test_the_derivatives_hold_at_a_removable_pole_and_change_no_value():
+    x = torch.tensor([0.0, -0.0, 200.0, -200.0, torch.inf, -torch.inf])
+    ours = exported(opreg.torch.module("X / (1 - exp(-X))", engine="aten"), x)
+    assert_close(ours(x)[:5], torch.tensor([1, 1, 200, 0, torch.inf]))
+    assert_close(torch.func.hessian(lambda x: ours(x).sum())(x), torch.tensor([1 / 6, 1 / 6, 0, 0, 0, 0]).diag())
+    assert torch.equal(exported(opreg.torch.module("-X", engine="aten"), x)(x).signbit(), (-x).signbit())
+
+
 def test_a_compiler_sees_its_operations_and_those_of_its_gradient():
     from functorch.compile import make_boxed_func
     from torch._dynamo.backends.common import aot_autograd

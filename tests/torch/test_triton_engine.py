@@ -86,3 +86,8 @@ def test_what_it_cannot_take_is_named(monkeypatch):
     monkeypatch.setattr(in_triton, "is_interpreted", lambda: False)
     with pytest.raises(opreg.OpregError, match="TRITON_INTERPRET=1"):
         opreg.torch.function("Relu", engine="triton")(torch.ones(3))
+
+
+def test_a_constant_condition_beside_a_block_of_them():
+    f = opreg.torch.function("hypot(X, 3)", engine="triton")
+    assert_like_float64(f, lambda x: (x * x + 9).sqrt(), drawn([(3, 5)], "float32", TRITON_DEVICE))

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, select, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import simpler
 
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
+_MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
 
 
 def _plus(a: Node, b: Node) -> Node:
@@ -95,8 +96,49 @@ def _is_size(x: Node) -> bool:
     return is_even or term.op == "abs" or (term.op == "mul" and term.args[0] is term.args[1])
 
 
+@lru_cache(maxsize=4096)
+def _is_stairs(a: Node, depth: int) -> bool:
+    """Whether it only chooses among constants."""
+    parts = a.args[1:] if a.op == "select" else a.args if a.op in ("neg", "add", "sub") else None
+    return a.op == "const" or (depth > 0 and parts is not None and all(_is_stairs(x, depth - 1) for x in parts))
+
+
+@lru_cache(maxsize=4096)
+def _flat_where(slope: Node, depth: int = _MAX_FLAT_DEPTH) -> Node:
+    """Where choices make it 0 along a stretch, which a root of it does not."""
+    if slope is ZERO or not depth:
+        return TRUE if slope is ZERO else FALSE
+    match slope.op, slope.args:
+        case "select", [test, a, b]:
+            return simpler(simpler(test & _flat_where(a, depth - 1)) | simpler(~test & _flat_where(b, depth - 1)))
+        case "neg" | "div", [a, *_]:
+            return _flat_where(a, depth - 1)
+        case "mul", [a, b]:
+            return simpler(_flat_where(a, depth - 1) | _flat_where(b, depth - 1))
+        case "add" | "sub", [a, b] if _is_stairs(slope, depth):
+            return node("eq", slope, 0)
+        case "add" | "sub", [a, b]:
+            return simpler(_flat_where(a, depth - 1) & _flat_where(b, depth - 1))
+        case "max", [a, b] if ZERO in (a, b):
+            return (a if b is ZERO else b) < 0
+    return FALSE
+
+
+def _may_be_upright(y: Node) -> bool:
+    """Whether its slope can be infinite where an operand stands still, as a root's is at 0."""
+    if y.op == "pow":
+        return y.args[1].op != "const" or y.args[1].value < 1
+    if y.op == "div":
+        return y.args[1].op != "const"
+    return y.op in ("sqrt", "cbrt", "asin", "acos", "acosh")
+
+
 def _rule(y: Node, d: list[Node]) -> Node:
     slope = _plain_rule(y, d)
+    if _may_be_upright(y):
+        flat = reduce(lambda a, b: simpler(a & b), map(_flat_where, d))
+        if slope.op != "select" or flat not in (slope.args[0], ~slope.args[0]):
+            slope = simpler(select(flat, ZERO, slope))
     is_norm = y.op in ("sqrt", "cbrt", "pow") and _is_size(y.args[0])  # It is flat at the origin, as abs is.
     return _choose(node("eq", y.args[0], 0), ZERO, slope) if is_norm else slope
 

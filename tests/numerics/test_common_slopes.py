@@ -198,3 +198,24 @@ def gradient_along(text, x, dy):
 )
 def test_so_it_is_along_a_row(text, x, expected):
     np.testing.assert_allclose(gradient_along(text, x, [1, 2, 4][: len(x)]), expected, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [
+        ("sqrt(1 - min(-X, 1))", 0),
+        ("X + sqrt(1 - clip(X, -1, 1)**2)", 1),
+        ("sqrt(relu(X) + relu(X - 1))", 0),
+        ("sqrt(relu(X)**3)", 0),
+        ("sqrt(X * relu(X))", 0),
+        ("sqrt(X + abs(X))", 0),
+        ("cbrt(X - clip(X, -3, 3))", 0),
+        ("(1 - exp(-relu(X)))**0.3", 0),
+        ("acos(1 - relu(X))", 0),
+        ("exp(-1 / relu(1 - X * X))", 0),
+        ("exp(-1 / relu(X)**2)", 0),
+    ],
+)
+def test_an_upright_function_of_a_flat_part_is_flat(text, slope, dtype):
+    assert np.ravel(Case(text).computed(np.array([-2], dtype))[1:]).tolist() == [slope, 0]

@@ -52,7 +52,7 @@ def read_definition(name: str, formula: str | Callable[..., Any], defaults: Mapp
     output = "Y" if "Y" not in inputs else "Out"
     is_lone = len(inputs) == 1
     entry = {
-        "doc": "Applies its formula to each element.",
+        "doc": "Computes its formula.",
         "inputs": dict.fromkeys(inputs, "Tensor of any shape." if is_lone else "Broadcasts with the other inputs."),
         "outputs": {output: f"Same shape and type as `{inputs[0]}`." if is_lone else "Of the inputs' broadcast shape."},
         "args": dict(defaults),

@@ -23,6 +23,12 @@ def test_a_defined_operator_has_gradients_of_any_order(rng):
     np.testing.assert_allclose(workspace.FetchBlobs(blobs), expected, atol=1e-14)
 
 
+def test_a_formula_along_rows_is_not_said_to_take_each_element_alone():
+    opreg.define("Rms", "X / sqrt(mean(X**2))")
+    page = cli("doc", "Rms").stdout
+    assert "Computes its formula." in page and "each element" not in page
+
+
 def test_it_is_known_wherever_a_built_in_one_is():
     schema, line = opreg.define("SnakeBeta", SNAKE, a=1), sys._getframe().f_lineno
     assert (schema.file, schema.line) == (__file__, line)

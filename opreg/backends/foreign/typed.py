@@ -11,6 +11,7 @@ The value of each node is a `Typed`. Beside the math library's primitives there 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -132,6 +133,8 @@ def _number(value: float, kind: str) -> Node:
 
 
 def _cast(x: Node, kind: str) -> Node:
+    if x.op == "number" and {kind, kind_of(x)} == _BITS.keys():
+        return _number(number_of(x), kind)
     return x if kind_of(x) == kind else node("cast", x, value=Typed(kind))
 
 
@@ -163,6 +166,9 @@ def _typed(roots: Sequence[Node], compute: str, is_c: bool = False) -> list[Node
         if op in _ON_BITS:
             result = node(op, *map(as_bits, args), value=Typed(_BITS[kind], old.value))
             return node("as_float", result, value=Typed(kind))
+        # Triton's interpreter cannot join a test of constants to a block of tests.
+        if op in ("lt", "le", "eq", "ne") and all(x.op == "number" for x in args):
+            return node("truth", value=Typed("bool", bool(getattr(operator, op)(*map(number_of, args)))))
         if op == "signbit":
             sign = as_bits(_number(-0.0, kind))
             return node("le", sign, as_bits(args[0]), value=Typed("bool"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ is_transformed = torch._C._are_functorch_transforms_active
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _has_function_mode = torch._C._is_torch_function_mode_enabled
 _is_jit_traced = torch._C._is_tracing
+_AUTOGRAD_KEYS = ("AutogradCPU", "AutogradCUDA", "AutogradXPU", "AutogradMeta")  # of the devices that can run a kernel
+_library = torch.library.Library("opreg", "FRAGMENT")
 
 
 def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
@@ -50,7 +53,7 @@ def _run_untransformed(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[t
 
 
 def run_text(text: str, inputs: Sequence[torch.Tensor], engine: str | None = None) -> Sequence[torch.Tensor]:
-    """This much is what `torch.compile` follows. A custom operator takes no transforms, so there the graph breaks."""
+    """This much is what `torch.compile` follows. Under a transform the graph breaks."""
     if engine or not (inputs[0].is_cpu or inputs[0].is_meta):
         engine = _engine_for(text, engine, inputs[0].is_cuda)
     if engine == "aten":
@@ -130,6 +133,11 @@ def _run_transformable(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[t
     return _Transformable.apply(call, *inputs)
 
 
+def _unpacked(x: torch.Tensor) -> Any:
+    """A compiled graph enters forward mode's only level without telling `forward_ad`."""
+    return forward_ad.unpack_dual(x, level=0)
+
+
 class _Transformable(torch.autograd.Function):
     """For `torch.func` and forward mode."""
 
@@ -155,7 +163,7 @@ class _Transformable(torch.autograd.Function):
         count = len(tangents) - 1
         # PyTorch turns forward mode off here, which would make an outer `jvp` see zeros.
         with forward_ad._set_fwd_grad_enabled(True):
-            primals = [forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
+            primals = [_unpacked(x).primal for x in ctx.saved_tensors]
             return tuple(push_forward(ctx.saving.call, primals[:count], primals[count:], tangents[1:], run))
 
     @staticmethod
@@ -183,15 +191,37 @@ def _registered(name: str, engine: str | None, tags: tuple[Any, ...]) -> Any:
         saving(decode(text).on(engine), tuple(x.requires_grad for x in tensors)).save(ctx, tensors, output)
 
     def compute(text: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-        # A graph that was traced on a GPU may be run where there is no Triton, or on the CPU.
-        has_engine = engine and HAS_TRITON and (not inputs[0].is_cpu or is_interpreted())
-        return decode(text).on(engine if has_engine else None).compute(inputs)
+        return _saved_call(text, engine, inputs).compute(inputs)
 
     schema = "(str call, Tensor[] inputs) -> Tensor[]"
     op = torch.library.custom_op(name, compute, mutates_args=(), schema=schema, tags=tags)
     op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
     op.register_autograd(lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=save)
+    _add_transforms(name, engine)
     return op
+
+
+def _add_transforms(name: str, engine: str | None) -> None:
+    """For a saved graph, which calls the operator itself. `register_autograd` alone would drop a tangent silently."""
+
+    def transformed(text: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+        return list(run(_saved_call(text, engine, inputs), inputs))
+
+    def differentiated(otherwise: Any, keys: Any, text: str, inputs: list[torch.Tensor]) -> Any:
+        if any(_unpacked(x).tangent is not None for x in inputs):
+            return list(_run_transformable(_saved_call(text, engine, inputs), inputs))
+        return otherwise.call_boxed(keys, text, inputs)
+
+    # This key comes before any of `torch.func`'s levels is entered, where an autograd.Function may still be applied.
+    _library.impl(name, transformed, "FuncTorchDynamicLayerFrontMode")
+    for key in _AUTOGRAD_KEYS:
+        _library.impl(name, partial(differentiated, torch.library.get_kernel(name, key)), key, with_keyset=True)
+
+
+def _saved_call(text: str, engine: str | None, inputs: Sequence[torch.Tensor]) -> Call:
+    """A graph that was traced on a GPU may be run where there is no Triton, or on the CPU."""
+    has_engine = engine and HAS_TRITON and (not inputs[0].is_cpu or is_interpreted())
+    return decode(text).on(engine if has_engine else None)
 
 
 # Some operators check indexes on the host, or upload tables. A Triton kernel does neither, so a CUDA graph can hold it.

@@ -7,7 +7,9 @@ from tests.support import needs
 
 torch = needs("torch")
 
+from torch.autograd import forward_ad  # noqa: E402
 from torch.func import functional_call, grad, hessian, jacfwd, jacrev, jvp, vjp, vmap  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 
 from opreg.torch import function, module  # noqa: E402
 
@@ -50,6 +52,52 @@ def test_torch_func(transform, name, learn, formula):
     layer, x, a = module(name, 3, learn), torch.randn(2, 3).double(), torch.rand(3).double() + 0.5
     found = TRANSFORMS[transform](lambda x, a: functional_call(layer, {learn: a}, x), x, a)
     torch.testing.assert_close(found, TRANSFORMS[transform](formula, x, a))
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize(("name", "learn", "formula"), [("Snake", "a", snake), ("Normed", "g", rms_norm)])
+def test_torch_func_on_an_exported_program(transform, name, learn, formula):
+    x, a = torch.randn(2, 3).double(), torch.rand(3).double() + 0.5
+    example = x[0] if "samples" in transform else x
+    layer = torch.export.export(module(name, 3, learn).double(), (example,)).module()
+    assert "opreg.run" in layer.code
+    found = TRANSFORMS[transform](lambda x, a: functional_call(layer, {learn: a}, x), x, a)
+    torch.testing.assert_close(found, TRANSFORMS[transform](formula, x, a))
+
+
+def dual_tangent(f, x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(f(forward_ad.make_dual(x, x.cos()))).tangent
+
+
+DERIVATIVES = {
+    "jvp": lambda f, x: jvp(f, (x,), (torch.ones(3),)),
+    "dual": dual_tangent,
+    "dual, trained on": lambda f, x: torch.autograd.grad(dual_tangent(f, x.requires_grad_()).sum(), x),
+    "grad": lambda f, x: grad(summed(f))(x),
+    "functionalized": lambda f, x: grad(torch.func.functionalize(summed(f)))(x),
+    "third": lambda f, x: jacfwd(hessian(summed(f)))(x),
+    "traced jvp": lambda f, x: make_fx(lambda x: jvp(f, (x,), (x.cos(),)))(x + 1)(x),
+    "traced dual": lambda f, x: make_fx(lambda x: dual_tangent(f, x))(x + 1)(x),
+    "compiled jvp": lambda f, x: torch.compile(lambda x: jvp(f, (x,), (x.cos(),)), backend="aot_eager")(x),
+    "compiled dual": lambda f, x: torch.compile(lambda x: dual_tangent(f, x), backend="aot_eager")(x),
+    "captured dual": lambda f, x: torch.compile(lambda x: dual_tangent(f, x), backend="eager")(x),
+}
+
+
+@pytest.mark.parametrize("way", DERIVATIVES)
+def test_an_exported_program_loses_no_derivative(way):
+    x = torch.tensor([-1.0, 0.5, 1.0])
+    ours = torch.export.export(module("X * sigmoid(X)"), (x,)).module()
+    torch.testing.assert_close(*(DERIVATIVES[way](f, x.clone()) for f in (ours, lambda x: x * x.sigmoid())))
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.* is deprecated")
+@pytest.mark.parametrize("way", ["jvp", "dual", "grad", "third"])
+def test_nor_does_a_trace(way):
+    x = torch.tensor([-1.0, 0.5, 1.0])
+    ours = torch.jit.trace(module("X * sigmoid(X)"), x)
+    torch.testing.assert_close(*(DERIVATIVES[way](f, x) for f in (ours, lambda x: x * x.sigmoid())))
 
 
 def test_a_tangent_can_be_trained_on():

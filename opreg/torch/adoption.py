@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
@@ -120,8 +120,20 @@ def _with_class(module: Any, kind: type) -> Any:
     return made
 
 
+def _spanned(tensors: Sequence[torch.Tensor]) -> list[tuple[int, ...]]:
+    """The shape of a batch to which they all broadcast, if they fix the sizes of several of its axes."""
+    try:
+        shape = torch.broadcast_shapes(*(x.shape for x in tensors))
+    except RuntimeError:
+        return []
+    if sum(size > 1 for size in shape) < 2:
+        return []
+    # Data is larger than its parameters, which decides whether a kernel gains.
+    return [(2, *(4 if size == 1 else size for size in shape[shape[0] == 1 :]))]
+
+
 def _probes(module: Any, forward: Any) -> Iterator[Inputs]:
-    """Inputs that its parameters might fit, along the last axis or the second."""
+    """Inputs that its parameters might fit: as they broadcast, or along the last axis or the second."""
     wanted = list(inspect.signature(forward).parameters.values())[1:]
     count = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in wanted) or 1
     tensors = [*module.parameters(), *module.buffers()]
@@ -136,7 +148,8 @@ def _probes(module: Any, forward: Any) -> Iterator[Inputs]:
     shapes = [
         shape for n in (*sizes, _PROBED_SIZE) for shape in ((2, 4, n), (2, n, 4), (2, n, 4, 6), (2, n), (2, 4, 2 * n))
     ]
-    for shape in [*((2, *x.shape) for x in tensors[:1] if x.dim() > 1 and x.shape[0] > 1), *shapes]:
+    shapes = [*((2, *x.shape) for x in tensors[:1] if x.dim() > 1 and x.shape[0] > 1), *shapes]
+    for shape in dict.fromkeys([*_spanned(tensors), *shapes]):
         with FakeTensorMode():
             x = torch.empty(shape, dtype=like.dtype, device=like.device, requires_grad=True)
         yield Inputs((x,) * count)

@@ -182,6 +182,33 @@ def test_a_module_shares_the_parameters_of_its_source():
     assert kernels_in(made, x) == 1
 
 
+class Snake(nn.Module):
+    def __init__(self, a, b):
+        super().__init__()
+        self.a, self.b = (nn.Parameter(torch.rand(shape) + 0.5) for shape in (a, b))
+
+    def forward(self, x):
+        return x + torch.sin(x * self.a) ** 2 / self.b
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "shape"),
+    [
+        ((1, 16, 50), (1, 16, 50), (3, 16, 50)),
+        ((1, 16, 7, 7), (1, 16, 7, 7), (3, 16, 7, 7)),
+        ((1, 16, 1), (1, 1, 50), (3, 16, 50)),
+        ((50,), (16, 1), (3, 16, 50)),
+        ((16, 1, 1), (7,), (3, 16, 5, 7)),
+    ],
+)
+def test_parameters_may_span_several_axes(a, b, shape):
+    (ours, theirs), x = pair(lambda: Snake(a, b)), torch.randn(shape)
+    for each in (ours, opreg.torch.module(Snake(a, b))):
+        each.load_state_dict(theirs.state_dict())
+        assert_close(results(each, x), results(theirs, x), rtol=2e-5, atol=2e-5)
+        assert kernels_in(each, x) == 1
+
+
 def test_a_function_of_halves_is_a_module_with_its_keywords_as_attributes():
     def gated(x, beta=1.0):
         gate, up = x.chunk(2, -1)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
 from torch._functorch.pyfunctorch import FunctionalizeInterpreter, retrieve_current_functorch_interpreter
+from torch._library.autograd import make_autograd_impl
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
@@ -135,7 +135,7 @@ def _run_transformable(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[t
 
 def _unpacked(x: torch.Tensor) -> Any:
     """A compiled graph enters forward mode's only level without telling `forward_ad`."""
-    return forward_ad.unpack_dual(x, level=0)
+    return torch._unpack_dual(x, 0)
 
 
 class _Transformable(torch.autograd.Function):
@@ -197,25 +197,26 @@ def _registered(name: str, engine: str | None, tags: tuple[Any, ...]) -> Any:
     op = torch.library.custom_op(name, compute, mutates_args=(), schema=schema, tags=tags)
     op.register_fake(lambda call, inputs: empty_results(decode(call), inputs))
     op.register_autograd(lambda ctx, grads: (None, ctx.saving.input_grads(ctx, grads, run)), setup_context=save)
-    _add_transforms(name, engine)
+    _add_transforms(op, name, engine)
     return op
 
 
-def _add_transforms(name: str, engine: str | None) -> None:
+def _add_transforms(op: Any, name: str, engine: str | None) -> None:
     """For a saved graph, which calls the operator itself. `register_autograd` alone would drop a tangent silently."""
 
     def transformed(text: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
         return list(run(_saved_call(text, engine, inputs), inputs))
 
-    def differentiated(otherwise: Any, keys: Any, text: str, inputs: list[torch.Tensor]) -> Any:
+    def differentiated(keys: Any, text: str, inputs: list[torch.Tensor]) -> Any:
         if any(_unpacked(x).tangent is not None for x in inputs):
             return list(_run_transformable(_saved_call(text, engine, inputs), inputs))
-        return otherwise.call_boxed(keys, text, inputs)
+        return in_reverse(keys, text, inputs)
 
+    in_reverse = make_autograd_impl(op._opoverload, op)  # `get_kernel` would take the call through C++ once more.
     # This key comes before any of `torch.func`'s levels is entered, where an autograd.Function may still be applied.
     _library.impl(name, transformed, "FuncTorchDynamicLayerFrontMode")
     for key in _AUTOGRAD_KEYS:
-        _library.impl(name, partial(differentiated, torch.library.get_kernel(name, key)), key, with_keyset=True)
+        _library.impl(name, differentiated, key, with_keyset=True)
 
 
 def _saved_call(text: str, engine: str | None, inputs: Sequence[torch.Tensor]) -> Call:

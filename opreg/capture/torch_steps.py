@@ -171,8 +171,12 @@ class Translator:
 
     def along_last_axis(self, dim: Any, keepdim: bool = True) -> None:
         x, axes = self._step.args[0], [dim] if isinstance(dim, int) else dim or []
-        if not x.dim() or [axis % x.dim() for axis in axes] != [x.dim() - 1] or not is_same(x.shape[-1], self._length):
+        if not x.dim() or [axis % x.dim() for axis in axes] != [x.dim() - 1]:
             raise UnknownError("except along the last axis")
+        if not is_same(x.shape[-1], self._length):
+            raise UnknownError(
+                f"{'' if keepdim else 'without keepdim=True, or '}unless the result keeps the rows' length"
+            )
         self._drops = not keepdim
 
     def count(self) -> Node:

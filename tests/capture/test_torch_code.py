@@ -96,6 +96,8 @@ def test_keywords_stay_arguments_also_where_pytorch_takes_plain_numbers():
     [
         (lambda x: torch.cumsum(x, -1), "cannot express cumsum"),
         (lambda x: x - torch.mean(x, 0, keepdim=True), "mean except along the last axis"),
+        (lambda x: x.tanh().mean(-1), "mean without keepdim=True"),
+        (lambda x: x.tanh().mean(-1, keepdim=True), "mean unless the result keeps the rows' length"),
         (lambda x: x.relu() if x.sum() > 0 else x, "cannot express sum|cannot branch"),
         (lambda x: x.relu() * x.sigmoid().item(), "not known beforehand"),
         (lambda x, a=2.0: x.relu() * math.sqrt(a), "not known beforehand"),

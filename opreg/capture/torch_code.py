@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from opreg.capture.numpy_code import Decide
 from opreg.capture.purity import UnfitError, refuse, unobserved
-from opreg.capture.torch_recording import Recorder
+from opreg.capture.torch_recording import Recorder, is_of_parameters
 from opreg.capture.torch_regions import grown, steps_of, value_of
 from opreg.capture.torch_steps import name_of
 from opreg.formula.evaluate import evaluate
@@ -48,7 +48,7 @@ class _WithArguments(Recorder):
             return self.leaves[root]
         region = grown(root, lambda found: True, is_whole=True) if steps_of(root) else None
         for found in (each for each in (region.leaves if region else [root]) if each not in self.leaves):
-            if found in self.given:
+            if found in self.given or is_of_parameters(found):
                 raise NeedsModuleError("a formula cannot hold a tensor; make it an input or an argument")
             step = found.meta.get("step") or found.args[0].meta["step"]
             raise NeedsModuleError(str(step.unfit("; make the parts inputs of their own")))

@@ -11,6 +11,7 @@ import torch
 from torch import fx
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from opreg.capture.purity import THREAD, current_line, refuse, unobserved
 from opreg.capture.torch_operations import AFTER_A_REDUCTION, ALONG_ROWS
@@ -76,7 +77,8 @@ class Recorder(TorchDispatchMode):
             with self:
                 value, gate = args[0].chunk(2, args[1] if args[1:] else -1)
                 return value * gate.sigmoid()
-        self._check(op, args)
+        is_outside = (name in ALONG_ROWS or not _is_traceable(op)) and self._is_of_parameters(op, (args, kwargs))
+        self._check(op, args, is_outside)
         if name.startswith("lift_fresh"):
             found = self.graph.create_node("call_function", lambda: args[0].clone(), name=name)
         else:
@@ -86,6 +88,7 @@ class Recorder(TorchDispatchMode):
         result = op(*plain, **named)
         first, *others = result if isinstance(result, list | tuple) else [result]
         found.meta["step"] = step = Step(op, args, kwargs, first, current_line())
+        found.meta["of_parameters"] = is_outside
         if op.is_view and not step.is_constant:
             self._bases |= {id(x): self._bases.get(id(args[0]), args[0]) for x in (first, *others)}
         if op._schema.is_mutable:
@@ -104,23 +107,43 @@ class Recorder(TorchDispatchMode):
     def runnable(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         return args, kwargs
 
+    def _is_of_parameters(self, op: Any, operands: Any) -> bool:
+        """Whether it only reads what comes from `given` tensors, so that PyTorch can run it before the formula."""
+        seen, waiting = set(), [self.node_of(x) for x in tree_leaves(operands) if torch.is_tensor(x)]
+        while waiting:
+            seen.add(current := waiting.pop())
+            waiting += [each for each in current.all_input_nodes if each not in seen]
+        sources = {each for each in seen if each.op == "placeholder"}
+        return bool(sources) and sources <= self.given.keys() and op.namespace == "aten" and not op._schema.is_mutable
+
     def _may_be_in_a_formula(self, found: fx.Node, step: Step) -> bool:
+        if is_of_parameters(found):
+            return False
         if step.name in AFTER_A_REDUCTION:
             is_last = step.name == "expand" or step.args[1] in (-1, step.args[0].dim())
             return is_last and bool(found.args[0].meta.get("steps")) and _is_reduced(found)
         return is_known(step.op) and not (step.name == "clone" and step.kwargs.get("memory_format"))
 
-    def _check(self, op: Any, args: tuple[Any, ...]) -> None:
+    def _check(self, op: Any, args: tuple[Any, ...], is_outside: bool) -> None:
         if name_of(op) == "_local_scalar_dense":
             refuse("a formula cannot branch on a tensor's values, or take them as numbers; use torch.where")
         if torch.Tag.nondeterministic_seeded in op.tags:
             refuse(f"a formula cannot draw random numbers, as {name_of(op)} does")
-        if not (is_known(op) or op.is_view or name_of(op) in _REARRANGING) or torch.Tag.inplace_view in op.tags:
+        if not (is_outside or _is_traceable(op)) or torch.Tag.inplace_view in op.tags:
             refuse(f"a formula cannot express {name_of(op)}")
         if not torch.is_grad_enabled():
             refuse(f"{name_of(op)} runs without gradients; use detach()")
         if op._schema.is_mutable and (id(args[0]) in self._bases or self.node_of(args[0]).op == "placeholder"):
             refuse(f"{name_of(op)}_ writes to an input, a parameter or a view, which is a side effect")
+
+
+def _is_traceable(op: Any) -> bool:
+    return is_known(op) or op.is_view or name_of(op) in _REARRANGING
+
+
+def is_of_parameters(found: fx.Node) -> bool:
+    """Whether it is a function of parameters alone that is neither pointwise nor a view, such as their norm."""
+    return bool(found.meta.get("of_parameters"))
 
 
 def _is_reduced(found: fx.Node) -> bool:

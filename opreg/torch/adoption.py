@@ -148,8 +148,8 @@ def _probes(module: Any, forward: Any) -> Iterator[Inputs]:
     shapes = [
         shape for n in (*sizes, _PROBED_SIZE) for shape in ((2, 4, n), (2, n, 4), (2, n, 4, 6), (2, n), (2, 4, 2 * n))
     ]
-    shapes = [*((2, *x.shape) for x in tensors[:1] if x.dim() > 1 and x.shape[0] > 1), *shapes]
-    for shape in dict.fromkeys([*_spanned(tensors), *shapes]):
+    batches = [(2, *x.shape) for x in tensors[:1] if x.dim() > 1 and x.shape[0] > 1]
+    for shape in dict.fromkeys([*_spanned(tensors), *batches, *shapes]):
         with FakeTensorMode():
             x = torch.empty(shape, dtype=like.dtype, device=like.device, requires_grad=True)
         yield Inputs((x,) * count)

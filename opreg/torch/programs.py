@@ -14,7 +14,7 @@ import torch
 from torch import fx
 
 from opreg.capture.purity import Observer, UnfitError, apart
-from opreg.capture.torch_recording import Recorder
+from opreg.capture.torch_recording import Recorder, is_of_parameters
 from opreg.capture.torch_regions import Region, grown, meanings, steps_of, value_of
 from opreg.capture.watching import UnwatchableError, Watch
 from opreg.errors import OpregError
@@ -22,7 +22,7 @@ from opreg.formula.nodes import Node, var
 from opreg.formula.shorthands import as_number, written
 from opreg.torch.fusing import Fusion
 
-_READING_SIZES = frozenset({"shape", "size", "numel", "nelement", "len", "stride", "nbytes"})
+_READING_SIZES = frozenset({"shape", "size", "numel", "nelement", "len", "stride", "nbytes", "view_as", "reshape_as"})
 
 
 class Inputs(NamedTuple):
@@ -76,6 +76,8 @@ class Program:
         data = dict(zip(nodes, positions))
         top = root
         while top.op != "placeholder" and steps_of(top) is None:
+            if is_of_parameters(top):
+                raise top.meta["step"].unfit()
             top = top.args[0]
         region = grown(top, lambda found: True) if top.op != "placeholder" else Region([], [top])
         outside = [found for found in nodes if found.op != "placeholder" and found not in region.nodes[:-1]]
@@ -97,7 +99,9 @@ class Program:
         others = [found for found in outside if found is not top]
         if fusion.is_possible and not any(_writes(found) for found in others):
             self.gains = fusion.gains
-            self.needs_same_sizes = not _dependents(nodes, data).isdisjoint(others)
+            # `expand_as` dispatches the input's sizes as plain numbers.
+            expands = any(found.target is torch.ops.aten.expand.default for found in others)
+            self.needs_same_sizes = expands or not _dependents(nodes, data).isdisjoint(others)
             steps: list[Any] = [
                 (x, fusion.function(engine), fusion.leaves, {}) if x is top else (x, x.target, x.args, x.kwargs)
                 for x in outside
@@ -161,7 +165,7 @@ def _names(module: Any, given: dict[fx.Node, Any], data: Sequence[fx.Node]) -> d
 
 def _text(top: fx.Node, region: Region, names: dict[fx.Node, str]) -> str:
     """The whole formula, with the functions of parameters in it. Each part of a tensor has a name of its own."""
-    parts = Counter[Node]()
+    parts, uses = Counter[Node](), Counter[tuple[str, str]]()
     known: dict[fx.Node, Node] = {}
 
     def meaning(found: fx.Node) -> Node:
@@ -170,6 +174,10 @@ def _text(top: fx.Node, region: Region, names: dict[fx.Node, str]) -> str:
             source = view.args[0] if view.args else None
             if found.op == "placeholder":
                 known[found] = var(names[found])
+            elif is_of_parameters(found):
+                whole, step = meaning(found.all_input_nodes[0]), found.meta["step"].name.split("_")[-1]
+                uses[key := (step, whole.value if whole.op == "var" else "part")] += 1
+                known[found] = var(f"{step}{uses[key] if uses[key] > 1 else ''}_of_{key[1]}")
             elif steps_of(found) is not None:
                 own = region if found is top else grown(found, lambda x: True)
                 known[found] = as_number(

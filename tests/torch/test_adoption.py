@@ -209,6 +209,56 @@ def test_parameters_may_span_several_axes(a, b, shape):
         assert kernels_in(each, x) == 1
 
 
+class Weighted(nn.Module):
+    def __init__(self, weights):
+        super().__init__()
+        self.w, self.weights = layers.parameter(WIDTH), weights
+
+    def forward(self, x):
+        return x * x.tanh() * self.weights(self.w, x)
+
+
+@pytest.mark.parametrize(
+    ("weights", "text"),
+    [
+        (lambda w, x: w / w.norm(), "(w / norm_of_w)"),
+        (lambda w, x: w - w.mean(), "(w - mean_of_w)"),
+        (lambda w, x: w.cumsum(0), "cumsum_of_w"),
+        (lambda w, x: w.softmax(0) + w.max(), "(softmax_of_w + max_of_w)"),
+        (lambda w, x: w.norm(1) - w.norm(2), "(norm_of_w - norm2_of_w)"),
+        (lambda w, x: torch.cat([w, w.exp()])[::2].sort().values, "sort_of_cat_of_w_1"),
+    ],
+)
+def test_any_function_of_parameters_alone_runs_first(weights, text):
+    ours, theirs = pair(lambda: Weighted(weights))
+    assert opreg.torch.adopt(ours) == {"": f"X * tanh(X) * {text}"}
+    for x in (torch.randn(3, WIDTH), torch.randn(2, 5, WIDTH), torch.randn(WIDTH)):
+        assert_close(results(ours, x), results(theirs, x))
+        ours.w.data *= -1.5
+        theirs.w.data *= -1.5
+    assert kernels_in(ours, torch.randn(3, WIDTH)) == 1
+
+
+def test_a_parameter_in_the_shape_of_the_input_follows_that_shape():
+    ours, theirs = pair(lambda: Weighted(lambda w, x: w.expand_as(x).cumsum(0)))
+    for x in (torch.randn(3, WIDTH), torch.randn(5, WIDTH), torch.randn(1, WIDTH)):
+        assert_close(results(ours, x), results(theirs, x))
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        (lambda w, x: (w * x).cumsum(0), "cannot express cumsum"),
+        (lambda w, x: w.detach().cumsum_(0), "cannot express cumsum"),
+        (lambda w, x: w.bernoulli(), "random"),
+        (lambda w, x: w.sum().item(), "take them as numbers"),
+    ],
+)
+def test_but_not_one_that_reads_the_input_or_has_an_effect(weights, message):
+    with pytest.raises(opreg.OpregError, match=message):
+        opreg.torch.module(Weighted(weights))
+
+
 def test_a_function_of_halves_is_a_module_with_its_keywords_as_attributes():
     def gated(x, beta=1.0):
         gate, up = x.chunk(2, -1)

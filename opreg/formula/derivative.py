@@ -17,6 +17,7 @@ from opreg.formula.simplify import simpler
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
 _MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
+_STAIR_SCALE = 64  # Thousands of multiples of 1/64, up to 64, add exactly in float32.
 
 
 def _plus(a: Node, b: Node) -> Node:
@@ -98,9 +99,11 @@ def _is_size(x: Node) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_stairs(a: Node, depth: int) -> bool:
-    """Whether it only chooses among constants."""
+    """Whether it only chooses among constants, and adds them without rounding."""
+    if a.op == "const":
+        return abs(a.value) <= _STAIR_SCALE and a.value * _STAIR_SCALE % 1 == 0
     parts = a.args[1:] if a.op == "select" else a.args if a.op in ("neg", "add", "sub") else None
-    return a.op == "const" or (depth > 0 and parts is not None and all(_is_stairs(x, depth - 1) for x in parts))
+    return depth > 0 and parts is not None and all(_is_stairs(x, depth - 1) for x in parts)
 
 
 @lru_cache(maxsize=4096)

@@ -7,6 +7,9 @@ import pytest
 
 import opreg
 from opreg import core, workspace
+from opreg.formula.derivative import derivative
+from opreg.formula.evaluate import evaluate
+from opreg.formula.nodes import node, var
 from tests.numerics.reference import Case
 
 TWO = ("X", "W")
@@ -210,6 +213,7 @@ def test_so_it_is_along_a_row(text, x, expected):
         ("sqrt(relu(X)**3)", 0),
         ("sqrt(X * relu(X))", 0),
         ("sqrt(X + abs(X))", 0),
+        ("sqrt(0.5 * X + 0.5 * abs(X))", 0),
         ("cbrt(X - clip(X, -3, 3))", 0),
         ("(1 - exp(-relu(X)))**0.3", 0),
         ("acos(1 - relu(X))", 0),
@@ -219,3 +223,9 @@ def test_so_it_is_along_a_row(text, x, expected):
 )
 def test_an_upright_function_of_a_flat_part_is_flat(text, slope, dtype):
     assert np.ravel(Case(text).computed(np.array([-2], dtype))[1:]).tolist() == [slope, 0]
+
+
+def test_slopes_that_cancel_only_by_rounding_make_no_flat_part():
+    x = var("X")
+    slope = derivative(node("sqrt", x + 1e-20 * x - node("min", x, 50)), x)
+    assert np.isnan(evaluate([slope], {x: 0.25})[0])  # The steps have lost the true 1e-10, and must not claim 0.

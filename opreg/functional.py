@@ -18,7 +18,7 @@ from opreg.base.lru import cached_property
 from opreg.errors import OpregError, UnknownNameError, prefixed, suggest
 from opreg.helptext.text import help_text
 from opreg.registry import Entry, registry
-from opreg.runtime.arrays import typed_inputs, write_to
+from opreg.runtime.arrays import is_dense, typed_inputs, write_to
 from opreg.runtime.eager import run_operator
 from opreg.runtime.routines import Routine, is_float
 from opreg.schema.builtin import builtin_names
@@ -74,7 +74,8 @@ class _Function:
                 return write_to(out, results)
             except OpregError as error:
                 raise prefixed(schema.name, error) from None
-        is_usual = is_usual and set(map(type, given)) == {np.ndarray}
+        # A shortcut hands the kernel its arrays as they are, so it cannot repeat a call that converted one.
+        is_usual = is_usual and all(type(x) is np.ndarray and is_dense(x) for x in given)
         if is_usual and used and (used[0].native, call) not in self._by_call:
             self._remember(used[0], call, given, args, results[0], out)
         return results[0] if len(results) == 1 else tuple(results)

@@ -102,3 +102,12 @@ def test_integers_are_refused():
     opreg.define("Half", "X / 2")
     with pytest.raises(OpregError, match="found int64"):
         functional.half(np.arange(3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_other_byte_order_is_converted_on_every_call(dtype):
+    opreg.define("Scaled(A, B)", "A * B")  # A new function remembers no earlier call.
+    native = np.array([-2, 1, 3], dtype)
+    swapped = native.astype(native.dtype.newbyteorder())
+    for a, b in [(swapped, swapped), (native, swapped), (native, native), (swapped, native)]:
+        assert [functional.scaled(a, b).tolist() for _ in range(3)] == [[4, 1, 9]] * 3

@@ -57,16 +57,28 @@ class Balls:
     """With `is_last`, no more digits are coming: what cannot be told from a tie is one, and what overflows is infinite.
 
     `is_limit` says that inputs are infinite, so that a tie may hide which side it is reached from.
+    `zeros_are_flat` is for a slope at a point in general position. What is 0 there is so all around it, and no
+    infinite slope further out in the chain rule changes that.
     """
 
-    def __init__(self, is_last: bool, is_limit: bool) -> None:
-        self.is_last, self.is_limit = is_last, is_limit
+    def __init__(self, is_last: bool, is_limit: bool, zeros_are_flat: bool = False) -> None:
+        self.is_last, self.is_limit, self.zeros_are_flat = is_last, is_limit, zeros_are_flat
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
 
     def rule(self, op: str) -> Callable[..., Number]:
         if op in FUNCTIONS:
             return _passing_on(lambda a: self.function(op, a))
+        if self.zeros_are_flat and op in ("mul", "div"):
+            return self._keeping_zeros(_passing_on(getattr(self, op)), 2 if op == "mul" else 1)
         return getattr(self, f"_{op}") if op in _TAKING_ANYTHING else _passing_on(getattr(self, op))
+
+    def _keeping_zeros(self, rule: Callable[..., Number], factors: int) -> Callable[..., Number]:
+        def apply(*args: Number) -> Number:
+            is_flat = any(type(x) is arb and (x.contains(0) if self.is_last else x.is_zero()) for x in args[:factors])
+            found = rule(*args)
+            return arb(0) if is_flat and (found is INDETERMINATE or (found is None and self.is_last)) else found
+
+        return apply
 
     def add(self, a: Number, b: Number) -> Number:
         if type(a) is type(b):
@@ -100,7 +112,7 @@ class Balls:
         return None if sign(b) is None else self.mul(a, b) if type(a) is float else a / b
 
     def fma(self, a: Number, b: Number, c: Number) -> Number:
-        return _passing_on(self.add)(self.mul(a, b), c)
+        return _passing_on(self.add)(self.rule("mul")(a, b), c)
 
     def hypot(self, a: Number, b: Number) -> Number:
         return math.inf if float in (type(a), type(b)) else (a * a + b * b).nonnegative_part().sqrt()

@@ -88,6 +88,7 @@ class RowLadder(Computed):
     leaves: tuple[Node, ...] = field(repr=False)
     arguments: frozenset[Node] = field(repr=False)
     precision: Precision = field(repr=False)
+    is_slope: bool = field(repr=False)
     may_leave_range: bool
 
     def usually(self, operands: Sequence[Node]) -> Node:
@@ -106,7 +107,7 @@ class RowLadder(Computed):
 def _exact_row(ladder: RowLadder, packed: bytes) -> list[float]:
     rows = np.frombuffer(packed).reshape(len(ladder.leaves), -1).tolist()
     leaves = {leaf: row[:1] if leaf in ladder.arguments else row for leaf, row in zip(ladder.leaves, rows)}
-    return Truth([ladder.root], ladder.arguments, ladder.precision).along(leaves, len(rows[0]))[0]
+    return Truth([ladder.root], ladder.arguments, ladder.precision, ladder.is_slope).along(leaves, len(rows[0]))[0]
 
 
 class RowFormer:
@@ -142,7 +143,7 @@ class RowFormer:
         if doubt is FALSE or all(leaf in self._arguments for leaf in leaves):
             return value
         arguments = frozenset(leaves).intersection(self._arguments)
-        ladder = RowLadder(root, leaves, arguments, self._precision, may_leave_range)
+        ladder = RowLadder(root, leaves, arguments, self._precision, bool(self._seeds), may_leave_range)
         return node("row_ladder", doubt, value, *leaves, value=ladder)
 
     def _staged(self, root: Node) -> tuple[Node, list[Node]]:

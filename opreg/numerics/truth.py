@@ -48,11 +48,11 @@ class Truth:
         precision: Precision = DOUBLE,
         is_slope: bool = False,
     ) -> None:
-        self.roots, self._arguments, self._precision, self.is_slope = tuple(roots), arguments, precision, is_slope
+        self.roots, self.arguments, self.precision, self.is_slope = tuple(roots), arguments, precision, is_slope
 
     def of(self, roots: Sequence[Node]) -> Truth:
         """Other roots, of the same leaves."""
-        return Truth(roots, self._arguments, self._precision, self.is_slope)
+        return Truth(roots, self.arguments, self.precision, self.is_slope)
 
     def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
         """The roots at these positions; by default all."""
@@ -60,7 +60,7 @@ class Truth:
 
     def without_limits(self, leaves: Mapping[Node, float]) -> list[float]:
         """NaN for 0 / 0, which is much quicker."""
-        run = _Run({leaf: [x] for leaf, x in leaves.items()}, 1, self._arguments, self._precision)
+        run = _Run(self, {leaf: [x] for leaf, x in leaves.items()}, 1)
         return [math.nan if row[0] is None else float(row[0]) for row in run.settled(self.roots)[0]]
 
     def along(
@@ -68,12 +68,12 @@ class Truth:
     ) -> list[list[float]]:
         """Each leaf has a number for each column of a row, or one for all."""
         roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
-        run = _Run(leaves, length, self._arguments, self._precision)
+        run = _Run(self, leaves, length)
         with working_with(_BITS[0]):
             found, conditions = run.settled(roots)
             for root, row in zip(roots, found):
                 if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
-                    limits = run.limits(root, conditions, self.is_slope)
+                    limits = run.limits(root, conditions)
                     row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
             return [run.floats(root, row) for root, row in zip(roots, found)]
 
@@ -94,10 +94,9 @@ def _program(roots: tuple[Node, ...]) -> list[Node]:
 
 
 class _Run:
-    def __init__(
-        self, leaves: Mapping[Node, Sequence[float]], length: int, arguments: Collection[Node], precision: Precision
-    ) -> None:
-        self.leaves, self.length, self.arguments, self.precision = leaves, length, arguments, precision
+    def __init__(self, truth: Truth, leaves: Mapping[Node, Sequence[float]], length: int) -> None:
+        self.leaves, self.length = leaves, length
+        self.arguments, self.precision, self.is_slope = truth.arguments, truth.precision, truth.is_slope
         numbers = [x for row in leaves.values() for x in row]
         self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
 
@@ -131,7 +130,7 @@ class _Run:
                 rule, args = rules.get(op) or rules.setdefault(op, balls.rule(op)), [values[x] for x in found.args]
                 size = self.length if self.length > 1 and any(len(arg) > 1 for arg in args) else 1
                 values[found] = list(map(rule, *(args if size == 1 else [_spread(arg, size) for arg in args])))
-                if op in ("div", "signbit"):
+                if op in ("div", "pow", "signbit"):
                     self._mind_negative_zeros(found, values)
             if found in fixed:
                 pairs = zip(_spread(fixed[found], self.length), _spread(values[found], self.length))
@@ -140,12 +139,13 @@ class _Run:
 
     def _mind_negative_zeros(self, found: Node, values: dict[Node, Row]) -> None:
         """The reals have one zero. Where its sign matters, it is that of the steps in floating point."""
-        operand = _spread(values[found.args[-1]], len(values[found]))
-        if any(type(x) is arb and x.is_zero() for x in operand):
-            for column, (x, stepwise) in enumerate(zip(operand, self._stepwise(found.args[-1]))):
-                if type(x) is arb and x.is_zero() and stepwise == 0 and math.copysign(1, stepwise) < 0:
-                    old = values[found][column]
-                    values[found][column] = True if found.op == "signbit" else (old and old == old and -old) or old
+        signed, row = found.args[found.op == "div"], values[found]
+        zeros = [column for column, x in enumerate(_spread(values[signed], len(row))) if type(x) is arb and x.is_zero()]
+        poles = [column for column in zeros if found.op == "signbit" or row[column] in (-math.inf, math.inf)]
+        steps = self._stepwise(1 / signed if found.op != "pow" else found) if poles else []
+        for column in poles:
+            if steps[column] == -math.inf and self._stepwise(signed)[column] == 0:
+                row[column] = True if found.op == "signbit" else -row[column]
 
     def _stepwise(self, root: Node) -> list[float]:
         leaves = {leaf: np.array(row, np.float64) for leaf, row in self.leaves.items()}
@@ -156,6 +156,10 @@ class _Run:
             return value is not None
         is_beyond = abs(value) < self.precision.underflow * arb(0.25) or abs(value) > 2 * arb(self.precision.largest)
         return is_beyond or value.rel_accuracy_bits() >= _SETTLED_BITS
+
+    def _all_move(self, roots: tuple[Node, ...], moves: Mapping[Node, Sequence[float]]) -> bool:
+        tensors = [leaf for leaf in _program(roots) if leaf in self.leaves and leaf not in self.arguments]
+        return bool(moves) and not self.has_infinity and all(all(moves.get(leaf, [0])) for leaf in tensors)
 
     def settled(
         self,
@@ -173,7 +177,7 @@ class _Run:
                 pending = tuple(root for root, row in zip(roots, results) if any(x is None for x in row))
                 if not pending:
                     break
-                balls = Balls(bits == _BITS[-1], is_limit)
+                balls = Balls(bits == _BITS[-1], is_limit, self.is_slope and self._all_move(roots, moves or {}))
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
                     for column, value in enumerate(_spread(values[root], self.length)):
@@ -181,7 +185,7 @@ class _Run:
                             row[column] = value
         return results, {found: row for found, row in values.items() if found.op in CONDITIONS}
 
-    def limits(self, root: Node, conditions: Mapping[Node, Row], is_slope: bool) -> Row:
+    def limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
         read = [leaf for leaf in _program((root,)) if leaf in self.leaves]
         shapes = {FUNCTIONS[each.op].shape for each in _program((root,)) if each.op in FUNCTIONS}
@@ -196,16 +200,24 @@ class _Run:
             for column, ends in enumerate(zip(*paths)):
                 defined = [end for end in ends if end is not OUTSIDE]
                 if results[column] is None and defined and all(end is not None for end in defined):
-                    is_kink = is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
+                    is_kink = self.is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
                     if is_kink and all(type(end) is arb for end in defined):
-                        is_flat = any(self._agree(end, arb(0)) for end in defined)
-                        is_pole = any(abs(end) > self.precision.largest for end in defined)
-                        results[column] = arb(0) if is_flat else defined[-1] if is_pole else sum(defined) / len(defined)
+                        results[column] = self._between(defined[0], defined[-1])
                     elif is_kink or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[-1]
             if all(each is not None for each in results):
-                break
+                return results
+        if self.is_slope and conditions and self.length == 1 and not self.has_infinity:
+            return self.limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
         return results
+
+    def _between(self, below: Any, above: Any) -> Any:
+        """The slope at a kink."""
+        if self._agree(below, arb(0)) or self._agree(above, arb(0)):
+            return arb(0)
+        if max(abs(below), abs(above)) > self.precision.largest:
+            return above
+        return arb(0) if self._agree(below, -above) else (below + above) / 2
 
     def _movable(self, read: Sequence[Node]) -> Iterator[dict[Node, list[bool]]]:
         earlier = None

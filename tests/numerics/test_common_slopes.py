@@ -219,10 +219,37 @@ def test_so_it_is_along_a_row(text, x, expected):
         ("acos(1 - relu(X))", 0),
         ("exp(-1 / relu(1 - X * X))", 0),
         ("exp(-1 / relu(X)**2)", 0),
+        ("sqrt(X * X + X * abs(X))", 0),
+        ("X + sqrt(0.1 * X * X + 0.1 * X * abs(X))", 1),
+        ("X + (exp(X) - exp(min(X, 0)))**0.3", 1),
     ],
 )
 def test_an_upright_function_of_a_flat_part_is_flat(text, slope, dtype):
     assert np.ravel(Case(text).computed(np.array([-2], dtype))[1:]).tolist() == [slope, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "point"), [("cbrt(X - clip(X, -abs(W), abs(W)))", [0.5, -1]), ("sqrt(relu(X) * relu(W))", [1, 0])]
+)
+def test_so_it_is_with_two_inputs(text, point):
+    assert np.ravel(Case(text, TWO).computed(np.float32([point]))).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("text", ["X + sqrt(sum(X * relu(X)))", "X / (1 + sum(relu(X) + relu(X - 1))**0.3)"])
+def test_so_it_is_through_a_sum(text):
+    assert gradient_along(text, [-1, -2, -0.5], [1, 2, 4]).tolist() == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [("1e30 * X * tanh(1 / X)", 0), ("X + sqrt(0.1 * X * X + 0.1 * X * abs(X))", 1 + math.sqrt(0.2) / 2)],
+)
+def test_a_kink_from_a_root_or_a_division_has_the_mean_slope(text, slope):
+    assert np.ravel(Case(text).computed(np.float64([0]))[1]) == pytest.approx([slope], rel=1e-14, abs=0)
+
+
+def test_an_odd_negative_power_sees_the_sign_of_zero():
+    assert opreg.activation("atan(X**-3)")(np.float64([0.0, -0.0])).tolist() == [math.pi / 2, -math.pi / 2]
 
 
 def test_slopes_that_cancel_only_by_rounding_make_no_flat_part():

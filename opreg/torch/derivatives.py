@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import torch
 
 from opreg.errors import GradientError
+from opreg.formula.derivative import derivative
+from opreg.formula.nodes import ZERO
 from opreg.torch.calls import Backward, Call, Flags, Step
 
 Run = Callable[[Call, Sequence[torch.Tensor]], Sequence[torch.Tensor]]
 Blobs = dict[str, Any]
 _NO_BACKWARD = Backward([], [], frozenset())
+_PAST_THE_SECOND = 2.5  # At 0 this power has two derivatives, which are 0, and no third.
 
 
 class _Like(NamedTuple):
@@ -137,7 +140,10 @@ def _add(totals: Blobs, names: Sequence[str | None], terms: Sequence[Any]) -> No
 
 
 def taylor_terms(call: Call, inputs: Sequence[torch.Tensor], y: torch.Tensor) -> torch.Tensor:
-    """Those of orders 1 and 2 of a pointwise formula, about the inputs themselves: zeros, but not to autograd."""
+    """Those of orders 1 and 2 of a pointwise formula, about the inputs themselves: zeros, but not to autograd.
+
+    Higher derivatives are NaN, unless they are 0 everywhere.
+    """
     ones = torch.ones_like(y)
     blobs: Blobs = {f"x{n}": x.detach().expand_as(y) for n, x in enumerate(inputs)} | {"y0": y, "dy0": ones}
     backward = call.backward(call.flows, (True,) * len(inputs))
@@ -155,7 +161,14 @@ def taylor_terms(call: Call, inputs: Sequence[torch.Tensor], y: torch.Tensor) ->
         seeds = [torch.ones_like(x) if n == index else None for n, x in enumerate(slopes)]
         bends = _pull_back(step.call, dict(known), seeds, wanted, lambda each, given: each.compute(given))
         total = total + move * _weighted([moves.get(name) for name in step.inputs], bends) / 2
-    return total
+    return total if _is_quadratic(step.call, wanted) else total + sum(move.abs() ** _PAST_THE_SECOND for move in own)
+
+
+def _is_quadratic(gradient: Call, wanted: Flags) -> bool:
+    form = gradient.signature.form
+    assert form is not None
+    leaves = [leaf for leaf, flag in zip(form.leaves, wanted) if flag]
+    return all(derivative(derivative(slope, a), b) is ZERO for slope in form.values for a in leaves for b in leaves)
 
 
 def _weighted(moves: Sequence[Any], factors: Sequence[Any]) -> Any:

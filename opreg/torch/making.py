@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -53,9 +54,10 @@ def module(
 ) -> Any:
     """An `nn.Module` with a parameter of shape `channels` for each per-channel input.
 
-    `op_type` is as for `function`, or an `nn.Module`, whose parameters it shares. `learn` names arguments to learn
-    in the same way, or maps them to their shapes. A keyword gives an argument's value, a parameter's first one, the
-    `channel_axis`, or the parameters' `device` and `dtype`. `inplace` is accepted, and the input is left as it is.
+    `op_type` is as for `function`, or an `nn.Module`, whose parameters it shares, unless `device` or `dtype` is
+    given. `learn` names arguments to learn in the same way, or maps them to their shapes. A keyword gives an
+    argument's value, a parameter's first one, the `channel_axis`, or the parameters' `device` and `dtype`.
+    `inplace` is accepted, and the input is left as it is.
     """
     shapes = dict.fromkeys([learn] if isinstance(learn, str) else learn, sizes := _shape(channels, "channels"))
     if isinstance(learn, Mapping):
@@ -67,7 +69,8 @@ def module(
             raise OpregError(
                 "an nn.Module has its own parameters and attributes, so it takes no channels, learn or arguments"
             )
-        return adopted_copy(op_type, checked_engine(engine)).to(**placement)
+        own = copy.deepcopy(op_type).to(**placement) if any(x is not None for x in placement.values()) else op_type
+        return adopted_copy(own, checked_engine(engine))
     try:
         entry, args = read_source(op_type, args)
     except NeedsModuleError:

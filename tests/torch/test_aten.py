@@ -103,6 +103,14 @@ def test_a_saved_program_has_true_second_derivatives(source, plain, saved):
     assert_close(torch.autograd.functional.hessian(lambda x: ours(x).sum(), x), expected)
 
 
+@pytest.mark.parametrize(("source", "third"), [("Tanh", torch.nan), ("Relu", 0.0), ("relu(X)**2", 0.0)])
+def test_a_third_derivative_that_a_program_lacks_is_nan(source, third):
+    x = torch.tensor([-1.0, 0.5])
+    ours = exported(opreg.torch.module(source, engine="aten"), x)
+    found = torch.func.jacrev(torch.func.hessian(lambda x: ours(x).sum()))(x)
+    assert_close(found[1, 1, 1], torch.tensor(third), equal_nan=True)
+
+
 def test_an_exported_program_has_true_mixed_derivatives():
     x, a = torch.linspace(-2, 2, 8).view(2, 4).double(), torch.linspace(0.5, 2, 4).double()
     ours = exported(opreg.torch.module("X + sin(a * X)**2 / a", engine="aten", **LEARNED).double(), x)

@@ -117,3 +117,10 @@ def test_generated_source_has_a_hessian():
     exec(opreg.activation("Mish").source("torch"), space := {})
     x = torch.linspace(-2, 2, 5, dtype=torch.float64)
     assert_close(*(torch.vmap(torch.func.hessian(each))(x) for each in (space["mish"], F.mish)))
+
+
+def test_converting_a_layer_to_another_type_leaves_the_original_as_it_was():
+    original = torch.nn.PReLU(init=0.1)
+    assert opreg.torch.module(original).weight is original.weight
+    assert opreg.torch.module(original, dtype=torch.float16).weight.dtype == torch.float16
+    assert torch.equal(original.weight, torch.tensor([0.1]))

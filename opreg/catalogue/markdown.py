@@ -57,7 +57,7 @@ def _fenced(lines: Iterable[str]) -> str:
 
 
 def _entry(schema: OpSchema, gradient_operators: Sequence[OpSchema]) -> list[str]:
-    formula = text.formula_lines(schema.formula.text, schema.outputs[0].name) if schema.formula else []
+    formula = text.defining_lines(schema)
     rows = [
         [f"`{text.port_label(port)}`", side, _prose(text.port_text(port))]
         for side, ports in (("input", schema.inputs), ("output", schema.outputs))

@@ -57,7 +57,7 @@ def typical_plot(schema: OpSchema) -> Plotted | str:
 def formula_section(schema: OpSchema) -> str:
     if schema.formula is None:
         return ""
-    written = block(text.formula_lines(schema.formula.text, schema.outputs[0].name))
+    written = block(text.defining_lines(schema))
     return section(
         "Formula",
         equations_html(schema),

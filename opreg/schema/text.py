@@ -115,6 +115,14 @@ def formula_lines(text: str, result: str) -> list[str]:
     return lines
 
 
+def defining_lines(schema: OpSchema) -> list[str]:
+    """Of a fold or a reduction, the formula gives one term and not the result."""
+    if schema.formula is None:
+        return []
+    name = schema.outputs[0].name
+    return formula_lines(schema.formula.text, f"each term of {name}" if fold_text(schema) else name)
+
+
 def example_lines(schema: OpSchema, example: Example) -> list[str]:
     lines = [f"{name} = {value}" for name, value in example.inputs.items()]
     lines.append(call_text(schema.name, example.inputs, example.args))
@@ -148,9 +156,8 @@ def describe(schema: OpSchema, gradient: Sequence[str] = (), copied: Container[t
     """`gradient` holds the lines of that section. Only a gradient maker can tell those, and `copied`."""
     lines = textwrap.wrap(signature_text(schema), _WIDTH, subsequent_indent="    ", break_on_hyphens=False)
     lines += [line for part in paragraphs(schema.doc) for line in ["", *textwrap.wrap(part, _WIDTH)]]
-    if formula := schema.formula:
-        written = formula_lines(formula.text, schema.outputs[0].name)
-        lines += _section("Formula", written + textwrap.wrap(fold_text(schema), _WIDTH))
+    if schema.formula:
+        lines += _section("Formula", defining_lines(schema) + textwrap.wrap(fold_text(schema), _WIDTH))
     for title, ports in (("Inputs", schema.inputs), ("Outputs", schema.outputs)):
         lines += _section(title, (line for port in ports for line in _entry(port_label(port), port_text(port))))
     entries = [_entry(f"{arg.name} ({arg_summary(arg)})", arg.description) for arg in schema.args]

@@ -149,7 +149,7 @@ def test_no_equation_overflows(visit):
         page = visit(name, 390)
         for width in (390, 1280):
             page.resize(width)
-            cut = each(page, ".equation", "it.scrollWidth > it.clientWidth && it.textContent")
+            cut = each(page, ".equation, pre:not(.session)", "it.scrollWidth > it.clientWidth && it.textContent")
             assert cut and not any(cut) and page.value("innerWidth") == width, (name, width, cut)
 
 

@@ -12,7 +12,7 @@ import torch
 
 from opreg.backends.foreign import ONNX, SOURCES, Target, lower, python_function
 from opreg.base import dtypes
-from opreg.formula.nodes import ONE, node, substitute, var
+from opreg.formula.nodes import ONE, ZERO, Node, node, replaced, select, substitute, var, walk
 from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry import Signature
 from opreg.runtime.strided import common_type
@@ -41,7 +41,17 @@ def _function(op: Signature, dtype: str, target: Target) -> Callable[..., list[A
     assert op.form is not None
     compute = dtypes.compute_type(dtype)
     values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
+    values = values if op.form.root.is_pointwise else _with_ties_from_below(values)
     return python_function(lower(values, target, compute), _TORCH, compute, [_ONES, *op.form.leaves])
+
+
+def _with_ties_from_below(roots: Sequence[Node]) -> list[Node]:
+    """Autograd differentiates a saved row's steps. Its own slopes of `clamp` and `abs` would give softplus 1 at 0."""
+    steps: dict[Node, Node] = {}
+    for x in (found.args[0] for found in walk(roots) if found.op == "max" and found.args[1] is ZERO):
+        steps[node("max", x, 0)] = select(x <= 0, 0, x)
+        steps[node("exp", -abs(x))] = node("exp", select(x <= 0, x, -x))
+    return list(roots) if not steps else _with_ties_from_below(replaced(roots, steps))
 
 
 def in_aten(op: Signature, inputs: Sequence[torch.Tensor], for_onnx: bool = False) -> list[torch.Tensor]:

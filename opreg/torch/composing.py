@@ -32,7 +32,7 @@ def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors
             pools = x.reshape(cut.pooled(x.shape))
             return [pools.max(cut.axis + 1).values if run else pools.amax(cut.axis + 1)]
         return [torch.cat(list(formula(_call_of(cut.form), x.chunk(len(cut.form.inputs), cut.axis))), cut.axis)]
-    if is_built_in and call.op_type in _NORMS and op.output_count == 1:
+    if is_norm(call):
         return [_normalised(call, *inputs)]
     is_formula = isinstance(call, FormulaCall) or (not run and (call.broadcasts or op.schema.shape == "rows"))
     if is_formula and op.form and x.is_floating_point():
@@ -46,6 +46,11 @@ def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors
         f"{call.op_type} cannot {way}. That takes activations, norms, and formulas that are pointwise "
         "or along the last axis, on floating-point data. Use PyTorch's own operator"
     )
+
+
+def is_norm(call: Call) -> bool:
+    """One that PyTorch has too."""
+    return call.op_type in _NORMS and not call.entry.is_users and call.signature.output_count == 1
 
 
 @cache

@@ -9,14 +9,11 @@ from typing import Any, NamedTuple
 import torch
 
 from opreg.errors import GradientError
-from opreg.formula.derivative import derivative
-from opreg.formula.nodes import ZERO
 from opreg.torch.calls import Backward, Call, Flags, Step
 
 Run = Callable[[Call, Sequence[torch.Tensor]], Sequence[torch.Tensor]]
 Blobs = dict[str, Any]
 _NO_BACKWARD = Backward([], [], frozenset())
-_PAST_THE_SECOND = 2.5  # At 0 this power has two derivatives, which are 0, and no third.
 
 
 class _Like(NamedTuple):
@@ -69,7 +66,7 @@ class Saving:
                 results.insert(position, None)
             return results
         blobs = dict(zip(self._names, ctx.saved_tensors)) | {name: ctx.likes[name].zeros() for name in self._likes}
-        return _pull_back(self.call, blobs, grads, self._wanted, run)
+        return pull_back(self.call, blobs, grads, self._wanted, run)
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +78,7 @@ def _like(x: torch.Tensor) -> _Like:
     return _Like(x.shape, x.dtype, x.device)
 
 
-def _pull_back(call: Call, blobs: Blobs, grads: Sequence[Any], wanted: Flags, run: Run) -> list[torch.Tensor | None]:
+def pull_back(call: Call, blobs: Blobs, grads: Sequence[Any], wanted: Flags, run: Run) -> list[torch.Tensor | None]:
     has_gradient = tuple([flows and grad is not None for flows, grad in zip(call.flows, grads)])
     if not any(has_gradient):
         return [None] * len(wanted)
@@ -108,7 +105,7 @@ def push_forward(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], tang
         own |= {f"y{i}": blobs.get(name) for i, name in enumerate(step.outputs)}
         wanted, grads = tuple(name in linear for name in step.inputs), [totals.pop(name, None) for name in step.outputs]
         if any(wanted):
-            _add(totals, step.inputs, _pull_back(step.call, own, grads, wanted, run))
+            _add(totals, step.inputs, pull_back(step.call, own, grads, wanted, run))
     found = [totals.get(f"dy{i}", seeds.get(f"dy{i}")) for i in range(len(outputs))]
     # A tangent that is only passed on must not be shared, since the result may be changed in place.
     shared = {id(x) for x in (*tangents, *seeds.values())}
@@ -137,40 +134,3 @@ def _add(totals: Blobs, names: Sequence[str | None], terms: Sequence[Any]) -> No
     for name, term in zip(names, terms):
         if name and term is not None:
             totals[name] = totals[name] + term if name in totals else term
-
-
-def taylor_terms(call: Call, inputs: Sequence[torch.Tensor], y: torch.Tensor) -> torch.Tensor:
-    """Those of orders 1 and 2 of a pointwise formula, about the inputs themselves: zeros, but not to autograd.
-
-    Higher derivatives are NaN, unless they are 0 everywhere.
-    """
-    ones = torch.ones_like(y)
-    blobs: Blobs = {f"x{n}": x.detach().expand_as(y) for n, x in enumerate(inputs)} | {"y0": y, "dy0": ones}
-    backward = call.backward(call.flows, (True,) * len(inputs))
-    if not backward.steps:
-        return torch.zeros_like(y)
-    (step,) = backward.steps
-    operands = [blobs[name] for name in step.inputs]
-    slopes = step.call.compute(operands)
-    moves = {f"x{n}": torch.where(x.isfinite(), x - x.detach(), 0) for n, x in enumerate(inputs) if backward.results[n]}
-    own = list(moves.values())
-    total = moves["y0"] = _weighted(own, slopes)  # A slope that reads the result moves with it.
-    known = {f"x{n}": x for n, x in enumerate(operands)} | {f"y{n}": x for n, x in enumerate(slopes)}
-    wanted = tuple(name in moves and name in backward.reads for name in step.inputs)
-    for index, move in enumerate(own):
-        seeds = [torch.ones_like(x) if n == index else None for n, x in enumerate(slopes)]
-        bends = _pull_back(step.call, dict(known), seeds, wanted, lambda each, given: each.compute(given))
-        total = total + move * _weighted([moves.get(name) for name in step.inputs], bends) / 2
-    return total if _is_quadratic(step.call, wanted) else total + sum(move.abs() ** _PAST_THE_SECOND for move in own)
-
-
-def _is_quadratic(gradient: Call, wanted: Flags) -> bool:
-    form = gradient.signature.form
-    assert form is not None
-    leaves = [leaf for leaf, flag in zip(form.leaves, wanted) if flag]
-    return all(derivative(derivative(slope, a), b) is ZERO for slope in form.values for a in leaves for b in leaves)
-
-
-def _weighted(moves: Sequence[Any], factors: Sequence[Any]) -> Any:
-    """The moves are zeros, which a factor that is not finite would turn into NaN."""
-    return sum(move * factor.nan_to_num() for move, factor in zip(moves, factors) if factor is not None)

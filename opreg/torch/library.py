@@ -13,8 +13,9 @@ from torch.autograd import forward_ad
 
 from opreg.torch.aten import HAS_CUPY, HAS_TRITON
 from opreg.torch.calls import GPU_ENGINE, Call, FormulaCall, decode
-from opreg.torch.composing import in_torch_operators
-from opreg.torch.derivatives import push_forward, saving, taylor_terms
+from opreg.torch.carrying import with_derivatives
+from opreg.torch.composing import in_torch_operators, is_norm
+from opreg.torch.derivatives import push_forward, saving
 from opreg.torch.in_triton import is_interpreted
 from opreg.torch.shapes import empty_results
 
@@ -34,6 +35,9 @@ def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         plain = api.unwrap_tensors(tuple(inputs))
         with api.redispatch_to_next():
             return api.wrap_tensors(tuple(run(call, plain)))
+    if forward_ad._current_level >= 0 and is_norm(call):
+        # Its gradient operators stop at the second order, and a Hessian in forward mode takes three.
+        return [y.to(inputs[0].dtype) for y in in_torch_operators(call, [x.double() for x in inputs])]
     if is_transformed() or forward_ad._current_level >= 0:
         return _Transformable.apply(call, *inputs)
     return _run_untransformed(call, inputs)
@@ -80,23 +84,8 @@ def _run_in_aten(text: str, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
 @torch.compiler.disable
 def _composed(text: str, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
     is_saved = torch.compiler.is_exporting() or _is_jit_traced()
-    way = None if torch.onnx.is_in_onnx_export() else _with_slopes if is_saved else run
+    way = None if torch.onnx.is_in_onnx_export() else with_derivatives if is_saved else run
     return tuple(in_torch_operators(decode(text), inputs, way))
-
-
-def _with_slopes(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-    """A saved graph keeps no backward pass, and autograd would differentiate a fit, or a branch that is not taken.
-
-    So a zero is added that has the true first and second derivatives. The steps along a row are the formula's own.
-    """
-    is_wanted = torch.is_grad_enabled() or _is_jit_traced()  # A trace is compared with a second one, under `no_grad`.
-    if not is_wanted or not call.entry.root.is_pointwise or len(call.flows) > 1:
-        return call.compute(inputs)
-    (y,) = call.compute([x.detach() for x in inputs])
-    if not any(call.flows):
-        return [y]
-    # Subtracting +0 keeps the sign of a zero.
-    return [y - (0 - taylor_terms(call, inputs, y)).to(y.dtype)]
 
 
 @torch.compiler.disable  # Where it gives up on a caller, it would otherwise try to compile opreg's own compiler.

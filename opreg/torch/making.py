@@ -14,7 +14,7 @@ from opreg.capture.torch_code import NeedsModuleError
 from opreg.errors import OpregError
 from opreg.helptext.text import help_text
 from opreg.torch.adoption import adopted_copy
-from opreg.torch.functions import Bound, checked_engine
+from opreg.torch.functions import CHANNEL_AXIS, Bound, checked_engine
 from opreg.torch.modules import Code, Operator
 from opreg.torch.sources import read_source
 
@@ -43,6 +43,14 @@ def _shape(sizes: Any, what: str) -> tuple[int, ...]:
     return tuple(map(int, shape))
 
 
+def _checked(placement: Mapping[str, Any]) -> Mapping[str, Any]:
+    if (dtype := placement.get("dtype")) is not None and not getattr(dtype, "is_floating_point", False):
+        raise OpregError(
+            f"dtype must be one of torch's floating-point types, such as torch.float32; found {dtype!r:.80}"
+        )
+    return placement
+
+
 def module(
     op_type: Any,
     /,
@@ -69,8 +77,9 @@ def module(
             raise OpregError(
                 "an nn.Module has its own parameters and attributes, so it takes no channels, learn or arguments"
             )
-        own = copy.deepcopy(op_type).to(**placement) if any(x is not None for x in placement.values()) else op_type
-        return adopted_copy(own, checked_engine(engine))
+        if any(x is not None for x in placement.values()):
+            op_type = copy.deepcopy(op_type).to(**_checked(placement))
+        return adopted_copy(op_type, checked_engine(engine))
     try:
         entry, args = read_source(op_type, args)
     except NeedsModuleError:
@@ -83,11 +92,9 @@ def module(
             args | {name: options[name] for name in own},
             {k: x for k, x in placement.items() if k not in own},
         )
-    if (dtype := placement.get("dtype")) is not None and not getattr(dtype, "is_floating_point", False):
-        raise OpregError(
-            f"dtype must be one of torch's floating-point types, such as torch.float32; found {dtype!r:.80}"
-        )
-    made = Operator(entry, sizes, shapes, args, engine, placement)
+    if inspect.isfunction(op_type) and isinstance(learn, Mapping) and any(shapes.values()) and "order" not in args:
+        args = {CHANNEL_AXIS: -1} | args  # as its code would broadcast them
+    made = Operator(entry, sizes, shapes, args, engine, _checked(placement))
     if sizes != (1,) and not list(made.parameters()):
         raise OpregError(
             f"{entry.schema.name} has no per-channel input; to learn an argument for each channel, name it in learn"

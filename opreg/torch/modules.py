@@ -112,5 +112,8 @@ class Code(torch.nn.Module):
         self.function, self.keywords = function, tuple(keywords)
         self.__dict__.update(keywords)
 
+    def reset_parameters(self) -> None:
+        """It has none."""
+
     def forward(self, *inputs: Any, **changed: Any) -> Any:
         return self.function(*inputs, **{name: getattr(self, name) for name in self.keywords} | changed)

@@ -111,6 +111,30 @@ def test_a_third_derivative_that_a_program_lacks_is_nan(source, third):
     assert_close(found[1, 1, 1], torch.tensor(third), equal_nan=True)
 
 
+@pytest.mark.parametrize(("name", "slope"), [("Gelu", 0.5), ("Mish", 0.6), ("Softplus", 0.5), ("Relu", 0.0)])
+def test_a_decomposed_program_keeps_its_slopes_and_one_for_inference_has_none(name, slope):
+    x, module = torch.zeros(2, requires_grad=True), opreg.torch.module(name, engine="aten")
+    with torch.no_grad():
+        for_inference = torch.export.export(module, (torch.ones(2),))
+    for program, expected in ((torch.export.export(module, (torch.ones(2),)), slope), (for_inference, torch.nan)):
+        for each in (program, program.run_decompositions()):
+            assert_close(y := each.module()(x), module(x))
+            assert_close(torch.autograd.grad(y.sum(), x)[0], torch.full((2,), expected), equal_nan=True)
+
+
+def test_a_saved_row_has_the_slopes_of_softplus_and_relu_at_0():
+    x, plain = torch.tensor([0.0, 1, -2]), torch.nn.functional.softplus
+    ours = exported(opreg.torch.module("softplus(relu(X) + X) / sum(softplus(X))", engine="aten"), x)
+    assert_close(torch.func.jacrev(ours)(x), torch.func.jacrev(lambda x: plain(x.relu() + x) / plain(x).sum())(x))
+
+
+def test_a_large_incoming_gradient_does_not_spoil_that_of_a_narrow_parameter():
+    x = torch.tensor([1.0, -1.0] * 64).half()
+    module = opreg.torch.module("X + a * tanh(a * X)", learn=["a"], a=1.0, dtype=torch.half, engine="aten")
+    ours = exported(module, x)
+    assert abs(torch.autograd.grad(ours(x), list(ours.parameters()), torch.full_like(x, 1024))[0]) < 1
+
+
 def test_an_exported_program_has_true_mixed_derivatives():
     x, a = torch.linspace(-2, 2, 8).view(2, 4).double(), torch.linspace(0.5, 2, 4).double()
     ours = exported(opreg.torch.module("X + sin(a * X)**2 / a", engine="aten", **LEARNED).double(), x)

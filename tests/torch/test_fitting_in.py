@@ -124,3 +124,27 @@ def test_converting_a_layer_to_another_type_leaves_the_original_as_it_was():
     assert opreg.torch.module(original).weight is original.weight
     assert opreg.torch.module(original, dtype=torch.float16).weight.dtype == torch.float16
     assert torch.equal(original.weight, torch.tensor([0.1]))
+
+
+@pytest.mark.parametrize("name", ["RMSNorm", "LayerNorm"])
+def test_a_norm_has_a_hessian(name):
+    x, ours = torch.randn(2, 4, dtype=torch.float64), opreg.torch.module(name, 4, dtype=torch.float64)
+    theirs = getattr(torch.nn, name)(4, eps=getattr(ours, "eps", 1e-5), dtype=torch.float64)
+    expected = torch.autograd.functional.hessian(lambda x: theirs(x).sin().sum(), x)
+    for each in (ours, torch.export.export(ours, (x,)).module()):
+        torch.testing.assert_close(torch.func.hessian(lambda x, f=each: f(x).sin().sum())(x), expected)
+
+
+def test_parameters_that_a_function_is_given_shapes_for_broadcast_as_in_its_code():
+    def scaled(x, alpha=0.5, weight=1.0):
+        return torch.tanh(alpha * x) * weight
+
+    x, weight = torch.randn(2, 3, 3), torch.tensor([1.0, 2.0, 3.0])
+    layer = opreg.torch.module(scaled, learn={"alpha": (), "weight": (3,)}, weight=weight)
+    torch.testing.assert_close(layer(x), scaled(x, weight=weight))
+
+
+def test_a_module_of_a_function_that_takes_views_can_be_reset():
+    x, layer = torch.randn(2, 8), opreg.torch.module(lambda x: x[..., ::2].tanh() * x[..., 1::2])
+    layer.reset_parameters()
+    torch.testing.assert_close(layer(x), x[:, ::2].tanh() * x[:, 1::2])

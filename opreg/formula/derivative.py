@@ -136,10 +136,21 @@ def _may_be_upright(y: Node) -> bool:
     return y.op in ("sqrt", "cbrt", "asin", "acos", "acosh")
 
 
+def _is_upright_at_a_top(y: Node) -> Node:
+    """As sqrt(amax(X) - X) is. The element and the maximum move together there, and their slopes would be inf - inf."""
+    if y.op == "div":
+        return FALSE
+    x, own = y.args[0], walk([y.args[0]], lambda found: found.op in ROW_REDUCTIONS)
+    tops = [node("eq", top.args[0], top) for top in own if top.op == "row_max"]
+    is_upright = node("eq", abs(x), 1) if y.op in ("asin", "acos", "acosh") else node("eq", x, 0)
+    is_upright = is_upright & (y.args[1] < 1) if y.op == "pow" and y.args[1].op != "const" else is_upright
+    return reduce(Node.__or__, tops) & is_upright if tops else FALSE
+
+
 def _rule(y: Node, d: list[Node]) -> Node:
     slope = _plain_rule(y, d)
     if _may_be_upright(y):
-        flat = reduce(lambda a, b: simpler(a & b), map(_flat_where, d))
+        flat = simpler(reduce(lambda a, b: simpler(a & b), map(_flat_where, d)) | _is_upright_at_a_top(y))
         if slope.op != "select" or flat not in (slope.args[0], ~slope.args[0]):
             slope = simpler(select(flat, ZERO, slope))
     is_norm = y.op in ("sqrt", "cbrt", "pow") and _is_size(y.args[0])  # It is flat at the origin, as abs is.

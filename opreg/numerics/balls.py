@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -66,19 +66,21 @@ class Balls:
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
 
     def rule(self, op: str) -> Callable[..., Number]:
-        if op in FUNCTIONS:
-            return _passing_on(lambda a: self.function(op, a))
-        if self.zeros_are_flat and op in ("mul", "div"):
-            return self._keeping_zeros(_passing_on(getattr(self, op)), 2 if op == "mul" else 1)
-        return getattr(self, f"_{op}") if op in _TAKING_ANYTHING else _passing_on(getattr(self, op))
+        if op in _TAKING_ANYTHING:
+            return getattr(self, f"_{op}")
+        plain = _passing_on(partial(self.function, op) if op in FUNCTIONS else getattr(self, op))
+        return partial(self._keeping_zeros, op, plain) if self.zeros_are_flat else plain
 
-    def _keeping_zeros(self, rule: Callable[..., Number], factors: int) -> Callable[..., Number]:
-        def apply(*args: Number) -> Number:
-            is_flat = any(type(x) is arb and (x.contains(0) if self.is_last else x.is_zero()) for x in args[:factors])
-            found = rule(*args)
-            return arb(0) if is_flat and (found is INDETERMINATE or (found is None and self.is_last)) else found
-
-        return apply
+    def _keeping_zeros(self, op: str, plain: Callable[..., Number], *args: Number) -> Number:
+        """A root of what no digit tells from 0 is negligible, and so is its slope. A logarithm's is not."""
+        zeroed = [arb(0) if self.is_last and type(x) is arb and x.contains(0) else x for x in args]
+        if op in ("sqrt", "cbrt") or (op == "pow" and type(args[1]) is arb and not args[1].is_integer()):
+            return plain(zeroed[0], *args[1:])
+        found = plain(*args)
+        if op not in ("mul", "div") or (found is not None and found is not INDETERMINATE):
+            return found
+        is_singular = found is INDETERMINATE or float in map(type, args) or (op == "div" and args[1] == 0)
+        return arb(0) if is_singular and any(x == 0 for x in zeroed[: 2 if op == "mul" else 1]) else found
 
     def add(self, a: Number, b: Number) -> Number:
         if type(a) is type(b):

@@ -34,7 +34,7 @@ from opreg.numerics.truth import Truth, exact_value
 
 _MAX_TIES = 8  # Each costs two series.
 _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
-_STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
+_STARTING_VALUES = (0.0, 1.0, 2.0)  # Parameters start there, and powers and quotients change their nature.
 _STEP = const(1e-200) * const(1e-200)  # It is tiny even beside the least float64.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")

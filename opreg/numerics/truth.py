@@ -203,7 +203,7 @@ class _Run:
                     is_kink = self.is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
                     if is_kink and all(type(end) is arb for end in defined):
                         results[column] = self._between(defined[0], defined[-1])
-                    elif is_kink or all(self._agree(defined[0], end) for end in defined):
+                    elif (is_kink and not conditions) or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[-1]
             if all(each is not None for each in results):
                 return results

@@ -248,6 +248,33 @@ def test_a_kink_from_a_root_or_a_division_has_the_mean_slope(text, slope):
     assert np.ravel(Case(text).computed(np.float64([0]))[1]) == pytest.approx([slope], rel=1e-14, abs=0)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("sqrt(amax(X) - X)", [-(8**-0.5), -1, 8**-0.5 + 1]),
+        ("lo = -amax(-X); ((X - lo) / (amax(X) - lo))**0.45", 0.45 * 0.5**-0.55 * np.array([-0.5, 1, -0.5])),
+        ("acos(X / amax(abs(X)))", [-0.5, -2 / 3**0.5, 1 / 3**0.5]),
+    ],
+)
+def test_a_root_of_the_distance_from_the_largest_element_is_smooth(text, expected):
+    np.testing.assert_allclose(gradient_along(text, [0, 1, 2], [1, 2, 4]), expected, 1e-6)
+
+
+def test_cancellation_past_the_last_digit_is_not_taken_for_flat():
+    assert np.isnan(Case("log(X - X * ndtr(X))").computed(np.float32([140]))[:2]).all()
+
+
+@pytest.mark.parametrize(("text", "bend"), [("abs(X)**W", 2), ("exp(-abs(X)**W)", -2), ("abs(tanh(X))**W", 2)])
+def test_a_learned_power_of_2_bends_at_0(text, bend):
+    opreg.define("Bent(X, W)", text)
+    net = core.Net("bent")
+    slope = net.AddGradientOperators([net.Bent(["X", "W"], "Y")])["X"]
+    second = net.AddGradientOperators([slope])["X"]
+    workspace.blobs["X"], workspace.blobs["W"] = np.float32([0]), np.float32([2])
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlob(second).tolist() == [bend]
+
+
 def test_an_odd_negative_power_sees_the_sign_of_zero():
     assert opreg.activation("atan(X**-3)")(np.float64([0.0, -0.0])).tolist() == [math.pi / 2, -math.pi / 2]
 

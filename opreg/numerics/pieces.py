@@ -35,6 +35,7 @@ _COSTS = {2.0**-4: 32, 2.0**-5: 33, 2.0**-6: 38, 2.0**-7: 48}
 _SHARED, _FORGONE = 13, 4  # with a value's look-up of the same step; and what a slope might have shared with its form
 _DETOUR_COST = 1500  # for each share of inputs that is left out: the way to the other form and back
 _LADDER_FACTOR = 4  # float64 has half the lanes, longer series and a guard.
+_WIDE_WEIGHT = 1.45  # Pieces spare wide inputs the slope's detour too, so they are worth more than another form.
 _USUAL_REACH = 16  # Up to here pieces are tried beforehand.
 _WIDE_SHARE = 0.002  # of all inputs, for each unit of x
 _FAR_STEP, _MANY_WIDE = 2.0**-5, 0.01  # a step that serves most tails; a share that a twelfth of all vectors meet
@@ -128,10 +129,9 @@ def _left_out(pieces: Pieces) -> float:
 def cheaper_pieces(root: Node, quick: Quick | None, allowed: float, beside: tuple[Node, ...]) -> Pieces | None:
     """Unless the quick form costs less, or the ladder if there is none. A value's pieces lend a slope their places."""
     lent = [found.value.step for found in walk(beside) if found.op == "piece"]
-    best, least = (
-        None,
-        cost(quick.form, beside) + wide_penalty(quick.wide_share) if quick else _LADDER_FACTOR * cost(root),
-    )
+    best, least = None, _LADDER_FACTOR * cost(root)
+    if quick:
+        least = cost(quick.form, beside) + _WIDE_WEIGHT * wide_penalty(quick.wide_share)
     detour = _DETOUR_COST + LANES * least
     costs = {step: each + (-_SHARED if step in lent else _FORGONE * (not beside)) for step, each in _COSTS.items()}
     for step in sorted(costs, key=costs.__getitem__):

@@ -47,10 +47,13 @@ def _function(op: Signature, dtype: str, target: Target) -> Callable[..., list[A
 
 def _with_ties_from_below(roots: Sequence[Node]) -> list[Node]:
     """Autograd differentiates a saved row's steps. Its own slopes of `clamp` and `abs` would give softplus 1 at 0."""
-    steps: dict[Node, Node] = {}
-    for x in (found.args[0] for found in walk(roots) if found.op == "max" and found.args[1] is ZERO):
-        steps[node("max", x, 0)] = select(x <= 0, 0, x)
-        steps[node("exp", -abs(x))] = node("exp", select(x <= 0, x, -x))
+    steps, nodes = dict[Node, Node](), walk(roots)
+    for top in (found for found in nodes if found.op == "max" and found.args[1] is ZERO):
+        operand = top.args[0]
+        x = operand.args[0] if operand.op == "neg" else operand
+        decays = [each for each in (node("exp", -abs(x)), node("exp", -abs(operand))) if each in nodes]
+        steps[top] = select(operand < 0 if decays and x is not operand else operand <= 0, 0, operand)
+        steps |= dict.fromkeys(decays, node("exp", select(x <= 0, x, -x)))
     return list(roots) if not steps else _with_ties_from_below(replaced(roots, steps))
 
 

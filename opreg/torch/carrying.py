@@ -73,5 +73,6 @@ def _is_quadratic(gradient: Call, wanted: Flags) -> bool:
 
 
 def _weighted(moves: Sequence[Any], factors: Sequence[Any]) -> Any:
-    """The moves are zeros, which a factor that is not finite would turn into NaN."""
-    return sum(move * factor.nan_to_num() for move, factor in zip(moves, factors) if factor is not None)
+    """The moves are zeros, which an infinite factor would turn into NaN. Twice the largest number stands for it."""
+    pairs = [(move, factor) for move, factor in zip(moves, factors) if factor is not None]
+    return sum(torch.where(factor.isinf(), 2 * move, move) * factor.nan_to_num() for move, factor in pairs)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
+from torch.autograd import forward_ad
 
 from opreg.errors import OpregError
 from opreg.registry import Entry
@@ -61,8 +62,13 @@ def _call_of(form: Form) -> Call:
 def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Tensor:
     args, wide = call.signature.args, torch.promote_types(x.dtype, torch.float32)
     shape = x.shape[normalize_axis(args["axis"], x.dim()) :]
-    norm = torch.nn.functional.layer_norm if call.op_type == "LayerNorm" else torch.nn.functional.rms_norm
-    y = norm(x.to(wide), shape, eps=args[_NORMS[call.op_type]])
+    y, eps = x.to(wide), args[_NORMS[call.op_type]]
+    if call.op_type == "RMSNorm":
+        y = torch.nn.functional.rms_norm(y, shape, eps=eps)
+    elif forward_ad._current_level < 0:
+        y = torch.nn.functional.layer_norm(y, shape, eps=eps)
+    else:  # The tangent of PyTorch's `layer_norm` has wrong derivatives.
+        y = torch.nn.functional.rms_norm(y - y.mean(list(range(-len(shape), 0)), keepdim=True), shape, eps=eps)
     for combine, factor in zip((torch.mul, torch.add), factors):
         y = combine(y, factor.reshape(shape).to(wide))
     return y.to(x.dtype)

@@ -92,11 +92,12 @@ def pull_back(call: Call, blobs: Blobs, grads: Sequence[Any], wanted: Flags, run
 
 def push_forward(call: Call, inputs: Sequence[Any], outputs: Sequence[Any], tangents: Sequence[Any], run: Run) -> Any:
     """The gradient is linear in the output gradients. So its own gradient along the tangents is the one sought."""
-    if not any(call.flows):
+    flows = tuple(flag and y.is_floating_point() for flag, y in zip(call.flows, outputs))
+    if not any(flows):
         return [None] * len(outputs)
-    backward = call.backward(call.flows, tuple(tangent is not None for tangent in tangents))
+    backward = call.backward(flows, tuple(tangent is not None for tangent in tangents))
     blobs = {f"x{i}": x for i, x in enumerate(inputs)} | {f"y{i}": y for i, y in enumerate(outputs)}
-    seeds = {f"dy{i}": _like(y).zeros() for i, y in enumerate(outputs) if call.flows[i]}
+    seeds = {f"dy{i}": _like(y).zeros() for i, y in enumerate(outputs) if flows[i]}
     linear = _run_for_reversal(backward, blobs, seeds, run)
     totals: Blobs = {}
     _add(totals, backward.results, tangents)

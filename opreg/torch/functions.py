@@ -155,7 +155,8 @@ class Bound:
         if is_known and is_scalar:
             raise OpregError(f"{self.op_type}: input {name} must have one element, found shape {tuple(shape)}")
         start = 0 if (axis, rank) == (1, own) else axis if axis >= 0 else rank + axis + 1 - own
-        if is_known and (start < 0 or space[start : start + own] != shape):
+        fits = not is_known or (0 <= start <= rank - own and all(a in (1, b) for a, b in zip(shape, space[start:])))
+        if not fits:
             raise OpregError(
                 f"{self.op_type}: input {name} must have one element, or the shape of the channel axes of "
                 f"{tuple(space)} at channel_axis={axis}; found {tuple(shape)}"

@@ -37,7 +37,8 @@ def run(call: Call, inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
             return api.wrap_tensors(tuple(run(call, plain)))
     if forward_ad._current_level >= 0 and is_norm(call):
         # Its gradient operators stop at the second order, and a Hessian in forward mode takes three.
-        return [y.to(inputs[0].dtype) for y in in_torch_operators(call, [x.double() for x in inputs])]
+        (like,) = empty_results(call, inputs)  # It refuses what a run would.
+        return [y.to(like.dtype) for y in in_torch_operators(call, [x.double() for x in inputs])]
     if is_transformed() or forward_ad._current_level >= 0:
         return _Transformable.apply(call, *inputs)
     return _run_untransformed(call, inputs)

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from opreg.analysis import Activation
+from opreg.analysis.layer import Layer
 from opreg.capture.torch_code import NeedsModuleError
 from opreg.errors import OpregError
 from opreg.helptext.text import help_text
@@ -92,7 +94,8 @@ def module(
             args | {name: options[name] for name in own},
             {k: x for k, x in placement.items() if k not in own},
         )
-    if inspect.isfunction(op_type) and isinstance(learn, Mapping) and any(shapes.values()) and "order" not in args:
+    is_code = callable(op_type) and not isinstance(op_type, Activation | Layer)
+    if is_code and isinstance(learn, Mapping) and any(shapes.values()) and "order" not in args:
         args = {CHANNEL_AXIS: -1} | args  # as its code would broadcast them
     made = Operator(entry, sizes, shapes, args, engine, _checked(placement))
     if sizes != (1,) and not list(made.parameters()):

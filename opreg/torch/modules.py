@@ -39,6 +39,9 @@ class Operator(torch.nn.Module):
         schema = entry.schema
         if not entry.is_users and op_type in _NORMS and (shapes or channels != (1,)):
             axis = -len(next(iter(shapes.values()), channels))
+            if op_type == "RMSNorm":  # as PyTorch's, so that a row of padding is no 0 / 0
+                wide = torch.float64 if placement["dtype"] == torch.float64 else torch.float32
+                given = {"eps": torch.finfo(wide).eps} | given
             given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | _NORMS[op_type] | given
         self._learned = [
             (index, port.name)

@@ -124,8 +124,15 @@ def test_a_decomposed_program_keeps_its_slopes_and_one_for_inference_has_none(na
 
 def test_a_saved_row_has_the_slopes_of_softplus_and_relu_at_0():
     x, plain = torch.tensor([0.0, 1, -2]), torch.nn.functional.softplus
-    ours = exported(opreg.torch.module("softplus(relu(X) + X) / sum(softplus(X))", engine="aten"), x)
-    assert_close(torch.func.jacrev(ours)(x), torch.func.jacrev(lambda x: plain(x.relu() + x) / plain(x).sum())(x))
+    ours = exported(opreg.torch.module("softplus(relu(X) + X) / sum(softplus(X)) + softplus(-X)", engine="aten"), x)
+    expected = torch.func.jacrev(lambda x: plain(x.relu() + x) / plain(x).sum() + plain(-x))(x)
+    assert_close(torch.func.jacrev(ours)(x), expected)
+
+
+def test_a_program_keeps_an_infinite_slope():
+    x = torch.tensor([0.0, 4.0], requires_grad=True)
+    y = exported(opreg.torch.module("sqrt(X)", engine="aten"), x.detach())(x)
+    assert (y.tolist(), torch.autograd.grad(y.sum(), x)[0].tolist()) == ([0, 2], [torch.inf, 0.25])
 
 
 def test_a_large_incoming_gradient_does_not_spoil_that_of_a_narrow_parameter():

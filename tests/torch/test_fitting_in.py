@@ -1,6 +1,7 @@
 """What other libraries expect of a layer."""
 
 import pickle
+from functools import partial
 
 import pytest
 
@@ -129,7 +130,7 @@ def test_converting_a_layer_to_another_type_leaves_the_original_as_it_was():
 @pytest.mark.parametrize("name", ["RMSNorm", "LayerNorm"])
 def test_a_norm_has_a_hessian(name):
     x, ours = torch.randn(2, 4, dtype=torch.float64), opreg.torch.module(name, 4, dtype=torch.float64)
-    theirs = getattr(torch.nn, name)(4, eps=getattr(ours, "eps", 1e-5), dtype=torch.float64)
+    theirs = getattr(torch.nn, name)(4, dtype=torch.float64)
     expected = torch.autograd.functional.hessian(lambda x: theirs(x).sin().sum(), x)
     for each in (ours, torch.export.export(ours, (x,)).module()):
         torch.testing.assert_close(torch.func.hessian(lambda x, f=each: f(x).sin().sum())(x), expected)
@@ -140,8 +141,28 @@ def test_parameters_that_a_function_is_given_shapes_for_broadcast_as_in_its_code
         return torch.tanh(alpha * x) * weight
 
     x, weight = torch.randn(2, 3, 3), torch.tensor([1.0, 2.0, 3.0])
-    layer = opreg.torch.module(scaled, learn={"alpha": (), "weight": (3,)}, weight=weight)
-    torch.testing.assert_close(layer(x), scaled(x, weight=weight))
+    for code, start in ((scaled, weight), (partial(scaled, alpha=0.5), weight), (scaled, weight.view(1, 3, 1))):
+        layer = opreg.torch.module(code, learn={"alpha": (), "weight": start.shape}, weight=start)
+        torch.testing.assert_close(layer(x), scaled(x, weight=start))
+
+
+@pytest.mark.parametrize("engine", [None, "aten"])
+def test_a_tangent_of_layer_norm_has_true_derivatives(engine):
+    x, ours = torch.tensor([0.3, -1, 2, 0.5]), opreg.torch.module("LayerNorm", 4, engine=engine)
+    expected = torch.func.hessian(lambda x: ((x - x.mean()) / (x.var(correction=0) + 1e-5).sqrt())[0])(x)
+    torch.testing.assert_close(torch.func.jacrev(torch.func.jacfwd(lambda x: ours(x)[0]))(x), expected)
+
+
+def test_a_norm_checks_its_inputs_in_forward_mode_too_and_passes_a_row_of_padding():
+    norm = opreg.torch.module("RMSNorm", 4)
+    assert norm(torch.zeros(1, 4)).tolist() == [[0] * 4]
+    with pytest.raises(opreg.OpregError, match="RMSNorm"):
+        torch.func.jacfwd(norm)(torch.ones(5))
+
+
+def test_forward_mode_twice_passes_an_integer_output():
+    x, twice = torch.randn(4), lambda f: torch.func.jacfwd(torch.func.jacfwd(f))
+    torch.testing.assert_close(twice(opreg.torch.module("Glu"))(x), twice(lambda x: x[:2] * x[2:].sigmoid())(x))
 
 
 def test_a_module_of_a_function_that_takes_views_can_be_reset():

@@ -713,7 +713,7 @@ Log:
   example: {inputs: {X: [1, 2]}, outputs: {Y: [0, 0.6931472]}}
 
 Sum:
-  doc: Adds tensors of one shape. A sum of bools is true where any term is.
+  doc: Adds tensors of one shape; ReduceSum adds along axes. A sum of bools is true where any term is.
   family: math
   inputs:
     X: {doc: The terms., variadic: true}
@@ -794,7 +794,7 @@ ReduceSum:
   example: {inputs: {X: [[1, 2], [3, 5]]}, args: {axes: [1], keepdims: false}, outputs: {Y: [3, 8]}}
 
 ReduceMean:
-  doc: The mean along some axes; 0 if they are empty.
+  doc: The mean along some axes; 0 if there are no elements.
   family: math
   inputs: {X: Tensor of any shape.}
   outputs: {Y: "X's shape, with the reduced axes of size 1 or gone."}
@@ -2718,7 +2718,7 @@ ReduceFrontSumGradient:
   dtypes: float
 
 ReduceFrontMean:
-  doc: The mean over the first axes; 0 if they are empty.
+  doc: The mean over the first axes; 0 if there are no elements.
   family: math
   inputs:
     X: Tensor of any shape.
@@ -2781,7 +2781,7 @@ ReduceBackSumGradient:
   dtypes: float
 
 ReduceBackMean:
-  doc: The mean over the last axes; 0 if they are empty.
+  doc: The mean over the last axes; 0 if there are no elements.
   family: math
   inputs:
     X: Tensor of any shape.

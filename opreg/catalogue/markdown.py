@@ -72,7 +72,7 @@ def _entry(schema: OpSchema, gradient_operators: Sequence[OpSchema]) -> list[str
         f"In place: {text.inplace_text(schema, copied_pairs(registry.entry(schema.name)))}",
     ]
     facts += [f"ONNX: {schema.onnx}"] if schema.onnx else []
-    facts += [f"Elsewhere `{names}`" + (note and f": {_prose(note)}") for names, note in text.alias_groups(schema)]
+    facts += [f"Other names: `{names}`" + (note and f". {_prose(note)}") for names, note in text.alias_groups(schema)]
     facts += [f"Gradient: {gradient}"] if gradient else []
     facts += [f"`{text.signature_text(each)}`: {_prose(each.doc)}" for each in gradient_operators]
     return [

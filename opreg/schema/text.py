@@ -87,10 +87,10 @@ def alias_groups(schema: OpSchema) -> list[tuple[str, str]]:
 
 
 def fold_text(schema: OpSchema) -> str:
-    joined = {"add": "added up", "max": "reduced to their maximum", "min": "reduced to their minimum"}
+    joined = {"add": "sum", "max": "maximum", "min": "minimum"}
     if schema.formula and schema.formula.fold:
-        return f"The terms of all the inputs are {joined[schema.formula.fold]}."
-    return "The terms are added up over the reduced axes." if schema.shape.startswith("reduce") else ""
+        return f"The result is the {joined[schema.formula.fold]} of the terms, one for each input."
+    return "The result is the sum of the terms along the reduced axes." if schema.shape.startswith("reduce") else ""
 
 
 def derivation_text(schema: OpSchema) -> str:
@@ -119,13 +119,15 @@ def defining_lines(schema: OpSchema) -> list[str]:
     """Of a fold or a reduction, the formula gives one term and not the result."""
     if schema.formula is None:
         return []
-    name = schema.outputs[0].name
-    return formula_lines(schema.formula.text, f"each term of {name}" if fold_text(schema) else name)
+    return formula_lines(schema.formula.text, "term" if fold_text(schema) else schema.outputs[0].name)
 
 
 def example_lines(schema: OpSchema, example: Example) -> list[str]:
-    lines = [f"{name} = {value}" for name, value in example.inputs.items()]
-    lines.append(call_text(schema.name, example.inputs, example.args))
+    lists, inputs = {port.name for port in schema.inputs if port.variadic}, dict[str, Any]()
+    for name, value in example.inputs.items():
+        inputs |= {f"{name}{number}": each for number, each in enumerate(value)} if name in lists else {name: value}
+    lines = [f"{name} = {value}" for name, value in inputs.items()]
+    lines.append(call_text(schema.name, inputs, example.args))
     return lines + [f"  -> {name} = {value}" for name, value in example.outputs.items()]
 
 

@@ -2279,7 +2279,7 @@ class OperatorMethods:
         """
 
     def ReduceBackMean(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
-        """The mean over the last axes; 0 if they are empty.
+        """The mean over the last axes; 0 if there are no elements.
 
         ReduceBackMean(X, [lengths], num_reduce_dim=1) -> Y
 
@@ -2349,7 +2349,7 @@ class OperatorMethods:
         """
 
     def ReduceFrontMean(self, inputs: Names = None, outputs: Names | int = None, *, num_reduce_dim: int | None = 1, **options: Any) -> BlobReference:
-        """The mean over the first axes; 0 if they are empty.
+        """The mean over the first axes; 0 if there are no elements.
 
         ReduceFrontMean(X, [lengths], num_reduce_dim=1) -> Y
 
@@ -2454,7 +2454,7 @@ class OperatorMethods:
         """
 
     def ReduceMean(self, inputs: Names = None, outputs: Names | int = None, *, axes: Iterable[int] | int | None = [], keepdims: bool | int | None = True, **options: Any) -> BlobReference:
-        """The mean along some axes; 0 if they are empty.
+        """The mean along some axes; 0 if there are no elements.
 
         ReduceMean(X, axes=[], keepdims=True) -> Y
 
@@ -3091,7 +3091,7 @@ class OperatorMethods:
         """
 
     def Sum(self, inputs: Names = None, outputs: Names | int = None, **options: Any) -> BlobReference:
-        """Adds tensors of one shape. A sum of bools is true where any term is.
+        """Adds tensors of one shape; ReduceSum adds along axes. A sum of bools is true where any term is.
 
         Sum(X...) -> Y
 

@@ -10,6 +10,9 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 
+import numpy as np
+
+from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import simpler
@@ -17,6 +20,7 @@ from opreg.formula.simplify import simpler
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
 _MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
+_PROBED_LENGTH, _ROUNDING_NOISE = 3, 1e-12  # a row with a middle; float64's error in numbers near 1, with room
 _STAIR_SCALE = 64  # Thousands of multiples of 1/64, up to 64, add exactly in float32.
 
 
@@ -138,13 +142,22 @@ def _may_be_upright(y: Node) -> bool:
 
 def _is_upright_at_a_top(y: Node) -> Node:
     """As sqrt(amax(X) - X) is. The element and the maximum move together there, and their slopes would be inf - inf."""
-    if y.op == "div":
+    x = y.args[0]
+    tops = [top for top in walk([x], lambda found: found.op in ROW_REDUCTIONS) if top.op == "row_max"]
+    if y.op == "div" or not tops:
         return FALSE
-    x, own = y.args[0], walk([y.args[0]], lambda found: found.op in ROW_REDUCTIONS)
-    tops = [node("eq", top.args[0], top) for top in own if top.op == "row_max"]
-    is_upright = node("eq", abs(x), 1) if y.op in ("asin", "acos", "acosh") else node("eq", x, 0)
-    is_upright = is_upright & (y.args[1] < 1) if y.op == "pow" and y.args[1].op != "const" else is_upright
-    return reduce(Node.__or__, tops) & is_upright if tops else FALSE
+    gap = abs(x) - 1 if y.op in ("asin", "acos", "acosh") else x
+    tests = [node("eq", top.args[0], top) for top in tops if _vanishes_at(top, gap)]
+    is_upright = simpler(node("eq", gap, 0) & (simpler(y.args[1] < 1) if y.op == "pow" else TRUE))
+    return reduce(Node.__or__, tests) & is_upright if tests else FALSE
+
+
+def _vanishes_at(top: Node, gap: Node) -> bool:
+    """In a row of unrelated numbers too. Otherwise a 0 there is chance, and the gap moves."""
+    leaves = [leaf for leaf in walk([gap]) if leaf.op == "var"]
+    rows = np.random.default_rng(0).uniform(0.3, 0.9, (len(leaves), _PROBED_LENGTH))
+    ranked, gaps = np.broadcast_arrays(*evaluate([top.args[0], gap], dict(zip(leaves, rows)), shape=rows.shape[1:]))
+    return bool(abs(gaps.flat[ranked.argmax()]) < _ROUNDING_NOISE)
 
 
 def _rule(y: Node, d: list[Node]) -> Node:

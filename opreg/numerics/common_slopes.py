@@ -24,17 +24,18 @@ from opreg.formula.nodes import (
     replaced,
     select,
     substitute,
+    variables,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
-from opreg.numerics.limits import limit, with_limits
+from opreg.numerics.limits import Limit, limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
-from opreg.numerics.truth import Truth, exact_value
+from opreg.numerics.truth import Truth
 
 _MAX_TIES = 8  # Each costs two series.
 _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
-_STARTING_VALUES = (0.0, 1.0, 2.0)  # Parameters start there, and powers and quotients change their nature.
+_STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
 _STEP = const(1e-200) * const(1e-200)  # It is tiny even beside the least float64.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")
@@ -160,6 +161,7 @@ class _Mender:
         takes_a_side = len(tied) == 1 and tied[0].op in ("lt", "le") and _crosses(tied[0], leaf)
         if takes_a_side or self._by_series(tie, slope, leaf, tied):
             return None
+        self._doubt_powers(tie, slope, leaf)
         if leaf is self._by:
             starts = [{each: x} for each in self.others[:_MAX_PROBED_LEAVES] for x in _STARTING_VALUES]
             return self._probe(tie, [{}, *starts])
@@ -167,13 +169,21 @@ class _Mender:
         if any(test.op in ("eq", "ne") and test in away for test in tied):  # Floats seldom meet a curved tie but at 0.
             self.doubt |= tie.holds & node("ne", self._by, 0)
 
+    def _doubt_powers(self, tie: _Tie, slope: Node, leaf: Node) -> None:
+        """A power of what vanishes at the tie is 0 or infinite beside it, unless its exponent is 0."""
+        powers = [x for x in walk([slope]) if x.op == "pow" and variables([x.args[1]]) and leaf in walk([x.args[0]])]
+        for power in powers:
+            base, exponent = substitute(power.args, {leaf: tie.point})
+            if Truth([base]).without_limits(self._unrelated(0.5) | {self._by: 1.1}) == [0]:
+                self.doubt |= tie.holds & node("eq", exponent, 0)
+
     def _by_series(self, tie: _Tie, slope: Node, leaf: Node, tied: Sequence[Node]) -> bool:
         # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
         moving = dependents([slope], [leaf])
         asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1]
         asked = self._seldom(asked)
         (generic,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
-        if (common := limit(generic, leaf, tie.point)) is None:
+        if (common := limit(generic, leaf, tie.point) or _limit_in_a_norm(generic, leaf, tie.point)) is None:
             return False
         failures = [*asked, *(node("eq", x, 0) for x in common.nonzero)]
         is_special = reduce(Node.__or__, failures, FALSE)
@@ -195,14 +205,13 @@ class _Mender:
         return [test for test, *verdicts in zip(tests, *found) if 1 not in verdicts]
 
     def _unrelated(self, power: float) -> dict[Node, float]:
-        return {leaf: (2.3 + number) ** power for number, leaf in enumerate(self.others)}
+        return {leaf: (2.3 + number) ** power for number, leaf in enumerate([*self.others, _LENGTH])}
 
     def _probe(self, tie: _Tie, places: Sequence[Mapping[Node, float]]) -> None:
         """Other leaves lie above 1 and then below it, for the sake of functions' domains."""
         for place, power in product(places, (0.5, -0.5) if self.others else (1,)):
-            probe = self._unrelated(power) | {**place}
-            probe[self._by] = exact_value(tie.point, probe)
-            own, common = Truth([self.usual, self.careful]).without_limits(probe)
+            at_the_tie = Truth(substitute([self.usual, self.careful], {self._by: tie.point}))
+            own, common = at_the_tie.without_limits(self._unrelated(power) | {**place})
             if not math.isfinite(common) or math.isclose(own, common):
                 continue
             if not self.others:
@@ -211,6 +220,16 @@ class _Mender:
             self.doubt |= reduce(Node.__and__, [node("eq", *each) for each in place.items()], tie.holds)
             if not place:
                 return
+
+
+def _limit_in_a_norm(slope: Node, total: Node, point: Node) -> Limit | None:
+    """A sum under a root has only one side. The root has two, and a smooth function of a norm is even in it."""
+    for root in walk([slope]) if point is ZERO and _reductions_among([total]) else ():
+        if root.op == "sqrt":
+            above, count = root.args[0].args if root.args[0].op == "div" else (root.args[0], ONE)
+            if above is total and total not in walk([count]):
+                return limit(*simplify(replaced([slope], {root: _TERM, total: _TERM * _TERM * count})), _TERM)
+    return None
 
 
 def _crosses(test: Node, leaf: Node) -> bool:

@@ -253,6 +253,7 @@ def test_a_kink_from_a_root_or_a_division_has_the_mean_slope(text, slope):
     [
         ("sqrt(amax(X) - X)", [-(8**-0.5), -1, 8**-0.5 + 1]),
         ("lo = -amax(-X); ((X - lo) / (amax(X) - lo))**0.45", 0.45 * 0.5**-0.55 * np.array([-0.5, 1, -0.5])),
+        ("cbrt(amax(X) - 2)**3", [0, 0, 7]),
         ("acos(X / amax(abs(X)))", [-0.5, -2 / 3**0.5, 1 / 3**0.5]),
     ],
 )
@@ -260,11 +261,51 @@ def test_a_root_of_the_distance_from_the_largest_element_is_smooth(text, expecte
     np.testing.assert_allclose(gradient_along(text, [0, 1, 2], [1, 2, 4]), expected, 1e-6)
 
 
+def along_a_row(text, x, order, **args):
+    """The gradient of the sum of the results times 1, 2 and 4; or that of the same sum of that gradient."""
+    opreg.define("Along", text, **args)
+    net = core.Net("along")
+    found = net.Along("x", "y")
+    for _ in range(order):
+        found = net.AddGradientOperators({found: "weights"})["x"]
+    workspace.blobs["x"], workspace.blobs["weights"] = np.float32([x]), np.float32([[1, 2, 4]])
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlob(found)[0]
+
+
+@pytest.mark.parametrize("text", ["relu(c) - a * relu(-c)", "sign(c) * abs(c)**a", "sign(c) * abs(c)**(3 * a - 2)"])
+@pytest.mark.parametrize("x", [[1, 2, 3], [0, 0, 0]])
+def test_kinks_at_a_mean_may_cancel_through_an_argument(text, x):
+    np.testing.assert_allclose(along_a_row(f"c = X - mean(X); {text}", x, 1, a=1.0), np.array([1, 2, 4]) - 7 / 3, 1e-6)
+
+
+def test_a_smooth_function_made_of_kinks_at_a_mean_has_a_second_derivative():
+    c, moved = np.array([-1.0, 0, 1]), np.array([1, 2, 4]) - 7 / 3
+    terms = np.array([1, 2, 4]) * moved / (4 * np.cosh(c / 2) ** 2)
+    found = along_a_row("c = X - mean(X); max(c, 0) + log1p(exp(-abs(c)))", [1, 2, 3], 2)
+    np.testing.assert_allclose(found, terms - terms.mean(), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "bend"),
+    [
+        ("n = sqrt(sum(X**2)); 0.5 * n * n if n < 1 else n - 0.5", 1),
+        ("cos(sqrt(mean(X**2)))", -1 / 3),
+        ("sqrt(sum(X**2))", 0),
+    ],
+)
+def test_a_smooth_function_of_a_norm_bends_at_a_row_of_zeros(text, bend):
+    assert along_a_row(text, [0, 0, 0], 1).tolist() == [0, 0, 0]
+    np.testing.assert_allclose(along_a_row(text, [0, 0, 0], 2), 7 * bend * np.array([1, 2, 4]), 1e-6)
+
+
 def test_cancellation_past_the_last_digit_is_not_taken_for_flat():
     assert np.isnan(Case("log(X - X * ndtr(X))").computed(np.float32([140]))[:2]).all()
 
 
-@pytest.mark.parametrize(("text", "bend"), [("abs(X)**W", 2), ("exp(-abs(X)**W)", -2), ("abs(tanh(X))**W", 2)])
+@pytest.mark.parametrize(
+    ("text", "bend"), [("abs(X)**W", 2), ("exp(-abs(X)**W)", -2), ("abs(tanh(X))**W", 2), ("abs(X)**(4 / W)", 2)]
+)
 def test_a_learned_power_of_2_bends_at_0(text, bend):
     opreg.define("Bent(X, W)", text)
     net = core.Net("bent")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -117,12 +117,12 @@ class _Size(NamedTuple):
 
 
 class _Sizes:
-    """`doubts` are tests of the numbers in `shared`, which cost a row nothing."""
+    """`doubts` are tests, each with the number in `shared` that it is of. They cost a row nothing."""
 
     def __init__(self, held: _Size, shared: Collection[Node], modest: float) -> None:
         self._held, self._shared, self._modest = held, shared, modest
         self._found: dict[Node, _Size] = {}
-        self.doubts: dict[Node, None] = {}
+        self.doubts: dict[Node, Node] = {}
 
     def of(self, root: Node) -> _Size:
         for found in walk([root]):
@@ -131,7 +131,7 @@ class _Sizes:
                 if size.low < _UNDERFLOW + _DIGITS and found.args:
                     size = size._replace(low=_UNDERFLOW, lost=max(size.lost, _UNDERFLOW) + 1)
                 if size.high > self._modest and found in self._shared:
-                    self.doubts[~(abs(found) < 2.0**self._modest)] = None
+                    self.doubts[~(abs(found) < 2.0**self._modest)] = found
                     size = size._replace(high=self._modest)
                 if size.high > _HIGHEST:
                     raise _UnsteadyError
@@ -146,7 +146,7 @@ class _Sizes:
             return size
         if found not in self._shared or size.lost > -self._modest - _DIGITS:
             raise _UnsteadyError
-        self.doubts[abs(found) < 2.0**-self._modest] = None
+        self.doubts[abs(found) < 2.0**-self._modest] = found
         return _Size(-self._modest, size.high)
 
     def _step(self, found: Node) -> _Size:
@@ -197,6 +197,18 @@ def _is_at_most_zero(found: Node) -> bool:
     return is_gap or found is ZERO or (found.op == "neg" and _is_positive(found.args[0]))
 
 
+def _unless_masked(doubts: Mapping[Node, Node], root: Node, shared: Collection[Node]) -> list[Node]:
+    """A norm's slope divides by 0 only in an arm that a row of zeros does not take."""
+    tests = dict(zip(doubts, doubts))
+    for mask in (x for x in walk([root]) if x.op == "eq" and x.args[0] in shared and x.args[1] is ZERO):
+        read = {root}
+        for found in reversed(walk([root])):
+            if found in read:
+                read.update(found.args[:2] if found.op == "select" and found.args[0] is mask else found.args)
+        tests |= {doubt: tests[doubt] & ~mask for doubt, number in doubts.items() if number not in read}
+    return list(tests.values())
+
+
 def steady_unless(
     root: Node, shared: Collection[Node], arguments: Collection[Node], precision: Precision
 ) -> Node | None:
@@ -210,7 +222,7 @@ def steady_unless(
     for modest in _MODEST_OCTAVES:
         try:
             if (sizes := _Sizes(held, {*shared, *arguments}, modest)).of(root).lost < held.low - 2:
-                return reduce(lambda a, b: rounder(a | b), sizes.doubts, FALSE)
+                return reduce(lambda a, b: rounder(a | b), _unless_masked(sizes.doubts, root, shared), FALSE)
         except _UnsteadyError:
             continue
     return None

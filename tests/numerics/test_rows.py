@@ -6,6 +6,7 @@ import pytest
 
 import opreg
 from opreg import core, functional, workspace
+from opreg.numerics import rows
 
 DTYPES = ["float32", "float64"]
 
@@ -127,3 +128,14 @@ def test_a_softmax_means_the_same_built_in_or_not(text, name, dtype):
     opreg.define("Typed", text)
     for function in (functional.typed, getattr(functional, name)):
         np.testing.assert_allclose(function(x), want, 4 * np.finfo(dtype).eps)
+
+
+def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
+    asked = []
+    monkeypatch.setattr(rows, "_exact_row", lambda *given: asked.append(given))
+    opreg.define("Unit", "X / (sqrt(sum(X**2)) + 0.5)")
+    net = core.Net("padding")
+    slope = net.AddGradientOperators({net.Unit("x", "y"): "dy"})["x"]
+    workspace.blobs["x"], workspace.blobs["dy"] = np.zeros((2, 2), "f"), np.float32([[1, 2], [3, 4]])
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlob(slope).tolist() == [[2, 4], [6, 8]] and not asked

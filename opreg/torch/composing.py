@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
-from torch.autograd import forward_ad
 
 from opreg.errors import OpregError
 from opreg.registry import Entry
@@ -65,9 +64,9 @@ def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Te
     y, eps = x.to(wide), args[_NORMS[call.op_type]]
     if call.op_type == "RMSNorm":
         y = torch.nn.functional.rms_norm(y, shape, eps=eps)
-    elif forward_ad._current_level < 0:
+    elif torch.onnx.is_in_onnx_export():
         y = torch.nn.functional.layer_norm(y, shape, eps=eps)
-    else:  # The tangent of PyTorch's `layer_norm` has wrong derivatives.
+    else:  # PyTorch's `layer_norm` has wrong third derivatives, and wrong second ones over forward mode.
         y = torch.nn.functional.rms_norm(y - y.mean(list(range(-len(shape), 0)), keepdim=True), shape, eps=eps)
     for combine, factor in zip((torch.mul, torch.add), factors):
         y = combine(y, factor.reshape(shape).to(wide))

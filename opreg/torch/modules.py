@@ -23,6 +23,8 @@ def _is_learned(port: Port) -> bool:
 class Operator(torch.nn.Module):
     """Parameters have their inputs' names, and arguments are attributes. `forward` takes the other inputs, in order."""
 
+    _eps_follows_type = False  # as that of PyTorch's RMSNorm does, unless it is given
+
     def __init__(
         self,
         entry: Entry,
@@ -39,9 +41,8 @@ class Operator(torch.nn.Module):
         schema = entry.schema
         if not entry.is_users and op_type in _NORMS and (shapes or channels != (1,)):
             axis = -len(next(iter(shapes.values()), channels))
-            if op_type == "RMSNorm":  # as PyTorch's, so that a row of padding is no 0 / 0
-                wide = torch.float64 if placement["dtype"] == torch.float64 else torch.float32
-                given = {"eps": torch.finfo(wide).eps} | given
+            if op_type == "RMSNorm" and given.get("eps") is None:
+                given, self._eps_follows_type = given | {"eps": torch.finfo(torch.float32).eps}, True
             given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | _NORMS[op_type] | given
         self._learned = [
             (index, port.name)
@@ -72,6 +73,7 @@ class Operator(torch.nn.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("_arguments", ()):
+            self._eps_follows_type &= name != "eps"
             self._bind(
                 Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None, self._bound.engine)
             )
@@ -91,6 +93,8 @@ class Operator(torch.nn.Module):
 
     def forward(self, x: torch.Tensor, *others: Any, **args: Any) -> Any:
         inputs = [x, *others]
+        if self._eps_follows_type and getattr(x, "dtype", None) is torch.float64:
+            args.setdefault("eps", torch.finfo(torch.float64).eps)
         for index, name in self._learned:
             inputs.insert(index, getattr(self, name))
         return self._bound(*inputs, **args)

@@ -160,6 +160,14 @@ def test_a_norm_checks_its_inputs_in_forward_mode_too_and_passes_a_row_of_paddin
         torch.func.jacfwd(norm)(torch.ones(5))
 
 
+def test_rms_norms_epsilon_follows_the_type_until_it_is_set():
+    x, ours, theirs = torch.tensor([[1e-4, -2e-4, 3e-4]]), opreg.torch.module("RMSNorm", 3), torch.nn.RMSNorm(3)
+    torch.testing.assert_close(ours(x), theirs(x))
+    torch.testing.assert_close(ours.double()(x.double()), theirs.double()(x.double()))
+    ours.eps = theirs.eps = 1e-6
+    torch.testing.assert_close(ours(x.double()), theirs(x.double()))
+
+
 def test_forward_mode_twice_passes_an_integer_output():
     x, twice = torch.randn(4), lambda f: torch.func.jacfwd(torch.func.jacfwd(f))
     torch.testing.assert_close(twice(opreg.torch.module("Glu"))(x), twice(lambda x: x[:2] * x[2:].sigmoid())(x))

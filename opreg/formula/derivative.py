@@ -20,7 +20,8 @@ from opreg.formula.simplify import simpler
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
 _MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
-_PROBED_LENGTH, _ROUNDING_NOISE = 3, 1e-12  # a row with a middle; float64's error in numbers near 1, with room
+_PROBED_LENGTH, _ROUNDING_NOISE = 3, 1e-12  # a row with a middle; float64's relative error, with room
+_PROBED_SIZES = 2.0 ** np.arange(-3, 11)  # Clamps and shifts have other branches and domains at other sizes.
 _STAIR_SCALE = 64  # Thousands of multiples of 1/64, up to 64, add exactly in float32.
 
 
@@ -153,11 +154,11 @@ def _is_upright_at_a_top(y: Node) -> Node:
 
 
 def _vanishes_at(top: Node, gap: Node) -> bool:
-    """In a row of unrelated numbers too. Otherwise a 0 there is chance, and the gap moves."""
-    leaves = [leaf for leaf in walk([gap]) if leaf.op == "var"]
-    rows = np.random.default_rng(0).uniform(0.3, 0.9, (len(leaves), _PROBED_LENGTH))
-    ranked, gaps = np.broadcast_arrays(*evaluate([top.args[0], gap], dict(zip(leaves, rows)), shape=rows.shape[1:]))
-    return bool(abs(gaps.flat[ranked.argmax()]) < _ROUNDING_NOISE)
+    """In some row of unrelated numbers too. Otherwise a 0 there is chance, and the gap moves."""
+    leaves, sizes = [leaf for leaf in walk([gap]) if leaf.op == "var"], np.outer([1, -1], _PROBED_SIZES).reshape(-1, 1)
+    rows = sizes * np.random.default_rng(0).uniform(1, 2, (len(leaves), len(sizes), _PROBED_LENGTH))
+    ranked, highest, gaps = evaluate([top.args[0], top, gap], dict(zip(leaves, rows)), shape=rows.shape[1:])
+    return bool(((ranked == highest) & (abs(gaps) <= _ROUNDING_NOISE * abs(sizes))).any())
 
 
 def _rule(y: Node, d: list[Node]) -> Node:

@@ -253,6 +253,8 @@ def test_a_kink_from_a_root_or_a_division_has_the_mean_slope(text, slope):
     [
         ("sqrt(amax(X) - X)", [-(8**-0.5), -1, 8**-0.5 + 1]),
         ("lo = -amax(-X); ((X - lo) / (amax(X) - lo))**0.45", 0.45 * 0.5**-0.55 * np.array([-0.5, 1, -0.5])),
+        ("sqrt(max(amax(X), 1.5) - X)", [-(8**-0.5), -1, 8**-0.5 + 1]),
+        ("sqrt(amax(X) - clip(X, 1.5, 6))", [0, 0, 3 * 0.5**0.5]),
         ("cbrt(amax(X) - 2)**3", [0, 0, 7]),
         ("acos(X / amax(abs(X)))", [-0.5, -2 / 3**0.5, 1 / 3**0.5]),
     ],
@@ -297,6 +299,13 @@ def test_a_smooth_function_made_of_kinks_at_a_mean_has_a_second_derivative():
 def test_a_smooth_function_of_a_norm_bends_at_a_row_of_zeros(text, bend):
     assert along_a_row(text, [0, 0, 0], 1).tolist() == [0, 0, 0]
     np.testing.assert_allclose(along_a_row(text, [0, 0, 0], 2), 7 * bend * np.array([1, 2, 4]), 1e-6)
+
+
+def test_a_rows_second_derivative_may_need_no_reduction():
+    x = np.array([0.5, 1, 2])
+    gate, opened = np.tanh(np.logaddexp(0, x)), 1 / (1 + np.exp(-x))
+    bend = (1 - gate**2) * opened * (2 + x * (1 - opened - 2 * gate * opened))
+    np.testing.assert_allclose(along_a_row("X * tanh(softplus(X)) - mean(X)", x, 2), bend * [1, 4, 16], 1e-5)
 
 
 def test_cancellation_past_the_last_digit_is_not_taken_for_flat():

@@ -192,7 +192,7 @@ def _floating(
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
         setting = _setting(form, known, compute, contracts)
-        if narrow is not None:
+        if narrow is not None and form.root.shape != "last_axis":  # Its kernels are float64, even without a reduction.
             beside, assumptions = _value_beside(form, known, dtype)
             setting = replace(setting, narrow=dict.fromkeys(narrow, dtype), has_pieces=True, beside=beside)
         values, premises = checked_form(values, setting)

@@ -123,9 +123,10 @@ def defining_lines(schema: OpSchema) -> list[str]:
 
 
 def example_lines(schema: OpSchema, example: Example) -> list[str]:
-    lists, inputs = {port.name for port in schema.inputs if port.variadic}, dict[str, Any]()
-    for name, value in example.inputs.items():
-        inputs |= {f"{name}{number}": each for number, each in enumerate(value)} if name in lists else {name: value}
+    lists = [port.name for port in schema.inputs if port.variadic and port.name in example.inputs]
+    inputs = {name: value for name, value in example.inputs.items() if name not in lists}
+    for number, group in enumerate(zip(*(example.inputs[name] for name in lists))):
+        inputs |= {f"{name}{number}": value for name, value in zip(lists, group)}
     lines = [f"{name} = {value}" for name, value in inputs.items()]
     lines.append(call_text(schema.name, inputs, example.args))
     return lines + [f"  -> {name} = {value}" for name, value in example.outputs.items()]

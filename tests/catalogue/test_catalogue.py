@@ -11,7 +11,7 @@ from opreg.catalogue.catalogue import full_entry
 from opreg.helptext.samples import gradient_definitions
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
-from opreg.schema.text import formula_lines
+from opreg.schema.text import describe, formula_lines
 from tests.scratch import scratch_registry  # noqa: F401
 from tests.support import ROOT, cli
 
@@ -164,3 +164,8 @@ def test_a_maker_may_build_a_net_of_its_own_operator_or_fail():
     assert "Negative(Y_grad) -> X_grad" in core.Net("n").Negative.__doc__
     opreg.gradient_maker("Negative")(divmod)
     assert "Its gradient maker decides" in core.Net("n").Negative.__doc__
+
+
+def test_plain_help_gives_a_folds_term_and_lists_its_inputs_in_turn():
+    text = describe(registry.schema("WeightedSum"))
+    assert "term = W * X" in text and "WeightedSum(X0, W0, X1, W1)" in text

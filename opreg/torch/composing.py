@@ -62,12 +62,16 @@ def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Te
     args, wide = call.signature.args, torch.promote_types(x.dtype, torch.float32)
     shape = x.shape[normalize_axis(args["axis"], x.dim()) :]
     y, eps = x.to(wide), args[_NORMS[call.op_type]]
-    if call.op_type == "RMSNorm":
+    axes, is_for_onnx = list(range(-len(shape), 0)), torch.onnx.is_in_onnx_export()
+    if call.op_type == "RMSNorm" and is_for_onnx and torch.jit.is_tracing():  # That exporter lacks `rms_norm`.
+        y = y / ((y * y).mean(axes, keepdim=True) + eps).sqrt()
+    elif call.op_type == "RMSNorm":
         y = torch.nn.functional.rms_norm(y, shape, eps=eps)
-    elif torch.onnx.is_in_onnx_export():
+    elif is_for_onnx:
         y = torch.nn.functional.layer_norm(y, shape, eps=eps)
     else:  # PyTorch's `layer_norm` has wrong third derivatives, and wrong second ones over forward mode.
-        y = torch.nn.functional.rms_norm(y - y.mean(list(range(-len(shape), 0)), keepdim=True), shape, eps=eps)
+        y = y - y.mean(axes, keepdim=True)  # The second time takes off the first mean's rounding error.
+        y = torch.nn.functional.rms_norm(y - y.mean(axes, keepdim=True), shape, eps=eps)
     for combine, factor in zip((torch.mul, torch.add), factors):
         y = combine(y, factor.reshape(shape).to(wide))
     return y.to(x.dtype)

@@ -13,6 +13,7 @@ from opreg.schema.model import Port
 from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, takes_channel_axis, with_arguments
 
 _ANY_MODULE = torch.nn.Module()
+_FLOAT32_EPS = torch.finfo(torch.float32).eps
 _NORMS = {"RMSNorm": {"gamma": 1.0}, "LayerNorm": {"gamma": 1.0, "beta": 0.0}}  # the parameters that PyTorch's have
 
 
@@ -42,7 +43,7 @@ class Operator(torch.nn.Module):
         if not entry.is_users and op_type in _NORMS and (shapes or channels != (1,)):
             axis = -len(next(iter(shapes.values()), channels))
             if op_type == "RMSNorm" and given.get("eps") is None:
-                given, self._eps_follows_type = given | {"eps": torch.finfo(torch.float32).eps}, True
+                given, self._eps_follows_type = given | {"eps": _FLOAT32_EPS}, True
             given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | _NORMS[op_type] | given
         self._learned = [
             (index, port.name)
@@ -72,8 +73,11 @@ class Operator(torch.nn.Module):
         self._bound = bound
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "eps" and self._op_type == "LayerNorm" and "epsilon" in self._arguments:  # PyTorch's name for it
+            name = "epsilon"
         if name in vars(self).get("_arguments", ()):
-            self._eps_follows_type &= name != "eps"
+            if name == "eps" and self._op_type == "RMSNorm":
+                self._eps_follows_type, value = value is None, _FLOAT32_EPS if value is None else value
             self._bind(
                 Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None, self._bound.engine)
             )

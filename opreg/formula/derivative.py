@@ -10,18 +10,26 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 
-import numpy as np
-
-from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
+from opreg.formula.nodes import (
+    CONDITIONS,
+    FALSE,
+    ONE,
+    ROW_REDUCTIONS,
+    TRUE,
+    ZERO,
+    Node,
+    const,
+    node,
+    replaced,
+    select,
+    walk,
+)
 from opreg.formula.simplify import simpler
 
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
 _MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
-_PROBED_LENGTH, _ROUNDING_NOISE = 3, 1e-12  # a row with a middle; float64's relative error, with room
-_PROBED_SIZES = 2.0 ** np.arange(-3, 11)  # Clamps and shifts have other branches and domains at other sizes.
 _STAIR_SCALE = 64  # Thousands of multiples of 1/64, up to 64, add exactly in float32.
 
 
@@ -144,21 +152,20 @@ def _may_be_upright(y: Node) -> bool:
 def _is_upright_at_a_top(y: Node) -> Node:
     """As sqrt(amax(X) - X) is. The element and the maximum move together there, and their slopes would be inf - inf."""
     x = y.args[0]
-    tops = [top for top in walk([x], lambda found: found.op in ROW_REDUCTIONS) if top.op == "row_max"]
+    tops = [found for found in _reached(x) if found.op == "row_max"]
     if y.op == "div" or not tops:
         return FALSE
     gap = abs(x) - 1 if y.op in ("asin", "acos", "acosh") else x
-    tests = [node("eq", top.args[0], top) for top in tops if _vanishes_at(top, gap)]
     is_upright = simpler(node("eq", gap, 0) & (simpler(y.args[1] < 1) if y.op == "pow" else TRUE))
-    return reduce(Node.__or__, tests) & is_upright if tests else FALSE
+    return reduce(Node.__or__, [_stands_still_at(top, gap) for top in tops]) & is_upright
 
 
-def _vanishes_at(top: Node, gap: Node) -> bool:
-    """In some row of unrelated numbers too. Otherwise a 0 there is chance, and the gap moves."""
-    leaves, sizes = [leaf for leaf in walk([gap]) if leaf.op == "var"], np.outer([1, -1], _PROBED_SIZES).reshape(-1, 1)
-    rows = sizes * np.random.default_rng(0).uniform(1, 2, (len(leaves), len(sizes), _PROBED_LENGTH))
-    ranked, highest, gaps = evaluate([top.args[0], top, gap], dict(zip(leaves, rows)), shape=rows.shape[1:])
-    return bool(((ranked == highest) & (abs(gaps) <= _ROUNDING_NOISE * abs(sizes))).any())
+def _stands_still_at(top: Node, gap: Node) -> Node:
+    """Where an element is the largest, and the gap has no slope when it moves and takes the maximum along."""
+    (ranked,) = top.args
+    (along,) = replaced([gap], {top: ranked})
+    slopes = [derivative(along, leaf) for leaf in _reached(ranked) if leaf.op == "var"]
+    return reduce(Node.__and__, [node("eq", slope, 0) for slope in slopes], node("eq", ranked, top))
 
 
 def _rule(y: Node, d: list[Node]) -> Node:

@@ -255,6 +255,7 @@ def test_a_kink_from_a_root_or_a_division_has_the_mean_slope(text, slope):
         ("lo = -amax(-X); ((X - lo) / (amax(X) - lo))**0.45", 0.45 * 0.5**-0.55 * np.array([-0.5, 1, -0.5])),
         ("sqrt(max(amax(X), 1.5) - X)", [-(8**-0.5), -1, 8**-0.5 + 1]),
         ("sqrt(amax(X) - clip(X, 1.5, 6))", [0, 0, 3 * 0.5**0.5]),
+        ("cbrt(amax(X) - 2 - (X - 2) / 2)**3", [-0.5, -1, 5]),
         ("cbrt(amax(X) - 2)**3", [0, 0, 7]),
         ("acos(X / amax(abs(X)))", [-0.5, -2 / 3**0.5, 1 / 3**0.5]),
     ],

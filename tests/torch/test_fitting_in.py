@@ -166,6 +166,15 @@ def test_rms_norms_epsilon_follows_the_type_until_it_is_set():
     torch.testing.assert_close(ours.double()(x.double()), theirs.double()(x.double()))
     ours.eps = theirs.eps = 1e-6
     torch.testing.assert_close(ours(x.double()), theirs(x.double()))
+    ours.eps = theirs.eps = None
+    torch.testing.assert_close(ours(x.double()), theirs(x.double()))
+
+
+def test_layer_norm_in_aten_takes_pytorchs_eps_and_leaves_nothing_of_a_constant_row():
+    x, ours = torch.randn(2, 768), opreg.torch.module("LayerNorm", 768, engine="aten")
+    assert ours(torch.tensor([[1.1], [1000.1], [-1e9]]).repeat(1, 768)).abs().max() < 1e-7
+    ours.eps = 0.5
+    torch.testing.assert_close(ours(x), torch.nn.LayerNorm(768, eps=0.5)(x))
 
 
 def test_forward_mode_twice_passes_an_integer_output():
@@ -177,3 +186,10 @@ def test_a_module_of_a_function_that_takes_views_can_be_reset():
     x, layer = torch.randn(2, 8), opreg.torch.module(lambda x: x[..., ::2].tanh() * x[..., 1::2])
     layer.reset_parameters()
     torch.testing.assert_close(layer(x), x[:, ::2].tanh() * x[:, 1::2])
+
+
+def test_a_learned_clamp_under_acos_of_a_rows_share_has_a_slope_at_the_top():
+    x, seed = torch.tensor([0.5, 1.25, -0.75], requires_grad=True), torch.tensor([1, -2.5, 0.75])
+    ours = opreg.torch.module("acos(clip(X, -a, a) / amax(abs(X)))", learn=["a"], a=6.0)
+    (expected,) = torch.autograd.grad((x[::2] / x[1]).acos(), x, seed[::2])
+    torch.testing.assert_close(torch.autograd.grad(ours(x), x, seed)[0], expected)

@@ -106,7 +106,8 @@ class _Emitter:
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
         self.calls = LadderCalls(self.f, target, self.lanes)
-        for found in kernel.nodes:
+        usual, doubts = split_rare([write.value for write in kernel.writes])  # A ladder's operand may have rare cases.
+        for found in dict.fromkeys([*kernel.nodes, *walk([*usual, *doubts])]):
             if found.op == "ladder":
                 self.calls.prepare(found)
         tables = dict.fromkeys(found.value for found in kernel.nodes if found.op == "table")

@@ -68,7 +68,7 @@ def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Te
     elif call.op_type == "RMSNorm":
         y = torch.nn.functional.rms_norm(y, shape, eps=eps)
     elif is_for_onnx:
-        y = torch.nn.functional.layer_norm(y, shape, eps=eps)
+        y = torch.nn.functional.layer_norm(y, list(map(int, shape)), eps=eps)  # A trace makes tensors of sizes.
     else:  # PyTorch's `layer_norm` has wrong third derivatives, and wrong second ones over forward mode.
         y = y - y.mean(axes, keepdim=True)  # The second time takes off the first mean's rounding error.
         y = torch.nn.functional.rms_norm(y - y.mean(axes, keepdim=True), shape, eps=eps)

@@ -80,3 +80,9 @@ def test_the_transformer_example():
     accuracy, difference = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "transformer.py"))["main"]()
     assert accuracy > 0.95
     assert difference < 1e-4
+
+
+@pytest.mark.parametrize("name", ["RMSNorm", "LayerNorm"])
+def test_the_tracing_exporter_takes_a_norm_with_a_free_batch(name):
+    x, model = torch.randn(5, 24), opreg.torch.module(name, 24)
+    torch.testing.assert_close(exported(model, x[:3], False)(x)[0], getattr(torch.nn, name)(24)(x).detach())

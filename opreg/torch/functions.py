@@ -155,14 +155,17 @@ class Bound:
         if is_known and is_scalar:
             raise OpregError(f"{self.op_type}: input {name} must have one element, found shape {tuple(shape)}")
         start = 0 if (axis, rank) == (1, own) else axis if axis >= 0 else rank + axis + 1 - own
-        fits = not is_known or (0 <= start <= rank - own and all(a in (1, b) for a, b in zip(shape, space[start:])))
-        if not fits:
+        if is_known and (start < 0 or space[start : start + own] != shape) and not _stretches(shape, space, start):
             raise OpregError(
                 f"{self.op_type}: input {name} must have one element, or the shape of the channel axes of "
                 f"{tuple(space)} at channel_axis={axis}; found {tuple(shape)}"
             )
         behind = rank - start - own
         return parameter.view(*shape, *[1] * behind) if behind > 0 and own else parameter
+
+
+def _stretches(shape: Any, space: Any, start: int) -> bool:
+    return 0 <= start <= len(space) - len(shape) and all(a in (1, b) for a, b in zip(shape, space[start:]))
 
 
 def with_arguments(args: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from opreg.formula.nodes import (
     const,
     node,
     replaced,
+    rewrite,
     select,
     walk,
 )
@@ -30,6 +31,7 @@ from opreg.formula.simplify import simpler
 _MINUS_ONE = const(-1)
 _MAX_PUSH_DEPTH = 4
 _MAX_FLAT_DEPTH = 12  # A slope is as deep as its formula is long, and recursion must not be.
+_STEP, _LEAST_STEP = 2.0**-40, 2.0**-200  # relative, and at 0; both stop short of the next float32
 _STAIR_SCALE = 64  # Thousands of multiples of 1/64, up to 64, add exactly in float32.
 
 
@@ -160,12 +162,29 @@ def _is_upright_at_a_top(y: Node) -> Node:
     return reduce(Node.__or__, [_stands_still_at(top, gap) for top in tops]) & is_upright
 
 
+def _cancelled(found: Node) -> Node | None:
+    """An exact 0 that is left to run time takes the last rung."""
+    match found.op, found.args:
+        case "sub" | "div", [a, b] if a is b:
+            return ZERO if found.op == "sub" else ONE
+        case "div", [a, _] if a is ZERO:
+            return ZERO
+        case "add", [a, b]:
+            return ZERO if a is _negated(b) else _plus(a, b)
+        case "neg", [a]:
+            return _negated(a)
+    return None
+
+
 def _stands_still_at(top: Node, gap: Node) -> Node:
-    """Where an element is the largest, and the gap has no slope when it moves and takes the maximum along."""
+    """Where an element is the largest, and the gap stays 0 when it moves a step and takes the maximum along."""
     (ranked,) = top.args
-    (along,) = replaced([gap], {top: ranked})
-    slopes = [derivative(along, leaf) for leaf in _reached(ranked) if leaf.op == "var"]
-    return reduce(Node.__and__, [node("eq", slope, 0) for slope in slopes], node("eq", ranked, top))
+    still = ranked - node("stop_gradient", ranked)  # the 0 by which `amax` gets its slope
+    moved_sums = [x for x in _reached(gap) if x.op == "row_sum" and x.args[0].args[1:] == (still, ZERO)]
+    (along,) = rewrite(replaced([gap], {top: ranked} | dict.fromkeys(moved_sums, ZERO)), _cancelled)
+    kept = {found: found for found in _reached(along) if found.op in ROW_REDUCTIONS}
+    moved = {leaf: leaf + (leaf * _STEP + _LEAST_STEP) for leaf in _reached(ranked) if leaf.op == "var"}
+    return node("eq", ranked, top) & node("eq", replaced([along], kept | moved)[0], 0)
 
 
 def _rule(y: Node, d: list[Node]) -> Node:

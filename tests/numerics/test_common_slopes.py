@@ -302,6 +302,12 @@ def test_a_smooth_function_of_a_norm_bends_at_a_row_of_zeros(text, bend):
     np.testing.assert_allclose(along_a_row(text, [0, 0, 0], 2), 7 * bend * np.array([1, 2, 4]), 1e-6)
 
 
+def test_a_gap_that_vanishes_at_the_top_by_chance_keeps_its_bend():
+    # It is X**2 at the top, and the other elements have no weight.
+    found = along_a_row("sqrt(amax(X) - X + X**4) * (X > -0.5)", [0, -1, -2], 2)
+    np.testing.assert_allclose(found, [2, 0, 0], 1e-6)
+
+
 def test_a_rows_second_derivative_may_need_no_reduction():
     x = np.array([0.5, 1, 2])
     gate, opened = np.tanh(np.logaddexp(0, x)), 1 / (1 + np.exp(-x))

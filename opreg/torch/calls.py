@@ -40,6 +40,7 @@ _MAX_INPUTS = 100_000
 _SAVING_THE_RESULT = ("Relu",)
 
 Flags = tuple[bool, ...]
+Tensors = Sequence[torch.Tensor]
 
 
 class Step(NamedTuple):

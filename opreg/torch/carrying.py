@@ -13,10 +13,8 @@ import torch
 
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import ZERO
-from opreg.torch.calls import Call, Flags
+from opreg.torch.calls import Call, Flags, Tensors
 from opreg.torch.derivatives import pull_back
-
-Tensors = Sequence[torch.Tensor]
 
 
 def with_derivatives(call: Call, inputs: Tensors) -> Tensors:

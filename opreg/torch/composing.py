@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -13,9 +13,8 @@ from opreg.schema.forms import Form
 from opreg.schema.layouts import normalize_axis
 from opreg.schema.sliced import SLICED, slicing
 from opreg.torch.aten import in_aten
-from opreg.torch.calls import Call, FormulaCall
+from opreg.torch.calls import Call, FormulaCall, Tensors
 
-Tensors = Sequence[torch.Tensor]
 _NORMS = {"LayerNorm": "epsilon", "RMSNorm": "eps"}
 
 

@@ -17,7 +17,7 @@ from opreg.errors import OpregError
 from opreg.helptext.text import help_text
 from opreg.torch.adoption import adopted_copy
 from opreg.torch.functions import CHANNEL_AXIS, Bound, checked_engine
-from opreg.torch.modules import Code, Operator
+from opreg.torch.modules import NORMS, Code, Norm, Operator
 from opreg.torch.sources import read_source
 
 Sizes = int | Sequence[int]
@@ -97,7 +97,8 @@ def module(
     is_code = callable(op_type) and not isinstance(op_type, Activation | Layer)
     if is_code and isinstance(learn, Mapping) and any(shapes.values()) and "order" not in args:
         args = {CHANNEL_AXIS: -1} | args  # as its code would broadcast them
-    made = Operator(entry, sizes, shapes, args, engine, _checked(placement))
+    kind = Norm if entry.schema.name in NORMS and not entry.is_users else Operator
+    made = kind(entry, sizes, shapes, args, engine, _checked(placement))
     if sizes != (1,) and not list(made.parameters()):
         raise OpregError(
             f"{entry.schema.name} has no per-channel input; to learn an argument for each channel, name it in learn"

@@ -14,7 +14,7 @@ from opreg.torch.functions import AXIS_OF_ORDER, CHANNEL_AXIS, Bound, takes_chan
 
 _ANY_MODULE = torch.nn.Module()
 _FLOAT32_EPS = torch.finfo(torch.float32).eps
-_NORMS = {"RMSNorm": {"gamma": 1.0}, "LayerNorm": {"gamma": 1.0, "beta": 0.0}}  # the parameters that PyTorch's have
+NORMS = {"RMSNorm": {"gamma": 1.0}, "LayerNorm": {"gamma": 1.0, "beta": 0.0}}  # the parameters that PyTorch's have
 
 
 def _is_learned(port: Port) -> bool:
@@ -23,8 +23,6 @@ def _is_learned(port: Port) -> bool:
 
 class Operator(torch.nn.Module):
     """Parameters have their inputs' names, and arguments are attributes. `forward` takes the other inputs, in order."""
-
-    _eps_follows_type = False  # as that of PyTorch's RMSNorm does, unless it is given
 
     def __init__(
         self,
@@ -40,15 +38,10 @@ class Operator(torch.nn.Module):
         self._op_type, inputs = entry.schema.name, [port.name for port in entry.schema.inputs]
         entry, op_type = entry.learning([name for name in shapes if name not in inputs]), self._op_type
         schema = entry.schema
-        if not entry.is_users and op_type in _NORMS and (shapes or channels != (1,)):
-            axis = -len(next(iter(shapes.values()), channels))
-            if op_type == "RMSNorm" and given.get("eps") is None:
-                given, self._eps_follows_type = given | {"eps": _FLOAT32_EPS}, True
-            given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | _NORMS[op_type] | given
         self._learned = [
             (index, port.name)
             for index, port in enumerate(schema.inputs)
-            if _is_learned(port) or (index and (port.name in shapes or (op_type in _NORMS and port.name in given)))
+            if _is_learned(port) or (index and (port.name in shapes or (op_type in NORMS and port.name in given)))
         ]
         self._initial = {name: given.pop(name, schema.inputs[index].initial) for index, name in self._learned}
         for index, name in self._learned:
@@ -73,11 +66,7 @@ class Operator(torch.nn.Module):
         self._bound = bound
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "eps" and self._op_type == "LayerNorm" and "epsilon" in self._arguments:  # PyTorch's name for it
-            name = "epsilon"
         if name in vars(self).get("_arguments", ()):
-            if name == "eps" and self._op_type == "RMSNorm":
-                self._eps_follows_type, value = value is None, _FLOAT32_EPS if value is None else value
             self._bind(
                 Bound(self._bound.meaning, with_arguments(self._bound.args, {name: value}), None, self._bound.engine)
             )
@@ -97,8 +86,6 @@ class Operator(torch.nn.Module):
 
     def forward(self, x: torch.Tensor, *others: Any, **args: Any) -> Any:
         inputs = [x, *others]
-        if self._eps_follows_type and getattr(x, "dtype", None) is torch.float64:
-            args.setdefault("eps", torch.finfo(torch.float64).eps)
         for index, name in self._learned:
             inputs.insert(index, getattr(self, name))
         return self._bound(*inputs, **args)
@@ -113,6 +100,40 @@ class Operator(torch.nn.Module):
     def extra_repr(self) -> str:
         parts = [self._op_type, *(f"{name}={value!r}" for name, value in self._bound.args.items())]
         return ", ".join(parts + [f"{name}: {list(each.shape)}" for name, each in self.named_parameters()])
+
+
+class Norm(Operator):
+    """LayerNorm or RMSNorm, with the parameters and the `eps` of PyTorch's."""
+
+    _eps_follows_type = False  # as that of PyTorch's RMSNorm does, unless it is given
+
+    def __init__(
+        self,
+        entry: Entry,
+        channels: tuple[int, ...],
+        shapes: Mapping[str, tuple[int, ...]],
+        given: dict[str, Any],
+        *options: Any,
+    ) -> None:
+        op_type = entry.schema.name
+        if shapes or channels != (1,):
+            axis = -len(next(iter(shapes.values()), channels))
+            if op_type == "RMSNorm" and given.get("eps") is None:
+                given, self._eps_follows_type = given | {"eps": _FLOAT32_EPS}, True
+            given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | NORMS[op_type] | given
+        super().__init__(entry, channels, shapes, given, *options)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "eps" and self._op_type == "LayerNorm":
+            name = "epsilon"
+        elif name == "eps":
+            self._eps_follows_type, value = value is None, _FLOAT32_EPS if value is None else value
+        super().__setattr__(name, value)
+
+    def forward(self, x: torch.Tensor, *others: Any, **args: Any) -> Any:
+        if self._eps_follows_type and getattr(x, "dtype", None) is torch.float64:
+            args.setdefault("eps", torch.finfo(torch.float64).eps)
+        return super().forward(x, *others, **args)
 
 
 class Code(torch.nn.Module):

@@ -10,10 +10,10 @@ import numpy as np
 from opreg.base import dtypes
 from opreg.checks.cases import SEED, Case, Skipped, example_case
 from opreg.errors import OpregError
-from opreg.helptext.samples import in_order, required_arguments
+from opreg.helptext.samples import required_arguments
 from opreg.planner.inference import Cost, infer_operator
 from opreg.runtime.arrays import spec_of
-from opreg.schema.model import Example, OpSchema
+from opreg.schema.model import Example, OpSchema, in_order
 from opreg.schema.text import call_text
 
 _SAMPLE = [-2, -0.5, 0, 1, 3]

@@ -14,7 +14,7 @@ from opreg.base import dtypes
 from opreg.errors import OpregError
 from opreg.formula.nodes import Node, walk
 from opreg.gradients.backward import backward_pass
-from opreg.helptext.samples import blob_names, in_order, required_arguments
+from opreg.helptext.samples import required_arguments
 from opreg.planner.operations import Operations
 from opreg.planner.tracing import shape_inputs, trace
 from opreg.proto.arguments import make_op
@@ -22,7 +22,7 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Direct, registry
 from opreg.runtime.arrays import spec_of
 from opreg.runtime.space import Workspace
-from opreg.schema.model import OpSchema, Port, ports_for
+from opreg.schema.model import OpSchema, Port, blob_names, in_order, ports_for
 
 Arrays = dict[str, Any]
 SEED = 20170418

@@ -22,12 +22,11 @@ from opreg.checks.cases import (
     with_other_arguments,
 )
 from opreg.custom.decorators import engines
-from opreg.helptext.samples import in_order
 from opreg.planner.inference import infer_operator
 from opreg.registry import registry
 from opreg.registry.signatures import make_signature
 from opreg.runtime.arrays import spec_of
-from opreg.schema.model import OpSchema, ports_for
+from opreg.schema.model import OpSchema, in_order, ports_for
 
 SIZES = (0, 1, 7, 16, 31, 32, 33, 1027)  # below, at and past the vector widths, and a long run with a tail
 _TOLERANCE = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 5e-5, "float64": 1e-11}

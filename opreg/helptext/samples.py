@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice, product
@@ -16,26 +15,10 @@ from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import Entry
 from opreg.registry.definitions import holding
 from opreg.schema.arguments import resolve_arguments
-from opreg.schema.model import OpSchema, Port, ports_for
+from opreg.schema.model import OpSchema, Port, blob_names, in_order, ports_for
 from opreg.schema.text import call_text
 
 _GUESSES = (1, 2, -1, 0.5, -0.5)
-
-
-def blob_names(ports: Sequence[Port], count: int) -> list[str]:
-    """A blob for each port, named after it. Those of a variadic port are numbered."""
-    seen, names = Counter[str](), []
-    for port in ports_for(ports, count):
-        names.append(f"{port.name}{seen[port.name]}" if port.variadic else port.name)
-        seen[port.name] += 1
-    return names
-
-
-def in_order(ports: Sequence[Port], by_name: Mapping[str, Any]) -> list[Any]:
-    """An example's values, one for each blob."""
-    given = [port for port in ports if port.name in by_name]
-    groups = zip(*(by_name[port.name] for port in given if port.variadic))
-    return [by_name[port.name] for port in given if not port.variadic] + [value for group in groups for value in group]
 
 
 def definition_text(op: OperatorDef) -> str:

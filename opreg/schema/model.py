@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
@@ -200,3 +201,19 @@ def ports_for(ports: Sequence[Port], count: int) -> list[Port]:
     fixed = [port for port in ports if not port.variadic]
     repeated = ports[len(fixed) :]
     return fixed[:count] + [repeated[index % len(repeated)] for index in range(count - len(fixed))]
+
+
+def blob_names(ports: Sequence[Port], count: int) -> list[str]:
+    """A blob for each port, named after it. Those of a variadic port are numbered."""
+    seen, names = Counter[str](), []
+    for port in ports_for(ports, count):
+        names.append(f"{port.name}{seen[port.name]}" if port.variadic else port.name)
+        seen[port.name] += 1
+    return names
+
+
+def in_order(ports: Sequence[Port], by_name: Mapping[str, Any]) -> list[Any]:
+    """An example's values, one for each blob."""
+    given = [port for port in ports if port.name in by_name]
+    groups = zip(*(by_name[port.name] for port in given if port.variadic))
+    return [by_name[port.name] for port in given if not port.variadic] + [value for group in groups for value in group]

@@ -9,7 +9,7 @@ from typing import Any
 
 from opreg.base import dtypes
 from opreg.formula.parser import unindented
-from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port
+from opreg.schema.model import ALWAYS, Arg, Example, OpSchema, Port, blob_names, in_order
 
 _WIDTH = 100
 _ABBREVIATION = re.compile(r"\(?(e\.g|i\.e|a\.k\.a|w\.r\.t|al|vs|cf|approx|resp|eqs?|fig|sec)\.", re.IGNORECASE)
@@ -123,10 +123,8 @@ def defining_lines(schema: OpSchema) -> list[str]:
 
 
 def example_lines(schema: OpSchema, example: Example) -> list[str]:
-    lists = [port.name for port in schema.inputs if port.variadic and port.name in example.inputs]
-    inputs = {name: value for name, value in example.inputs.items() if name not in lists}
-    for number, group in enumerate(zip(*(example.inputs[name] for name in lists))):
-        inputs |= {f"{name}{number}": value for name, value in zip(lists, group)}
+    values = in_order(schema.inputs, example.inputs)
+    inputs = dict(zip(blob_names(schema.inputs, len(values)), values))
     lines = [f"{name} = {value}" for name, value in inputs.items()]
     lines.append(call_text(schema.name, inputs, example.args))
     return lines + [f"  -> {name} = {value}" for name, value in example.outputs.items()]

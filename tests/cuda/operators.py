@@ -13,11 +13,10 @@ from opreg.backends import backend_for
 from opreg.backends.cuda import CudaBackend
 from opreg.base import dtypes
 from opreg.errors import GradientError
-from opreg.helptext.samples import in_order
 from opreg.ir.kernel import Access, dense_strides
 from opreg.proto import caffe2_pb2
 from opreg.registry import Direct, registry
-from opreg.schema.model import ports_for
+from opreg.schema.model import in_order, ports_for
 from tests.cuda import fake_cupy
 from tests.cuda.cases import on_device
 from tests.cuda.host_runner import FUNCTION_NAME

@@ -7,10 +7,9 @@ import pytest
 
 from opreg import OpregError, core, workspace
 from opreg.base import dtypes
-from opreg.helptext.samples import in_order
 from opreg.registry import registry
 from opreg.schema.builtin import builtin_names
-from opreg.schema.model import ports_for
+from opreg.schema.model import in_order, ports_for
 from tests.onnx.models import assert_same, in_onnxruntime, in_opreg, one_op_net, onnx
 
 from opreg.onnx import backend, from_onnx, to_onnx  # isort: skip

@@ -24,7 +24,7 @@ from opreg.checks.cases import (
 from opreg.errors import GradientError, prefixed
 from opreg.formula.derivative import derivative
 from opreg.formula.nodes import ZERO, Node, rewrite, var, walk
-from opreg.formula.shorthands import reduction_of
+from opreg.formula.shorthands import is_amax
 from opreg.gradients.single import gradient_for_op
 from opreg.proto.caffe2_pb2 import OperatorDef
 from opreg.registry import registry
@@ -72,7 +72,7 @@ def check_gradients(schema: OpSchema) -> str:
 
 def _hides_slopes(roots: Iterable[Node]) -> bool:
     """`amax` is spelt with a stop_gradient, but has its true slope."""
-    plain = rewrite(list(roots), lambda n: found[1] if (found := reduction_of(n)) and found[0] == "amax" else None)
+    plain = rewrite(list(roots), lambda n: n.args[0].args[0] if is_amax(n) else None)
     return any(found.op == "stop_gradient" for found in walk(plain))
 
 

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, edges_of
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -24,8 +24,10 @@ from opreg.formula.nodes import (
     replaced,
     rewrite,
     select,
+    variables,
     walk,
 )
+from opreg.formula.shorthands import is_amax, with_lone_tops, with_plain_maxima
 from opreg.formula.simplify import simpler
 
 _MINUS_ONE = const(-1)
@@ -153,10 +155,10 @@ def _may_be_upright(y: Node) -> bool:
 
 def _is_upright_at_a_top(y: Node) -> Node:
     """As sqrt(amax(X) - X) is. The element and the maximum move together there, and their slopes would be inf - inf."""
-    x = y.args[0]
-    tops = [found for found in _reached(x) if found.op == "row_max"]
-    if y.op == "div" or not tops:
+    if y.op == "div" or not any(found.op == "row_max" for found in _reached(y.args[0])):
         return FALSE
+    (x,) = with_plain_maxima(y.args[:1])
+    tops = [found for found in _reached(x) if found.op == "row_max"]
     gap = abs(x) - 1 if y.op in ("asin", "acos", "acosh") else x
     is_upright = simpler(node("eq", gap, 0) & (simpler(y.args[1] < 1) if y.op == "pow" else TRUE))
     return reduce(Node.__or__, [_stands_still_at(top, gap) for top in tops]) & is_upright
@@ -179,9 +181,7 @@ def _cancelled(found: Node) -> Node | None:
 def _stands_still_at(top: Node, gap: Node) -> Node:
     """Where an element is the largest, and the gap stays 0 when it moves a step and takes the maximum along."""
     (ranked,) = top.args
-    still = ranked - node("stop_gradient", ranked)  # the 0 by which `amax` gets its slope
-    moved_sums = [x for x in _reached(gap) if x.op == "row_sum" and x.args[0].args[1:] == (still, ZERO)]
-    (along,) = rewrite(replaced([gap], {top: ranked} | dict.fromkeys(moved_sums, ZERO)), _cancelled)
+    (along,) = rewrite(replaced([gap], {top: ranked}), _cancelled)
     kept = {found: found for found in _reached(along) if found.op in ROW_REDUCTIONS}
     moved = {leaf: leaf + (leaf * _STEP + _LEAST_STEP) for leaf in _reached(ranked) if leaf.op == "var"}
     return node("eq", ranked, top) & node("eq", replaced([along], kept | moved)[0], 0)
@@ -249,6 +249,17 @@ def derivative(expression: Node, by: Node) -> Node:
     return slopes.get(expression, ZERO)
 
 
+def _tops_at_edges(outputs: Sequence[Node]) -> set[Node]:
+    """As in 1 / (amax(X) - X + 1e-8). The largest element's two slopes must cancel there before either is magnified."""
+    tops, nodes = set[Node](), walk(outputs)
+    operands = {operand for found in nodes for operand, _ in edges_of(found)} if any(map(is_amax, nodes)) else ()
+    for operand in operands:
+        parts = walk([operand], lambda found: _is_opaque(found) or is_amax(found))
+        read = {found.value for found in parts if found.op == "var"}
+        tops.update(found.args[0] for found in parts if is_amax(found) and read & variables([found]))
+    return tops
+
+
 def pull_back_steps(outputs: Sequence[Node], inputs: Sequence[Node], limit: int) -> int:
     """How many nodes `pull_back` visits, apart from row sums. Counting stops once it is past `limit`."""
     steps, wanted = 0, set(inputs)
@@ -266,6 +277,7 @@ def pull_back(
     slope: Callable[[Node, Node], Node] = derivative,
 ) -> list[Node]:
     """The gradient of sum(outputs * output_grads) by each input; `ZERO` where there is none."""
+    outputs = with_lone_tops(outputs, tops) if (tops := _tops_at_edges(outputs)) else outputs
     # row_max and row_min are left out: they only ever shift a row for stability, or pick an index.
     totals = [found for found in walk(outputs) if found.op == "row_sum"]
     # With hundreds of inputs and outputs, most outputs depend on few inputs.

@@ -47,6 +47,11 @@ class Function:
     aliases: tuple[str, ...] = ()
     printed: str = ""  # in mathematics, if not by its name
 
+    @property
+    def decays(self) -> bool:
+        """Whether it nears 0 in a tail, and is never 0."""
+        return self.range[0] == 0 and self.domain[0] < 0
+
     def slope_at(self, x: Node, y: Node) -> Node:
         return self.slope(x, y) if self.slope else 1 / self.divisor(x, y) if self.divisor else ZERO
 
@@ -288,3 +293,14 @@ def elementary(roots: Sequence[Node], own: Callable[[Node], Node | None] = lambd
         return rewrite([meaning], dict(zip(probes, found.args)).get)[0]
 
     return rewrite(roots, meant)
+
+
+def edges_of(found: Node) -> list[tuple[Node, float]]:
+    """Each operand with a value at which the step has a pole, or its domain ends."""
+    if found.op == "pow":
+        is_whole = found.args[1].op == "const" and found.args[1].value >= 0 and found.args[1].value % 1 == 0
+        return [] if is_whole else [(found.args[0], 0)]
+    if found.op in ("div", "cbrt"):
+        return [(found.args[-1], 0)]
+    domain = FUNCTIONS[found.op].domain if found.op in FUNCTIONS else ()
+    return [(found.args[0], edge) for edge in domain if math.isfinite(edge)]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, EULER, ONE, ZERO, Node, node, printed, rebuilt, select
+from opreg.formula.nodes import CONDITIONS, EULER, ONE, ZERO, Node, node, printed, rebuilt, rewrite, select
 
 
 def as_number(found: Node) -> Node:
@@ -43,22 +43,42 @@ def _mean(x: Node) -> Node:
     return node("row_sum", x) / node("row_sum", ONE)
 
 
-def _amax(x: Node) -> Node:
+def _amax(x: Node, lone_apart: bool = False) -> Node:
     """`row_max` has no slope. The term added to it is 0, and shares the slope among the largest elements."""
     top = node("row_max", x)
     is_top = node("eq", x, top)
-    moved = select(is_top & (abs(x) < math.inf), x - node("stop_gradient", x), 0)
-    return top + node("row_sum", moved) / node("row_sum", select(is_top, 1, 0))
+    moved = select(is_top & (abs(top) < math.inf), x - node("stop_gradient", x), 0)
+    count = node("row_sum", select(is_top, 1, 0))
+    shared = node("row_sum", moved) / count
+    return top + (select(is_top & node("eq", count, 1), moved, shared) if lone_apart else shared)
+
+
+def with_plain_maxima(roots: Sequence[Node]) -> list[Node]:
+    """Without the term that only gives `amax` its slope."""
+    return rewrite(roots, lambda found: found.args[0] if is_amax(found) else None)
+
+
+def with_lone_tops(roots: Sequence[Node], tops: Collection[Node]) -> list[Node]:
+    """For each `amax` of these, an element that alone is the largest has its own slope, not one through a sum."""
+
+    def rule(old: Node, new: Node) -> Node | None:
+        return _amax(new.args[0].args[0], lone_apart=True) if is_amax(old) and old.args[0] in tops else None
+
+    return list(map(rebuilt(roots, rule).__getitem__, roots))
+
+
+def is_amax(found: Node) -> bool:
+    is_likely = found.op == "add" and found.args[0].op == "row_max"
+    return is_likely and any(_amax(found.args[0].args[0], lone_apart) is found for lone_apart in (False, True))
 
 
 def reduction_of(found: Node) -> tuple[str, Node] | None:
     """The `mean`, `sum` or `amax` that a node stands for, and its operand."""
     if found.op == "row_sum":
         return "sum", found.args[0]
-    if found.op in ("div", "add") and found.args[0].op in ("row_sum", "row_max"):
-        name, (operand,) = "mean" if found.op == "div" else "amax", found.args[0].args
-        return (name, operand) if ALONG_LAST_AXIS[name][1](operand) is found else None
-    return None
+    if found.op == "div" and found.args[0].op == "row_sum" and _mean(*found.args[0].args) is found:
+        return "mean", found.args[0].args[0]
+    return ("amax", found.args[0].args[0]) if is_amax(found) else None
 
 
 def written(values: Sequence[Node], names: Sequence[str] = (), names_means: bool = True) -> str:

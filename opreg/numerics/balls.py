@@ -58,11 +58,12 @@ class Balls:
 
     `is_limit` says that inputs are infinite, so that a tie may hide which side it is reached from.
     `zeros_are_flat` is for a slope at a point in general position. What is 0 there is so all around it, and no
-    infinite slope further out in the chain rule changes that.
+    infinite slope further out in the chain rule changes that. With `is_row`, the terms that cancel to that 0 are in
+    different sums, so each is divided by it alone.
     """
 
-    def __init__(self, is_last: bool, is_limit: bool, zeros_are_flat: bool = False) -> None:
-        self.is_last, self.is_limit, self.zeros_are_flat = is_last, is_limit, zeros_are_flat
+    def __init__(self, is_last: bool, is_limit: bool, zeros_are_flat: bool = False, is_row: bool = False) -> None:
+        self.is_last, self.is_limit, self.zeros_are_flat, self.is_row = is_last, is_limit, zeros_are_flat, is_row
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
 
     def rule(self, op: str) -> Callable[..., Number]:
@@ -75,7 +76,9 @@ class Balls:
         """A root of what no digit tells from 0 is negligible, and so is its slope. A logarithm's is not."""
         zeroed = [arb(0) if self.is_last and type(x) is arb and x.contains(0) else x for x in args]
         if op in ("sqrt", "cbrt") or (op == "pow" and type(args[1]) is arb and not args[1].is_integer()):
-            return plain(zeroed[0], *args[1:])
+            return arb(0) if self.is_row and zeroed[0] == 0 else plain(zeroed[0], *args[1:])
+        if self.is_row and op == "div" and args[1] == 0:
+            return arb(0)
         found = plain(*args)
         if op not in ("mul", "div") or (found is not None and found is not INDETERMINATE):
             return found

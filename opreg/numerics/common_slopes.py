@@ -27,6 +27,7 @@ from opreg.formula.nodes import (
     variables,
     walk,
 )
+from opreg.formula.shorthands import is_amax
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
 from opreg.numerics.limits import Limit, limit, with_limits
@@ -67,7 +68,7 @@ def with_common_slopes(slope: Node, by: Node) -> Node:
 def common_slope(slope: Node, by: Node) -> Slope:
     """`by` is an input or a row's sum. Other reductions count as constants, as they do in a partial derivative."""
     reductions = [found for found in walk([slope], _is_reduction) if _is_reduction(found)]
-    leaves = {found: node("var", value=(found.op, number)) for number, found in enumerate(reductions)}
+    leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(reductions)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
     nodes, moving = walk([own]), dependents([own], [by])
     tests = [found for found in nodes if found in moving and found.op in COMPARISONS and len({*found.args}) > 1]
@@ -86,7 +87,7 @@ def common_slope(slope: Node, by: Node) -> Slope:
 
 
 def _is_reduction(found: Node) -> bool:
-    return found.op in ROW_REDUCTIONS
+    return found.op in ROW_REDUCTIONS or is_amax(found)
 
 
 def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:

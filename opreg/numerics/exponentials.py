@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opreg.formula.nodes import ROW_REDUCTIONS, Node, node, rewrite, select, walk
+from opreg.formula.nodes import ROW_REDUCTIONS, Node, node, replaced, rewrite, select, walk
 from opreg.formula.simplify import simpler
 
 
@@ -22,7 +22,9 @@ def shifted(roots: Sequence[Node]) -> list[Node]:
     """Infinite exponents count as equal."""
     summands = [found.args[0] for found in walk(roots) if found.op == "row_sum" and found.args[0].op == "exp"]
     for exponent in dict.fromkeys(summand.args[0] for summand in summands):
-        if exponent in walk(roots) and not _is_shifted(exponent):
+        if _is_shifted(exponent):
+            roots = replaced(roots, {node("log", node("row_sum", node("exp", exponent))): _log_total(exponent)})
+        elif exponent in walk(roots):
             roots = _Shift(exponent).applied(roots)
     return list(roots)
 
@@ -31,15 +33,19 @@ def _is_shifted(exponent: Node) -> bool:
     return exponent.op == "sub" and exponent.args[1] is node("row_max", exponent.args[0])
 
 
+def _log_total(gap: Node) -> Node:
+    """The largest terms are 1. They are summed apart, so that they cannot swamp the others."""
+    is_top = node("eq", gap, 0)
+    others = node("row_sum", select(is_top, 0, node("exp", gap)))
+    return node("log1p", others + abs(node("row_sum", select(is_top, 1, 0)) - 1))
+
+
 class _Shift:
     def __init__(self, exponent: Node) -> None:
         self.exponent, self.top = exponent, node("row_max", exponent)
         self.gap = select(node("eq", exponent, math.inf), 0, exponent - self.top)
         self.total = node("row_sum", node("exp", self.gap))
-        # The largest terms are 1. They are summed apart, so that they cannot swamp the others.
-        is_top = node("eq", self.gap, 0)
-        others = node("row_sum", select(is_top, 0, node("exp", self.gap)))
-        self.log_total = node("log1p", others + abs(node("row_sum", select(is_top, 1, 0)) - 1))
+        self.log_total = _log_total(self.gap)
 
     def applied(self, roots: Sequence[Node]) -> list[Node]:
         done: dict[Node, _Scaled] = {}

@@ -283,7 +283,7 @@ def _function(op: str, a: Bounded) -> Bounded:
     roundings, moved = (
         (record.error + a.roundings * record.condition, a.absolute) if is_tame else (record.error, a.error)
     )
-    decays = record.range[0] == 0 and low < 0
+    decays = record.decays
     is_flat = (abs(a.value) > _FLAT_BEYOND) & node("eq", value, 0) & _is_no_overflow(a) if decays else FALSE
     absolute = ZERO
     if moved is not ZERO:

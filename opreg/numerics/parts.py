@@ -24,6 +24,7 @@ from opreg.formula.nodes import (
     uses_rows,
     walk,
 )
+from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.exponentials import shifted
@@ -37,7 +38,7 @@ from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_limits
 from opreg.numerics.plain import MODEST
 from opreg.numerics.precision import DOUBLE, SINGLE
-from opreg.numerics.rows import RowFormer, with_plain_maxima
+from opreg.numerics.rows import RowFormer
 from opreg.numerics.uniform import is_short_decimal
 from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 

@@ -129,10 +129,11 @@ def _left_out(pieces: Pieces) -> float:
 def cheaper_pieces(root: Node, quick: Quick | None, allowed: float, beside: tuple[Node, ...]) -> Pieces | None:
     """Unless the quick form costs less, or the ladder if there is none. A value's pieces lend a slope their places."""
     lent = [found.value.step for found in walk(beside) if found.op == "piece"]
-    best, least = None, _LADDER_FACTOR * cost(root)
     if quick:
         least = cost(quick.form, beside) + _WIDE_WEIGHT * wide_penalty(quick.wide_share)
-    detour = _DETOUR_COST + LANES * least
+    else:
+        least = _LADDER_FACTOR * cost(root)
+    best, detour = None, _DETOUR_COST + LANES * least
     costs = {step: each + (-_SHARED if step in lent else _FORGONE * (not beside)) for step, each in _COSTS.items()}
     for step in sorted(costs, key=costs.__getitem__):
         if costs[step] < least:

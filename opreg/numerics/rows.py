@@ -1,7 +1,8 @@
 """Formulas along rows, in float64. Between one reduction and the next they are pointwise, and climb a ladder.
 
-That leaves a reduction that overflows or underflows, and a 0 / 0 whose limit depends on how it came about. The node
-`row_ladder(doubt, value, *leaves)` is `value`, except in a row where `doubt` holds somewhere, which `Truth` computes.
+That leaves a reduction that overflows or underflows, or whose rounding counts at one of the `edges`, and a 0 / 0 whose
+limit depends on how it came about. The node `row_ladder(doubt, value, *leaves)` is `value`, except in a
+row where `doubt` holds somewhere, which `Truth` computes.
 """
 
 from __future__ import annotations
@@ -26,13 +27,12 @@ from opreg.formula.nodes import (
     node,
     rebuilt,
     replaced,
-    rewrite,
     select,
     substitute,
     walk,
 )
-from opreg.formula.shorthands import reduction_of
 from opreg.formula.simplify import rounder
+from opreg.numerics.edges import edges, ranked_parts
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard
@@ -44,16 +44,6 @@ from opreg.numerics.truth import Truth
 _COUNT = node("row_sum", ONE)
 _LOST_OCTAVE = -950  # Above this power of two, a sum is not marred by its terms' underflows.
 _REMEMBERED_ROWS = 8
-
-
-def with_plain_maxima(roots: Sequence[Node]) -> list[Node]:
-    """Without the term that only gives `amax` its slope."""
-
-    def plain(found: Node) -> Node | None:
-        name, operand = reduction_of(found) or ("", found)
-        return node("row_max", operand) if name == "amax" else None
-
-    return rewrite(roots, plain)
 
 
 def per_row(roots: Sequence[Node], is_tensor: Callable[[Node], bool]) -> set[Node]:
@@ -147,13 +137,14 @@ class RowFormer:
         return node("row_ladder", doubt, value, *leaves, value=ladder)
 
     def _staged(self, root: Node) -> tuple[Node, list[Node]]:
-        # An element is compared with the largest, so it is rounded once for both.
-        ranked = {found.args[0] for found in walk([root]) if found.op in ("row_max", "row_min")}
+        ranked = ranked_parts([root])
         for found in walk([root]):
             is_rounded = found.op in (*ROW_REDUCTIONS, "column") or (found in ranked and found.args)
             if is_rounded and found not in self._leaves:
                 self._add(found)
-        return self._stage(root, self._precision.underflow)[1:]
+        _, form, doubts = self._stage(root, self._precision.underflow)
+        near = [edge.doubt for edge in edges(root, self._arguments) if edge.reads_rounded]
+        return form, doubts + substitute(replaced(near, self._leaves), self._forms)
 
     def _stage(self, root: Node, negligible: float) -> tuple[Node, Node, list[Node]]:
         """The root in terms of leaves; its form; and the conditions under which one of those leaves is spoilt."""
@@ -214,7 +205,7 @@ def _is_lost(root: Node) -> Node:
             zero[found] = rounder(rounder(args[0] & zero[args[1]]) | rounder(~args[0] & zero[args[2]]))
         elif op in ("mul", "div", "pow"):
             zero[found] = rounder(zero[args[0]] | zero[args[1]]) if op == "mul" else zero[args[0]]
-        elif op in FUNCTIONS and FUNCTIONS[op].range[0] == 0 and FUNCTIONS[op].domain[0] < 0:
+        elif op in FUNCTIONS and FUNCTIONS[op].decays:
             zero[found] = FALSE
         else:
             are_kept = [rounder(~lost[arg]) for arg in args]

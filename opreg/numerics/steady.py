@@ -15,6 +15,7 @@ from typing import NamedTuple
 from opreg.formula.functions import FUNCTIONS, POWER_ERROR
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, walk
 from opreg.formula.simplify import rounder
+from opreg.numerics.edges import edges, is_positive
 from opreg.numerics.precision import DOUBLE, Precision
 
 LENGTH_OCTAVES = 40  # No row is longer than this power of two.
@@ -59,19 +60,12 @@ def _is_stable(root: Node, rounded_once: Collection[Node], arguments: Collection
         elif is_leaf(found):
             is_fixed = found.op == "column" or found in arguments or found is node("row_sum", ONE)
             made = _Rounding(
-                float(found in arguments), not is_fixed, _POSITIVE if _is_positive(found) else frozenset([found])
+                float(found in arguments), not is_fixed, _POSITIVE if is_positive(found) else frozenset([found])
             )
         elif (made := _rounding(found, [done[arg] for arg in found.args])).roundings > _MAX_ROUNDINGS:
             return False
         done[found] = made._replace(absorbs=made.absorbs and (uses[found] < 2 or found is ZERO))
     return True
-
-
-def _is_positive(found: Node) -> bool:
-    if found.op in (*ROW_REDUCTIONS, "select", "add"):
-        return all(map(_is_positive, found.args[-2:]))
-    is_square = found.op == "mul" and found.args[0] is found.args[1]
-    return is_square or found.op in ("abs", "exp") or (found.op == "const" and found.value >= 0)
 
 
 def _rounding(found: Node, args: Sequence[_Rounding]) -> _Rounding:
@@ -96,16 +90,12 @@ def _rounding(found: Node, args: Sequence[_Rounding]) -> _Rounding:
     if op not in FUNCTIONS or (FUNCTIONS[op].shape == "steps" and worst):
         return unstable
     record = FUNCTIONS[op]
-    condition = _DECAY_CONDITION if _decays(op) else record.condition
+    condition = _DECAY_CONDITION if record.decays else record.condition
     condition = condition if a.sign else min(condition, record.condition_above_zero)
     moved = 0 if all_absorb or not worst + record.drift else (worst + record.drift) * condition
     return _Rounding(
         moved + record.error, all_absorb and op in ("sqrt", "cbrt"), own if record.range[0] < 0 else _POSITIVE
     )
-
-
-def _decays(op: str) -> bool:
-    return FUNCTIONS[op].range[0] == 0 and FUNCTIONS[op].domain[0] < 0
 
 
 class _Size(NamedTuple):
@@ -181,28 +171,28 @@ class _Sizes:
             return _Size(-_DIGITS, _LOGARITHM_OCTAVES)
         if op == "exp" and _is_at_most_zero(found.args[0]):
             high = 0.0
-        elif op == "softplus" or (op == "log1p" and _is_positive(found.args[0])):
+        elif op == "softplus" or (op == "log1p" and is_positive(found.args[0])):
             high = max(a.high, 0) + 1
         elif math.isfinite(least + most) and FUNCTIONS[op].domain[0] == -math.inf:
             high = math.log2(max(-least, most))
         else:
             raise _UnsteadyError
-        return _Size(-math.inf if _decays(op) else min(a.low, -2 * _DIGITS), high, a.lost + 1)
+        return _Size(-math.inf if FUNCTIONS[op].decays else min(a.low, -2 * _DIGITS), high, a.lost + 1)
 
 
 def _is_at_most_zero(found: Node) -> bool:
     if found.op == "select":
         return all(map(_is_at_most_zero, found.args[1:]))
     is_gap = found.op == "sub" and found.args[1] is node("row_max", found.args[0])
-    return is_gap or found is ZERO or (found.op == "neg" and _is_positive(found.args[0]))
+    return is_gap or found is ZERO or (found.op == "neg" and is_positive(found.args[0]))
 
 
 def _unless_masked(doubts: Mapping[Node, Node], root: Node, shared: Collection[Node]) -> list[Node]:
     """A norm's slope divides by 0 only in an arm that a row of zeros does not take."""
-    tests = dict(zip(doubts, doubts))
-    for mask in (x for x in walk([root]) if x.op == "eq" and x.args[0] in shared and x.args[1] is ZERO):
+    tests, nodes = dict(zip(doubts, doubts)), walk([root])
+    for mask in (x for x in nodes if x.op == "eq" and x.args[0] in shared and x.args[1] is ZERO):
         read = {root}
-        for found in reversed(walk([root])):
+        for found in reversed(nodes):
             if found in read:
                 read.update(found.args[:2] if found.op == "select" and found.args[0] is mask else found.args)
         tests |= {doubt: tests[doubt] & ~mask for doubt, number in doubts.items() if number not in read}
@@ -218,11 +208,15 @@ def steady_unless(
     stages = [root, *(found.args[0] for found in reductions)]
     if precision is DOUBLE or not all(_is_stable(stage, ranked, arguments) for stage in stages):
         return None
+    near = edges(root, arguments)
+    if any(edge.operand not in shared for edge in near):
+        return None  # The doubt might hold in every row, as it does at the top in sqrt(127 - X / (amax(X) / 127)).
     held = _Size(math.log2(precision.underflow), math.log2(precision.largest))
     for modest in _MODEST_OCTAVES:
         try:
             if (sizes := _Sizes(held, {*shared, *arguments}, modest)).of(root).lost < held.low - 2:
-                return reduce(lambda a, b: rounder(a | b), _unless_masked(sizes.doubts, root, shared), FALSE)
+                doubts = [*_unless_masked(sizes.doubts, root, shared), *(edge.doubt for edge in near)]
+                return reduce(lambda a, b: rounder(a | b), doubts, FALSE)
         except _UnsteadyError:
             continue
     return None

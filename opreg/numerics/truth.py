@@ -142,9 +142,11 @@ class _Run:
         signed, row = found.args[found.op == "div"], values[found]
         zeros = [column for column, x in enumerate(_spread(values[signed], len(row))) if type(x) is arb and x.is_zero()]
         poles = [column for column in zeros if found.op == "signbit" or row[column] in (-math.inf, math.inf)]
-        steps = self._stepwise(1 / signed if found.op != "pow" else found) if poles else []
+        if not poles:
+            return
+        steps, operands = self._stepwise(1 / signed if found.op != "pow" else found), self._stepwise(signed)
         for column in poles:
-            if steps[column] == -math.inf and self._stepwise(signed)[column] == 0:
+            if steps[column] == -math.inf and operands[column] == 0:
                 row[column] = True if found.op == "signbit" else -row[column]
 
     def _stepwise(self, root: Node) -> list[float]:
@@ -177,7 +179,8 @@ class _Run:
                 pending = tuple(root for root, row in zip(roots, results) if any(x is None for x in row))
                 if not pending:
                     break
-                balls = Balls(bits == _BITS[-1], is_limit, self.is_slope and self._all_move(roots, moves or {}))
+                zeros_are_flat = self.is_slope and self._all_move(roots, moves or {})
+                balls = Balls(bits == _BITS[-1], is_limit, zeros_are_flat, self.length > 1)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
                     for column, value in enumerate(_spread(values[root], self.length)):

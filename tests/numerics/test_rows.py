@@ -40,7 +40,8 @@ FORMULAS = {
 
 
 def run(text, x, g, dy):
-    opreg.define("Along(X, G)", f"G * ({text})")
+    *steps, last = text.split("; ")
+    opreg.define("Along(X, G)", "; ".join([*steps, f"G * ({last})"]))
     net = core.Net("rows")
     for name, value in {"x": x, "g": g, "dy": dy}.items():
         workspace.FeedBlob(name, value)
@@ -128,6 +129,56 @@ def test_a_softmax_means_the_same_built_in_or_not(text, name, dtype):
     opreg.define("Typed", text)
     for function in (functional.typed, getattr(functional, name)):
         np.testing.assert_allclose(function(x), want, 4 * np.finfo(dtype).eps)
+
+
+def top_gap(function):
+    return lambda x: [function(max(x) - each, each) for each in x]
+
+
+def deviation(x):
+    return norm(centred(x)) / mp.sqrt(len(x))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "function", "row"),
+    [
+        ("log(1 - exp(X) / sum(exp(X)))", lambda x: [mp.log(1 - each) for each in softmax(x)], [0.5, 40, 1]),
+        ("log(sum(X) - X)", lambda x: [mp.log(mp.fsum(x) - each) for each in x], [0.1, 1e20, 0.3]),
+        ("X / sqrt(mean(X**2) - mean(X)**2)", lambda x: [a / deviation(x) for a in x], [1000.1, 1000.1, 1000.1001]),
+        ("1 / (amax(X) - X + 1e-8)", top_gap(lambda gap, _: 1 / (gap + mp.mpf("1e-8"))), [-0.4, -1.2, 1.7]),
+        ("sqrt(amax(X) - X + X**6)", top_gap(lambda gap, x: mp.sqrt(gap + x**6)), [1e-12, 3e-12, 7e-12]),
+        ("sqrt(log(amax(exp(X))) - X)", top_gap(lambda gap, _: mp.sqrt(gap)), [0.9034702, 0.09, -0.7]),
+        (
+            "s = amax(X) / 127; sqrt(127 - X / s)",
+            lambda x: [mp.sqrt(127 * (1 - each / max(x))) for each in x],
+            [0.1, 0.5356694, 0.36],
+        ),
+        ("sqrt(1 - relu(X) / sum(relu(X)))", lambda x: [mp.mpf(each < 0) for each in x], [-1, 0.3, -2]),
+    ],
+)
+def test_what_cancels_against_a_row_keeps_its_digits_under_a_root_or_a_pole(text, function, row, dtype):
+    x, dy = np.array([row], dtype), np.array([[1, -2.5, 0.75]], dtype)
+    with mp.workdps(300):
+        values, _, gradient, _ = truth(function, x[0], dy[0].astype("d"))
+    y, dx, _ = run(text, x, np.ones(3, dtype), dy)
+    tolerance = 8 * np.finfo(dtype).eps
+    np.testing.assert_allclose(y[0], values, tolerance)
+    np.testing.assert_allclose(dx[0], gradient, 0, tolerance * max(map(abs, gradient)))
+
+
+def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
+    opreg.define("Shifted", "X - amax(X) - log(sum(exp(X - amax(X))))")
+    np.testing.assert_allclose(functional.shifted(np.float32([[3, -47]])), [[-np.exp(-50.0), -50]], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "text", ["sqrt(amax(softplus(X)) - softplus(X))", "log(1 - exp(X) / sum(exp(X)))", "(X + amax(-X))**0.45"]
+)
+def test_usual_rows_stay_off_the_last_rung(text, monkeypatch):
+    monkeypatch.setattr(rows, "_exact_row", lambda *_: pytest.fail("A row took the last rung."))
+    x, dy = np.random.default_rng(2).standard_normal((2, 20, 70), "f")
+    assert all(np.isfinite(each).all() for each in run(text, x, np.ones(70, "f"), dy))
 
 
 def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):

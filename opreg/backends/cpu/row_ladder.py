@@ -69,9 +69,12 @@ class RowCalls:
         roots = [self._doubts, *(write.value for write in kernel.writes)]
         found = evaluate(roots, leaves, kernel.compute, (count, length))
         doubts, *values = (np.broadcast_to(each, (count, length)) for each in found)
-        rows = doubts.any(1) & is_finite  # The others keep their bits, whatever their neighbours.
+        results = views[len(reads) :]
+        # The kernel may have a NaN where NumPy, which rounds otherwise, has no doubt.
+        is_lost = np.isnan(np.array(results, np.float64)).any((0, 2))
+        rows = (doubts.any(1) | is_lost) & is_finite  # The others keep their bits, whatever their neighbours.
         with np.errstate(all="ignore"):
-            for view, write, value in zip(views[len(reads) :], kernel.writes, values):
+            for view, write, value in zip(results, kernel.writes, values):
                 view[rows] = convert(value[rows], write.dtype)
 
 

@@ -165,7 +165,8 @@ class Bound:
 
 
 def _stretches(shape: Any, space: Any, start: int) -> bool:
-    return 0 <= start <= len(space) - len(shape) and all(a in (1, b) for a, b in zip(shape, space[start:]))
+    """Dynamo takes `a in (1, b)` for false if b is a symbol."""
+    return 0 <= start <= len(space) - len(shape) and all(a == 1 or b == a for a, b in zip(shape, space[start:]))
 
 
 def with_arguments(args: dict[str, Any], changed: dict[str, Any]) -> dict[str, Any]:

@@ -99,7 +99,7 @@ def module(
         args = {CHANNEL_AXIS: -1} | args  # as its code would broadcast them
     kind = Norm if entry.schema.name in NORMS and not entry.is_users else Operator
     made = kind(entry, sizes, shapes, args, engine, _checked(placement))
-    if sizes != (1,) and not list(made.parameters()):
+    if sizes != (1,) and kind is Operator and not list(made.parameters()):
         raise OpregError(
             f"{entry.schema.name} has no per-channel input; to learn an argument for each channel, name it in learn"
         )

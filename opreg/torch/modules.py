@@ -116,12 +116,18 @@ class Norm(Operator):
         *options: Any,
     ) -> None:
         op_type = entry.schema.name
+        if op_type == "LayerNorm":
+            given = {"epsilon" if name == "eps" else name: value for name, value in given.items()}
         if shapes or channels != (1,):
             axis = -len(next(iter(shapes.values()), channels))
             if op_type == "RMSNorm" and given.get("eps") is None:
                 given, self._eps_follows_type = given | {"eps": _FLOAT32_EPS}, True
-            given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | NORMS[op_type] | given
+            parameters = NORMS[op_type] if given.get("elementwise_affine") in (None, True) else {}
+            given = {"axis": axis} | dict.fromkeys(shapes, 0.0) | parameters | given
         super().__init__(entry, channels, shapes, given, *options)
+
+    def __getattr__(self, name: str) -> Any:
+        return self.epsilon if name == "eps" else super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "eps" and self._op_type == "LayerNorm":

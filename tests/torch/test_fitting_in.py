@@ -193,3 +193,16 @@ def test_a_learned_clamp_under_acos_of_a_rows_share_has_a_slope_at_the_top():
     ours = opreg.torch.module("acos(clip(X, -a, a) / amax(abs(X)))", learn=["a"], a=6.0)
     (expected,) = torch.autograd.grad((x[::2] / x[1]).acos(), x, seed[::2])
     torch.testing.assert_close(torch.autograd.grad(ours(x), x, seed)[0], expected)
+
+
+def test_a_parameter_with_an_axis_of_one_compiles_for_any_size():
+    layer, x = opreg.torch.module("X * sigmoid(a * X)", learn={"a": (3, 1, 1)}, a=1.5), torch.randn(2, 3, 4, 5)
+    compiled = torch.compile(layer, backend="aot_eager", dynamic=True, fullgraph=True)
+    torch.testing.assert_close(compiled(x), x * torch.sigmoid(1.5 * x))
+
+
+def test_layer_norm_takes_the_options_of_torch():
+    options, x = {"eps": 0.25, "elementwise_affine": False}, torch.randn(2, 3, 4)
+    layer = opreg.torch.module("LayerNorm", 4, **options)
+    assert layer.eps == 0.25 and not list(layer.parameters())
+    torch.testing.assert_close(layer(x), torch.nn.LayerNorm(4, **options)(x))

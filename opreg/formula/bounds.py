@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import Node
+from opreg.formula.nodes import ROW_REDUCTIONS, Node
 
 
 class Bounds(NamedTuple):
@@ -48,3 +49,13 @@ def bounds_of(current: Node, operands: Sequence[Bounds]) -> Bounds:
         case "sub", _ if current.args[1].op == "row_max" and current.args[1].args[0] is current.args[0]:
             return _NEGATIVE
     return Bounds(*FUNCTIONS[current.op].range) if current.op in EXACT_RANGES else UNKNOWN
+
+
+@lru_cache(maxsize=4096)
+def is_positive(found: Node) -> bool:
+    """Or 0, by its shape."""
+    if found.op == "mul" and found.args[0] is found.args[1]:
+        return True
+    if found.op in (*ROW_REDUCTIONS, "select", "add", "mul", "div"):
+        return all(map(is_positive, found.args[-2:]))
+    return found.op in ("abs", "exp", "sqrt") or (found.op == "const" and found.value >= 0)

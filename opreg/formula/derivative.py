@@ -7,9 +7,10 @@ would multiply the branch that was not taken by zero, and 0 * inf is NaN.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
 
+from opreg.formula.bounds import is_positive
 from opreg.formula.functions import FUNCTIONS, edges_of
 from opreg.formula.nodes import (
     CONDITIONS,
@@ -253,11 +254,16 @@ def _tops_at_edges(outputs: Sequence[Node]) -> set[Node]:
     """As in 1 / (amax(X) - X + 1e-8). The largest element's two slopes must cancel there before either is magnified."""
     tops, nodes = set[Node](), walk(outputs)
     operands = {operand for found in nodes for operand, _ in edges_of(found)} if any(map(is_amax, nodes)) else ()
-    for operand in operands:
-        parts = walk([operand], lambda found: _is_opaque(found) or is_amax(found))
-        read = {found.value for found in parts if found.op == "var"}
-        tops.update(found.args[0] for found in parts if is_amax(found) and read & variables([found]))
+    for gap in _beside_maxima(operands):
+        if gap.op in ("add", "sub") and not is_amax(gap) and not is_positive(gap):
+            parts = _beside_maxima([gap])
+            read = {found.value for found in parts if found.op == "var"}
+            tops.update(found.args[0] for found in parts if is_amax(found) and read & variables([found]))
     return tops
+
+
+def _beside_maxima(roots: Iterable[Node]) -> list[Node]:
+    return walk(roots, lambda found: _is_opaque(found) or is_amax(found))
 
 
 def pull_back_steps(outputs: Sequence[Node], inputs: Sequence[Node], limit: int) -> int:

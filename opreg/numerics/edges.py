@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import NamedTuple
 
+from opreg.formula.bounds import is_positive
 from opreg.formula.functions import FUNCTIONS, edges_of
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, node, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.guard import SCALE, Guard
 from opreg.numerics.precision import DOUBLE, SINGLE
 
-# For float64 too: with a closer bound, most long rows would have an element that is in doubt.
-_TOLERANCE = SINGLE.rounding
+# Half of what a value is allowed. For float64 too: with a closer bound, most long rows would be in doubt.
+_TOLERANCE = 4 * SINGLE.rounding
 _ANY_SIZE = 0.0, 0.0  # Overflows and underflows have doubts of their own.
 
 
@@ -30,16 +31,6 @@ class Edge(NamedTuple):
 def ranked_parts(roots: Sequence[Node]) -> set[Node]:
     """What is compared with a row's largest, apart from its sign. It is rounded once, for both."""
     return {_unsigned(found.args[0]) for found in walk(roots) if found.op in ("row_max", "row_min")}
-
-
-@lru_cache(maxsize=4096)
-def is_positive(found: Node) -> bool:
-    """Or 0, by its shape."""
-    if found.op == "mul" and found.args[0] is found.args[1]:
-        return True
-    if found.op in (*ROW_REDUCTIONS, "select", "add", "mul", "div"):
-        return all(map(is_positive, found.args[-2:]))
-    return found.op in ("abs", "exp", "sqrt") or (found.op == "const" and found.value >= 0)
 
 
 def edges(root: Node, arguments: Collection[Node]) -> list[Edge]:

@@ -256,7 +256,8 @@ def _hypot(a: Bounded, b: Bounded) -> Bounded:
 
 def _power(a: Bounded, b: Bounded) -> Bounded:
     value = a.value**b.value
-    relative = _fma(b.size, ZERO if a.is_exact else _fma(a.absolute, 1 / a.size, const(a.roundings * ROUNDING)))
+    spread = ZERO if a.absolute is ZERO else select(node("eq", a.absolute, 0), 0, a.absolute / a.size)
+    relative = _fma(b.size, ZERO if a.is_exact else _plus(spread, const(a.roundings * ROUNDING)))
     relative = _fma(b.error, abs(node("log", node("max", a.size, DOUBLE.underflow))), relative)
     absolute = _plus(_fma(relative, abs(value)), _unless_finite(a), _unless_finite(b))
     is_near_whole = abs(b.value - node("round", b.value)) * SCALE <= b.error

@@ -12,10 +12,11 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from opreg.formula.bounds import is_positive
 from opreg.formula.functions import FUNCTIONS, POWER_ERROR
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, walk
 from opreg.formula.simplify import rounder
-from opreg.numerics.edges import edges, is_positive
+from opreg.numerics.edges import edges
 from opreg.numerics.precision import DOUBLE, Precision
 
 LENGTH_OCTAVES = 40  # No row is longer than this power of two.

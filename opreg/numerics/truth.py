@@ -64,7 +64,11 @@ class Truth:
         return [math.nan if row[0] is None else float(row[0]) for row in run.settled(self.roots)[0]]
 
     def along(
-        self, leaves: Mapping[Node, Sequence[float]], length: int, wanted: Sequence[int] | None = None
+        self,
+        leaves: Mapping[Node, Sequence[float]],
+        length: int,
+        wanted: Sequence[int] | None = None,
+        takes_limits: bool = True,
     ) -> list[list[float]]:
         """Each leaf has a number for each column of a row, or one for all."""
         roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
@@ -72,7 +76,7 @@ class Truth:
         with working_with(_BITS[0]):
             found, conditions = run.settled(roots)
             for root, row in zip(roots, found):
-                if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
+                if takes_limits and not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
                     limits = run.limits(root, conditions)
                     row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
             return [run.floats(root, row) for root, row in zip(roots, found)]

@@ -167,6 +167,12 @@ def test_what_cancels_against_a_row_keeps_its_digits_under_a_root_or_a_pole(text
     np.testing.assert_allclose(dx[0], gradient, 0, tolerance * max(map(abs, gradient)))
 
 
+@pytest.mark.parametrize("row", [[1.5], [0, -1e4, -1e4], [0, -1e9, -1e9]])
+def test_a_clamp_holds_where_a_softmax_cancels_past_the_last_digit(row):
+    opreg.define("Clamped", "max(log(1 - exp(X) / sum(exp(X))), -100)")
+    assert functional.clamped(np.float32([row])).tolist() == [[-100] + [0] * (len(row) - 1)]
+
+
 def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
     opreg.define("Shifted", "X - amax(X) - log(sum(exp(X - amax(X))))")
     np.testing.assert_allclose(functional.shifted(np.float32([[3, -47]])), [[-np.exp(-50.0), -50]], 1e-6)

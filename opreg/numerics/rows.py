@@ -89,18 +89,16 @@ class RowLadder(Computed):
         tensors = [x for leaf, x in zip(self.leaves, given) if leaf not in self.arguments]
         is_needed, result = doubt.any(-1) & np.isfinite(np.array(tensors, np.float64)).all((0, -1)), value.copy()
         for row in map(tuple, np.argwhere(is_needed)):
-            packed = np.array([x[row] for x in given], np.float64).tobytes()
-            exact = _exact_row(self, packed, not np.isfinite(value[row]).all())
-            result[row] = np.where(np.isnan(exact), value[row], exact)
+            result[row] = _exact_row(self, np.array([x[row] for x in (value, *given)], np.float64).tobytes())
         return result
 
 
 @lru_cache(maxsize=_REMEMBERED_ROWS)
-def _exact_row(ladder: RowLadder, packed: bytes, takes_limits: bool) -> list[float]:
-    rows = np.frombuffer(packed).reshape(len(ladder.leaves), -1).tolist()
+def _exact_row(ladder: RowLadder, packed: bytes) -> list[float]:
+    steps, *rows = np.frombuffer(packed).reshape(1 + len(ladder.leaves), -1).tolist()
     leaves = {leaf: row[:1] if leaf in ladder.arguments else row for leaf, row in zip(ladder.leaves, rows)}
     truth = Truth([ladder.root], ladder.arguments, ladder.precision, ladder.is_slope)
-    return truth.along(leaves, len(rows[0]), takes_limits=takes_limits)[0]
+    return truth.along(leaves, len(steps), steps=steps)[0]
 
 
 class RowFormer:

@@ -68,17 +68,21 @@ class Truth:
         leaves: Mapping[Node, Sequence[float]],
         length: int,
         wanted: Sequence[int] | None = None,
-        takes_limits: bool = True,
+        steps: Sequence[float] = (),
     ) -> list[list[float]]:
-        """Each leaf has a number for each column of a row, or one for all."""
+        """Each leaf has a number for each column of a row, or one for all. `steps` stand where no digits settle it."""
         roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
         run = _Run(self, leaves, length)
         with working_with(_BITS[0]):
             found, conditions = run.settled(roots)
             for root, row in zip(roots, found):
-                if takes_limits and not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
+                unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
+                for column in (column for column, x in unsettled.items() if math.isfinite(x)):
+                    row[column] = binary(unsettled[column])
+                if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
                     limits = run.limits(root, conditions)
                     row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
+                row[:] = [unsettled.get(column) if old is None else old for column, old in enumerate(row)]
             return [run.floats(root, row) for root, row in zip(roots, found)]
 
 

@@ -173,6 +173,11 @@ def test_a_clamp_holds_where_a_softmax_cancels_past_the_last_digit(row):
     assert functional.clamped(np.float32([row])).tolist() == [[-100] + [0] * (len(row) - 1)]
 
 
+def test_a_row_without_a_value_is_nan_though_its_rounded_mean_would_give_one():
+    opreg.define("Spread", "(X - mean(X)) / (amax(X) - mean(X))")
+    assert np.isnan(functional.spread(np.full((1, 3), 0.7))).all()
+
+
 def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
     opreg.define("Shifted", "X - amax(X) - log(sum(exp(X - amax(X))))")
     np.testing.assert_allclose(functional.shifted(np.float32([[3, -47]])), [[-np.exp(-50.0), -50]], 1e-6)

@@ -110,6 +110,8 @@ class _Expansion:
 
     def _holds(self, condition: Node) -> bool:
         op, args = condition.op, condition.args
+        if op == "truth":
+            return condition.value
         if op in ("and", "or", "not"):
             return not self._holds(args[0]) if op == "not" else (all if op == "and" else any)(map(self._holds, args))
         gap = self[args[0] if op == "signbit" else args[0] - args[1]]

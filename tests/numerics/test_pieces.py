@@ -81,6 +81,10 @@ def test_values_and_slopes_are_right(text, backend, kernels, monkeypatch):
     assert backend == "numpy" or looks_up(kernels)
 
 
+def test_a_condition_that_is_constant_in_a_second_derivative():
+    Case("sqrt(0.01 + X**2) / (1 + abs(asinh(max(1 * X, 0))))").assert_right(np.float32([-1, 0.3, 2, 100]), count=3)
+
+
 def test_every_piece_is_within_a_few_ulp():
     x = np.float32([*np.linspace(-300, 300, 400_001), *np.geomspace(1e-45, 1, 2000), *-np.geomspace(1e-45, 1, 2000)])
     truth = x * special.erf(np.logaddexp(0, x.astype(float)))

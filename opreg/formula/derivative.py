@@ -100,8 +100,11 @@ def _power_rule(y: Node, d_base: Node, d_exponent: Node) -> Node:
         return _times(d_base, _times(exponent, ONE if lower is ZERO else base if lower is ONE else base**lower))
     # Only 0 times infinity is masked, since a later step may divide by the exponent.
     is_flat = node("eq", exponent, 0) & node("eq", abs(1 / base), math.inf)
+    is_zero = node("eq", base, 0)
+    if ZERO not in (d_base, d_exponent):  # Both reach 0 together, as in X**X, and the slope is a limit.
+        is_flat, is_zero = is_flat & ~is_zero, is_zero & node("ne", exponent, 0)
     by_base = select(is_flat, 0, exponent * base ** (exponent - 1))
-    by_exponent = select(node("eq", base, 0), 0, y * node("log", base))
+    by_exponent = select(is_zero, 0, y * node("log", base))
     return _plus(_times(d_base, by_base), _times(d_exponent, by_exponent))
 
 

@@ -101,6 +101,7 @@ def test_a_kernel_takes_the_limit(text, x, expected):
 def test_a_slope_at_a_pole_is_that_from_above():
     assert np.ravel(Case("X * log(X)").computed(np.float32([0]))).tolist() == [0, -INF, INF]
     assert Case("sqrt(tanh(X))").computed(np.float32([-0.0, 0]), 2)[1].tolist() == [INF, INF]
+    assert np.ravel(Case("X**X").computed(np.float32([0]), 2)).tolist() == [1, -INF]
 
 
 @pytest.mark.parametrize("dtype", ["float16", *PRECISIONS])

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.base import dtypes
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import Node, walk
+from opreg.formula.nodes import MEAN, Node, walk
 from opreg.formula.random import uniform
 
 
@@ -93,7 +93,8 @@ def evaluate(
             if op in _EXACT:
                 result = _EXACT[op](*args)
             elif op in _WIDE:
-                result = _WIDE[op](*(arg.astype(np.float64) for arg in args)).astype(compute)
+                result = _WIDE[op](*(arg.astype(np.float64) for arg in args))
+                result = (result / max(shape[-1], 1) if current.value == MEAN else result).astype(compute)
             elif isinstance(current.value, Computed):
                 given = [np.asarray(x.value if x.op == "const" else leaves.get(x, values[x])) for x in current.args]
                 result = np.asarray(current.value.evaluate(given, shape)).astype(compute)

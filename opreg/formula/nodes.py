@@ -5,6 +5,7 @@ Numbers: add sub mul div neg pow abs min max hypot fma select, those of `functio
 Marks, which pass their operand on: stop_gradient as_written. `rarely` is a select whose condition seldom holds.
 Conditions: lt le eq ne and or not signbit.
 Rows: `row_sum`, `row_max` and `row_min` spread a reduction over the last axis back along it; `column` counts along it.
+In kernels, a `row_sum` whose value is `MEAN` is divided by the row's length before it is rounded.
 A `Computed` node has an object as its value, which knows how to evaluate it: see `evaluate.py`.
 `random` draws a number for each element: see `random.py`.
 """
@@ -22,6 +23,7 @@ from opreg.base.forking import new_lock
 
 CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
+MEAN = "mean"
 
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 _interning = new_lock()
@@ -198,6 +200,16 @@ def dependents(roots: Iterable[Node], leaves: Iterable[Node]) -> set[Node]:
         if not found.isdisjoint(current.args):
             found.add(current)
     return found
+
+
+def read_where(root: Node, tests: Mapping[Node, bool]) -> list[Node]:
+    """As `walk`, without what is read only by arms that are not taken where the tests have these values."""
+    nodes, read = walk([root]), {root}
+    for found in reversed(nodes):
+        if found in read:
+            is_decided = found.op == "select" and found.args[0] in tests
+            read.update([found.args[1 if tests[found.args[0]] else 2]] if is_decided else found.args)
+    return [found for found in nodes if found in read]
 
 
 def uses_rows(nodes: Iterable[Node]) -> bool:

@@ -1,8 +1,9 @@
 """Formulas along rows, in float64. Between one reduction and the next they are pointwise, and climb a ladder.
 
-That leaves a reduction that overflows or underflows, or whose rounding counts at one of the `edges`, and a 0 / 0 whose
-limit depends on how it came about. The node `row_ladder(doubt, value, *leaves)` is `value`, except in a
-row where `doubt` holds somewhere, which `Truth` computes.
+That leaves a reduction that overflows or underflows, or whose rounding counts, at one of the `edges` or where it has
+`swamped` a result; and a 0 / 0 whose limit depends on how it came about.
+The node `row_ladder(doubt, value, *leaves)` is `value`, except in a row where `doubt` holds somewhere,
+which `Truth` computes.
 """
 
 from __future__ import annotations
@@ -32,13 +33,14 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import rounder
-from opreg.numerics.edges import edges, ranked_parts
+from opreg.numerics.edges import edges
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard
 from opreg.numerics.ladder import Octaves, Stage
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.steady import LENGTH_OCTAVES, steady_unless
+from opreg.numerics.swamping import ranked_parts, swamped
 from opreg.numerics.truth import Truth
 
 _COUNT = node("row_sum", ONE)
@@ -88,14 +90,15 @@ class RowLadder(Computed):
         doubt, value, *given = (np.broadcast_to(each, shape) for each in operands)
         tensors = [x for leaf, x in zip(self.leaves, given) if leaf not in self.arguments]
         is_needed, result = doubt.any(-1) & np.isfinite(np.array(tensors, np.float64)).all((0, -1)), value.copy()
+        given = [x if x.strides[-1] else x[..., :1] for x in given]  # One number moves as one, in a limit.
         for row in map(tuple, np.argwhere(is_needed)):
-            result[row] = _exact_row(self, np.array([x[row] for x in (value, *given)], np.float64).tobytes())
+            result[row] = _exact_row(self, *(x[row].astype(np.float64).tobytes() for x in (value, *given)))
         return result
 
 
 @lru_cache(maxsize=_REMEMBERED_ROWS)
-def _exact_row(ladder: RowLadder, packed: bytes) -> list[float]:
-    steps, *rows = np.frombuffer(packed).reshape(1 + len(ladder.leaves), -1).tolist()
+def _exact_row(ladder: RowLadder, *packed: bytes) -> list[float]:
+    steps, *rows = (np.frombuffer(each).tolist() for each in packed)
     leaves = {leaf: row[:1] if leaf in ladder.arguments else row for leaf, row in zip(ladder.leaves, rows)}
     truth = Truth([ladder.root], ladder.arguments, ladder.precision, ladder.is_slope)
     return truth.along(leaves, len(steps), steps=steps)[0]
@@ -127,9 +130,12 @@ class RowFormer:
         (value,) = folded([stable])
         shared = per_row([value], lambda leaf: leaf.op == "var" and leaf not in self._arguments)
         doubt, may_leave_range = steady_unless(value, shared, self._arguments, self._precision), False
+        lost = swamped(stable, self._arguments, self._seeds, self._precision)
         if doubt is None:
             value, doubts = self._staged(stable)
             doubt, may_leave_range = reduce(Node.__or__, doubts, node("ne", value, value)), bool(doubts)
+            lost = self._of_stages(lost)
+        doubt = reduce(lambda a, b: rounder(a | b), folded(lost), doubt)
         leaves = tuple(found for found in walk([root]) if found.op == "var")
         if doubt is FALSE or all(leaf in self._arguments for leaf in leaves):
             return value
@@ -138,14 +144,17 @@ class RowFormer:
         return node("row_ladder", doubt, value, *leaves, value=ladder)
 
     def _staged(self, root: Node) -> tuple[Node, list[Node]]:
-        ranked = ranked_parts([root])
+        ranked = ranked_parts(root)
         for found in walk([root]):
             is_rounded = found.op in (*ROW_REDUCTIONS, "column") or (found in ranked and found.args)
             if is_rounded and found not in self._leaves:
                 self._add(found)
         _, form, doubts = self._stage(root, self._precision.underflow)
         near = [edge.doubt for edge in edges(root, self._arguments) if edge.reads_rounded]
-        return form, doubts + substitute(replaced(near, self._leaves), self._forms)
+        return form, doubts + self._of_stages(near)
+
+    def _of_stages(self, doubts: Sequence[Node]) -> list[Node]:
+        return substitute(replaced(doubts, self._leaves), self._forms)
 
     def _stage(self, root: Node, negligible: float) -> tuple[Node, Node, list[Node]]:
         """The root in terms of leaves; its form; and the conditions under which one of those leaves is spoilt."""

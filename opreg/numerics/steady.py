@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from opreg.formula.bounds import is_positive
 from opreg.formula.functions import FUNCTIONS, POWER_ERROR
-from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, ZERO, Node, const, node, read_where, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.edges import edges
 from opreg.numerics.precision import DOUBLE, Precision
@@ -190,12 +190,9 @@ def _is_at_most_zero(found: Node) -> bool:
 
 def _unless_masked(doubts: Mapping[Node, Node], root: Node, shared: Collection[Node]) -> list[Node]:
     """A norm's slope divides by 0 only in an arm that a row of zeros does not take."""
-    tests, nodes = dict(zip(doubts, doubts)), walk([root])
-    for mask in (x for x in nodes if x.op == "eq" and x.args[0] in shared and x.args[1] is ZERO):
-        read = {root}
-        for found in reversed(nodes):
-            if found in read:
-                read.update(found.args[:2] if found.op == "select" and found.args[0] is mask else found.args)
+    tests = dict(zip(doubts, doubts))
+    for mask in (x for x in walk([root]) if x.op == "eq" and x.args[0] in shared and x.args[1] is ZERO):
+        read = {*read_where(root, {mask: True}), *walk([mask])}
         tests |= {doubt: tests[doubt] & ~mask for doubt, number in doubts.items() if number not in read}
     return list(tests.values())
 

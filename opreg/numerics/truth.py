@@ -255,6 +255,8 @@ class _Run:
                 side = (-1, 1, (-1) ** number)[way]
                 moves[leaf][column] = side * (1 + 2 * ((number + 1) * math.sqrt(2 + way * 5) % 1))
             yield moves
+        if self.length > 1 and len(places) > 1:  # An element might be below its row's mean on all those ways.
+            yield {leaf: [-move for move in row] for leaf, row in moves.items()}
 
     def _followed(self, root: Node, way: Mapping[Node, Sequence[float]], fixed: Mapping[Node, Row], waves: bool) -> Row:
         numbers = [found.value for found in _program((root,)) if found.op == "const"]

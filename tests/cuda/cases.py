@@ -12,7 +12,7 @@ from opreg.backends import backend_for, cuda
 from opreg.backends.cuda.schedule import schedule
 from opreg.backends.reference import ReferenceBackend
 from opreg.base import dtypes
-from opreg.formula.nodes import node, rarely, select
+from opreg.formula.nodes import MEAN, node, rarely, select
 from opreg.ir.kernel import Access
 from tests.backends import launches
 from tests.backends.launches import SCALAR, X, Y, access, by_rows, launch, product_and_sum
@@ -55,6 +55,12 @@ def row_with_label(rows, columns):
     return launch(shape, "float32", [("float16", access(shape, [1, 1])), ("int32", one)], writes)
 
 
+def mean_beside_sum(rows, columns):
+    full = access((rows, columns), [1, 1])
+    value = X - node("row_sum", X, value=MEAN) + node("row_sum", X * X) / columns
+    return launch((rows, columns), "float32", [("float32", full)], [("float32", full, value)])
+
+
 def careful_sum():
     shape, value = (3, 1001), rarely(X > 8, X * Y, X - Y)
     full, rows = access(shape, [1, 1]), access(shape, [1, 0])
@@ -83,6 +89,7 @@ def cases():
     for rows, columns in [(0, 3), (3, 0), (700, 3), (3, 1000), (2, 16_381), (2, 40_001), (1, 70_000)]:
         found[f"rows-{rows}-{columns}"] = by_rows(rows, columns, "float32")
     found["row-with-label"], found["long-row-with-label"] = row_with_label(33, 21), row_with_label(3, 20_000)
+    found["mean"], found["long-mean"] = mean_beside_sum(33, 21), mean_beside_sum(2, 40_001)
     found["columns-whole"], found["careful-sum"] = product_and_sum((301, 24), (0, 1), "bfloat16"), careful_sum()
     return found
 

@@ -144,6 +144,11 @@ def deviation(x):
     ("text", "function", "row"),
     [
         ("log(1 - exp(X) / sum(exp(X)))", lambda x: [mp.log(1 - each) for each in softmax(x)], [0.5, 40, 1]),
+        (
+            "log(1 - exp(3 * X) / sum(exp(3 * X)))",
+            lambda x: [mp.log(1 - each) for each in softmax([3 * a for a in x])],
+            [0.5, 14, 1],
+        ),
         ("log(sum(X) - X)", lambda x: [mp.log(mp.fsum(x) - each) for each in x], [0.1, 1e20, 0.3]),
         ("X / sqrt(mean(X**2) - mean(X)**2)", lambda x: [a / deviation(x) for a in x], [1000.1, 1000.1, 1000.1001]),
         ("1 / (amax(X) - X + 1e-8)", top_gap(lambda gap, _: 1 / (gap + mp.mpf("1e-8"))), [-0.4, -1.2, 1.7]),
@@ -173,8 +178,46 @@ def test_a_clamp_holds_where_a_softmax_cancels_past_the_last_digit(row):
     assert functional.clamped(np.float32([row])).tolist() == [[-100] + [0] * (len(row) - 1)]
 
 
-def test_a_row_without_a_value_is_nan_though_its_rounded_mean_would_give_one():
-    opreg.define("Spread", "(X - mean(X)) / (amax(X) - mean(X))")
+def mean(x):
+    return mp.fsum(x) / len(x)
+
+
+@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "function", "row"),
+    [
+        ("log(mean(exp(X)))", lambda x: mp.log(mean(list(map(mp.exp, x)))), [1e-12, 3e-12, -2e-12]),
+        ("log(mean(exp(r * X))) / r", lambda x: mp.log(mean([mp.exp(a / 10**12) for a in x])) * 10**12, [1, 2.5, -3]),
+        ("mean(X**r)**(1 / r)", lambda x: mean([a ** mp.mpf("1e-12") for a in x]) ** 10**12, [1, 2, 3]),
+        ("1 - exp(X) / sum(exp(X))", lambda x: 1 - softmax(x)[0], [40, 0, 1]),
+        ("cos(X) - mean(cos(X))", lambda x: centred(list(map(mp.cos, x)))[0], [1e-6, 2e-6, 4e-6]),
+        ("mean(tanh(X))", lambda x: mean(list(map(mp.tanh, x))), [30, -31, 0]),
+        ("s = tanh(X); sum((s - mean(s))**2)", lambda x: norm(centred(list(map(mp.tanh, x)))) ** 2, [15, 16, 18]),
+    ],
+)
+def test_a_sum_whose_terms_forget_their_inputs_swamps_no_value(text, function, row, dtype, backend, monkeypatch):
+    monkeypatch.setenv("OPREG_BACKEND", backend)
+    x = np.array([row], dtype)
+    opreg.define("Swamped", text, **({"r": 1e-12} if "r" in text else {}))
+    with mp.workdps(60):
+        want = float(function(list(map(mp.mpf, x[0].tolist()))))
+    np.testing.assert_allclose(functional.swamped(x)[0, 0], want, 4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+def test_a_parameter_that_is_one_number_for_a_row_moves_as_one_in_a_limit(backend, monkeypatch):
+    monkeypatch.setenv("OPREG_BACKEND", backend)
+    opreg.define("Pooled(X, R)", "log(mean(exp(R * X))) / R")
+    assert functional.pooled(np.float32([[1, 2.5, -2]]), np.float32([0])).tolist() == [[0.5] * 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["c / (amax(X) - mean(X))", "c / sqrt(mean(c * c))", "c / amax(abs(c))", "relu(c)**1.5 / sum(relu(c)**1.5)"],
+)
+def test_a_row_without_a_value_is_nan_though_its_rounded_mean_would_give_one(text):
+    opreg.define("Spread", f"c = X - mean(X); {text}")
     assert np.isnan(functional.spread(np.full((1, 3), 0.7))).all()
 
 
@@ -184,7 +227,15 @@ def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
 
 
 @pytest.mark.parametrize(
-    "text", ["sqrt(amax(softplus(X)) - softplus(X))", "log(1 - exp(X) / sum(exp(X)))", "(X + amax(-X))**0.45"]
+    "text",
+    [
+        "sqrt(amax(softplus(X)) - softplus(X))",
+        "log(1 - exp(X) / sum(exp(X)))",
+        "(X + amax(-X))**0.45",
+        "s = exp(X / 3) / sum(exp(X / 3)); sqrt(amax(s) - s)",
+        "t = tanh(X); sqrt((amax(t) - t) / mean(t * t))",
+        "t = tanh(X); t - mean(t)",
+    ],
 )
 def test_usual_rows_stay_off_the_last_rung(text, monkeypatch):
     monkeypatch.setattr(rows, "_exact_row", lambda *_: pytest.fail("A row took the last rung."))

@@ -25,7 +25,7 @@ from opreg.backends.cpu.memory import Line, Part
 from opreg.backends.cpu.pieces import LOOK_UPS, Cubics, stored_places, with_cubics
 from opreg.backends.cpu.random import uniform
 from opreg.backends.cpu.row_ladder import RowCalls, count_of_doubts
-from opreg.backends.cpu.short_rows import Rows, ShortRows
+from opreg.backends.cpu.short_rows import Rows, ShortRows, row_result
 from opreg.backends.cpu.subnormals import Stalls, in_float64, stalling_steps
 from opreg.backends.cpu.tables import LookUps
 from opreg.backends.cpu.target import Target
@@ -209,7 +209,7 @@ class _Emitter:
             coming = self.coming[: len(self.coming) - len(stores)] if stage is stages[-1] else []
             totals = self._pass(length, stores, reductions, coming)
             for found, total in zip(stage, totals):
-                value = total if element_of(total) == "i64" else resize_float(f, total, self.arithmetic.element)
+                value = row_result(f, found, total, length, self.arithmetic.element)
                 self.fixed[found] = f.shuffle(value, [0] * self.lanes)
         if saved:
             self.sources[saved] = self.lines[-1]

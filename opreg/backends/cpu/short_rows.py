@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from opreg.backends.cpu.arithmetic import Arithmetic, combine, identity
 from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
-from opreg.backends.cpu.ir import Function, Value, i64, vector
+from opreg.backends.cpu.ir import Function, Value, i64, lanes_of, vector
 from opreg.backends.cpu.target import Target
-from opreg.formula.nodes import CONDITIONS, Node, node, walk
+from opreg.formula.nodes import CONDITIONS, MEAN, Node, node, walk
 from opreg.ir.kernel import BROADCAST, Kernel, row_stages
 
 SHORT_ROW = 32  # Rows this long are not short.
@@ -21,6 +21,13 @@ class Rows(NamedTuple):
     start: Value
     down: Value
     across: Value
+
+
+def row_result(f: Function, reduction: Node, total: Value, length: Value, element: str) -> Value:
+    if reduction.value == MEAN:
+        count = f.cast("sitofp", f.intrinsic("smax", "i64", length, i64(1)), "double")
+        total = f.op("fdiv", total, f.splat(count, lanes_of(total)))
+    return total if element == "i64" else resize_float(f, total, element)
 
 
 class ShortRows:
@@ -78,7 +85,7 @@ class ShortRows:
                 if stage is sums:
                     self._store(values, column.index, along_row=True)
             saved.update(slots)
-            fixed |= {found: self._resized(total, element) for found, total in zip(stage, column.values)}
+            fixed |= {found: row_result(f, found, total, length, element) for found, total in zip(stage, column.values)}
         self._store(fixed, i64(0), along_row=False)
         return [fixed[found] for found in sums]
 

@@ -25,7 +25,7 @@ from typing import Literal, NamedTuple
 from opreg.backends.cuda.expressions import c_type, constant, expression, literal
 from opreg.backends.widths import wide_numbers
 from opreg.base.dtypes import ITEMSIZE
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, split_rare, walk
+from opreg.formula.nodes import CONDITIONS, MEAN, ROW_REDUCTIONS, Node, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 Traversal = Literal["map", "columns", "teams", "rows"]
@@ -160,7 +160,7 @@ class _Emitter:
             with self._reducing(totals):
                 self._use(turn, [], totals, kept)
             for found, total in zip(stage, totals):
-                self.names[found] = self._let(found, total.name)
+                self.names[found] = self._let(found, total.name + " / p.length" * (found.value == MEAN))
         self._use(turn, moving, [])
         self._fix(list(per_row.values()))
         self._store_once({number: self.names[value] for number, value in per_row.items()})

@@ -16,7 +16,7 @@ import numpy as np
 from opreg.backends.cuda.emit import Traversal, Variant, operands_of, scalar_type
 from opreg.backends.cuda.shortcuts import in_primitives
 from opreg.base import dtypes
-from opreg.formula.nodes import Node, node, replaced
+from opreg.formula.nodes import MEAN, Node, node, replaced
 from opreg.ir.kernel import (
     BROADCAST,
     CONTIGUOUS,
@@ -117,13 +117,14 @@ class _Scheduler:
             _, accesses, numbers = zip(*reads, *chosen)
             return Launch(made, (*shape[:-1], length), accesses, launch.scalars), list(numbers)
 
-        for stage in row_stages(kernel):
+        for stage, divisor in _by_divisor(row_stages(kernel), shape[-1]):
             totals = []
             for found in stage:
                 total = Write(kernel.accumulator, BROADCAST, found.args[0], found.op.removeprefix("row_"))
                 totals.append((total, Access(self.scratch_words, (*dense_strides(shape[:-1]), 0)), SCRATCH))
                 self.scratch_words += math.prod(shape[:-1])
-            self._add_reductions(*part(totals, shape[-1]), _plain_lanes(kernel))
+            sums, numbers = part(totals, shape[-1])
+            self._add_reductions(replace(sums, divisor=divisor), numbers, _plain_lanes(kernel))
             known |= {found: node("load", value=number) for number, found in enumerate(stage, len(reads))}
             reads += [(Read(total.dtype, BROADCAST), access, SCRATCH) for total, access, _ in totals]
         for is_per_row, length in ((False, shape[-1]), (True, 1)):
@@ -181,6 +182,13 @@ class _Scheduler:
         layout = _Layout(traversal, lanes, _depth(launch, lanes), outer, inner, team, splits)
         self.grids.append(_grid(launch, operands, layout))
         return finishes
+
+
+def _by_divisor(stages: Sequence[Sequence[Node]], length: int) -> list[tuple[list[Node], int]]:
+    """A launch has one for all its sums."""
+    divisors = {None: 1, MEAN: length}
+    parts = [([x for x in stage if x.value == mark], divisors[mark]) for stage in stages for mark in divisors]
+    return [part for part in parts if part[0]]
 
 
 def _finish(launch: Launch, number: int, offset: int, splits: int) -> Launch:

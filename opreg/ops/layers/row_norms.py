@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opreg.base import dtypes
 from opreg.errors import OpregError
-from opreg.formula.nodes import ONE, ZERO, Node, node
+from opreg.formula.nodes import MEAN, ONE, ZERO, Node, node
 from opreg.gradients.forward_op import ForwardOp
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
@@ -51,7 +51,7 @@ class _Rows:
         return given.reshape(1, given.size)
 
     def average(self, value: Node) -> Node:
-        return node("row_sum", value) / self.b.scalar(max(self.shape[-1], 1))
+        return node("row_sum", value, value=MEAN)  # Rounded twice, a constant row's would be another number.
 
     def statistics(self) -> _Statistics:
         value, epsilon = self.b.load(self.view(self.x)), self.op.args["eps" if self.kind == "RMSNorm" else "epsilon"]

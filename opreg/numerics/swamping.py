@@ -1,0 +1,127 @@
+"""Rows in which a sum's rounding swamps what is computed from it, as in `log(mean(exp(X)))` for tiny X.
+
+A sum of products of inputs needs no such test, since rounding those inputs would move it as far. A sum of exponentials
+does: terms near 1 have forgotten most digits of their inputs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from functools import reduce
+
+from opreg.formula.bounds import is_positive
+from opreg.formula.derivative import derivative
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import (
+    CONDITIONS,
+    ONE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    dependents,
+    node,
+    replaced,
+    walk,
+)
+from opreg.numerics.finish import folded
+from opreg.numerics.precision import DOUBLE, SINGLE, Precision
+
+# A sum's rounding may grow to one of float32. For float64 too: with a closer bound, most long rows would be in doubt.
+_MAX_GROWTH = SINGLE.rounding / DOUBLE.rounding
+_MODEST_POWER = 16  # It, or its root, changes a relative error by no more than four bits.
+
+
+def ranked_parts(root: Node) -> set[Node]:
+    """What is compared with a row's largest, apart from its sign. It is rounded once, for both."""
+    return {unsigned(found.args[0]) for found in walk([root]) if found.op in ("row_max", "row_min")}
+
+
+def unsigned(found: Node) -> Node:
+    while found.op in ("neg", "abs"):
+        (found,) = found.args
+    return found
+
+
+def is_exact(found: Node) -> bool:
+    """Whether it only counts, or chooses among inputs."""
+    if found.op == "row_sum":
+        term = found.args[0]
+        return {*(term.args[1:] if term.op == "select" else [term])} <= {ZERO, ONE}
+    choices = ("row_max", "row_min", "neg", "abs", "min", "max", "select", *CONDITIONS)
+    return all(x.op in choices or not x.args for x in walk([found], lambda x: x.op in CONDITIONS))
+
+
+class Stages:
+    """A root's pointwise parts. Their `leaves` are inputs, reductions and what is ranked."""
+
+    def __init__(self, root: Node) -> None:
+        self.nodes, self.ranked = walk([root]), ranked_parts(root)
+        self.leaves = {x for x in self.nodes if x.op in (*ROW_REDUCTIONS, "var", "column") or x in self.ranked}
+        self.sums = [x for x in self.nodes if x.op == "row_sum" and not is_exact(x)]
+
+    def moved(self, stage: Node, sums: Collection[Node]) -> Node:
+        """By so many roundings of float64 those of `sums` move it, to the first order. `ZERO` if none can grow."""
+        inner = [x for x in self.nodes if x in self.leaves and x.args and (x is not stage or x.op in ROW_REDUCTIONS)]
+        names = {leaf: node("var", value=("leaf", number)) for number, leaf in enumerate(inner)}
+        names |= {leaf: abs(name) for leaf, name in names.items() if is_positive(leaf)}
+        (own,) = replaced([stage], names)
+        risky = [x for x in sums if not is_positive(x) or any(map(_may_magnify, dependents([own], [names[x]])))]
+        slopes = {total: derivative(own, names[total]) for total in risky}
+        terms = [abs(slope) * _size(total) for total, slope in slopes.items() if slope is not ZERO]
+        return replaced([reduce(Node.__add__, terms)], {x: leaf for leaf, x in names.items()})[0] if terms else ZERO
+
+
+def is_swamped(size: Node, moved: Node) -> Node:
+    return moved > _MAX_GROWTH * size + DOUBLE.negligible / DOUBLE.rounding
+
+
+def _size(total: Node) -> Node:
+    return total if is_positive(total) else node("row_sum", abs(total.args[0]))
+
+
+def _is_modest_power(found: Node) -> bool:
+    exponent = folded(found.args[1:])[0]
+    return exponent.op == "const" and 1 / _MODEST_POWER <= abs(exponent.value) <= _MODEST_POWER
+
+
+def _may_magnify(step: Node) -> bool:
+    """A relative error of an operand."""
+    if step.op in ("add", "sub"):
+        return not is_positive(step)
+    if step.op == "pow":
+        return not _is_modest_power(step)
+    return step.op in FUNCTIONS and FUNCTIONS[step.op].condition == math.inf
+
+
+def _forgets(total: Node, arguments: Collection[Node]) -> bool:
+    """Whether its terms may hardly move with their inputs."""
+    steps = walk(total.args, lambda found: found.op in (*ROW_REDUCTIONS, *CONDITIONS))
+    varying = dependents(total.args, [x for x in walk(total.args) if x.op == "var" and x not in arguments])
+
+    def forgets(step: Node) -> bool:
+        if step.op in ("add", "sub", "hypot"):
+            return not varying.issuperset(step.args)
+        if step.op == "pow":
+            return not _is_modest_power(step)
+        return step.op in FUNCTIONS and step.op not in ("sqrt", "cbrt")
+
+    return any(forgets(step) for step in steps if step in varying)
+
+
+def swamped(root: Node, arguments: Collection[Node], seeds: Collection[Node], precision: Precision) -> list[Node]:
+    """The doubts. What reads a seed has none: a gradient cancels to 0 in everyday rows, as a softmax's does."""
+    stages, seeded = Stages(root), dependents([root], seeds)
+    forgetful = [total for total in stages.sums if _forgets(total, arguments)]
+    # float64 data has no digits to spare: a constant row's mean may be rounded, and a norm of the rest would be ±1.
+    magnified = stages.sums if precision is DOUBLE else forgetful
+    doubts = []
+    for found in (x for x in stages.nodes if x not in seeded):
+        if found.op in ROW_REDUCTIONS and found.args[0].args:
+            term = unsigned(found.args[0])
+            if (moved := stages.moved(term, magnified)) is not ZERO:
+                size = _size(found) if found.op == "row_sum" else node("row_max", abs(term))
+                doubts.append(is_swamped(size, node("row_sum", moved)))
+        if (found is root or found in stages.ranked) and (moved := stages.moved(found, forgetful)) is not ZERO:
+            doubts.append(is_swamped(abs(found), moved))
+    return doubts

@@ -143,7 +143,8 @@ def _case(schema: OpSchema, flags: Mapping[str, bool]) -> tuple[str, str]:
         numbers = {name: value for name, value in args.items() if name in read}
         html += _hint(f"At {_settings(numbers)}:" if numbers else "") + shown(found.at_arguments)
     remarks = _hint(" ".join(_remarks(schema, args, found)))
-    return html, remarks + fold("The derivative away from ties", shown(found.off_ties))
+    is_all_there_is = not found.off_ties.keys() <= found.at_arguments.keys()
+    return html, remarks + fold("The derivative away from ties", shown(found.off_ties), is_all_there_is)
 
 
 def _remarks(schema: OpSchema, args: Mapping[str, Any], found: Slopes) -> Iterator[str]:
@@ -152,7 +153,7 @@ def _remarks(schema: OpSchema, args: Mapping[str, Any], found: Slopes) -> Iterat
     for label in (label for label in found.off_ties if label not in found.at_arguments):
         yield f"What settles the ties of `{label}` is too long to print."
     if schema.formula and schema.formula.fold in ("max", "min"):
-        yield "That is the slope by the first input that gives the result. By the others it is 0."
+        yield "If several inputs give the result, only the first has this slope. By the others it is 0."
     for port in (port for port in schema.inputs if not holds(port.differentiable, args)):
         exception = f" unless `{port.differentiable.text}`" if port.differentiable else ""
         yield f"`{port.name}` gets no gradient{exception}."

@@ -53,8 +53,8 @@ def facts(html: Mapping[str, str], kind: str = "") -> str:
     return f'<dl class="{kind}">{items}</dl>' if items else ""
 
 
-def fold(title: str, html: str) -> str:
-    return f"<details><summary>{title}</summary>{html}</details>" if html else ""
+def fold(title: str, html: str, is_open: bool = False) -> str:
+    return f"<details{' open' * is_open}><summary>{title}</summary>{html}</details>" if html else ""
 
 
 def section(title: str, *html: str) -> str:

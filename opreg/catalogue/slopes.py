@@ -90,6 +90,9 @@ def slopes_of(schema: OpSchema, args: Mapping[str, Any], decided: Collection[str
                 if numbered := _readable(derived, plain, by):
                     found.at_arguments[label] = numbered
     for group in (found.exact, found.at_arguments, found.off_ties):
+        if schema.formula.fold in ("max", "min"):
+            wins = node("eq", substitute(form.values, flags)[0], var(form.outputs[0].name))
+            group.update({label: select(wins, slope, 0) for label, slope in group.items()})
         for label in [label for label, slope in group.items() if len(walk([slope])) > _MOST_NODES]:
             del group[label]
             found.too_long += [label] if label not in found.too_long else []

@@ -42,7 +42,7 @@ def edges(root: Node, arguments: Collection[Node]) -> list[Edge]:
             tops = [x for x in parts if x.op in ("row_max", "row_min") and unsigned(x.args[0]) in read & rounded]
             is_at_a_top = reduce(lambda a, b: rounder(a | b), [node("eq", x.args[0], x) for x in tops], FALSE)
             counts = rounder(~is_at_a_top)  # There the top's rounding cancels its element's, and only sums' are left.
-            if tops and gap not in leaves and (moved := stages.moved(gap, stages.sums)) is not ZERO:
+            if tops and gap not in leaves and (moved := stages.moved(gap, stages.totals)) is not ZERO:
                 counts = rounder(counts | folded([is_swamped(abs(gap), moved)])[0])
             found.append(Edge(operand, rounder(doubt & counts), not read.isdisjoint(rounded)))
     return found

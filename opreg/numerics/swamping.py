@@ -29,6 +29,7 @@ from opreg.numerics.precision import DOUBLE, SINGLE, Precision
 
 # A sum's rounding may grow to one of float32. For float64 too: with a closer bound, most long rows would be in doubt.
 _MAX_GROWTH = SINGLE.rounding / DOUBLE.rounding
+_SUM_ROUNDINGS = 2**12  # A long sum of equal terms is off by hundreds. No usual row comes this near a tie.
 _MODEST_POWER = 16  # It, or its root, changes a relative error by no more than four bits.
 
 
@@ -58,17 +59,26 @@ class Stages:
     def __init__(self, root: Node) -> None:
         self.nodes, self.ranked = walk([root]), ranked_parts(root)
         self.leaves = {x for x in self.nodes if x.op in (*ROW_REDUCTIONS, "var", "column") or x in self.ranked}
-        self.sums = [x for x in self.nodes if x.op == "row_sum" and not is_exact(x)]
+        self.totals = [x for x in self.nodes if x.op in ROW_REDUCTIONS and not is_exact(x)]
 
-    def moved(self, stage: Node, sums: Collection[Node]) -> Node:
-        """By so many roundings of float64 those of `sums` move it, to the first order. `ZERO` if none can grow."""
-        inner = [x for x in self.nodes if x in self.leaves and x.args and (x is not stage or x.op in ROW_REDUCTIONS)]
+    def moved(self, stage: Node, totals: Collection[Node]) -> Node:
+        """By so many roundings of float64 those of `totals` move it, to the first order. `ZERO` if none can grow.
+
+        A maximum does not count beside its own elements, since it is rounded as one of them is.
+        """
+
+        def is_leaf(found: Node) -> bool:
+            return found in self.leaves and (found is not stage or found.op in ROW_REDUCTIONS)
+
+        inner = [x for x in walk([stage], is_leaf) if is_leaf(x) and x.args]
         names = {leaf: node("var", value=("leaf", number)) for number, leaf in enumerate(inner)}
         names |= {leaf: abs(name) for leaf, name in names.items() if is_positive(leaf)}
-        (own,) = replaced([stage], names)
-        risky = [x for x in sums if not is_positive(x) or any(map(_may_magnify, dependents([own], [names[x]])))]
-        slopes = {total: derivative(own, names[total]) for total in risky}
-        terms = [abs(slope) * _size(total) for total, slope in slopes.items() if slope is not ZERO]
+        (own,), terms = replaced([stage], names), []
+        for total in (x for x in inner if x in totals and (x.op == "row_sum" or unsigned(x.args[0]) not in names)):
+            cancels = total.op == "row_sum" and not is_positive(total)
+            may_grow = cancels or any(map(_may_magnify, dependents([own], [names[total]])))
+            if may_grow and (slope := derivative(own, names[total])) is not ZERO:
+                terms.append(abs(slope) * _size(total))
         return replaced([reduce(Node.__add__, terms)], {x: leaf for leaf, x in names.items()})[0] if terms else ZERO
 
 
@@ -77,7 +87,7 @@ def is_swamped(size: Node, moved: Node) -> Node:
 
 
 def _size(total: Node) -> Node:
-    return total if is_positive(total) else node("row_sum", abs(total.args[0]))
+    return abs(total) if total.op != "row_sum" or is_positive(total) else node("row_sum", abs(total.args[0]))
 
 
 def _is_modest_power(found: Node) -> bool:
@@ -94,34 +104,44 @@ def _may_magnify(step: Node) -> bool:
     return step.op in FUNCTIONS and FUNCTIONS[step.op].condition == math.inf
 
 
+def _is_stepped(found: Node) -> bool:
+    return found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps"
+
+
 def _forgets(total: Node, arguments: Collection[Node]) -> bool:
-    """Whether its terms may hardly move with their inputs."""
-    steps = walk(total.args, lambda found: found.op in (*ROW_REDUCTIONS, *CONDITIONS))
+    """Whether its terms are rounded, and may hardly move with their inputs."""
+    steps = walk(total.args, lambda found: found.op in (*ROW_REDUCTIONS, *CONDITIONS) or _is_stepped(found))
     varying = dependents(total.args, [x for x in walk(total.args) if x.op == "var" and x not in arguments])
+    return any(
+        not _is_modest_power(x) if x.op == "pow" else x.op in FUNCTIONS and x.op not in ("sqrt", "cbrt")
+        for x in steps
+        if x in varying and not _is_stepped(x)
+    )
 
-    def forgets(step: Node) -> bool:
-        if step.op in ("add", "sub", "hypot"):
-            return not varying.issuperset(step.args)
-        if step.op == "pow":
-            return not _is_modest_power(step)
-        return step.op in FUNCTIONS and step.op not in ("sqrt", "cbrt")
 
-    return any(forgets(step) for step in steps if step in varying)
+def _distance_from_a_tie(found: Node) -> Node | None:
+    """Of a comparison or a rounding."""
+    if found.op in ("lt", "le", "eq", "ne"):
+        return found.args[0] - found.args[1]
+    if _is_stepped(found):
+        (x,) = found.args
+        return x - (node("floor", x) + 0.5 if found.op == "round" else node("round", x))
+    return None
 
 
 def swamped(root: Node, arguments: Collection[Node], seeds: Collection[Node], precision: Precision) -> list[Node]:
     """The doubts. What reads a seed has none: a gradient cancels to 0 in everyday rows, as a softmax's does."""
     stages, seeded = Stages(root), dependents([root], seeds)
-    forgetful = [total for total in stages.sums if _forgets(total, arguments)]
+    forgetful = [total for total in stages.totals if _forgets(total, arguments)]
     # float64 data has no digits to spare: a constant row's mean may be rounded, and a norm of the rest would be ±1.
-    magnified = stages.sums if precision is DOUBLE else forgetful
+    magnified = stages.totals if precision is DOUBLE else forgetful
     doubts = []
     for found in (x for x in stages.nodes if x not in seeded):
-        if found.op in ROW_REDUCTIONS and found.args[0].args:
-            term = unsigned(found.args[0])
-            if (moved := stages.moved(term, magnified)) is not ZERO:
-                size = _size(found) if found.op == "row_sum" else node("row_max", abs(term))
-                doubts.append(is_swamped(size, node("row_sum", moved)))
+        if found.op in ROW_REDUCTIONS and (moved := stages.moved(unsigned(found.args[0]), magnified)) is not ZERO:
+            size = _size(found) if found.op == "row_sum" else node("row_max", abs(found.args[0]))
+            doubts.append(is_swamped(size, node("row_sum", moved)))
         if (found is root or found in stages.ranked) and (moved := stages.moved(found, forgetful)) is not ZERO:
             doubts.append(is_swamped(abs(found), moved))
+        if (gap := _distance_from_a_tie(found)) and (moved := stages.moved(gap, magnified)) is not ZERO:
+            doubts.append(moved * (_SUM_ROUNDINGS * DOUBLE.rounding) > abs(gap))
     return doubts

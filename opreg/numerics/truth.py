@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import count, pairwise
+from functools import cache, lru_cache
+from itertools import compress, count, pairwise
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,8 @@ class _Run:
         """A leaf that moves does so by a tiny part of itself, or from 0, or from infinity to a huge number."""
         point, scale = {}, arb(2) ** octaves
         for leaf, row in self.leaves.items():
-            point[leaf] = list(map(decimal if leaf in self.arguments else binary, row))
+            is_constant = leaf not in moves and row.count(row[0]) == len(row)  # as a row of padding is
+            point[leaf] = list(map(decimal if leaf in self.arguments else binary, row[:1] if is_constant else row))
             for column, move in enumerate(moves.get(leaf, ())):
                 if math.isinf(x := row[column]):
                     point[leaf][column] = (scale + 1) * math.copysign(move, x)  # not whole, for sin(pi * X)
@@ -147,11 +148,13 @@ class _Run:
 
     def _mind_negative_zeros(self, found: Node, values: dict[Node, Row]) -> None:
         """The reals have one zero. Where its sign matters, it is that of the steps in floating point."""
-        signed, row = found.args[found.op == "div"], values[found]
-        zeros = [column for column, x in enumerate(_spread(values[signed], len(row))) if type(x) is arb and x.is_zero()]
+        signed, row = found.args[found.op == "div"], _spread(values[found], self.length)
+        are_zero = _spread([type(x) is arb and x.is_zero() for x in values[signed]], self.length)
+        zeros = compress(count(), are_zero)
         poles = [column for column in zeros if found.op == "signbit" or row[column] in (-math.inf, math.inf)]
         if not poles:
             return
+        values[found] = row
         steps, operands = self._stepwise(1 / signed if found.op != "pow" else found), self._stepwise(signed)
         for column in poles:
             if steps[column] == -math.inf and operands[column] == 0:
@@ -191,9 +194,8 @@ class _Run:
                 balls = Balls(bits == _BITS[-1], is_limit, zeros_are_flat, self.length > 1)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
-                    for column, value in enumerate(_spread(values[root], self.length)):
-                        if row[column] is None and self._is_settled(value):
-                            row[column] = value
+                    fresh = _spread([x if self._is_settled(x) else None for x in values[root]], self.length)
+                    row[:] = [new if old is None else old for old, new in zip(row, fresh)]
         return results, {found: row for found, row in values.items() if found.op in CONDITIONS}
 
     def limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
@@ -296,9 +298,10 @@ class _Run:
 
     def floats(self, root: Node, row: Row) -> list[float]:
         found = [math.nan if value is None else float(value) for value in row]
+        steps = cache(lambda: self._stepwise(root))
         for column, value in enumerate(row):
             if found[column] == 0 and root.op not in CONDITIONS:
-                side = sign(value) or (self._stepwise(root)[column] if value.is_zero() else 1)
+                side = sign(value) or (steps()[column] if value.is_zero() else 1)
                 found[column] = math.copysign(0, side if side == side and (sign(value) or not side) else 1)
         return found
 

@@ -178,7 +178,7 @@ class Registry:
     def loaded_names(self) -> list[str]:
         """As `names`, without asking the providers."""
         state = self.state
-        shown = [name for name in builtin_names() if state.users.keys().isdisjoint(declared_names(name))]
+        shown = [name for name in builtin_names() if not _named(state.users.get, name)]
         return sorted({*shown, *state.users, *state.plugged})
 
     def users_names(self) -> list[str]:

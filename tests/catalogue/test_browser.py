@@ -175,6 +175,7 @@ def test_reductions_and_floating_point_idioms_print_as_mathematics(visit):
 
 def test_a_derivative_says_what_happens_at_the_ties(visit):
     alpha = "\N{GREEK SMALL LETTER ALPHA}"
+    assert equations(visit("Max"))[1] == "dYdXi={1ifXi=Y0otherwise"
     assert equations(visit("Clip"))[1] == "dYdX={1ifMin<Y<Max0otherwise"
     assert equations(visit("Ties"))[1] == f"dYdX={{{alpha}ifX<0max({alpha},0)ifX=01otherwise"
 

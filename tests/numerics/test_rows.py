@@ -192,6 +192,9 @@ def mean(x):
         ("mean(X**r)**(1 / r)", lambda x: mean([a ** mp.mpf("1e-12") for a in x]) ** 10**12, [1, 2, 3]),
         ("1 - exp(X) / sum(exp(X))", lambda x: 1 - softmax(x)[0], [40, 0, 1]),
         ("cos(X) - mean(cos(X))", lambda x: centred(list(map(mp.cos, x)))[0], [1e-6, 2e-6, 4e-6]),
+        ("1 - amax(exp(X) / sum(exp(X)))", lambda x: 1 - softmax(x)[0], [45, 0, 1]),
+        ("t = softplus(X); 1 if t == mean(t) else 2", lambda x: 1, [0.3] * 7),
+        ("t = softplus(X); floor(t / mean(t))", lambda x: 1, [0] * 768),
         ("mean(tanh(X))", lambda x: mean(list(map(mp.tanh, x))), [30, -31, 0]),
         ("s = tanh(X); sum((s - mean(s))**2)", lambda x: norm(centred(list(map(mp.tanh, x)))) ** 2, [15, 16, 18]),
     ],
@@ -199,7 +202,7 @@ def mean(x):
 def test_a_sum_whose_terms_forget_their_inputs_swamps_no_value(text, function, row, dtype, backend, monkeypatch):
     monkeypatch.setenv("OPREG_BACKEND", backend)
     x = np.array([row], dtype)
-    opreg.define("Swamped", text, **({"r": 1e-12} if "r" in text else {}))
+    opreg.define("Swamped", text, **({"r": 1e-12} if "/ r" in text else {}))
     with mp.workdps(60):
         want = float(function(list(map(mp.mpf, x[0].tolist()))))
     np.testing.assert_allclose(functional.swamped(x)[0, 0], want, 4 * np.finfo(dtype).eps)
@@ -235,6 +238,8 @@ def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
         "s = exp(X / 3) / sum(exp(X / 3)); sqrt(amax(s) - s)",
         "t = tanh(X); sqrt((amax(t) - t) / mean(t * t))",
         "t = tanh(X); t - mean(t)",
+        "t = round(X); t - mean(t)",
+        "t = tanh(X); round(127 * t / amax(abs(t))) if t > mean(t) else t",
     ],
 )
 def test_usual_rows_stay_off_the_last_rung(text, monkeypatch):

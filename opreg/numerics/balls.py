@@ -114,6 +114,8 @@ class Balls:
         if b.is_zero():
             self.has_met_infinity = True
             return self.mul(a, math.inf)
+        if self.is_last and self.is_row and sign(b) is None and not sign(a):
+            return INDETERMINATE  # More digits would not help, so the row's steps may not stand in.
         return None if sign(b) is None else self.mul(a, b) if type(a) is float else a / b
 
     def fma(self, a: Number, b: Number, c: Number) -> Number:

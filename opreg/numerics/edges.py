@@ -5,19 +5,17 @@ There one rounding of a sum may cost every digit, as in `log(1 - exp(X) / sum(ex
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 from functools import reduce
 from typing import NamedTuple
 
-from opreg.formula.bounds import is_positive
 from opreg.formula.functions import FUNCTIONS, edges_of
 from opreg.formula.nodes import CONDITIONS, FALSE, ZERO, Node, node, read_where, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import SCALE, Guard
 from opreg.numerics.precision import DOUBLE, SINGLE
-from opreg.numerics.swamping import Stages, is_exact, is_swamped, unsigned
+from opreg.numerics.swamping import Stages, is_exact, is_swamped, may_magnify, unsigned
 
 # Half of what a value is allowed. For float64 too: with a closer bound, most long rows would be in doubt.
 _TOLERANCE = 4 * SINGLE.rounding
@@ -62,8 +60,4 @@ def _may_cancel(gap: Node, leaves: Collection[Node]) -> bool:
     def is_clear(found: Node) -> bool:
         return found in leaves or found.op in CONDITIONS or (found.op in FUNCTIONS and FUNCTIONS[found.op].decays)
 
-    return any(
-        not is_positive(x) if x.op in ("add", "sub") else x.op in FUNCTIONS and FUNCTIONS[x.op].condition == math.inf
-        for x in walk([gap], is_clear)
-        if not is_clear(x)
-    )
+    return any(may_magnify(x) for x in walk([gap], is_clear) if not is_clear(x) and x.op != "pow")

@@ -195,6 +195,11 @@ def mean(x):
         ("1 - amax(exp(X) / sum(exp(X)))", lambda x: 1 - softmax(x)[0], [45, 0, 1]),
         ("t = softplus(X); 1 if t == mean(t) else 2", lambda x: 1, [0.3] * 7),
         ("t = softplus(X); floor(t / mean(t))", lambda x: 1, [0] * 768),
+        ("p = exp(X) / sum(exp(X)); (1 - p) * amax(p)", lambda x: (1 - softmax(x)[0]) * softmax(x)[0], [40, 0, 1]),
+        ("p = exp(X) / sum(exp(X)); p / amax(p) if p > 0.2 else 2", lambda x: 2, [0.3] * 5),
+        ("t = sqrt(X); 1 if t >= mean(t) else 2", lambda x: 1, [0.3] * 7),
+        ("t = tanh(X); relu(t - mean(t))", lambda x: centred(list(map(mp.tanh, x)))[0], [22, 20, 21]),
+        ("t = tanh(X); (t - mean(t))**2", lambda x: centred(list(map(mp.tanh, x)))[0] ** 2, [22, 20, 21]),
         ("mean(tanh(X))", lambda x: mean(list(map(mp.tanh, x))), [30, -31, 0]),
         ("s = tanh(X); sum((s - mean(s))**2)", lambda x: norm(centred(list(map(mp.tanh, x)))) ** 2, [15, 16, 18]),
     ],
@@ -217,11 +222,12 @@ def test_a_parameter_that_is_one_number_for_a_row_moves_as_one_in_a_limit(backen
 
 @pytest.mark.parametrize(
     "text",
-    ["c / (amax(X) - mean(X))", "c / sqrt(mean(c * c))", "c / amax(abs(c))", "relu(c)**1.5 / sum(relu(c)**1.5)"],
+    ["c / (amax(t) - mean(t))", "c / sqrt(mean(c * c))", "c / amax(abs(c))", "relu(c)**1.5 / sum(relu(c)**1.5)"],
 )
-def test_a_row_without_a_value_is_nan_though_its_rounded_mean_would_give_one(text):
-    opreg.define("Spread", f"c = X - mean(X); {text}")
-    assert np.isnan(functional.spread(np.full((1, 3), 0.7))).all()
+@pytest.mark.parametrize(("term", "row"), [("X", [0.7] * 3), ("sqrt(X)", [0.3] * 7)])
+def test_a_row_without_a_value_is_nan_though_its_rounded_mean_would_give_one(text, term, row):
+    opreg.define("Spread", f"t = {term}; c = t - mean(t); {text}")
+    assert np.isnan(functional.spread(np.array([row]))).all()
 
 
 def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
@@ -239,6 +245,8 @@ def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
         "t = tanh(X); sqrt((amax(t) - t) / mean(t * t))",
         "t = tanh(X); t - mean(t)",
         "t = round(X); t - mean(t)",
+        "t = tanh(X); floor(127 * t / amax(abs(t)))",
+        "t = sigmoid(X / 1e6); t - mean(t)",
         "t = tanh(X); round(127 * t / amax(abs(t))) if t > mean(t) else t",
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flint import arb, arb_series
 
-from opreg.formula.functions import FUNCTIONS, elementary
+from opreg.formula.functions import elementary, is_stepped
 from opreg.formula.nodes import CONDITIONS, Node, node, walk
 from opreg.formula.simplify import simplify
 from opreg.numerics.balls import Balls, decimal, working_with
@@ -62,7 +62,7 @@ class Expansion:
                     found[current] = None if args[0] is None else args[1 if args[0] else 2]
                 elif None in args or any(arg[0].is_nan() for arg in args):
                     found[current] = None
-                elif op in CONDITIONS or (op in FUNCTIONS and FUNCTIONS[op].shape == "steps"):
+                elif op in CONDITIONS or is_stepped(current):
                     branches.append(taken := balls.rule(op)(*(arg[0] for arg in args)))
                     found[current] = taken if op in CONDITIONS or taken is None else {0: arb(taken)}
                     is_tied |= _is_on_border(op, args, is_last)

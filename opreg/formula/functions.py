@@ -295,6 +295,10 @@ def elementary(roots: Sequence[Node], own: Callable[[Node], Node | None] = lambd
     return rewrite(roots, meant)
 
 
+def is_stepped(found: Node) -> bool:
+    return found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps"
+
+
 def edges_of(found: Node) -> list[tuple[Node, float]]:
     """Each operand with a value at which the step has a pole, or its domain ends."""
     if found.op == "pow":

@@ -3,6 +3,7 @@
 from opreg.numerics.common_slopes import with_common_slopes
 from opreg.numerics.identities import respelt
 from opreg.numerics.parts import checked_form
+from opreg.numerics.removable import with_slopes_of_limits
 from opreg.numerics.ways import Setting
 
-__all__ = ["Setting", "checked_form", "respelt", "with_common_slopes"]
+__all__ = ["Setting", "checked_form", "respelt", "with_common_slopes", "with_slopes_of_limits"]

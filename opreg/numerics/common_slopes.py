@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import is_stepped
 from opreg.formula.nodes import (
     FALSE,
     ONE,
@@ -18,7 +18,6 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
-    const,
     dependents,
     node,
     replaced,
@@ -30,14 +29,13 @@ from opreg.formula.nodes import (
 from opreg.formula.shorthands import is_amax
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
-from opreg.numerics.limits import Limit, limit, with_limits
+from opreg.numerics.limits import TINY_STEP, Limit, limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import Truth
 
 _MAX_TIES = 8  # Each costs two series.
 _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
 _STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
-_STEP = const(1e-200) * const(1e-200)  # It is tiny even beside the least float64.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
@@ -120,7 +118,7 @@ def _reductions_among(nodes: Sequence[Node]) -> set[str]:
 
 
 def _is_smooth(found: Node) -> bool:
-    return found.op not in _NOT_SMOOTH and not (found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps")
+    return found.op not in _NOT_SMOOTH and not is_stepped(found)
 
 
 def _outermost_term(gap: Node, moving: set[Node]) -> Node:
@@ -145,7 +143,7 @@ class _Mender:
     def careful(self) -> Node:
         """The slopes a step away, on the reals. The steps differ, so that a logarithm's pole is no agreement."""
         slope = with_limits(self._slope, self.others[:_MAX_PROBED_LEAVES])
-        above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (_STEP, -3 * _STEP))
+        above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (TINY_STEP, -3 * TINY_STEP))
         return select(abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE, above, self._slope)
 
     def mend(self, tie: _Tie) -> None:

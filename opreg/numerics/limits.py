@@ -30,6 +30,7 @@ from opreg.numerics.truth import exact_value
 
 _LENGTHS = (2, 4, 7)  # of the series; a second derivative of a quotient of squares needs the last
 MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
+TINY_STEP = const(1e-200) * const(1e-200)  # even beside the least float64
 _OPERAND = node("operand")
 
 
@@ -230,26 +231,43 @@ def limit(root: Node, leaf: Node, point: Node = ZERO) -> Limit | None:
         except (_NoLimitError, RecursionError):
             return None
         nonzero = tuple(dict.fromkeys(each for side in sides for each in side.nonzero if variables([each])))
-        return Limit(above, nonzero) if are_equal(below, above) else None
+        return Limit(above, nonzero) if _agree(below, above) else None
     return None
 
 
-def _branches_at_zero(root: Node, leaf: Node) -> Node:
-    tests = [found for found in walk([root], lambda found: found.op in CONDITIONS) if found.op in CONDITIONS]
-    return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: ZERO})))))[0]
+def _agree(a: Node, b: Node) -> bool:
+    if a.op == b.op == "select" and a.args[0] is b.args[0] and all(map(_agree, a.args[1:], b.args[1:])):
+        return True
+    return are_equal(a, b, at_ties=False)
 
 
-def _divides_by_zero(root: Node, leaf: Node) -> bool:
+def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str]) -> Node:
+    tests = [found for found in walk([root]) if found.op in kinds]
+    return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: point})))))[0]
+
+
+def _divides_by_zero(root: Node, leaf: Node, point: Node) -> bool:
     moving = dependents([root], [leaf])
     divisors = [found.args[1] for found in walk([root]) if found.op == "div" and found.args[1] in moving]
-    return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: ZERO}))))
+    return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: point}))))
+
+
+def removed(root: Node, leaf: Node, point: Node) -> Node | None:
+    """Its limit, if the branches that are taken at the point divide by 0.
+
+    Only an equality singles that point out. Other conditions move along, unless the two sides then differ.
+    """
+    branch = _branches_at(root, leaf, point, CONDITIONS) if _divides_by_zero(root, leaf, point) else None
+    if branch is None or not _divides_by_zero(branch, leaf, point):
+        return None
+    found = limit(_branches_at(root, leaf, point, ("eq", "ne")), leaf, point) or limit(branch, leaf, point)
+    return found.value if found else None
 
 
 def with_limits(root: Node, leaves: Collection[Node]) -> Node:
-    """Where one of these being 0 gives 0 / 0, with the limit of the branches that are taken there."""
+    """Where one of these being 0 gives 0 / 0."""
     result = root
     for leaf in leaves:
-        branch = _branches_at_zero(root, leaf) if _divides_by_zero(root, leaf) else None
-        if branch and _divides_by_zero(branch, leaf) and (found := limit(branch, leaf)):
-            result = select(node("eq", leaf, 0), found.value, result)
+        if found := removed(root, leaf, ZERO):
+            result = select(node("eq", leaf, 0), found, result)
     return result

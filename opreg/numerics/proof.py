@@ -46,9 +46,9 @@ class Ratio(NamedTuple):
     below: Polynomial
 
 
-def are_equal(a: Node, b: Node, signs: Mapping[Node, int] | None = None) -> bool:
+def are_equal(a: Node, b: Node, signs: Mapping[Node, int] | None = None, at_ties: bool = True) -> bool:
     """`signs` tells leaves that are known to be positive or negative."""
-    return a is b or _are_equal(a, b, tuple((signs or {}).items()))
+    return a is b or _are_equal(a, b, tuple((signs or {}).items()), at_ties)
 
 
 def is_zero(root: Node, signs: Mapping[Node, int] | None = None) -> bool:
@@ -65,9 +65,9 @@ def has_same_domain(a: Node, b: Node, signs: Mapping[Node, int] | None = None) -
 
 
 @lru_cache(maxsize=4096)
-def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...]) -> bool:
+def _are_equal(a: Node, b: Node, signs: tuple[tuple[Node, int], ...], at_ties: bool) -> bool:
     # Without a choice both are continuous, so what holds on either side of a tie holds at it.
-    sides = (-1, 0, 1) if any(found.op in ("select", "rarely") for found in walk([a, b])) else (-1, 1)
+    sides = (-1, 0, 1) if at_ties and any(found.op in ("select", "rarely") for found in walk([a, b])) else (-1, 1)
     a, b = elementary([a, b])
     steps: dict[Hashable, list[Fraction]] = {}
     names: dict[Hashable, int] = {}

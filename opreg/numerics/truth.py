@@ -16,7 +16,7 @@ from flint import arb
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, walk
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, dependents, uses_rows, walk
 from opreg.numerics.balls import INDETERMINATE, OUTSIDE, Balls, Number, binary, decimal, sign, working_with
 from opreg.numerics.precision import DOUBLE, Precision
 
@@ -79,9 +79,10 @@ class Truth:
                 unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
                 for column in (column for column, x in unsettled.items() if math.isfinite(x)):
                     row[column] = binary(unsettled[column])
-                if not run.has_nan and any(value is None or value is INDETERMINATE for value in row):
-                    limits = run.limits(root, conditions)
-                    row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
+                for fixed in run.to_hold_still(conditions):
+                    if any(value is None or value is INDETERMINATE for value in row):
+                        limits = run.limits(root, fixed)
+                        row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
                 row[:] = [unsettled.get(column) if old is None else old for column, old in enumerate(row)]
             return [run.floats(root, row) for root, row in zip(roots, found)]
 
@@ -198,13 +199,19 @@ class _Run:
                     row[:] = [new if old is None else old for old, new in zip(row, fresh)]
         return results, {found: row for found, row in values.items() if found.op in CONDITIONS}
 
+    def to_hold_still(self, conditions: Mapping[Node, Row]) -> list[Mapping[Node, Row]]:
+        """For each try at a limit. Only an equality singles a point out, so a value's other conditions may move."""
+        equalities = {test: row for test, row in conditions.items() if test.op in ("eq", "ne")}
+        may_move = not self.is_slope and not self.has_infinity and len(equalities) < len(conditions)
+        return [] if self.has_nan else [equalities, conditions] if may_move else [conditions]
+
     def limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
         read = [leaf for leaf in _program((root,)) if leaf in self.leaves]
         shapes = {FUNCTIONS[each.op].shape for each in _program((root,)) if each.op in FUNCTIONS}
         has_waves = not shapes.isdisjoint(("waves", "steps"))
         results: Row = [None] * self.length
-        for chosen in self._movable(read):
+        for chosen in self._movable(read, self._cancelling_arguments(root)):
             ways = list(self._ways(chosen))
             paths = [self._followed(root, way, conditions, has_waves) for way in ways]
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
@@ -232,12 +239,20 @@ class _Run:
             return above
         return arb(0) if self._agree(below, -above) else (below + above) / 2
 
-    def _movable(self, read: Sequence[Node]) -> Iterator[dict[Node, list[bool]]]:
+    def _cancelling_arguments(self, root: Node) -> set[Node]:
+        """Those that make a step 0 for every input, as in `a - 1`. They move as a zero does."""
+        varying = dependents([root], [x for x in _program((root,)) if x in self.leaves and x not in self.arguments])
+        steps = [x for x in _program((root,)) if x.args and x not in varying and x.op not in CONDITIONS]
+        return set(walk(x for x in steps if not uses_rows(walk([x])) and not self._stepwise(x)[0]))
+
+    def _movable(self, read: Sequence[Node], cancelling: Collection[Node]) -> Iterator[dict[Node, list[bool]]]:
         earlier = None
         for tensors_too, zeros_too in ((False, False), (False, True), (True, True)):
             marks = {
                 leaf: [
-                    math.isinf(x) or (zeros_too and not x) or (tensors_too and leaf not in self.arguments)
+                    math.isinf(x)
+                    or (zeros_too and (not x or leaf in cancelling))
+                    or (tensors_too and leaf not in self.arguments)
                     for x in self.leaves[leaf]
                 ]
                 for leaf in read

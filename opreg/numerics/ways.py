@@ -21,7 +21,7 @@ from opreg.formula.nodes import (
     substitute,
     walk,
 )
-from opreg.formula.simplify import rounder, simpler, simplify
+from opreg.formula.simplify import rounder, simpler
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.identities import respelt
@@ -32,6 +32,7 @@ from opreg.numerics.pieces import Pieces, cheaper_pieces, far_pieces, may_cost_m
 from opreg.numerics.plain import Plain
 from opreg.numerics.precision import PRECISIONS, SINGLE, allowed_units
 from opreg.numerics.quick import Quick, X, known_at, quick_form
+from opreg.numerics.removable import with_constants
 from opreg.numerics.tables import Table, is_worth_a_table
 from opreg.numerics.truth import Truth
 
@@ -118,12 +119,10 @@ class Ways:
             ranges[leaf] = (least, 2 * least) if value > 0 else (-2 * least, -least)
             others = [node("ne", leaf, each) for each in special if ranges[leaf][0] <= each <= ranges[leaf][1]]
             self.conditions.assumptions.append(reduce(Node.__and__, others, (least <= size) & (size < 2 * least)))
-        if compiled:
-            zeros = {leaf: number for leaf, number in compiled.items() if not number.value}
-            (root,) = simplify(substitute([root], {leaf: x for leaf, x in compiled.items() if leaf not in zeros}))
-            (root,) = simplify(substitute([with_limits(root, zeros)], zeros))
-            (root,) = respelt(self.conditions.settled([root]), self.inputs(root))
-        return root, ranges
+        if not compiled:
+            return root, ranges
+        function = with_constants(root, compiled, not self.setting.is_portable)
+        return respelt(self.conditions.settled([function]), self.inputs(function))[0], ranges
 
     def _ladder(self, root: Node, needed: Node, needs_truth: bool = False) -> Node:
         root, ranges = self._with_arguments(root)

@@ -19,7 +19,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.numerics import respelt, with_common_slopes
+from opreg.numerics import respelt, with_common_slopes, with_slopes_of_limits
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -139,11 +139,22 @@ def _split_fold(form: Form, present: Sequence[int], grads: Sequence[Node]) -> tu
     return parts, part_grads
 
 
-def _pulled_back(results: Sequence[Node], grads: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
-    """A row's slopes are mended before sums mix them. Others are when their kernel is made."""
-    if not uses_rows(walk(results)):
-        return pull_back(results, grads, inputs)
-    return pull_back(results, grads, inputs, lambda result, by: with_common_slopes(derivative(result, by), by))
+def _pulled_back(
+    results: Sequence[Node], grads: Sequence[Node], inputs: Sequence[Node], typed: Sequence[Node] = ()
+) -> list[Node]:
+    """`typed` are the results before their ties were settled.
+
+    A row's slopes are mended before sums mix them. Others are when their kernel is made.
+    """
+    has_rows, values = uses_rows(walk(results)), dict(zip(results, typed))
+
+    def slope(result: Node, by: Node) -> Node:
+        plain = derivative(result, by)
+        if has_rows:
+            return with_common_slopes(plain, by)
+        return with_slopes_of_limits(plain, values[result], by) if values else plain
+
+    return pull_back(results, grads, inputs, slope)
 
 
 def stand_ins(schema: OpSchema, count: int) -> dict[Node, Node]:
@@ -193,9 +204,11 @@ def _first_gradient(
     varying = list(map(var, wanted))
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
+    settled = results
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
-        results = [settle_joint_ties(result, varying) for result in respelt(results, varying)]
-    values = _pulled_back(settle_ties(results, varying), grads, varying)
+        results = respelt(results, varying)
+        settled = [settle_joint_ties(result, varying) for result in results]
+    values = _pulled_back(settle_ties(settled, varying), grads, varying, results)
     if by_hand:
         leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):

@@ -147,3 +147,32 @@ def test_a_value_that_depends_on_the_direction_is_no_limit_though_few_directions
 def test_zero_times_a_number_beyond_any_arithmetic_is_zero():
     opreg.define("Tower(X, W)", "exp(exp(X)) * X * W")
     assert opreg.functional.tower(np.float32([6.8e14, 6.8e14]), np.float32([0, -1])).tolist() == [0, -np.inf]
+
+
+_AT_AN_ARGUMENT = [
+    ("abs(a * X) / abs(a)", 0, "abs(X)"),
+    ("abs((a - 1) * X) / abs(a - 1)", 1, "abs(X)"),
+    ("tanh(abs(a * X)) / abs(a)", 0, "abs(X)"),
+    ("max(a * a * X, 0) / (a * a)", 0, "max(X, 0)"),
+    ("sign(a * X) * log1p(abs(a * X)) / a", 0, "X"),
+    ("sqrt(abs(a * X)) / sqrt(abs(a))", 0, "sqrt(abs(X))"),
+    ("cbrt((a - 2) * X) / cbrt(a - 2)", 2, "cbrt(X)"),
+    ("X + a * log(a * X * X)", 0, "X"),
+    ("(abs(X)**(1 - a) - 1) / (1 - a)", 1, "log(abs(X))"),
+    ("(abs(X)**a - X**2) / (a - 2)", 2, "X**2 * log(abs(X))"),
+    ("(abs(X)**(1.7 - a) - 1) / (1.7 - a)", 1.7, "log(abs(X))"),
+    ("sin((a - 0.375) * X) / (a - 0.375)", 0.375, "X"),
+]
+
+
+@pytest.mark.parametrize("is_learned", [False, True])
+@pytest.mark.parametrize(("text", "a", "meant"), _AT_AN_ARGUMENT)
+def test_at_a_removable_value_of_an_argument_a_formula_is_its_limit(text, a, meant, is_learned):
+    x = np.float64([-30, -2, -0.3, 1e-3, 0.5, 3])
+    case = Case(text, ("X", "a")) if is_learned else Case(text, args=(("a", float(a)),))
+    found = case.computed(np.stack([x, np.full_like(x, a)], 1) if is_learned else x, 2)
+    np.testing.assert_allclose(found[:2], Case(meant).truths(x[:, None])[:, :2, 0].T, rtol=1e-13, atol=1e-300)
+
+
+def test_an_argument_whose_two_sides_differ_gives_no_value():
+    assert np.isnan(Case("abs(a * X) / a", args=(("a", 0.0),)).computed(np.float32([-2, 3]), 1)).all()

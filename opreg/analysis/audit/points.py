@@ -13,7 +13,7 @@ from opreg.base import dtypes
 from opreg.checks.cases import SEED
 from opreg.checks.sweep import Array, precision_of, spread
 from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import is_stepped
 from opreg.formula.nodes import Node, walk
 
 _SWEPT = {"float32": 1 << 16, "float64": 1 << 14}  # In float64 many more of them need Arb.
@@ -93,7 +93,7 @@ class Points:
 
 def _turning(found: Node) -> Node | None:
     """What is constant but for a change at each of its kinks."""
-    if found.op in FUNCTIONS and FUNCTIONS[found.op].shape == "steps":
+    if is_stepped(found):
         return found
     if found.op in ("lt", "le", "eq", "ne", "min", "max"):
         return found.args[0] < found.args[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
@@ -33,6 +33,7 @@ from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
 from opreg.numerics import Setting, checked_form
 from opreg.numerics.exponentials import shifted
+from opreg.numerics.removable import may_be_a_limit
 from opreg.numerics.rows import with_reciprocals
 from opreg.ops.builder import Builder
 from opreg.ops.formulas.in_parts import write_in_parts
@@ -275,8 +276,8 @@ def _schema_conditions(form: Form, op: Signature) -> list[Node]:
     return [each.test if holds(each, op.args) else ~each.test for each in conditions if each]
 
 
-def _with_plain_powers(values: Sequence[Node], known: Collection[Node]) -> list[Node]:
-    """Common exponents that arguments give become products and roots."""
+def _with_plain_powers(values: Sequence[Node], known: Mapping[Node, float]) -> list[Node]:
+    """Common exponents that arguments give become products and roots, unless they must move for a limit."""
 
     def plain(power: Node) -> Node | None:
         if (
@@ -288,7 +289,9 @@ def _with_plain_powers(values: Sequence[Node], known: Collection[Node]) -> list[
         base, exponent = power.args
         return reduce(lambda rest, n: select(node("eq", exponent, n), base**n, rest), (-1, 0, 0.5, 1, 2, 3), power)
 
-    return rewrite(values, plain)
+    return [
+        new if new is old or not may_be_a_limit(old, known) else old for old, new in zip(values, rewrite(values, plain))
+    ]
 
 
 def _as_stored(stored: Node, dtype: str) -> Node:

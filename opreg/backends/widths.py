@@ -52,11 +52,6 @@ def wide_numbers(roots: Sequence[Node]) -> set[Node]:
     return wide
 
 
-def without_row_ladders(roots: Sequence[Node]) -> list[Node]:
-    """Without a host, a row in doubt keeps the value that it has."""
-    return rewrite(roots, lambda found: found.args[1] if found.op == "row_ladder" else None)
-
-
 def _operands(found: Node) -> list[Node]:
     tensors, arguments = found.args[1 : 1 + found.value.tensors], found.args[1 + found.value.tensors :]
     return [*(node("widened", x) for x in tensors), *(_wide_leaf(x) or node("unrounded", x) for x in arguments)]

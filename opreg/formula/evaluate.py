@@ -37,7 +37,7 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "hypot": np.hypot,
     "pow": np.power,
     "fma": lambda a, b, c: a * b + c,
-    "row_sum": lambda x: np.sum(x, axis=-1, keepdims=True),
+    "row_sum": lambda x: np.sum(np.ascontiguousarray(x), axis=-1, keepdims=True),
 }
 _EXACT: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -83,10 +83,13 @@ def convert(values: Any, dtype: str) -> Any:
 def evaluate(
     roots: Sequence[Node], leaves: Mapping[Node, Any], compute: str = "float64", shape: tuple[int, ...] = (1,)
 ) -> list[Any]:
-    """The values of `roots`, given those of their leaves. Only row nodes and `random` need `shape`."""
+    """The values of `roots`, given those of their leaves, or of other parts. Row nodes and `random` need `shape`."""
     values: dict[Node, Any] = {}
     with np.errstate(all="ignore"):
-        for current in walk(roots):
+        for current in walk(roots, leaves.__contains__):
+            if current in leaves:
+                values[current] = np.asarray(leaves[current]).astype(compute, copy=False)
+                continue
             op, args = current.op, [values[arg] for arg in current.args]
             if op.startswith("row_"):
                 args = [np.broadcast_to(args[0], shape)]

@@ -39,7 +39,7 @@ def _clip(x: Node, low: Node, high: Node) -> Node:
     return node("min", node("max", x, low), high)
 
 
-def _mean(x: Node) -> Node:
+def mean(x: Node) -> Node:
     return node("row_sum", x) / node("row_sum", ONE)
 
 
@@ -76,7 +76,7 @@ def reduction_of(found: Node) -> tuple[str, Node] | None:
     """The `mean`, `sum` or `amax` that a node stands for, and its operand."""
     if found.op == "row_sum":
         return "sum", found.args[0]
-    if found.op == "div" and found.args[0].op == "row_sum" and _mean(*found.args[0].args) is found:
+    if found.op == "div" and found.args[0].op == "row_sum" and mean(*found.args[0].args) is found:
         return "mean", found.args[0].args[0]
     return ("amax", found.args[0].args[0]) if is_amax(found) else None
 
@@ -114,4 +114,4 @@ SPELLINGS: dict[str, Spelling] = {
     "minimum": (2, partial(node, "min")),
     "maximum": (2, partial(node, "max")),
 }
-ALONG_LAST_AXIS: dict[str, Spelling] = {"mean": (1, _mean), "sum": (1, partial(node, "row_sum")), "amax": (1, _amax)}
+ALONG_LAST_AXIS: dict[str, Spelling] = {"mean": (1, mean), "sum": (1, partial(node, "row_sum")), "amax": (1, _amax)}

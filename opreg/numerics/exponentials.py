@@ -29,6 +29,16 @@ def shifted(roots: Sequence[Node]) -> list[Node]:
     return list(roots)
 
 
+def with_plain_logarithms(roots: Sequence[Node]) -> list[Node]:
+    """For differentiating: the slope of a probability's logarithm would be 0 / 0 where a mask makes that 0."""
+
+    def plain(found: Node) -> Node | None:
+        above, below = found.args[0].args if found.op == "log" and found.args[0].op == "div" else (found, found)
+        return above.args[0] - node("log", below) if above.op == "exp" and below is node("row_sum", above) else None
+
+    return rewrite(roots, plain)
+
+
 def _is_shifted(exponent: Node) -> bool:
     return exponent.op == "sub" and exponent.args[1] is node("row_max", exponent.args[0])
 

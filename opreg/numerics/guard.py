@@ -16,7 +16,7 @@ from opreg.numerics.truth import exact_value
 
 # Absolute errors are held this many times too large, so that those of underflows are no subnormals, which are slow.
 SCALE = 2.0**253
-ROUNDING, _UNDERFLOW = DOUBLE.rounding * SCALE, DOUBLE.underflow * SCALE
+ROUNDING, UNDERFLOW = DOUBLE.rounding * SCALE, DOUBLE.underflow * SCALE
 _LINEAR = 2.0**-12 * SCALE  # An operand that is off by a larger part of its scale is beyond what a slope tells.
 _SLACK = 1.01  # for the second order, and for the roundings of the bound itself
 _FLAT_BEYOND = 800.0  # exp of less than minus this is 0.
@@ -96,6 +96,12 @@ class Guard:
         self._tests: dict[Node, Test] = {}
         self._constant: set[Node] = set()
 
+    def assume(self, found: Node, known: Bounded) -> None:
+        self._found[found] = known
+
+    def assume_test(self, condition: Node, known: Test) -> None:
+        self._tests[condition] = known
+
     def __getitem__(self, root: Node) -> Bounded:
         for found in walk([root], lambda found: found in self._found or found in self._tests):
             is_derived = found.args and found.op not in ROW_REDUCTIONS and self._constant.issuperset(found.args)
@@ -114,20 +120,20 @@ class Guard:
             is_lost = abs(value) < 2.0**_LOWEST and not is_exact
             octave = math.log2(abs(value)) if 0 < abs(value) < math.inf else math.inf if value else 0
             has_overflowed = math.isinf(value) and bool(found.args)
-            absolute = _INFINITE if has_overflowed else const(_UNDERFLOW) if is_lost else ZERO
+            absolute = _INFINITE if has_overflowed else const(UNDERFLOW) if is_lost else ZERO
             undefined = TRUE if value != value else FALSE
             self._found[found] = Bounded(
                 const(value), float(not is_exact), absolute, undefined, (octave, octave), value >= 0
             )
         return self._found[found]
 
-    def _test(self, found: Node) -> Test:
+    def test(self, found: Node) -> Test:
         return Test(TRUE if exact_value(found) else FALSE, TRUE) if found in self._constant else self._tests[found]
 
     def _new_test(self, found: Node) -> Test:
         op = found.op
         if op in ("and", "or", "not"):
-            parts = list(map(self._test, found.args))
+            parts = list(map(self.test, found.args))
             is_sure = reduce(lambda a, b: rounder(a & b), [part.is_sure for part in parts])
             deciding = [part.is_sure & (part.value if op == "or" else ~part.value) for part in parts if op != "not"]
             return Test(
@@ -142,12 +148,13 @@ class Guard:
         else:
             error = _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))
             is_clear = (abs(a.value - b.value) * SCALE > _SLACK * error) | node("eq", error, 0)
+            is_clear |= is_given_infinity(a) if b.value.op == "const" and math.isinf(b.value.value) else FALSE
         return Test(value, _either(rounder(is_clear), a.is_undefined, b.is_undefined))
 
     def _step(self, found: Node) -> Bounded:
         op = found.op
         if op in ("select", "rarely"):
-            return _chosen(self._test(found.args[0]), *map(self._number, found.args[1:]))
+            return _chosen(self.test(found.args[0]), *map(self._number, found.args[1:]))
         args = list(map(self._number, found.args))
         if op == "fma":
             made = _add(_multiply(*args[:2]), args[2])
@@ -184,9 +191,21 @@ def _is_no_overflow(a: Bounded) -> Node:
     return _either(a.size < math.inf, is_given[a.value])
 
 
+def is_given_infinity(a: Bounded) -> Node:
+    return rounder(node("eq", a.size, math.inf) & _is_no_overflow(a))
+
+
 def _rounded(value: Node, roundings: float, absolute: Node, octaves: tuple[float, float], is_positive: bool) -> Bounded:
-    absolute = absolute if octaves[0] > _LOWEST else _plus(absolute, const(_UNDERFLOW))
+    absolute = absolute if octaves[0] > _LOWEST else _plus(absolute, const(UNDERFLOW))
     return Bounded(value, roundings, absolute, FALSE, octaves, is_positive)
+
+
+def without_underflow(absolute: Node) -> Node:
+    """Of a step that `_rounded` has made."""
+    own = const(UNDERFLOW)
+    return (
+        ZERO if absolute is own else absolute.args[0] if absolute.op == "add" and absolute.args[1] is own else absolute
+    )
 
 
 def _chosen(test: Test, a: Bounded, b: Bounded) -> Bounded:

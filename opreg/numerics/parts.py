@@ -38,7 +38,8 @@ from opreg.numerics.ladder import Stage, climbing
 from opreg.numerics.limits import with_limits
 from opreg.numerics.plain import MODEST
 from opreg.numerics.precision import DOUBLE, SINGLE
-from opreg.numerics.rows import RowFormer
+from opreg.numerics.row_guard import Context
+from opreg.numerics.rows import row_forms
 from opreg.numerics.uniform import is_short_decimal
 from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 
@@ -115,13 +116,16 @@ class _Former(Ways):
     def _along_rows(self, values: Sequence[Node]) -> list[Node]:
         if self.setting.is_portable:
             return folded(shifted(values))
-        return RowFormer(self.setting.arguments, self.setting.seeds, self.precision, self._stage).forms(values)
+        return row_forms(
+            values, Context(self.conditions, self.setting.seeds, self.precision, self._stage, self.setting.has_host)
+        )
 
-    def _stage(self, root: Node, stage: Stage) -> Node:
+    def _stage(self, root: Node, needed: Node, stage: Stage) -> Node:
         allowed = self.allowed - self.setting.order if self.precision is DOUBLE else _SPARE_ROUNDING
         steps = Guard(stage.octaves, self.setting.arguments)[root]
         if (
-            steps.absolute is ZERO
+            needed is TRUE
+            and steps.absolute is ZERO
             and steps.roundings * DOUBLE.rounding <= allowed * stage.precision.rounding
             and steps.is_in_range
         ):
@@ -129,7 +133,7 @@ class _Former(Ways):
         root, ranges = self._with_arguments(root)
         inputs = self.inputs(root)
         root = with_limits(root, inputs if len(inputs) <= MAX_LIMITS else ())
-        return climbing(root, TRUE, inputs, typical(ranges), stage.precision, allowed, self.setting.order > 0, stage)
+        return climbing(root, needed, inputs, typical(ranges), stage.precision, allowed, self.setting.order > 0, stage)
 
     def _form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""

@@ -31,9 +31,14 @@ def _steps(root: Node, leaves: Mapping[Node, Any]) -> Any:
     return np.broadcast_to(evaluate([root], leaves, shape=_PROBES.shape)[0], _PROBES.shape)
 
 
+def probed(root: Node, arguments: Mapping[Node, float] | None = None) -> Any:
+    """Its steps at a few points in general position."""
+    return _steps(root, _probes(root) | {**(arguments or {})})
+
+
 def may_be_a_limit(root: Node, arguments: Mapping[Node, float]) -> bool:
     """Whether its steps give NaN wherever they are tried."""
-    return bool(np.isnan(_steps(root, _probes(root) | {**arguments})).all())
+    return bool(np.isnan(probed(root, arguments)).all())
 
 
 def with_constants(root: Node, numbers: Mapping[Node, Node], has_last_rung: bool) -> Node:
@@ -47,12 +52,9 @@ def with_constants(root: Node, numbers: Mapping[Node, Node], has_last_rung: bool
 def _a_step_away(root: Node, numbers: Mapping[Node, Node], compiled: Node) -> Node | None:
     """For a limit that has no series. Where both sides have a value, they must agree."""
     probes = _probes(root)
-    sides = [
-        substitute([root], {leaf: x + (side + 2 * side * place) * TINY_STEP for place, (leaf, x) in enumerate(pairs)})[
-            0
-        ]
-        for side, pairs in ((1, numbers.items()), (-3, reversed([*numbers.items()])))
-    ]
+    above = {leaf: x + (1 + place) * TINY_STEP for place, (leaf, x) in enumerate(numbers.items())}
+    below = {leaf: x - 3 / (1 + place) * TINY_STEP for place, (leaf, x) in enumerate(numbers.items())}
+    sides = [substitute([root], moved)[0] for moved in (above, below)]
     for place in np.flatnonzero(np.isnan(_steps(compiled, probes))):
         point = {leaf: float(row[place]) for leaf, row in probes.items()}
         there, *beside = Truth([compiled, *sides]).without_limits(point)
@@ -86,7 +88,7 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
         if (limit := removed(value, leaf, point)) is None:
             result = substitute([result], {leaf: select(node("eq", leaf, point), leaf + TINY_STEP, leaf)})[0]
         else:
-            result = select(node("eq", leaf, point), derivative(*rewrite([limit], _as_size), by), result)
+            result = select(node("eq", leaf, point), derivative(rewrite([limit], _as_size)[0], by), result)
     return result
 
 

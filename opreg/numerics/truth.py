@@ -56,35 +56,20 @@ class Truth:
 
     def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
         """The roots at these positions; by default all."""
-        return [row[0] for row in self.along({leaf: [x] for leaf, x in leaves.items()}, 1, wanted)]
+        roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
+        return [row[0] for row in _Run(self, {leaf: [x] for leaf, x in leaves.items()}).results(roots)]
 
     def without_limits(self, leaves: Mapping[Node, float]) -> list[float]:
         """NaN for 0 / 0, which is much quicker."""
-        run = _Run(self, {leaf: [x] for leaf, x in leaves.items()}, 1)
+        run = _Run(self, {leaf: [x] for leaf, x in leaves.items()})
         return [math.nan if row[0] is None else float(row[0]) for row in run.settled(self.roots)[0]]
 
-    def along(
-        self,
-        leaves: Mapping[Node, Sequence[float]],
-        length: int,
-        wanted: Sequence[int] | None = None,
-        steps: Sequence[float] = (),
-    ) -> list[list[float]]:
-        """Each leaf has a number for each column of a row, or one for all. `steps` stand where no digits settle it."""
-        roots = self.roots if wanted is None else tuple(self.roots[index] for index in wanted)
-        run = _Run(self, leaves, length)
-        with working_with(_BITS[0]):
-            found, conditions = run.settled(roots)
-            for root, row in zip(roots, found):
-                unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
-                for column in (column for column, x in unsettled.items() if math.isfinite(x)):
-                    row[column] = binary(unsettled[column])
-                for fixed in run.to_hold_still(conditions):
-                    if any(value is None or value is INDETERMINATE for value in row):
-                        limits = run.limits(root, fixed)
-                        row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
-                row[:] = [unsettled.get(column) if old is None else old for column, old in enumerate(row)]
-            return [run.floats(root, row) for root, row in zip(roots, found)]
+    def mended(
+        self, leaves: Mapping[Node, Sequence[float]], steps: Sequence[float], doubts: Sequence[bool]
+    ) -> list[float]:
+        """The one root along a row, in the columns in doubt. Each leaf has a number for each column, or one for all."""
+        (found,) = _Run(self, leaves, doubts).results(self.roots, steps)
+        return [new if is_wanted else old for old, new, is_wanted in zip(steps, found, doubts)]
 
 
 def exact_value(root: Node, arguments: Mapping[Node, float] | None = None) -> float:
@@ -103,11 +88,27 @@ def _program(roots: tuple[Node, ...]) -> list[Node]:
 
 
 class _Run:
-    def __init__(self, truth: Truth, leaves: Mapping[Node, Sequence[float]], length: int) -> None:
-        self.leaves, self.length = leaves, length
+    def __init__(self, truth: Truth, leaves: Mapping[Node, Sequence[float]], wanted: Sequence[bool] = (True,)) -> None:
+        self.leaves, self.length = leaves, len(wanted)
+        self._open: Row = [None if is_wanted else arb(0) for is_wanted in wanted]
         self.arguments, self.precision, self.is_slope = truth.arguments, truth.precision, truth.is_slope
         numbers = [x for row in leaves.values() for x in row]
         self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
+
+    def results(self, roots: tuple[Node, ...], steps: Sequence[float] = ()) -> list[list[float]]:
+        """`steps` stand where no digits settle a result."""
+        with working_with(_BITS[0]):
+            found, conditions = self.settled(roots)
+            for root, row in zip(roots, found):
+                unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
+                for column in (column for column, x in unsettled.items() if math.isfinite(x)):
+                    row[column] = binary(unsettled[column])
+                for fixed in self._to_hold_still(conditions):
+                    if any(value is None or value is INDETERMINATE for value in row):
+                        limits = self._limits(root, fixed)
+                        row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
+                row[:] = [unsettled.get(column) if old is None else old for column, old in enumerate(row)]
+            return [self._floats(root, row) for root, row in zip(roots, found)]
 
     def _point(self, moves: Mapping[Node, Sequence[float]], octaves: int) -> Point:
         """A leaf that moves does so by a tiny part of itself, or from 0, or from infinity to a huge number."""
@@ -183,7 +184,7 @@ class _Run:
         fixed: Mapping[Node, Row] | None = None,
     ) -> tuple[list[Row], dict[Node, Row]]:
         """Each result from the fewest digits that settle it; and the conditions."""
-        results: list[Row] = [[None] * self.length for _ in roots]
+        results: list[Row] = [list(self._open) for _ in roots]
         is_limit, values = self.has_infinity and not moves, dict[Node, Row]()
         ladder = _BITS[:2] if is_limit else [bits for bits in _BITS if bits > octaves + _BITS[0]] if moves else _BITS
         for bits in ladder:
@@ -195,17 +196,17 @@ class _Run:
                 balls = Balls(bits == _BITS[-1], is_limit, zeros_are_flat, self.length > 1)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
-                    fresh = _spread([x if self._is_settled(x) else None for x in values[root]], self.length)
-                    row[:] = [new if old is None else old for old, new in zip(row, fresh)]
+                    pairs = zip(row, _spread(values[root], self.length))
+                    row[:] = [new if old is None and self._is_settled(new) else old for old, new in pairs]
         return results, {found: row for found, row in values.items() if found.op in CONDITIONS}
 
-    def to_hold_still(self, conditions: Mapping[Node, Row]) -> list[Mapping[Node, Row]]:
+    def _to_hold_still(self, conditions: Mapping[Node, Row]) -> list[Mapping[Node, Row]]:
         """For each try at a limit. Only an equality singles a point out, so a value's other conditions may move."""
         equalities = {test: row for test, row in conditions.items() if test.op in ("eq", "ne")}
         may_move = not self.is_slope and not self.has_infinity and len(equalities) < len(conditions)
         return [] if self.has_nan else [equalities, conditions] if may_move else [conditions]
 
-    def limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
+    def _limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
         read = [leaf for leaf in _program((root,)) if leaf in self.leaves]
         shapes = {FUNCTIONS[each.op].shape for each in _program((root,)) if each.op in FUNCTIONS}
@@ -228,7 +229,7 @@ class _Run:
             if all(each is not None for each in results):
                 return results
         if self.is_slope and conditions and self.length == 1 and not self.has_infinity:
-            return self.limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
+            return self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
         return results
 
     def _between(self, below: Any, above: Any) -> Any:
@@ -311,7 +312,7 @@ class _Run:
         is_same = self.precision.rounded(first) == self.precision.rounded(second)
         return is_same or math.isclose(first, second, rel_tol=self.precision.rounding)
 
-    def floats(self, root: Node, row: Row) -> list[float]:
+    def _floats(self, root: Node, row: Row) -> list[float]:
         found = [math.nan if value is None else float(value) for value in row]
         steps = cache(lambda: self._stepwise(root))
         for column, value in enumerate(row):

@@ -56,7 +56,8 @@ class Setting:
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
     narrow: Mapping[Node, str] = field(default_factory=dict)  # the types of 16-bit tensors, where tables can be read
-    has_pieces: bool = False  # The kernel can look cubics up, and call its host for more.
+    has_host: bool = False  # The kernel can call it, for what is in doubt.
+    has_pieces: bool = False  # It can look cubics up.
     beside: Sequence[Node] = ()  # for a gradient: the usual steps of the value, which it may share
     is_portable: bool = False  # for another library, which may flush subnormals, and has neither fma nor a host to call
 

@@ -33,6 +33,7 @@ NOTHING = -(2.0**60)  # the exponent of 0
 SERIES_ERROR, SERIES_SLOPE = 2.0**-90, 2.0  # of each series, by t; tests/numerics holds them to these
 _FAR = 2.0**30  # exp of less than minus this is only known to be tiny.
 _BITS, _PAIR_ROUNDING = 320, 2.0**-104  # in which constants are worked out; and what a pair loses of one
+_OTHER_RATES = 0.125  # A result that no such change of an infinite input moves is its limit.
 _MAX_DIVISORS = 3  # A longer product is not exact either.
 _TURN, _ERFC_SHIFT = 0.25, 4.0  # where a function changes from its series to another way; the middle of erfc's series
 
@@ -300,11 +301,21 @@ def in_balls(roots: Sequence[Node], leaves: Collection[Node], arguments: Collect
         leaf: node("given", value=(leaf.value[1], leaf.value[1] + 1 if leaf in arguments else None)) for leaf in leaves
     }
     given = list(done.values())
+    return rewrite([_with_one_infinity(root, given) for root in _lowered(_dividing_last(roots), done)], _as_step)
 
-    def in_steps(found: Node) -> Node | None:
-        if found.op == "const":
-            return _number(partial(decimal, found.value))
-        return found.args[0] + -found.args[1] if found.op == "sub" else None
 
-    roots = [_with_one_infinity(root, given) for root in _lowered(_dividing_last(roots), done)]
-    return rewrite(roots, in_steps)
+def of_balls(root: Node, leaves: Sequence[Node]) -> Node:
+    """Its leaves are balls already, and stay."""
+    return rewrite(_lowered(_dividing_last([root]), {leaf: leaf for leaf in leaves}), _as_step)[0]
+
+
+def with_any_rate(given: Node) -> Node:
+    """Each infinity in a row may grow at its own."""
+    is_infinite = _size(given) - _ball(1, 0, FINITE)
+    return rewrite([_either(is_infinite, given, node("blurred", given, given * _OTHER_RATES))], _as_step)[0]
+
+
+def _as_step(found: Node) -> Node | None:
+    if found.op == "const":
+        return _number(partial(decimal, found.value))
+    return found.args[0] + -found.args[1] if found.op == "sub" else None

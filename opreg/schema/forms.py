@@ -20,6 +20,7 @@ from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
 from opreg.numerics import respelt, with_common_slopes, with_slopes_of_limits
+from opreg.numerics.exponentials import with_plain_logarithms
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
 from opreg.schema.model import Arg, OpSchema, Port, count_allowed, ports_for
@@ -154,7 +155,7 @@ def _pulled_back(
             return with_common_slopes(plain, by)
         return with_slopes_of_limits(plain, values[result], by) if values else plain
 
-    return pull_back(results, grads, inputs, slope)
+    return pull_back(with_plain_logarithms(results) if has_rows else results, grads, inputs, slope)
 
 
 def stand_ins(schema: OpSchema, count: int) -> dict[Node, Node]:

@@ -7,6 +7,7 @@ import pytest
 import opreg
 from opreg import core, functional, workspace
 from opreg.numerics import rows
+from opreg.numerics.ladder import exact_evaluations
 
 DTYPES = ["float32", "float64"]
 
@@ -90,7 +91,7 @@ def test_rows_of_any_size(text, dtype):
     # The slopes of a row move with its inputs as its values do.
     moves = (abs(x).max(1, keepdims=True) + 1) if is_exponential or "mean(X))" in text else 1
     assert_near(dx, gradient, spread.max(1, keepdims=True) * np.minimum(moves, 1000))
-    if np.isfinite(values.astype(dtype)).all():
+    if (abs(values) < info.max).all():
         assert_near(dg, (dy * values).sum(0), (abs(dy) * sizes).sum(0))
 
 
@@ -265,3 +266,105 @@ def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
     workspace.blobs["x"], workspace.blobs["dy"] = np.zeros((2, 2), "f"), np.float32([[1, 2], [3, 4]])
     workspace.RunNetOnce(net)
     assert workspace.FetchBlob(slope).tolist() == [[2, 4], [6, 8]] and not asked
+
+
+@pytest.mark.parametrize("backend", ["llvm", "numpy"])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "function", "row"),
+    [
+        ("mean(1 + X) - 1", lambda x: [mean(x)] * 3, [1e-12, 3e-12, -2e-12]),
+        ("t = (1 + X) / 3; t - mean(t)", lambda x: [each / 3 for each in centred(x)], [1e-12, 3e-12, -2e-12]),
+        ("1 if X >= mean(X) else 2", lambda x: [2, 2, 1, 2], [1, 1, 2, 1e-30]),
+        ("sum(X) - X", lambda x: [mp.fsum(x) - each for each in x], [0.1, 1e20, 0.3]),
+        ("1 - X / sqrt(sum(X**2))", lambda x: [1 - each / norm(x) for each in x], [0.1, 2e15, 0.3]),
+        ("1 - X / amax(abs(X))", lambda x: [1 - each / x[1] for each in x], [4.1, 20.001220703125, -7]),
+        ("mean(X**2) - mean(X)**2", lambda x: [deviation(x) ** 2] * 3, [4096.25, 4096.25, 4096.2505]),
+        ("floor(7 * tanh(X) / amax(abs(tanh(X))))", lambda x: [7, -7, 2], [1.3, -1.3, 0.3]),
+        ("p = X * X / sum(X * X); p * log(p)", lambda x: [0, -mp.log(2) / 2, -mp.log(2) / 2], [0, 0.3, -0.3]),
+    ],
+)
+def test_a_value_that_cancels_against_a_row_keeps_its_digits(text, function, row, dtype, backend, monkeypatch):
+    monkeypatch.setenv("OPREG_BACKEND", backend)
+    x = np.array([row], dtype)
+    opreg.define("Cancelling", text)
+    with mp.workdps(90):
+        want = list(map(float, function(list(map(mp.mpf, x[0].tolist())))))
+    np.testing.assert_allclose(functional.cancelling(x)[0], want, 8 * np.finfo(dtype).eps)
+
+
+def with_a_parameter(text, x, t, dy):
+    opreg.define("Learned(X, T)", text)
+    net = core.Net("learned")
+    for name, value in {"x": x, "t": np.array([t], x.dtype), "dy": dy}.items():
+        workspace.FeedBlob(name, value)
+    net.AddExternalInput("dy")
+    gradients = net.AddGradientOperators({net.Learned(["x", "t"], "y"): "dy"})
+    workspace.RunNetOnce(net)
+    return workspace.FetchBlobs(["y", gradients["x"], gradients["t"]])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("t", [0, 2.0**-60, 2.0**-40, 2.0**-20, 2.0**-10, 0.5])
+@pytest.mark.parametrize(
+    ("text", "function"),
+    [
+        ("log(mean(exp(T * X))) / T", lambda x, t: mp.log(mean([mp.exp(t * each) for each in x])) / t),
+        ("mean(X**T)**(1 / T)", lambda x, t: mean([each**t for each in x]) ** (1 / t)),
+    ],
+)
+def test_the_gradient_by_a_pooling_exponent_holds_down_to_zero(text, function, t, dtype):
+    x, dy = np.array([[1, 2.5, 0.25]], dtype), np.array([[1, -0.5, 2]], dtype)
+    with mp.workdps(200):
+        step, row = mp.mpf(10) ** -40, list(map(mp.mpf, x[0].tolist()))
+        want = float((function(row, t + step) - function(row, t - step)) / (2 * step)) * dy.sum()
+    np.testing.assert_allclose(with_a_parameter(text, x, t, dy)[2], want, 1e-6 if dtype == "float32" else 1e-8)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("length", [5, 70])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "exp(X / T) / sum(exp(X / T))",
+        "p = exp(T * X) / sum(exp(T * X)); sum(p * log(p))",
+        "X * exp(T * X) / sum(exp(X))",
+    ],
+)
+def test_a_score_of_minus_infinity_is_as_if_it_were_left_out(text, length, dtype):
+    x, dy = np.random.default_rng(3).standard_normal((2, 2, length)).astype(dtype)
+    x[:, -2:], dy[:, -2:] = -np.inf, 0
+    (y, dx, dt), kept = with_a_parameter(text, x, 1.5, dy), with_a_parameter(text, x[:, :-2], 1.5, dy[:, :-2])
+    for got, want in zip((y[:, :-2], dx[:, :-2], dt), kept):
+        np.testing.assert_allclose(got, want, 1e-6, 1e-12)
+    assert np.isfinite(y).all() and not dx[:, -2:].any()
+
+
+def test_a_weights_gradient_takes_the_limit_of_a_row_of_zeros():
+    x, dy = np.float32([[3, 4], [0, 0]]), np.float32([[1, 2], [5, 7]])
+    *_, dg = run("n = sqrt(sum(X**2)); X * tanh(n) / n", x, np.ones(2, "f"), dy)
+    np.testing.assert_allclose(dg, np.tanh(5) / 5 * np.float32([3, 8]), 1e-6)
+
+
+def test_the_error_of_a_guarded_sum_does_not_grow_with_its_row():
+    opreg.define("Total", "sum(tanh(X))")
+    np.testing.assert_allclose(functional.total(np.full((1, 2**20), 0.1))[0, 0], 2**20 * np.tanh(0.1), 1e-15)
+
+
+@pytest.mark.parametrize("length", [3, 70])
+def test_a_row_in_doubt_is_settled_in_pairs_and_leaves_its_neighbours_alone(length, monkeypatch):
+    monkeypatch.setattr(rows, "_exact_row", lambda *_: pytest.fail("A row took the last rung."))
+    opreg.define("Others", "log(1 - exp(X / 3) / sum(exp(X / 3)))")
+    x = np.random.default_rng(4).standard_normal((11, length), "f")
+    usual, x[5, 1] = functional.others(x).copy(), 105
+    with mp.workdps(60):
+        usual[5] = [float(mp.log(1 - p)) for p in softmax([mp.mpf(each) / 3 for each in x[5].tolist()])]
+    np.testing.assert_array_equal(functional.others(x), usual)
+
+
+def test_a_quantiser_decides_no_tie_at_its_largest_element():
+    x, dy = np.random.default_rng(6).standard_normal((2, 4, 70), "f")
+    before = exact_evaluations()
+    _, dx, _ = run("s = amax(abs(X)) / 7; clip(X / s, -7, 7) * s", x, np.ones(70, "f"), dy)
+    np.testing.assert_allclose(dx, dy, 1e-6)
+    assert exact_evaluations() == before

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
+from opreg.backends.cpu.convert import STORAGE, narrow, resized, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, lanes_of, vector
 from opreg.backends.cpu.target import Target
 from opreg.base import dtypes
@@ -50,7 +50,7 @@ class Arithmetic:
         if op == "wide":
             return self.constant(f"0x{current.value:016X}", "double")
         if op in ("widened", "narrowed"):
-            return resize_float(f, args[0], "double" if op == "widened" else self.element)
+            return resized(f, args[0], "double" if op == "widened" else self.element)
         if op == "truth":
             return self.constant(str(current.value).lower(), "i1")
         if op in ("select", "rarely"):
@@ -138,6 +138,12 @@ def combine(f: Function, reduce: str, total: Value, value: Value) -> Value:
         return f.op("fadd", total, value)
     better = f.select(f.compare("fcmp ogt" if reduce == "max" else "fcmp olt", value, total), value, total)
     return f.select(f.compare("fcmp uno", value, value), value, better)
+
+
+def rounding_of_sum(f: Function, a: Value, b: Value, total: Value) -> Value:
+    """What `total`, their sum, has lost."""
+    part = f.op("fsub", total, a)
+    return f.op("fadd", f.op("fsub", a, f.op("fsub", total, part)), f.op("fsub", b, part))
 
 
 def pairwise(f: Function, reduce: str, values: Sequence[Value]) -> Value:

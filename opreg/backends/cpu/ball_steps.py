@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import inspect
 import math
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -52,19 +54,39 @@ def _step(op: str, lanes: int, target: Target) -> int:
     return code.address("kernel")
 
 
+def result_of(root: Node, tolerance: float, negligible: float) -> Node:
+    """Its high part is the value, and its radius is NaN unless that is close enough."""
+    return node("result", root, value=(tolerance, math.floor(math.log2(negligible)), 0, 0))
+
+
+def slots_for(nodes: Sequence[Node], lanes: int) -> dict[Node, int]:
+    return {found: number * _PARTS * lanes * 8 for number, found in enumerate(nodes)}
+
+
+def words_of(steps: Sequence[Node], slots: Mapping[Node, int], lanes: int, target: Target) -> np.ndarray[Any, Any]:
+    table = np.zeros((len(steps), _WORDS), np.int64)
+    for words, found in zip(table, steps):
+        operands = [slots[each] for each in found.args or [found]]
+        words[: _FIRST_OPERAND + len(operands)] = _step(found.op, lanes, target), slots[found], *operands
+        if found.op in _WITH_VALUES:
+            words[_VALUE:].view(np.float64)[: len(found.value)] = found.value
+    return table
+
+
+def emit_steps(f: Function, table: Value, size: Value, slots: Value) -> None:
+    """`size` counts words."""
+    with f.loop(i64(0), size, _WORDS) as each:
+        words = f.offset(table, each.index, "i64")
+        step = f.let("ptr", f"load ptr, {words}")
+        f.do(f"call void {step.name}({words}, {f.cast('ptrtoint', slots, 'i64')})")
+
+
 class BallProgram:
     def __init__(self, ladder: Ladder, lanes: int, target: Target) -> None:
         (root,) = in_balls([ladder.root], ladder.read, ladder.arguments)
-        limits = ladder.precision.rounding * ladder.allowed / 2, math.floor(math.log2(ladder.negligible)), 0, 0
-        steps = walk([node("result", root, value=limits)])
-        self._lanes, self.is_short_enough = lanes, len(steps) <= _MAX_STEPS
-        self._slots = {found: number * _PARTS * lanes * 8 for number, found in enumerate(steps)}
-        self._words = np.zeros((len(steps), _WORDS), np.int64)
-        for words, found in zip(self._words, steps if self.is_short_enough else ()):
-            operands = [self._slots[each] for each in found.args or [found]]
-            words[: _FIRST_OPERAND + len(operands)] = _step(found.op, lanes, target), self._slots[found], *operands
-            if found.op in _WITH_VALUES:
-                words[_VALUE:].view(np.float64)[: len(found.value)] = found.value
+        steps = walk([result_of(root, ladder.precision.rounding * ladder.allowed / 2, ladder.negligible)])
+        self._lanes, self.is_short_enough, self._slots = lanes, len(steps) <= _MAX_STEPS, slots_for(steps, lanes)
+        self._words = words_of(steps if self.is_short_enough else (), self._slots, lanes, target)
         self.imports = {"steps": address(self._words)}
 
     def emit_call(self, f: Function, operands: Value) -> tuple[Value, Value]:
@@ -83,10 +105,7 @@ class BallProgram:
                 for part, row in enumerate(found.value):
                     value = filled(unknown, "0.0") if row is None else load(f.offset(operands, i64(row), kind))
                     f.do(f"store {value}, {place(found, part)}, align 8")
-            with f.loop(i64(0), i64(self._words.size), _WORDS) as each:
-                words = f.offset(f.symbol("steps"), each.index, "i64")
-                step = f.let("ptr", f"load ptr, {words}")
-                f.do(f"call void {step.name}({words}, {f.cast('ptrtoint', slots, 'i64')})")
+            emit_steps(f, f.symbol("steps"), i64(self._words.size), slots)
             results = [load(place(next(reversed(self._slots)), part)) for part in (0, _PARTS - 1)]
             f.call("void", "free", slots)
             return results

@@ -32,7 +32,7 @@ def widen(f: Function, target: Target, value: Value, dtype: str, element: str) -
         if element == "i64":
             return f.cast("sext" if signed else "zext", value, element)
         return f.cast("sitofp" if signed else "uitofp", value, element)
-    return _truncate(f, value, "int64") if element == "i64" else resize_float(f, value, element)
+    return _truncate(f, value, "int64") if element == "i64" else resized(f, value, element)
 
 
 def narrow(f: Function, target: Target, value: Value, dtype: str) -> Value:
@@ -45,7 +45,7 @@ def narrow(f: Function, target: Target, value: Value, dtype: str) -> Value:
     if is_integer:
         value = f.cast("sitofp", value, "float" if dtype == "float32" else "double")
     if dtype in ("float32", "float64"):
-        return resize_float(f, value, STORAGE[dtype])
+        return resized(f, value, STORAGE[dtype])
     if element_of(value) == "double":
         value = _round_to_odd(f, value)
     if dtype == "bfloat16":
@@ -53,7 +53,8 @@ def narrow(f: Function, target: Target, value: Value, dtype: str) -> Value:
     return f.cast("bitcast", f.cast("fptrunc", value, "half"), "i16") if target.has_half else _to_half(f, value)
 
 
-def resize_float(f: Function, value: Value, element: str) -> Value:
+def resized(f: Function, value: Value, element: str) -> Value:
+    """A float in another width. What has this type already stays."""
     return f.cast("fpext" if element == "double" else "fptrunc", value, element)
 
 

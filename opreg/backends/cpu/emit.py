@@ -17,8 +17,16 @@ from itertools import starmap
 from typing import NamedTuple
 
 from opreg.backends import mathlib
-from opreg.backends.cpu.arithmetic import Arithmetic, across_lanes, combine, identity, literal, pairwise
-from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
+from opreg.backends.cpu.arithmetic import (
+    Arithmetic,
+    across_lanes,
+    combine,
+    identity,
+    literal,
+    pairwise,
+    rounding_of_sum,
+)
+from opreg.backends.cpu.convert import STORAGE, narrow, resized, widen
 from opreg.backends.cpu.ir import Function, Value, element_of, filled, i64, vector
 from opreg.backends.cpu.ladder import LadderCalls
 from opreg.backends.cpu.memory import Line, Part
@@ -29,8 +37,8 @@ from opreg.backends.cpu.short_rows import Rows, ShortRows, row_result
 from opreg.backends.cpu.subnormals import Stalls, in_float64, stalling_steps
 from opreg.backends.cpu.tables import LookUps
 from opreg.backends.cpu.target import Target
-from opreg.backends.widths import with_first_rungs, without_row_ladders
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, split_rare, walk
+from opreg.backends.widths import with_first_rungs
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, rewrite, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
@@ -73,7 +81,7 @@ def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
     """With one more write, which has no operand, if it counts a row's doubts."""
     doubts = count_of_doubts(kernel)
     writes = [*kernel.writes, *([Write(kernel.compute, BROADCAST, doubts, "sum")] if doubts else [])]
-    values = without_row_ladders([write.value for write in writes])
+    values = rewrite([write.value for write in writes], lambda x: x.args[1] if x.op == "row_ladder" else None)
     values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True, stalls=_stalls(kernel, target))
     values = with_cubics(with_first_rungs(values, target.has_fma))
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
@@ -102,7 +110,10 @@ class _Emitter:
         self.kernel = kernel = _in_primitives(kernel, target)
         self.f = Function("kernel")
         self.doubts = [write.value for write in kernel.writes[len(self.given.writes) :]]
-        self.row_calls = RowCalls(self.f, self.given) if self.doubts else None
+        is_guarded = any(x.op == "row_ladder" and x.value.is_wrong_in_doubt for x in self.given.nodes)
+        values = [write.value for write in kernel.writes[: len(self.given.writes)] if is_guarded]
+        self.compensated = {found.args[0] for found in walk(values) if found.op == "row_sum"}
+        self.row_calls = RowCalls(self.f, self.given, target) if self.doubts else None
         self.arithmetic = Arithmetic(self.f, target, kernel.compute)
         self.lanes = self.arithmetic.lanes
         self.calls = LadderCalls(self.f, target, self.lanes)
@@ -219,7 +230,7 @@ class _Emitter:
         reductions = [(write.reduce, write.value) for write, _ in reduced] + [("sum", each) for each in self.doubts]
         totals = self._pass(length, moving, reductions)
         for (write, line), total in zip(reduced, totals):
-            wide = total if element_of(total) == "i64" else resize_float(f, total, "double")
+            wide = resized(f, total, STORAGE[kernel.accumulator])
             line.store(i64(0), combine(f, write.reduce, line.load(i64(0), 1), wide))
         for write, line in writes:
             if write.inner == BROADCAST and not write.reduce:
@@ -269,13 +280,13 @@ class _Emitter:
         if current.op != "ladder":
             return self.arithmetic.emit(current, args)
         needed = self.f.op("and", args[0], part.mask) if part else args[0]
-        return resize_float(self.f, self.calls.emit(current, needed, args[1:]), self.arithmetic.element)
+        return resized(self.f, self.calls.emit(current, needed, args[1:]), self.arithmetic.element)
 
     def _widened(self, load: Node, raw: Value) -> Value:
         return widen(self.f, self.target, raw, self.sources[load].dtype, self.arithmetic.element)
 
     def _looked_up(self, current: Node, codes: Sequence[Value]) -> Value:
-        return resize_float(self.f, self.look_ups[current.value].emit(codes), self.arithmetic.element)
+        return resized(self.f, self.look_ups[current.value].emit(codes), self.arithmetic.element)
 
     def _pass(
         self,
@@ -300,6 +311,9 @@ class _Emitter:
         unroll = 4 if len(body) <= by_four else 2 if len(body) <= by_two else 1
         wide = STORAGE[self.kernel.accumulator]
         starts = [identity(kind, wide if kind == "sum" else self.arithmetic.element, lanes) for kind, _ in reductions]
+        # A row's guard counts on sums whose error does not grow with the length. What each has lost follows them.
+        sums = [n for n, (kind, x) in enumerate(reductions) if kind == "sum" and x in self.compensated]
+        starts += [starts[number] for number in sums]
 
         def finish(
             places: list[Value], results: list[list[Value]], totals: list[Value], part: Part | None
@@ -311,10 +325,12 @@ class _Emitter:
                 terms = [values[value] for values in computed]
                 # A fused sum must add in the same order however far it is unrolled. Row kernels are never fused.
                 for term in [pairwise(f, kind, terms)] if self.kernel.by_rows else terms:
-                    term = term if wide == "i64" else resize_float(f, term, element_of(start))
-                    totals[number] = combine(
-                        f, kind, totals[number], f.select(part.mask, term, start) if part else term
-                    )
+                    term = resized(f, term, element_of(start))
+                    term, before = f.select(part.mask, term, start) if part else term, totals[number]
+                    totals[number] = combine(f, kind, before, term)
+                    if number in sums:
+                        lost = len(reductions) + sums.index(number)
+                        totals[lost] = f.op("fadd", totals[lost], rounding_of_sum(f, before, term, totals[number]))
             return totals
 
         def unrolled(index: Value, totals: list[Value]) -> tuple[Value, list[Value]]:
@@ -357,6 +373,9 @@ class _Emitter:
         else:
             index, totals = unrolled(i64(0), starts)
             totals = singly(index, length, totals)
+        for number, lost in zip(sums, totals[len(reductions) :]):
+            is_finite = f.compare("fcmp ord", lost, lost)
+            totals[number] = f.select(is_finite, f.op("fadd", totals[number], lost), totals[number])
         return [across_lanes(f, kind, total) for (kind, _), total in zip(reductions, totals)]
 
     def _near_or_far(

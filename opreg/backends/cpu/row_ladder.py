@@ -1,6 +1,7 @@
-"""Rows that a kernel is in doubt about. It hands them to Python, which computes them again on the NumPy back end.
+"""Rows that a kernel is in doubt about. It hands them to Python, which takes them up the rest of their ladder.
 
-The frame holds the number of rows, their length, the address of the scalars, and for each operand a `Rows`.
+The frame holds the number of rows, their length, a bit for each that is in doubt, the address of the scalars, and for
+each operand a `Rows`.
 """
 
 from __future__ import annotations
@@ -13,16 +14,18 @@ from typing import Any
 import numpy as np
 
 from opreg.backends.cpu.callbacks import Callback, call_link
-from opreg.backends.cpu.ir import Function, Value, i64
+from opreg.backends.cpu.ir import Function, Value, i64, lanes_of
+from opreg.backends.cpu.row_pairs import in_pairs
 from opreg.backends.cpu.short_rows import Rows
+from opreg.backends.cpu.target import Target
 from opreg.backends.host import address
 from opreg.base import dtypes
 from opreg.formula.evaluate import convert, evaluate
-from opreg.formula.nodes import FALSE, ZERO, Node, node, select
+from opreg.formula.nodes import FALSE, Node, node, select, walk
 from opreg.formula.simplify import rounder
 from opreg.ir.kernel import Kernel, Read, Write
 
-_HEADER_WORDS = 3
+_HEADER_WORDS = 4
 
 
 def count_of_doubts(kernel: Kernel) -> Node | None:
@@ -34,8 +37,11 @@ def count_of_doubts(kernel: Kernel) -> Node | None:
 class RowCalls:
     """Make this at the function's start. The code needs `imports`, and must not outlive this."""
 
-    def __init__(self, f: Function, kernel: Kernel) -> None:
-        self._f, self._kernel, self._doubts = f, kernel, count_of_doubts(kernel) or ZERO
+    def __init__(self, f: Function, kernel: Kernel, target: Target) -> None:
+        self._f, self._kernel, self._target = f, kernel, target
+        self._ladders = [found for found in kernel.nodes if found.op == "row_ladder"]
+        # An infinity has a limit worth looking for where an exponential makes nothing of it.
+        self._takes_masks = any(x.op == "exp" for x in walk(found.value.root for found in self._ladders))
         self._operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
         self._words = _HEADER_WORDS + len(Rows._fields) * len(self._operands)
         self._frame, self._symbol = f.let("ptr", f"alloca i64, i64 {self._words}"), f.symbol("rows")
@@ -45,37 +51,53 @@ class RowCalls:
 
     def emit(self, doubts: Value, count: Value, length: Value, scalars: Value, operands: Sequence[Rows]) -> None:
         f = self._f
+        is_in_doubt = f.compare("icmp ne", f.cast("bitcast", doubts, "i64"), 0)
 
         def call() -> None:
-            for index, word in enumerate([count, length, scalars, *(word for each in operands for word in each)]):
+            bits = f"i{lanes_of(doubts)}"
+            marks = f.cast("zext", f.let(bits, f"bitcast {is_in_doubt} to {bits}"), "i64")
+            for index, word in enumerate(
+                [count, length, marks, scalars, *(word for each in operands for word in each)]
+            ):
                 f.do(f"store {word}, {f.offset(self._frame, i64(index), 'i64')}")
             call_link(f, self._symbol, self._frame)
 
-        f.when(f.any(f.compare("icmp ne", f.cast("bitcast", doubts, "i64"), 0)), call)
+        f.when(f.any(is_in_doubt), call)
 
     def _again(self, frame: int) -> None:
         kernel = self._kernel
-        count, length, scalars, *places = (ctypes.c_int64 * self._words).from_address(frame)
+        count, length, marks, scalars, *places = (ctypes.c_int64 * self._words).from_address(frame)
         views = [
             _view(operand.dtype, (count, length), *places[number * len(Rows._fields) :][: len(Rows._fields)])
             for number, operand in enumerate(self._operands)
         ]
-        reads = views[: len(kernel.reads)]
-        if not (is_finite := np.isfinite(np.array(reads, np.float64)).all((0, 2))).any():
-            return  # The steps stand for such rows.
-        leaves: dict[Node, Any] = {node("load", value=index): view for index, view in enumerate(reads)}
-        numbers = (ctypes.c_double * kernel.scalars).from_address(scalars)
-        leaves |= {node("scalar", value=index): value for index, value in enumerate(numbers)}
-        roots = [self._doubts, *(write.value for write in kernel.writes)]
-        found = evaluate(roots, leaves, kernel.compute, (count, length))
-        doubts, *values = (np.broadcast_to(each, (count, length)) for each in found)
-        results = views[len(reads) :]
-        # The kernel may have a NaN where NumPy, which rounds otherwise, has no doubt.
-        is_lost = np.isnan(np.array(results, np.float64)).any((0, 2))
-        rows = (doubts.any(1) | is_lost) & is_finite  # The others keep their bits, whatever their neighbours.
-        with np.errstate(all="ignore"):
-            for view, write, value in zip(results, kernel.writes, values):
-                view[rows] = convert(value[rows], write.dtype)
+        reads, results = views[: len(kernel.reads)], views[len(kernel.reads) :]
+        numbers = np.array(reads, np.float64)
+        is_taken = (~np.isnan(numbers) if self._takes_masks else np.isfinite(numbers)).all((0, 2))
+        # The others keep their bits, whatever their neighbours.
+        rows = np.flatnonzero(is_taken & (marks >> np.arange(count) & 1 == 1))
+        are_masked = np.isinf(numbers[:, rows]).any((0, 2)).all()
+        if not rows.size:
+            return
+        # One number for a row stays one, so that it moves as one in a limit.
+        reads = [(view if view.strides[1] else view[:, :1])[rows] for view in reads]
+        known: dict[Node, Any] = {node("load", value=index): view for index, view in enumerate(reads)}
+        arguments = (ctypes.c_double * kernel.scalars).from_address(scalars)
+        known |= {node("scalar", value=index): value for index, value in enumerate(arguments)}
+        shape, written = (len(rows), length), {write.value: view for write, view in zip(kernel.writes, results)}
+        for found in self._ladders:
+            given = evaluate(found.args[2:], known, shape=shape)
+            values, is_sure = in_pairs(found.value, given, shape, self._target)
+            if are_masked and found in written:  # No later rung takes such rows.
+                values = np.where(is_sure, values, written[found][rows])
+            elif not is_sure.all():
+                doubt, steps = evaluate(found.args[:2], known, shape=shape)
+                values = found.value.evaluate([doubt & ~is_sure, np.where(is_sure, values, steps), *given], shape)
+            known[found] = values
+        for write, view in zip(kernel.writes, results):
+            if not set(self._ladders).isdisjoint(walk([write.value])):
+                with np.errstate(all="ignore"):
+                    view[rows] = convert(evaluate([write.value], known, kernel.compute, shape)[0], write.dtype)
 
 
 def _view(dtype: str, shape: tuple[int, int], start: int, down: int, across: int) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opreg.backends.cpu.arithmetic import Arithmetic, combine, identity
-from opreg.backends.cpu.convert import STORAGE, narrow, resize_float, widen
+from opreg.backends.cpu.convert import STORAGE, narrow, resized, widen
 from opreg.backends.cpu.ir import Function, Value, i64, lanes_of, vector
 from opreg.backends.cpu.target import Target
 from opreg.formula.nodes import CONDITIONS, MEAN, Node, node, walk
@@ -27,7 +27,7 @@ def row_result(f: Function, reduction: Node, total: Value, length: Value, elemen
     if reduction.value == MEAN:
         count = f.cast("sitofp", f.intrinsic("smax", "i64", length, i64(1)), "double")
         total = f.op("fdiv", total, f.splat(count, lanes_of(total)))
-    return total if element == "i64" else resize_float(f, total, element)
+    return resized(f, total, element)
 
 
 class ShortRows:
@@ -81,16 +81,13 @@ class ShortRows:
                 for found in (n for n in slots if n not in saved):
                     f.do(f"store {values[found]}, {slots[found]}")
                 for found, kind, to, total in zip(stage, kinds, wide, column.values):
-                    column.next.append(combine(f, kind, total, self._resized(values[found.args[0]], to)))
+                    column.next.append(combine(f, kind, total, resized(f, values[found.args[0]], to)))
                 if stage is sums:
                     self._store(values, column.index, along_row=True)
             saved.update(slots)
             fixed |= {found: row_result(f, found, total, length, element) for found, total in zip(stage, column.values)}
         self._store(fixed, i64(0), along_row=False)
         return [fixed[found] for found in sums]
-
-    def _resized(self, value: Value, element: str) -> Value:
-        return value if element == "i64" else resize_float(self.f, value, element)
 
     def _pointers(self, operand: int, column: Value) -> list[Value]:
         starts, across = self.places[operand]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.backends.cpu.convert import resize_float
+from opreg.backends.cpu.convert import resized
 from opreg.backends.cpu.ir import Function, Value, filled
 from opreg.backends.cpu.pieces import roughly
 from opreg.formula.evaluate import apply
@@ -99,9 +99,9 @@ def _traced(nodes: Sequence[Node], given: Mapping[Node, Any]) -> dict[Node, Any]
 
 def in_float64(f: Function, op: str, args: Sequence[Value]) -> Value:
     """The same bits as in float32. A product is exact, and a quotient has digits enough to be rounded twice."""
-    a, b, *addend = (resize_float(f, arg, "double") for arg in args)
+    a, b, *addend = (resized(f, arg, "double") for arg in args)
     result = f.op("fdiv" if op == "div" else "fmul", a, b)
-    return resize_float(f, _sum_rounded_to_odd(f, result, addend[0]) if addend else result, "float")
+    return resized(f, _sum_rounded_to_odd(f, result, addend[0]) if addend else result, "float")
 
 
 def _sum_rounded_to_odd(f: Function, a: Value, b: Value) -> Value:

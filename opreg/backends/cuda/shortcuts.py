@@ -14,7 +14,7 @@ from functools import lru_cache
 from opreg.backends import mathlib
 from opreg.backends.mathlib.coefficients import FLOAT32
 from opreg.backends.mathlib.primitives import clamp, fma, polynomial
-from opreg.backends.widths import with_stand_ins, without_row_ladders
+from opreg.backends.widths import with_stand_ins
 from opreg.formula.functions import spelt_out
 from opreg.formula.nodes import CONDITIONS, Node, node, rebuilt, rewrite, select, walk
 from opreg.formula.simplify import rounded
@@ -28,7 +28,7 @@ _LN2 = math.log(2)
 
 @lru_cache(maxsize=512)
 def in_primitives(kernel: Kernel) -> Kernel:
-    values = rounded(spelt_out(without_row_ladders([write.value for write in kernel.writes])))
+    values = rounded(spelt_out([write.value for write in kernel.writes]))
     is_narrow = [write.dtype in _NARROW for write in kernel.writes]
     # A row's results share their sums, and are never fused.
     if kernel.compute == "float32" and (all(is_narrow) or not kernel.by_rows):

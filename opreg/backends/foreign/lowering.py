@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from opreg.backends.foreign.substitutes import spelling
 from opreg.backends.foreign.targets import Target
-from opreg.backends.widths import widened_steps, without_row_ladders
+from opreg.backends.widths import widened_steps
 from opreg.formula.functions import spelt_out
 from opreg.formula.nodes import ZERO, Node, const, node, rewrite, select, substitute
 from opreg.formula.simplify import rounded
@@ -38,7 +38,7 @@ def lower(roots: Sequence[Node], target: Target, compute: str) -> list[Node]:
         (steps,) = _spelt(substitute([stand_in(found, DOUBLE).whole], numbers), target, DOUBLE.name)
         return widened_steps(found, steps) if steps.op != "const" else steps
 
-    roots = rewrite(without_row_ladders(roots), in_own_type)
+    roots = rewrite(roots, in_own_type)
     return rewrite(_spelt(roots, target, compute), in_float64)
 
 

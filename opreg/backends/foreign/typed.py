@@ -20,7 +20,7 @@ import numpy as np
 
 from opreg.backends import mathlib
 from opreg.backends.mathlib import rounding
-from opreg.backends.widths import with_infinite_limits, with_stand_ins, without_row_ladders
+from opreg.backends.widths import with_infinite_limits, with_stand_ins
 from opreg.formula.nodes import (
     ATOM,
     CONDITIONS,
@@ -81,7 +81,6 @@ class Stage(NamedTuple):
 
 def stages_of(roots: Sequence[Node], inputs: Sequence[str], compute: str, is_c: bool) -> list[Stage]:
     """The roots' leaves are the variables `inputs`. Rows are computed in float64, as our own kernels do."""
-    roots = without_row_ladders(roots)
     if not uses_rows(walk(roots)):
         return [Stage(_scalar(roots, inputs, compute, is_c), ())]
     roots = replaced(roots, {node("row_sum", ONE): COUNT, node("column"): COLUMN})

@@ -24,10 +24,12 @@ from opreg.formula.nodes import (
     select,
     split_rare,
     substitute,
+    uses_rows,
     var,
     variables,
     walk,
 )
+from opreg.formula.shorthands import mean
 from opreg.formula.simplify import propagate_nan, rounded
 from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
@@ -118,8 +120,10 @@ def write_formula(
     if compute == "float32" and space and space[-1] > 2**24 and node("column") in walk(form.values):
         compute = "float64"  # float32 cannot count that far.
     is_mean = form.order == 0 and outputs[0].size != math.prod(space)
-    values, divisor = _specialised(b, op, form, inputs, constants, dtype, is_mean)
-    if form.root.shape == "last_axis":
+    has_rows = form.root.shape == "last_axis"
+    summed = tuple(index for index, y in enumerate(outputs) if has_rows and y.shape[-1] != space[-1])
+    values, divisor = _specialised(b, op, form, inputs, constants, dtype, is_mean, summed)
+    if has_rows:
         write_by_rows(b, list(zip(outputs, values)), compute, space)
     else:
         write_in_parts(b, list(zip(outputs, values)), divisor, compute, space)
@@ -141,9 +145,16 @@ def _for_any_shape(
     is_mean: bool,
     contracts: bool,
     narrow: tuple[Node, ...] | None = None,
+    summed: tuple[int, ...] = (),
 ) -> Specialised:
-    """With `contracts`, for a target that has a cheap fma. If it has tables too, `narrow` lists its 16-bit leaves."""
+    """With `contracts`, for a target that has a cheap fma. If it has tables too, `narrow` lists its 16-bit leaves.
+
+    The results at the positions `summed` will be added up along each row.
+    """
     form.check_arguments(op.args)
+    if summed:  # Their terms may cancel, so it is the total that must be right.
+        means = {index: mean(form.values[index]) for index in summed if uses_rows(walk([form.values[index]]))}
+        form = replace(form, values=tuple(means.get(*each) for each in enumerate(form.values)))
     given, divisor = {leaf: x for leaf, x in numeric_leaves(op.args).items() if leaf not in form.leaves}, 1.0
     values, assumptions, known = _floating(form, numeric_leaves(dict(constants)) | given, dtype, contracts, narrow)
     if form.slope:
@@ -192,7 +203,7 @@ def _floating(
     values, assumptions = _with_plain_powers(values, known), list[Node]()
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):
-        setting = _setting(form, known, compute, contracts)
+        setting = replace(_setting(form, known, compute, contracts), has_host=narrow is not None)
         if narrow is not None and form.root.shape != "last_axis":  # Its kernels are float64, even without a reduction.
             beside, assumptions = _value_beside(form, known, dtype)
             setting = replace(setting, narrow=dict.fromkeys(narrow, dtype), has_pieces=True, beside=beside)
@@ -249,12 +260,13 @@ def _specialised(
     constants: Mapping[str, float],
     dtype: str,
     is_mean: bool = False,
+    summed: tuple[int, ...] = (),
 ) -> tuple[list[Node], float]:
     """The form's values in terms of the builder's leaves, and a sum's divisor."""
     views = dict(zip(form.leaves, inputs))
     narrow = tuple(leaf for leaf, view in views.items() if view.dtype == dtype and dtype in dtypes.NARROW_FLOATS)
     found = _for_any_shape(
-        op, form, tuple(constants.items()), dtype, is_mean, True, narrow if b.device == CPU else None
+        op, form, tuple(constants.items()), dtype, is_mean, True, narrow if b.device == CPU else None, summed
     )
     values, scalars, divisor, assumptions = found
     if dtype not in dtypes.FLOATS:

@@ -36,5 +36,5 @@ def write_by_rows(b: Builder, results: Sequence[tuple[Tensor, Node]], compute: s
 
 
 def _summand(value: Node) -> Node:
-    """Where a row's reductions may leave the range of float64, they will not do, and the terms are stored whole."""
-    return value.args[1] if value.op == "row_ladder" and not value.value.may_leave_range else value
+    """Where a row's reductions may be wrong, they will not do, and the terms are stored whole."""
+    return value.args[1] if value.op == "row_ladder" and not value.value.is_wrong_in_doubt else value

@@ -21,6 +21,7 @@ from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.emit import Variant, complete_source, emit
 from opreg.backends.cuda.schedule import schedule
 from opreg.base.dtypes import FLOATS
+from opreg.errors import OpregError
 from opreg.ir.tensor import Spec
 from opreg.planner.tracing import trace
 from opreg.registry import registry
@@ -148,7 +149,10 @@ def main() -> int:
     if unknown := set(options.operators) - set(activations()):
         parser.error(f"not an activation: {', '.join(sorted(unknown))}")
     cases = [(*form, dtype, options.length) for form in forms(options.operators) for dtype in options.dtypes]
-    rows = measured([row for case in cases for row in kernels_of(*case)])
+    try:
+        rows = measured([row for case in cases for row in kernels_of(*case)])
+    except OpregError as error:  # A gated operator takes no odd length.
+        parser.error(str(error))
     print("| Operator | Pass | Type | Layout | Pack | Registers | Instructions | Loads ahead | Limits |")
     print("|---" * 9 + "|")
     for row in rows:

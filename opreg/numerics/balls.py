@@ -65,6 +65,7 @@ class Balls:
     def __init__(self, is_last: bool, is_limit: bool, zeros_are_flat: bool = False, is_row: bool = False) -> None:
         self.is_last, self.is_limit, self.zeros_are_flat, self.is_row = is_last, is_limit, zeros_are_flat, is_row
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
+        self.doubts_powers = False
 
     def rule(self, op: str) -> Callable[..., Number]:
         if op in _TAKING_ANYTHING:
@@ -132,6 +133,8 @@ class Balls:
 
     def pow(self, a: Number, b: Number) -> Number:
         whole = _nearest_whole(b) if type(b) is not float and (b.is_exact() or self.is_last) else None
+        if whole == 0 and self.doubts_powers and self.has_met_infinity and (type(a) is float or a == 0):
+            return INDETERMINATE  # As in (1 + exp(X))**(1 / X). Without an infinity about, 0**0 is 1.
         if whole == 0 or (type(a) is not float and a == 1 and type(b) is not float):
             return arb(1)
         if whole is not None and type(a) is not float and abs(whole) < _MAX_MULTIPLIED:

@@ -11,7 +11,7 @@ import numpy as np
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import edges_of
-from opreg.formula.nodes import ZERO, Node, node, rewrite, select, substitute, uses_rows, walk
+from opreg.formula.nodes import ONE, ZERO, Node, const, dependents, node, rewrite, select, substitute, uses_rows, walk
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
 from opreg.numerics.limits import MAX_NODES, TINY_STEP, removed
@@ -36,32 +36,56 @@ def probed(root: Node, arguments: Mapping[Node, float] | None = None) -> Any:
     return _steps(root, _probes(root) | {**(arguments or {})})
 
 
-def may_be_a_limit(root: Node, arguments: Mapping[Node, float]) -> bool:
-    """Whether its steps give NaN wherever they are tried."""
-    return bool(np.isnan(probed(root, arguments)).all())
+def singular_arguments(root: Node, arguments: Mapping[Node, float]) -> set[Node]:
+    """Those that are infinite, or that put a divisor or the like at its edge whatever the inputs are."""
+    nodes, nearby = walk([root]), {leaf: x * 1.01 + 0.01 * (1 + n) for n, (leaf, x) in enumerate(arguments.items())}
+    found, reading = {leaf for leaf in nodes if math.isinf(arguments.get(leaf, 0))}, dependents([root], arguments)
+    for operand, edge in {pair for each in nodes for pair in edges_of(each) if pair[0] in reading}:
+        if set(_defined(probed(operand, arguments))) == {edge} != set(_defined(probed(operand, nearby))):
+            found.update(arguments.keys() & walk([operand]))
+    return found
 
 
-def with_constants(root: Node, numbers: Mapping[Node, Node], has_last_rung: bool) -> Node:
-    """In place of these leaves; and the limit where they give 0 / 0. Zeros go last, since they hide most."""
-    compiled = root
-    for leaf in sorted(numbers, key=lambda leaf: not numbers[leaf].value):
-        (compiled,) = simplify(substitute([removed(compiled, leaf, numbers[leaf]) or compiled], {leaf: numbers[leaf]}))
-    return (has_last_rung and not uses_rows(walk([root])) and _a_step_away(root, numbers, compiled)) or compiled
+def _defined(values: Any) -> list[float]:
+    return [x for x in values.tolist() if x == x]
 
 
-def _a_step_away(root: Node, numbers: Mapping[Node, Node], compiled: Node) -> Node | None:
-    """For a limit that has no series. Where both sides have a value, they must agree."""
-    probes = _probes(root)
-    above = {leaf: x + (1 + place) * TINY_STEP for place, (leaf, x) in enumerate(numbers.items())}
-    below = {leaf: x - 3 / (1 + place) * TINY_STEP for place, (leaf, x) in enumerate(numbers.items())}
-    sides = [substitute([root], moved)[0] for moved in (above, below)]
-    for place in np.flatnonzero(np.isnan(_steps(compiled, probes))):
-        point = {leaf: float(row[place]) for leaf, row in probes.items()}
-        there, *beside = Truth([compiled, *sides]).without_limits(point)
-        defined = {side: x for side, x in zip(sides, beside) if x == x}
-        if there != there and defined and math.isclose(min(defined.values()), max(defined.values())):
-            return next(iter(defined))
-    return None
+def with_constants(root: Node, numbers: Mapping[Node, float], has_last_rung: bool) -> tuple[Node, list[Node]]:
+    """In place of these arguments, and the limit where a series gives one. Also those that the last rung must move."""
+    singular, kept = singular_arguments(root, numbers), {}
+    for leaf in sorted(numbers, key=lambda leaf: (leaf in singular, not numbers[leaf])):  # Zeros hide most.
+        if (limit := _limit_at(root, leaf, numbers[leaf])) is None and leaf in singular:
+            kept[leaf] = numbers[leaf]
+        else:
+            root = _compiled(limit or root, {leaf: numbers[leaf]})
+    if kept and has_last_rung and not uses_rows(walk([root])):
+        arms = [arm for found in walk([root]) if found.op == "select" for arm in found.args[1:]]
+        if any(_loses_a_limit(part, kept) for part in dict.fromkeys([root, *arms])):
+            return root, list(kept)
+    return _compiled(root, kept), []
+
+
+def _compiled(root: Node, numbers: Mapping[Node, float]) -> Node:
+    return simplify(substitute([root], {leaf: const(x) for leaf, x in numbers.items()}))[0]
+
+
+def _limit_at(root: Node, leaf: Node, value: float) -> Node | None:
+    if not math.isinf(value):
+        return removed(root, leaf, const(value))
+    return removed(substitute([root], {leaf: math.copysign(1, value) / abs(leaf)})[0], leaf, ZERO)
+
+
+def _loses_a_limit(root: Node, numbers: Mapping[Node, float]) -> bool:
+    """Whether it has other values with constants, which cannot move."""
+    if numbers.keys().isdisjoint(walk([root])):
+        return False
+    probes, truths = _probes(root), (Truth([root], numbers), Truth([_compiled(root, numbers)]))
+    for place in range(len(_PROBES)):
+        point = {leaf: numbers.get(leaf, float(row[place])) for leaf, row in probes.items()}
+        (moving,), (fixed,) = truths[0].at(point), truths[1].at({x: point[x] for x in point.keys() - numbers})
+        if moving == moving and not math.isclose(moving, fixed):
+            return True
+    return False
 
 
 def _zeros(value: Node, by: Node) -> Iterator[tuple[Node, Node]]:
@@ -70,8 +94,10 @@ def _zeros(value: Node, by: Node) -> Iterator[tuple[Node, Node]]:
     for factor in walk(operands, lambda found: found.op not in _VANISHING_WITH_AN_OPERAND):
         for leaf in (found for found in walk([factor]) if found.op == "var" and found is not by):
             rate, start = simplify([derivative(factor, leaf), *substitute([factor], {leaf: ZERO})])
-            is_shifted = rate.op == "const" and rate is not ZERO and start is not ZERO and by not in walk([start])
-            yield leaf, simpler(simpler(-start) / rate) if is_shifted else ZERO
+            if rate.op == "const" and rate is not ZERO and start is not ZERO and by not in walk([start]):
+                yield leaf, simpler(simpler(-start) / rate)
+            else:
+                yield from ((leaf, point) for point in (ZERO, ONE, const(-1)))
 
 
 def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:

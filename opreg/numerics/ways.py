@@ -14,7 +14,6 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
-    const,
     node,
     rarely,
     select,
@@ -108,12 +107,15 @@ class Ways:
         return self._finished(form, contracts=len(set(self.inputs(root)) - {*self.setting.seeds}) > 1)[0]
 
     def _with_arguments(self, root: Node, all_compiled: bool = False) -> tuple[Node, dict[Node, tuple[float, float]]]:
-        """Terms often cancel at a default or a small half, so those are compiled in. Others stand for their octave."""
+        """Terms often cancel at a default or a small half, so those are compiled in. Others stand for their octave.
+
+        One that must move for a limit has a range of its value alone.
+        """
         leaves, compiled, ranges = [leaf for leaf in walk([root]) if leaf in self.setting.arguments], {}, {}
         for leaf in leaves:
             value, special = self.setting.arguments[leaf], [*_HALVES, self.setting.defaults.get(leaf, 0)]
             if all_compiled or self.setting.is_portable or value in special or not 1e-300 < abs(value) < 1e300:
-                compiled[leaf], test = const(value), node("eq", leaf, value)
+                compiled[leaf], test = value, node("eq", leaf, value)
                 self.conditions.assumptions.append(test if value else test & (1 / leaf * math.copysign(1, value) > 0))
                 continue
             least, size = math.ldexp(0.5, math.frexp(value)[1]), leaf if value > 0 else -leaf
@@ -122,7 +124,8 @@ class Ways:
             self.conditions.assumptions.append(reduce(Node.__and__, others, (least <= size) & (size < 2 * least)))
         if not compiled:
             return root, ranges
-        function = with_constants(root, compiled, not self.setting.is_portable)
+        function, moving = with_constants(root, compiled, self.setting.has_host)
+        ranges |= {leaf: (compiled[leaf], compiled[leaf]) for leaf in moving}
         return respelt(self.conditions.settled([function]), self.inputs(function))[0], ranges
 
     def _ladder(self, root: Node, needed: Node, needs_truth: bool = False) -> Node:
@@ -164,7 +167,7 @@ class Ways:
     ) -> Part | None:
         setting, (own, *beside) = self.setting, substitute([function, *self.setting.beside], {x: X})
         task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
-        if len(ranges) > _MAX_RANGED:
+        if len(ranges) > _MAX_RANGED or any(low == high for low, high in ranges.values()):
             return None
         found = quick_form(*task, setting.order, setting.is_portable, tuple(beside))
         may_look_up = self._may_look_up(x) and not ranges

@@ -162,6 +162,26 @@ _AT_AN_ARGUMENT = [
     ("(abs(X)**a - X**2) / (a - 2)", 2, "X**2 * log(abs(X))"),
     ("(abs(X)**(1.7 - a) - 1) / (1.7 - a)", 1.7, "log(abs(X))"),
     ("sin((a - 0.375) * X) / (a - 0.375)", 0.375, "X"),
+    (
+        "((X + 1)**a - 1) / a if X >= 0 else -((1 - X)**(2 - a) - 1) / (2 - a)",
+        0,
+        "log1p(X) if X >= 0 else X - X * X / 2",
+    ),
+    (
+        "((X + 1)**a - 1) / a if X >= 0 else -((1 - X)**(2 - a) - 1) / (2 - a)",
+        2,
+        "X + X * X / 2 if X >= 0 else -log1p(-X)",
+    ),
+    ("(X**(1 - a) - 1) / (1 - a) if X > 2.75 else X", 1, "log(X) if X > 2.75 else X"),
+    ("(X**a - a * X + a - 1) / (a * (a - 1)) if X > 0 else X", 1, "X * log(X) - X + 1 if X > 0 else X"),
+    ("((abs(X)**a + 1) / 2)**(1 / a)", 0, "sqrt(abs(X))"),
+    ("(abs(X)**((a - 1) / a) / 2 + 0.5)**(a / (a - 1))", 1, "sqrt(abs(X))"),
+    ("tanh(sqrt(a) * X) / sqrt(a) if X > 2.75 else -X", 0, "X if X > 2.75 else -X"),
+    ("abs(log(a) * X) / abs(log(a))", 1, "abs(X)"),
+    ("a * tanh(X / a)", INF, "X"),
+    ("(1 + X / a)**a", INF, "exp(X)"),
+    ("abs(a - 2) / a * ((X**2 / abs(a - 2) + 1)**(a / 2) - 1)", -INF, "-expm1(-X**2 / 2)"),
+    ("X / (1 + abs(X)**a)**(1 / a)", INF, "clip(X, -1, 1)"),
 ]
 
 
@@ -176,3 +196,30 @@ def test_at_a_removable_value_of_an_argument_a_formula_is_its_limit(text, a, mea
 
 def test_an_argument_whose_two_sides_differ_gives_no_value():
     assert np.isnan(Case("abs(a * X) / a", args=(("a", 0.0),)).computed(np.float32([-2, 3]), 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "b", "x", "want"),
+    [
+        ("# if X >= b else -5", 1, 1, 1),
+        ("# + (X >= b)", 0, 0, 1),
+        ("floor(X / b) * #", 0.5, 2, 8),
+        ("# + X**b", 2, -2, 2),
+    ],
+)
+def test_only_the_argument_at_a_removable_value_moves(text, b, x, want):
+    case = Case(text.replace("#", "(tanh(sqrt(a) * X) / sqrt(a))"), args=(("a", 0.0), ("b", float(b))))
+    assert case.computed(np.float32([x]), 1) == [want]
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "want"),
+    [("(1 + exp(X))**(1 / X)", INF, math.e), ("X**(1 / log(X))", 0, math.e), ("exp(-1 / X)**X", 0, 1 / math.e)],
+)
+def test_a_power_of_zero_that_is_only_a_limit_is_not_taken_for_one(text, x, want):
+    assert Case(text).computed(np.float64([x]), 1)[0] == pytest.approx(want, rel=1e-15)
+
+
+def test_any_number_to_an_argument_of_zero_is_one():
+    found = Case("max(X, 0)**a", ("X", "a")).computed(np.float32([[-INF, 0], [-1, 0], [0, 0], [INF, 0]]), 1)
+    assert found[0].tolist() == [1] * 4

@@ -35,7 +35,7 @@ from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
 from opreg.numerics import Setting, checked_form
 from opreg.numerics.exponentials import shifted
-from opreg.numerics.removable import may_be_a_limit
+from opreg.numerics.removable import singular_arguments
 from opreg.numerics.rows import with_reciprocals
 from opreg.ops.builder import Builder
 from opreg.ops.formulas.in_parts import write_in_parts
@@ -290,20 +290,20 @@ def _schema_conditions(form: Form, op: Signature) -> list[Node]:
 
 def _with_plain_powers(values: Sequence[Node], known: Mapping[Node, float]) -> list[Node]:
     """Common exponents that arguments give become products and roots, unless they must move for a limit."""
+    has_powers = any(found.op == "pow" and found.args[1].op != "const" for found in walk(values))
+    fixed = set(known).difference(*(singular_arguments(value, known) for value in values if has_powers))
 
     def plain(power: Node) -> Node | None:
         if (
             power.op != "pow"
             or power.args[1].op == "const"
-            or not all(var(x) in known for x in variables(power.args[1:]))
+            or not all(var(x) in fixed for x in variables(power.args[1:]))
         ):
             return None
         base, exponent = power.args
         return reduce(lambda rest, n: select(node("eq", exponent, n), base**n, rest), (-1, 0, 0.5, 1, 2, 3), power)
 
-    return [
-        new if new is old or not may_be_a_limit(old, known) else old for old, new in zip(values, rewrite(values, plain))
-    ]
+    return rewrite(values, plain)
 
 
 def _as_stored(stored: Node, dtype: str) -> Node:

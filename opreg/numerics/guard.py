@@ -176,12 +176,14 @@ def _unless_finite(a: Bounded) -> Node:
 
 
 def _is_no_overflow(a: Bounded) -> Node:
-    """Whether it is finite, or infinite because an input or a constant is, as in a mask."""
+    """Whether it is finite, or infinite because an input, its logarithm or a constant is, as in a mask."""
     if a.octaves[1] < _HIGHEST:
         return TRUE
     is_given: dict[Node, Node] = {}
     for found in walk([a.value], lambda found: found.op not in _KEEPING_INFINITIES):
-        if found.op not in _KEEPING_INFINITIES:
+        if found.op == "log" and not found.args[0].args:
+            is_given[found] = rounder(node("eq", found.args[0], 0))
+        elif found.op not in _KEEPING_INFINITIES:
             is_given[found] = FALSE if found.args else rounder(node("eq", rounder(abs(found)), math.inf))
         elif found.op == "select":
             test, first, second = found.args

@@ -235,30 +235,31 @@ class RowGuard:
             is_lost = node("ne", steps.value, steps.value) if guard.edges(part) and not self._is_in_range else FALSE
             is_rough = FALSE if steps.absolute.op == "const" else ~is_good
             if (needed := rounder(is_read & _any([is_lost, is_rough]))) is not FALSE:
+                needed &= ~is_given_infinity(steps)
                 value = _or_steps(self._laddered(part, needed), needed, steps)
                 absolute = ZERO if is_stepped(part) else select(needed, _ladder_error(value), steps.absolute)
                 guard.assume(part, steps._replace(value=value, absolute=absolute))
 
     def _size_of_terms(self, own: Node, guard: Guard) -> Node | None:
-        """What a gradient would be if none of its terms cancelled."""
-        seeded, sizes = dependents([own], self._sizes), dict(self._sizes)
+        return size_of_terms(own, self._sizes, lambda x: guard.test(x).value if x.op in CONDITIONS else guard[x].size)
 
-        def size(found: Node) -> Node:
-            return sizes.get(found) or guard[found].size
 
-        for found in walk([own]):
-            op, args = found.op, found.args
-            if found not in seeded or op in CONDITIONS:
-                continue
-            if op in ("add", "sub", "mul"):
-                sizes[found] = node("add" if op == "sub" else op, *map(size, args))
-            elif op == "div" and args[1] not in seeded:
-                sizes[found] = size(args[0]) * size(1 / args[1])
-            elif op in ("neg", "abs"):
-                sizes[found] = size(args[0])
-            elif op == "select":
-                sizes[found] = select(guard.test(args[0]).value, *map(size, args[1:]))
-        return size(own) if own in seeded else None
+def size_of_terms(root: Node, seeds: Mapping[Node, Node], other: Callable[[Node], Node]) -> Node | None:
+    """What a gradient would be if none of its terms cancelled. `other` gives a number's size, or a test's verdict."""
+    seeded, sizes = dependents([root], seeds), dict(seeds)
+
+    def size(found: Node) -> Node:
+        return sizes.get(found) or other(found)
+
+    for found in (each for each in walk([root]) if each in seeded):
+        op, args = found.op, found.args
+        if op in ("add", "sub", "mul", "select", "row_sum"):
+            sizes[found] = node("add" if op == "sub" else op, *map(size, args))
+        elif op == "div" and args[1] not in seeded:
+            sizes[found] = size(args[0]) * size(1 / args[1])
+        elif op in ("neg", "abs"):
+            sizes[found] = size(args[0])
+    return size(root) if root in seeded else None
 
 
 def _or_steps(ladder: Node, needed: Node, steps: Bounded) -> Node:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,14 @@ from opreg.formula.simplify import rounder
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.finish import folded
 from opreg.numerics.precision import DOUBLE, Precision
-from opreg.numerics.row_guard import Context, RowGuard
+from opreg.numerics.row_guard import Context, RowGuard, size_of_terms
 from opreg.numerics.row_ranges import in_range_unless
 from opreg.numerics.steady import is_stable
-from opreg.numerics.tops import pinned
+from opreg.numerics.tops import pinned, with_inputs_ranked
 from opreg.numerics.truth import Truth
 
 _REMEMBERED_ROWS = 8
+_MAX_TERMS = 16  # of a sum that is searched for two that cancel
 
 
 def per_row(roots: Sequence[Node], is_tensor: Callable[[Node], bool]) -> set[Node]:
@@ -56,7 +57,20 @@ def with_reciprocals(roots: Sequence[Node], arguments: Collection[Node]) -> list
 def _for_wider_steps(root: Node) -> Node:
     """The same function, in a spelling that neither overflows nor leaves a tie at the top to be decided."""
     (root,) = rewrite([root], lambda found: -node("row_max", -found.args[0]) if found.op == "row_min" else None)
-    return pinned(*shifted([root]))
+    return pinned(with_inputs_ranked(*rewrite(shifted([root]), _cancelled)))
+
+
+def _cancelled(found: Node) -> Node | None:
+    """A straight-through estimator adds a term and takes it off. It still passes on a NaN."""
+    terms = [(found, True)]
+    while len(terms) < _MAX_TERMS and (sums := [term for term in terms if term[0].op in ("add", "sub")]):
+        (total, is_added), place = sums[0], terms.index(sums[0])
+        terms[place : place + 1] = (total.args[0], is_added), (total.args[1], is_added == (total.op == "add"))
+    for term in (term for term, is_added in terms if is_added and (term, False) in terms and term.op != "const"):
+        terms.remove((term, True))
+        terms.remove((term, False))
+        return reduce(lambda total, each: node("add" if each[1] else "sub", total, each[0]), terms, 0 * term)
+    return None
 
 
 @dataclass(frozen=True)
@@ -67,12 +81,16 @@ class RowLadder(Computed):
     leaves: tuple[Node, ...] = field(repr=False)
     arguments: frozenset[Node] = field(repr=False)
     precision: Precision = field(repr=False)
-    is_slope: bool = field(repr=False)
+    seeds: frozenset[Node] = field(repr=False)
     is_wrong_in_doubt: bool  # Otherwise the doubt is only of sizes that no data has, with a wide margin.
 
     @cached_property
     def steps(self) -> Node:
         return _for_wider_steps(self.root)
+
+    @cached_property
+    def terms(self) -> Node | None:
+        return size_of_terms(self.steps, {x: abs(x) for x in self.seeds}, lambda x: x if x.op in CONDITIONS else abs(x))
 
     def usually(self, operands: Sequence[Node]) -> Node:
         return operands[1]
@@ -91,7 +109,7 @@ class RowLadder(Computed):
 @lru_cache(maxsize=_REMEMBERED_ROWS)
 def _exact_row(ladder: RowLadder, *packed: bytes) -> list[float]:
     doubts, steps, *rows = (np.frombuffer(each).tolist() for each in packed)
-    truth = Truth([ladder.root], ladder.arguments, ladder.precision, ladder.is_slope)
+    truth = Truth([ladder.root], ladder.arguments, ladder.precision, bool(ladder.seeds))
     return truth.mended(dict(zip(ladder.leaves, rows)), steps, list(map(bool, doubts)))
 
 
@@ -108,7 +126,7 @@ def row_forms(roots: Sequence[Node], context: Context) -> list[Node]:
         if not ranged or not is_stable(value, arguments, seeds):
             value, is_rough = guards(bool(ranged)).result(_for_wider_steps(root))
             doubt, is_wrong_in_doubt = rounder(doubt | is_rough), True
-        ladder = RowLadder(root, leaves, arguments, precision, bool(seeds), is_wrong_in_doubt)
+        ladder = RowLadder(root, leaves, arguments, precision, frozenset(seeds), is_wrong_in_doubt)
         stands = doubt is FALSE or len(arguments) == len(leaves) or not context.has_host
         forms.append(value if stands else node("row_ladder", doubt, value, *leaves, value=ladder))
     return forms

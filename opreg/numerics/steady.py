@@ -92,7 +92,7 @@ class _Stability:
         if found in self._after_seeded_sums:
             return _Rounding(1, True, sign, True)
         is_mixed = term.sign not in (_POSITIVE, _NEGATIVE)
-        if is_mixed and not term.absorbs:
+        if is_mixed and not self._is_like_an_input(found.args[0]):
             raise _UnsteadyError
         return _Rounding(
             term.roundings + 1, term.absorbs, sign if is_mixed else term.sign, term.has_cancelled or is_mixed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterator
 
-from opreg.formula.functions import edges_of, is_stepped
+from opreg.formula.functions import FUNCTIONS, edges_of, is_stepped
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -71,6 +71,29 @@ def deciding_inputs(ranked: Node, arguments: Collection[Node]) -> list[Node]:
 def _pointwise(roots: list[Node]) -> list[Node]:
     others = [found for found in walk(roots) if found.op in (*ROW_REDUCTIONS, "column")]
     return replaced(roots, {found: node("var", value=("reduced", number)) for number, found in enumerate(others)})
+
+
+def with_inputs_ranked(root: Node) -> Node:
+    """A function that rises is largest where its operand is. Its own values may have saturated."""
+    while top := next((x for x in walk([root]) if x.op == "row_max" and _rising_in(x.args[0])), None):
+        ranked = top.args[0]
+        outer, operand = _rising_in(ranked) or (ranked, ranked)
+        inner = node("row_max", operand)
+        (root,) = replaced([root], {is_at_top(top): is_at_top(inner), top: replaced([outer], {operand: inner})[0]})
+    return root
+
+
+def _rising_in(found: Node) -> tuple[Node, Node] | None:
+    """It as a step that rises strictly, and that step's operand."""
+    step = found.args[0] if found.op == "abs" else found
+    record = FUNCTIONS.get(step.op)
+    if record and record.shape == "rises" and record.domain == (-math.inf, math.inf):
+        (x,) = step.args
+        is_odd = record.range[0] == -record.range[1] and not record.numpy(0.0)
+        return (found, x) if step is found else (node(step.op, abs(x)), abs(x)) if is_odd else None
+    factors = [x for x in found.args[found.op == "div" :] if x.op == "const" and 0 < x.value < math.inf]
+    is_scaled = found.op in ("mul", "div") and len(factors) == 1 and found.args[0] is not found.args[1]
+    return (found, found.args[found.args[0] is factors[0]]) if is_scaled else None
 
 
 def pinned(root: Node) -> Node:

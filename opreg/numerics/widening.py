@@ -315,6 +315,19 @@ def with_any_rate(given: Node) -> Node:
     return rewrite([_either(is_infinite, given, node("blurred", given, given * _OTHER_RATES))], _as_step)[0]
 
 
+def error_of(ball: Node) -> Node:
+    """0, give or take its radius."""
+    return ball + -node("middle", ball)
+
+
+def larger_middle(a: Node, b: Node) -> Node:
+    return _either(a + -b, b, a)
+
+
+def error_unless_below(ball: Node, top: Node) -> Node:
+    return _choose(ball + -top, _ball(0, 0, NOTHING), *[error_of(ball)] * 3)
+
+
 def _as_step(found: Node) -> Node | None:
     if found.op == "const":
         return _number(partial(decimal, found.value))

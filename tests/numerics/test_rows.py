@@ -246,6 +246,9 @@ def test_a_log_softmax_that_is_shifted_by_hand_keeps_its_smallest_result():
         "t = tanh(X); sqrt((amax(t) - t) / mean(t * t))",
         "t = tanh(X); t - mean(t)",
         "t = round(X); t - mean(t)",
+        "amax(sigmoid(X * 1000)) + amax(abs(tanh(X * 30)))",
+        "p = exp(X) / sum(exp(X)); (X == amax(X)) + p - stop_gradient(p)",
+        "p = exp(X * G * 1e4) / sum(exp(X * G * 1e4)); p * p",
         "t = tanh(X); floor(127 * t / amax(abs(t)))",
         "t = sigmoid(X / 1e6); t - mean(t)",
         "t = tanh(X); round(127 * t / amax(abs(t))) if t > mean(t) else t",
@@ -276,6 +279,7 @@ def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
         ("mean(1 + X) - 1", lambda x: [mean(x)] * 3, [1e-12, 3e-12, -2e-12]),
         ("t = (1 + X) / 3; t - mean(t)", lambda x: [each / 3 for each in centred(x)], [1e-12, 3e-12, -2e-12]),
         ("1 if X >= mean(X) else 2", lambda x: [2, 2, 1, 2], [1, 1, 2, 1e-30]),
+        ("sum(2 * tanh(X))", lambda x: [2 * mp.fsum(map(mp.tanh, x))] * 2, [20, -21]),
         ("sum(X) - X", lambda x: [mp.fsum(x) - each for each in x], [0.1, 1e20, 0.3]),
         ("1 - X / sqrt(sum(X**2))", lambda x: [1 - each / norm(x) for each in x], [0.1, 2e15, 0.3]),
         ("1 - X / amax(abs(X))", lambda x: [1 - each / x[1] for each in x], [4.1, 20.001220703125, -7]),
@@ -322,7 +326,7 @@ def test_the_gradient_by_a_pooling_exponent_holds_down_to_zero(text, function, t
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("length", [5, 70])
+@pytest.mark.parametrize(("length", "left"), [(5, 3), (5, 1), (70, 68), (70, 2)])
 @pytest.mark.parametrize(
     "text",
     [
@@ -331,13 +335,14 @@ def test_the_gradient_by_a_pooling_exponent_holds_down_to_zero(text, function, t
         "X * exp(T * X) / sum(exp(X))",
     ],
 )
-def test_a_score_of_minus_infinity_is_as_if_it_were_left_out(text, length, dtype):
+def test_a_score_of_minus_infinity_is_as_if_it_were_left_out(text, length, left, dtype):
     x, dy = np.random.default_rng(3).standard_normal((2, 2, length)).astype(dtype)
-    x[:, -2:], dy[:, -2:] = -np.inf, 0
-    (y, dx, dt), kept = with_a_parameter(text, x, 1.5, dy), with_a_parameter(text, x[:, :-2], 1.5, dy[:, :-2])
-    for got, want in zip((y[:, :-2], dx[:, :-2], dt), kept):
+    x[:, left:], dy[:, left:] = -np.inf, 0
+    x[1, :left] = 1  # Some gradients are then 0.
+    (y, dx, dt), kept = with_a_parameter(text, x, 1.5, dy), with_a_parameter(text, x[:, :left], 1.5, dy[:, :left])
+    for got, want in zip((y[:, :left], dx[:, :left], dt), kept):
         np.testing.assert_allclose(got, want, 1e-6, 1e-12)
-    assert np.isfinite(y).all() and not dx[:, -2:].any()
+    assert np.isfinite(y).all() and not dx[:, left:].any()
 
 
 def test_a_weights_gradient_takes_the_limit_of_a_row_of_zeros():
@@ -368,3 +373,8 @@ def test_a_quantiser_decides_no_tie_at_its_largest_element():
     _, dx, _ = run("s = amax(abs(X)) / 7; clip(X / s, -7, 7) * s", x, np.ones(70, "f"), dy)
     np.testing.assert_allclose(dx, dy, 1e-6)
     assert exact_evaluations() == before
+
+
+def test_steps_as_written_round_to_float32_in_a_row_too():
+    opreg.define("Rounded", "as_written((X + 12582912) - 12582912) * amax(X)")
+    assert functional.rounded(np.float32([[1.3, 2.6, 4]])).tolist() == [[4, 12, 16]]

@@ -26,13 +26,13 @@ from opreg.numerics.precision import DOUBLE
 from opreg.numerics.rows import RowLadder
 from opreg.numerics.tops import deciding_inputs, is_ranking
 from opreg.numerics.uniform import residue
-from opreg.numerics.widening import of_balls, with_any_rate
+from opreg.numerics.widening import error_of, error_unless_below, larger_middle, of_balls, with_any_rate
 
 _PARTS = len(Ball._fields)
 _LANES = 16  # Two or four vectors in a step hide its latency.
 _A, _B = operand(0), operand(1)
 _GIVEN = with_any_rate(node("given", _A))
-_JOINS = {"row_sum": of_balls(_A + _B, [_A, _B]), "row_max": of_balls(node("max", _A, _B), [_A, _B])}
+_OF_TERMS = 2.0**-70  # A gradient that is 0, or a saturated softmax's, would otherwise take the last rung.
 
 
 @cache
@@ -100,10 +100,14 @@ class _Rows:
         self._given = {leaf: np.atleast_2d(x) for leaf, x in zip(ladder.leaves, given)}
         self._given[node("column")] = np.arange(float(length))[None]
         self._held: dict[Node, Any] = {}
-        for found in filter(_is_held, walk([ladder.steps])):
-            self._held[found] = self._part(found)
 
-    def balls(self, root: Node, is_whole: bool = True) -> Any:
+    def whole(self, root: Node) -> Any:
+        for found in walk([root]):
+            if _is_held(found) and found not in self._held:
+                self._held[found] = self._part(found)
+        return self._balls(root)
+
+    def _balls(self, root: Node, is_whole: bool = True) -> Any:
         steps, parts = _stage(root, is_whole)
         return _run(steps, [self._held[part] for part in parts], self._target)
 
@@ -120,19 +124,26 @@ class _Rows:
         if found is node("row_sum", ONE):
             return self._exactly([[self._length]])
         if found.op in ROW_REDUCTIONS:
-            return self._reduced(found.op, self.balls(found.args[0]))
-        return self._ranking(*found.args) if is_ranking(found) else self.balls(found, is_whole=False)
+            terms = self._balls(found.args[0])
+            return self._reduced(_A + _B, terms) if found.op == "row_sum" else self._top(terms)
+        return self._ranking(*found.args) if is_ranking(found) else self._balls(found, is_whole=False)
 
-    def _reduced(self, op: str, terms: Any) -> Any:
+    def _reduced(self, join: Node, terms: Any) -> Any:
         terms = np.broadcast_to(terms, (*terms.shape[:2], self._length))
         while half := terms.shape[2] // 2:
-            joined = _run(_JOINS[op], [terms[..., :half], terms[..., half : 2 * half]], self._target)
+            joined = _run(join, [terms[..., :half], terms[..., half : 2 * half]], self._target)
             terms = np.concatenate([joined, terms[..., 2 * half :]], 2)
         return terms
 
+    def _top(self, terms: Any) -> Any:
+        """Only its rivals blur it. Pair by pair, masks would blur each other until they reached it."""
+        top = self._reduced(larger_middle(_A, _B), terms)
+        errors = self._reduced(_A + _B, _run(error_unless_below(_A, _B), [terms, top], self._target))
+        return _run(_A + _B, [top, errors], self._target)
+
     def _ranking(self, ranked: Node, top: Node) -> Any:
         """1 for the largest elements. That is sure if all that may be so have the same inputs, or are exact."""
-        gap, _, _, radius = self.balls(ranked - top)
+        gap, _, _, radius = self._balls(ranked - top)
         is_near, are_alike = ~(gap < -2 * radius), True
         for inputs in evaluate(deciding_inputs(ranked, self._arguments), self._given, shape=is_near.shape):
             inputs, is_near = np.broadcast_arrays(inputs, is_near)
@@ -145,7 +156,12 @@ class _Rows:
 
 def in_pairs(ladder: RowLadder, given: Sequence[Any], shape: tuple[int, int], target: Target) -> tuple[Any, Any]:
     """The values, and where they are sure."""
-    balls = _Rows(ladder, given, shape[1], target).balls(ladder.steps)
+    rows = _Rows(ladder, given, shape[1], target)
+    balls = rows.whole(ladder.steps)
     negligible = max(ladder.precision.underflow / 4, DOUBLE.negligible)
     values, _, _, radius = _run(result_of(_A, ladder.precision.rounding, negligible), [balls], target)
-    return np.broadcast_to(values, shape), np.broadcast_to(radius == 0, shape)
+    is_sure = radius == 0
+    if ladder.terms and not is_sure.all():
+        beside_terms = result_of(node("middle", _B) + error_of(_A), _OF_TERMS, negligible)
+        is_sure = is_sure | (_run(beside_terms, [balls, rows.whole(ladder.terms)], target)[-1] == 0)
+    return np.broadcast_to(values, shape), np.broadcast_to(is_sure, shape)

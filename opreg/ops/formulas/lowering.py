@@ -40,7 +40,7 @@ from opreg.numerics.rows import with_reciprocals
 from opreg.ops.builder import Builder
 from opreg.ops.formulas.in_parts import write_in_parts
 from opreg.ops.formulas.integers import check_numbers, with_exact_arguments
-from opreg.ops.formulas.rows import write_by_rows
+from opreg.ops.formulas.rows import with_narrow_steps, write_by_rows
 from opreg.registry import Signature
 from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.builtin import builtin_schema
@@ -200,6 +200,8 @@ def _floating(
     values = rewrite(form.values, lambda n: _as_stored(n, dtype) if n.op == "stored" else leaves.get(n))
     if compute == "int64":
         values, known = with_exact_arguments(values, known, dtype)
+    if compute == "float32" and form.root.shape == "last_axis" and contracts:
+        values = rewrite(values, with_narrow_steps)
     values, assumptions = _with_plain_powers(values, known), list[Node]()
     reads = [variables([value]) for value in settle_conditions(values, known)[0]] if form.nan_sources else []
     if compute != "int64" and not _follows_ieee(form):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from opreg.formula.nodes import ONE, Node, node, replaced, substitute, walk
+from opreg.formula.nodes import CONDITIONS, ONE, Node, node, replaced, rewrite, substitute, walk
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
 from opreg.numerics.rows import per_row
@@ -33,6 +33,15 @@ def write_by_rows(b: Builder, results: Sequence[tuple[Tensor, Node]], compute: s
     if sums:
         terms = replaced([value for _, value in sums], {found: b.load(tensor) for found, tensor in kept.items()})
         b.write(*((target, term) for (target, _), term in zip(sums, terms)), reduce="sum", compute=compute, space=space)
+
+
+def with_narrow_steps(found: Node) -> Node | None:
+    """What is `as_written` on narrower data rounds to float32, though its kernel computes in float64."""
+
+    def stored(step: Node) -> Node | None:
+        return None if step.op in (*CONDITIONS, "truth", "as_written") else node("stored", step, value="float32")
+
+    return node("as_written", *rewrite(found.args, stored)) if found.op == "as_written" else None
 
 
 def _summand(value: Node) -> Node:

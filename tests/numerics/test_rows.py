@@ -378,3 +378,15 @@ def test_a_quantiser_decides_no_tie_at_its_largest_element():
 def test_steps_as_written_round_to_float32_in_a_row_too():
     opreg.define("Rounded", "as_written((X + 12582912) - 12582912) * amax(X)")
     assert functional.rounded(np.float32([[1.3, 2.6, 4]])).tolist() == [[4, 12, 16]]
+
+
+@pytest.mark.parametrize("shape", [(1, 203, 5), (3, 70, 40), (2, 7, 3000)])
+def test_rows_in_doubt_are_found_anywhere_among_others(shape):
+    opreg.define("Rest(X, G)", "G * log(1 - exp(X) / sum(exp(X)))")
+    rng = np.random.default_rng(8)
+    x, g = rng.standard_normal(shape).astype("f"), rng.uniform(1, 2, (shape[0], 1, shape[2])).astype("f")
+    x[..., 0] = np.where(rng.random(shape[:2]) < 0.3, 50, 0)
+    x[:, 3, 1], x[:, -1, 0] = -np.inf, 50
+    terms = np.exp(x.astype("d"))
+    want = g[..., 0] * -np.log1p(terms[..., 0] / terms[..., 1:].sum(-1))
+    np.testing.assert_allclose(functional.rest(x, g)[..., 0], want, 1e-6)

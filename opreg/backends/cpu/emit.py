@@ -185,7 +185,8 @@ class _Emitter:
                     count, doubts = i64(1), self._line(f.select(is_last, last_length, length))
                 if self.row_calls:
                     scalars = f.offset(Value("ptr", "%params"), i64(words[-1]), "i64")
-                    self.row_calls.emit(doubts[0], count, length, scalars, rows)
+                    ends_plane = f.compare("icmp eq", f.op("add", line.index, count), stop)
+                    self.row_calls.emit(doubts[0], count, length, scalars, rows, ends_plane)
             plane.next = [f.op("add", plane.index, f.op("sub", stop, position[-1]))]
         if self.streaming:
             self._fence()

@@ -26,6 +26,8 @@ from opreg.formula.simplify import rounder
 from opreg.ir.kernel import Kernel, Read, Write
 
 _HEADER_WORDS = 4
+_MAX_ROWS = 64  # the bits of a word
+_BATCH = 2**13  # elements: their work outweighs a call's, and their balls stay in the cache
 
 
 def count_of_doubts(kernel: Kernel) -> Node | None:
@@ -45,40 +47,54 @@ class RowCalls:
         self._operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
         self._words = _HEADER_WORDS + len(Rows._fields) * len(self._operands)
         self._frame, self._symbol = f.let("ptr", f"alloca i64, i64 {self._words}"), f.symbol("rows")
+        self._waiting = [f.let("ptr", "alloca i64") for _ in ("rows", "marks")]
+        for place in self._waiting:
+            f.do(f"store i64 0, {place}")
         self._callback = Callback(self._again)
         self._link = np.array(self._callback.link, np.int64)
         self.imports = {"rows": address(self._link)}
 
-    def emit(self, doubts: Value, count: Value, length: Value, scalars: Value, operands: Sequence[Rows]) -> None:
-        f = self._f
+    def emit(
+        self, doubts: Value, count: Value, length: Value, scalars: Value, operands: Sequence[Rows], is_last: Value
+    ) -> None:
+        """After `count` rows. They wait for those that follow in their plane, since a call takes a millisecond."""
+        f, bits = self._f, f"i{lanes_of(doubts)}"
         is_in_doubt = f.compare("icmp ne", f.cast("bitcast", doubts, "i64"), 0)
+        before, earlier = (f.let("i64", f"load i64, {each}") for each in self._waiting)
+        own = f.cast("zext", f.let(bits, f"bitcast {is_in_doubt} to {bits}"), "i64")
+        total, marks = f.op("add", before, count), f.op("or", earlier, f.op("shl", own, before))
+        is_full = f.compare("icmp sgt", total, _MAX_ROWS - lanes_of(doubts))
+        is_due = f.op("or", f.op("or", is_last, is_full), f.compare("icmp sge", f.op("mul", total, length), _BATCH))
+        for place, word in zip(self._waiting, (total, marks)):
+            f.do(f"store {f.select(is_due, i64(0), word)}, {place}")
 
         def call() -> None:
-            bits = f"i{lanes_of(doubts)}"
-            marks = f.cast("zext", f.let(bits, f"bitcast {is_in_doubt} to {bits}"), "i64")
-            for index, word in enumerate(
-                [count, length, marks, scalars, *(word for each in operands for word in each)]
-            ):
+            words = [total, length, marks, scalars]
+            for start, down, across in operands:
+                words += f.offset(start, f.op("mul", f.op("sub", i64(0), before), down)), down, across
+            for index, word in enumerate(words):
                 f.do(f"store {word}, {f.offset(self._frame, i64(index), 'i64')}")
             call_link(f, self._symbol, self._frame)
 
-        f.when(f.any(is_in_doubt), call)
+        f.when(f.op("and", is_due, f.compare("icmp ne", marks, 0)), call)
 
     def _again(self, frame: int) -> None:
-        kernel = self._kernel
         count, length, marks, scalars, *places = (ctypes.c_int64 * self._words).from_address(frame)
         views = [
             _view(operand.dtype, (count, length), *places[number * len(Rows._fields) :][: len(Rows._fields)])
             for number, operand in enumerate(self._operands)
         ]
+        rows = np.flatnonzero(marks >> np.arange(count) & 1)  # The others keep their bits, whatever their neighbours.
+        numbers = np.array([view[rows] for view in views[: len(self._kernel.reads)]], np.float64)
+        is_finite = np.isfinite(numbers).all((0, 2))
+        is_masked = ~is_finite & ~np.isnan(numbers).any((0, 2)) & self._takes_masks
+        for taken, are_masked in ((rows[is_finite], False), (rows[is_masked], True)):
+            if taken.size:
+                self._mend(views, taken, scalars, are_masked)
+
+    def _mend(self, views: Sequence[Any], rows: Any, scalars: int, are_masked: bool) -> None:
+        kernel, length = self._kernel, views[0].shape[1]
         reads, results = views[: len(kernel.reads)], views[len(kernel.reads) :]
-        numbers = np.array(reads, np.float64)
-        is_taken = (~np.isnan(numbers) if self._takes_masks else np.isfinite(numbers)).all((0, 2))
-        # The others keep their bits, whatever their neighbours.
-        rows = np.flatnonzero(is_taken & (marks >> np.arange(count) & 1 == 1))
-        are_masked = np.isinf(numbers[:, rows]).any((0, 2)).all()
-        if not rows.size:
-            return
         # One number for a row stays one, so that it moves as one in a limit.
         reads = [(view if view.strides[1] else view[:, :1])[rows] for view in reads]
         known: dict[Node, Any] = {node("load", value=index): view for index, view in enumerate(reads)}

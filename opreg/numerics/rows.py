@@ -15,6 +15,7 @@ import numpy as np
 
 from opreg.base.lru import cached_property
 from opreg.formula.evaluate import Computed
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, Node, node, rebuilt, rewrite, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.exponentials import shifted
@@ -75,7 +76,7 @@ def _cancelled(found: Node) -> Node | None:
 
 @dataclass(frozen=True)
 class RowLadder(Computed):
-    """`Truth` takes no row with a NaN or an infinity. There the steps stand, as they do where no digits settle it."""
+    """Where no digits settle a result, the steps stand."""
 
     root: Node = field(repr=False)
     leaves: tuple[Node, ...] = field(repr=False)
@@ -95,10 +96,23 @@ class RowLadder(Computed):
     def usually(self, operands: Sequence[Node]) -> Node:
         return operands[1]
 
+    @cached_property
+    def takes_masks(self) -> bool:
+        """An infinity has a limit worth looking for where an exponential makes nothing of it."""
+        return any(found.op in FUNCTIONS and FUNCTIONS[found.op].decays for found in walk([self.root]))
+
+    def rows_to_mend(self, doubt: Any, value: Any, given: Sequence[Any]) -> Any:
+        """A NaN stands beside any input that is not finite but a mask. An infinity stands at an infinite input."""
+        tensors = [np.broadcast_to(x, value.shape) for leaf, x in zip(self.leaves, given) if leaf not in self.arguments]
+        numbers = np.array(tensors, np.float64)
+        is_finite = np.isfinite(numbers).all(0)
+        may_have_limit = is_finite.any(-1) & (numbers < np.inf).all((0, -1)) if self.takes_masks else is_finite.all(-1)
+        stands = np.where(np.isnan(value), ~np.expand_dims(may_have_limit, -1), np.isinf(value) & ~is_finite)
+        return (doubt & ~stands).any(-1)
+
     def evaluate(self, operands: Sequence[Any], shape: tuple[int, ...]) -> Any:
         doubt, value, *given = (np.broadcast_to(each, shape) for each in operands)
-        tensors = [x for leaf, x in zip(self.leaves, given) if leaf not in self.arguments]
-        is_needed, result = doubt.any(-1) & np.isfinite(np.array(tensors, np.float64)).all((0, -1)), value.copy()
+        is_needed, result = self.rows_to_mend(doubt, value, given), value.copy()
         given = [x if x.strides[-1] else x[..., :1] for x in given]  # One number moves as one, in a limit.
         for row in map(tuple, np.argwhere(is_needed)):
             packed = (x[row].astype(np.float64).tobytes() for x in (doubt, value, *given))

@@ -333,6 +333,7 @@ def test_the_gradient_by_a_pooling_exponent_holds_down_to_zero(text, function, t
         "exp(X / T) / sum(exp(X / T))",
         "p = exp(T * X) / sum(exp(T * X)); sum(p * log(p))",
         "X * exp(T * X) / sum(exp(X))",
+        "sqrt(exp(X / T) / sum(exp(X / T)))",
     ],
 )
 def test_a_score_of_minus_infinity_is_as_if_it_were_left_out(text, length, left, dtype):
@@ -390,3 +391,18 @@ def test_rows_in_doubt_are_found_anywhere_among_others(shape):
     terms = np.exp(x.astype("d"))
     want = g[..., 0] * -np.log1p(terms[..., 0] / terms[..., 1:].sum(-1))
     np.testing.assert_allclose(functional.rest(x, g)[..., 0], want, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "row", "want"),
+    [
+        ("log(1 - exp(X) / sum(exp(X)))", [200, 1, -np.inf], -199),
+        ("1 - amax(exp(X) / sum(exp(X)))", [40, 1, -np.inf], np.exp(-39.0)),
+        ("1 - sigmoid(X) / sum(sigmoid(X))", [0, -40, -np.inf], 2 * np.exp(-40.0)),
+        ("sigmoid(X) / sum(sigmoid(X))", [-800, -810, -np.inf], 1 / (1 + np.exp(-10.0))),
+        ("z = X if X > 0 else 0; 1 - z / sum(z)", [1, 2.0**-70, np.nan], 2.0**-70),
+    ],
+)
+def test_a_row_in_doubt_is_mended_beside_an_input_that_is_not_finite(text, row, want, dtype):
+    np.testing.assert_allclose(opreg.activation(text)(np.array([row], dtype))[0, 0], want, 8 * np.finfo(dtype).eps)

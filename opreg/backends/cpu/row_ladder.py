@@ -42,8 +42,7 @@ class RowCalls:
     def __init__(self, f: Function, kernel: Kernel, target: Target) -> None:
         self._f, self._kernel, self._target = f, kernel, target
         self._ladders = [found for found in kernel.nodes if found.op == "row_ladder"]
-        # An infinity has a limit worth looking for where an exponential makes nothing of it.
-        self._takes_masks = any(x.op == "exp" for x in walk(found.value.root for found in self._ladders))
+        self._takes_masks = any(found.value.takes_masks for found in self._ladders)
         self._operands: list[Read | Write] = [*kernel.reads, *kernel.writes]
         self._words = _HEADER_WORDS + len(Rows._fields) * len(self._operands)
         self._frame, self._symbol = f.let("ptr", f"alloca i64, i64 {self._words}"), f.symbol("rows")
@@ -85,16 +84,13 @@ class RowCalls:
             for number, operand in enumerate(self._operands)
         ]
         rows = np.flatnonzero(marks >> np.arange(count) & 1)  # The others keep their bits, whatever their neighbours.
-        numbers = np.array([view[rows] for view in views[: len(self._kernel.reads)]], np.float64)
-        is_finite = np.isfinite(numbers).all((0, 2))
-        is_masked = ~is_finite & ~np.isnan(numbers).any((0, 2)) & self._takes_masks
-        for taken, are_masked in ((rows[is_finite], False), (rows[is_masked], True)):
-            if taken.size:
-                self._mend(views, taken, scalars, are_masked)
-
-    def _mend(self, views: Sequence[Any], rows: Any, scalars: int, are_masked: bool) -> None:
-        kernel, length = self._kernel, views[0].shape[1]
+        kernel = self._kernel
         reads, results = views[: len(kernel.reads)], views[len(kernel.reads) :]
+        numbers = np.array([view[rows] for view in reads], np.float64)
+        is_taken = (~np.isnan(numbers) if self._takes_masks else np.isfinite(numbers)).all((0, 2))
+        rows = rows[is_taken | ~np.isnan(np.array([view[rows] for view in results], np.float64)).all((0, 2))]
+        if not rows.size:
+            return
         # One number for a row stays one, so that it moves as one in a limit.
         reads = [(view if view.strides[1] else view[:, :1])[rows] for view in reads]
         known: dict[Node, Any] = {node("load", value=index): view for index, view in enumerate(reads)}
@@ -104,11 +100,12 @@ class RowCalls:
         for found in self._ladders:
             given = evaluate(found.args[2:], known, shape=shape)
             values, is_sure = in_pairs(found.value, given, shape, self._target)
-            if are_masked and found in written:  # No later rung takes such rows.
-                values = np.where(is_sure, values, written[found][rows])
-            elif not is_sure.all():
+            steps = written[found][rows] if found in written else evaluate(found.args[1:2], known, shape=shape)[0]
+            values = np.where(is_sure, values, steps)
+            if (is_left := found.value.rows_to_mend(~is_sure, values, given)[:, None]).any():
                 doubt, steps = evaluate(found.args[:2], known, shape=shape)
-                values = found.value.evaluate([doubt & ~is_sure, np.where(is_sure, values, steps), *given], shape)
+                operands = [doubt & is_left & ~is_sure, np.where(is_sure | ~is_left, values, steps), *given]
+                values = found.value.evaluate(operands, shape)
             known[found] = values
         for write, view in zip(kernel.writes, results):
             if not set(self._ladders).isdisjoint(walk([write.value])):

@@ -67,6 +67,7 @@ class Ladder(Computed):
     octaves: tuple[Octaves, ...] = ()  # of the tensors, if not those of `precision`
     stands: Node = FALSE  # Where this holds, the steps are taken as they come.
     needs_truth: bool = False  # No lower rung could answer, and where there is no host it is NaN.
+    by: Node | None = None  # the operand by which it is a slope
 
     def __repr__(self) -> str:
         return repr(substitute([self.root], {leaf: node("var", value=f"#{leaf.value[1]}") for leaf in self.read})[0])
@@ -154,7 +155,7 @@ class Ladder(Computed):
 
     @cached_property
     def truth(self) -> Truth:
-        return Truth([self.root], self.arguments, self.precision, self.is_slope)
+        return Truth([self.root], self.arguments, self.precision, self.is_slope, self.by)
 
     def exact(self, operands: Sequence[float]) -> float:
         return _remembered(self, np.array([operands[leaf.value[1]] for leaf in self.read], np.float64).tobytes())
@@ -203,6 +204,7 @@ def climbing(
     is_slope: bool,
     stage: Stage | None = None,
     needs_truth: bool = False,
+    by: Node | None = None,
 ) -> Node:
     """`arguments` has a typical value for each."""
     # A residue costs each new value some microseconds. Without one the pairs give up, and single points are remembered.
@@ -212,7 +214,8 @@ def climbing(
     stands = _stands(root, tensors, stage) if stage else FALSE
     own, stands = substitute([root, stands], {leaf: operand(index) for index, leaf in enumerate(operands)})
     octaves = tuple(stage.octaves[leaf] for leaf in tensors) if stage else ()
+    by = operand(tensors.index(by)) if by in tensors and len(tensors) > 1 else None
     ladder = Ladder(
-        own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope, octaves, stands, needs_truth
+        own, len(tensors), tuple(arguments.values()), precision, allowed, is_slope, octaves, stands, needs_truth, by
     )
     return node("ladder", needed, *operands, value=ladder)

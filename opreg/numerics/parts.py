@@ -137,6 +137,7 @@ class _Former(Ways):
 
     def _form(self, root: Node, by: Node | None) -> Node:
         """A gradient is its seed times a slope, which is rounded by itself."""
+        self.by = by
         seeds = [leaf for leaf in self.inputs(root) if leaf in self.setting.seeds]
         factors = factors_of(root, lambda leaf: leaf if leaf in seeds else "rest" if self.inputs(leaf) else None, True)
         if not factors or any(factors.get(seed) is not seed for seed in seeds):

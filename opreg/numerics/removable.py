@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,20 @@ import numpy as np
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import edges_of
-from opreg.formula.nodes import ONE, ZERO, Node, const, dependents, node, rewrite, select, substitute, uses_rows, walk
+from opreg.formula.nodes import (
+    ONE,
+    ZERO,
+    Node,
+    const,
+    dependents,
+    node,
+    replaced,
+    rewrite,
+    select,
+    substitute,
+    uses_rows,
+    walk,
+)
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.conditions import COMPARISONS
 from opreg.numerics.limits import MAX_NODES, TINY_STEP, removed
@@ -88,10 +101,20 @@ def _loses_a_limit(root: Node, numbers: Mapping[Node, float]) -> bool:
     return False
 
 
+def _vanishing_factors(nodes: Iterable[Node]) -> list[Node]:
+    operands = [operand for found in nodes for operand, edge in edges_of(found) if not edge]
+    return walk(operands, lambda found: found.op not in _VANISHING_WITH_AN_OPERAND)
+
+
+def may_be_limits(values: Iterable[Node]) -> bool:
+    """Whether `with_slopes_of_limits` has anything to search in them, at a bearable cost."""
+    nodes = walk(values)
+    return len(nodes) <= MAX_NODES and bool(_vanishing_factors(nodes))
+
+
 def _zeros(value: Node, by: Node) -> Iterator[tuple[Node, Node]]:
     """Leaves but `by`, each with a point at which a divisor or the like may vanish."""
-    operands = [operand for found in walk([value]) for operand, edge in edges_of(found) if not edge]
-    for factor in walk(operands, lambda found: found.op not in _VANISHING_WITH_AN_OPERAND):
+    for factor in _vanishing_factors(walk([value])):
         for leaf in (found for found in walk([factor]) if found.op == "var" and found is not by):
             rate, start = simplify([derivative(factor, leaf), *substitute([factor], {leaf: ZERO})])
             if rate.op == "const" and rate is not ZERO and start is not ZERO and by not in walk([start]):
@@ -102,20 +125,32 @@ def _zeros(value: Node, by: Node) -> Iterator[tuple[Node, Node]]:
 
 def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
     """Where the value is a limit, a kink's rule will not do, since every input is on the kink."""
-    nodes = walk([value])
-    gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and len({*x.args}) > 1]
-    if not gaps or len(nodes) > MAX_NODES or uses_rows(nodes):
+    if not (zeros := dict.fromkeys(_zeros(value, by))):
         return slope
+    gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and len({*x.args}) > 1]
     probes, result = _probes(value), slope
-    for leaf, point in dict.fromkeys(_zeros(value, by)):
+    is_defined = ~np.isnan(_steps(value, probes))
+    for leaf, point in zeros:
         there = probes | {leaf: _steps(point, probes)}
-        if not np.isnan(_steps(value, there)).any() or all(_steps(gap, there).any() for gap in gaps):
+        is_limit, tied = np.isnan(_steps(value, there)), [gap for gap in gaps if not _steps(gap, there).any()]
+        # X**n / (1 + X**n) at 0 is a limit for some n only, and has no kink in n.
+        if not tied or not ((is_limit & is_defined).any() if by in walk(tied) else is_limit.all()):
             continue
         if (limit := removed(value, leaf, point)) is None:
-            result = substitute([result], {leaf: select(node("eq", leaf, point), leaf + TINY_STEP, leaf)})[0]
+            result = _from_above(result, leaf, point, there)
         else:
             result = select(node("eq", leaf, point), derivative(rewrite([limit], _as_size)[0], by), result)
     return result
+
+
+def _from_above(root: Node, leaf: Node, point: Node, there: Mapping[Node, Any]) -> Node:
+    """Ties at the point are decided a step away. The rest meets 0 / 0, so that the last rung takes its limit."""
+    tests = [x for x in walk([root]) if x.op in COMPARISONS and leaf in walk([x])]
+    is_there, gap = node("eq", leaf, point), simpler(leaf - point)
+    ties = [test for test in tests if not np.nan_to_num(_steps(Node.__sub__(*test.args), there)).any()]
+    decided = dict(zip(ties, substitute(ties, {leaf: select(is_there, leaf + TINY_STEP, leaf)})))
+    nearing = select(is_there, point + gap * gap / abs(gap), leaf)
+    return replaced([root], dict(zip(tests, tests)) | decided | {leaf: nearing})[0]
 
 
 def _as_size(found: Node) -> Node | None:

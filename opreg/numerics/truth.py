@@ -26,6 +26,7 @@ _SETTLED_BITS = 58
 # A limit is told from points so many octaves beyond the formula's own numbers, and then half as many again.
 _OCTAVES = {"float32": 320, "float64": 1200}
 _FURTHER, _STEPS = 1.5, 3
+_ARRIVED, _MAX_SLOWNESS = 48 * math.log(2), 1e300  # A power has then fallen or risen by 48 octaves.
 _TREND, _WAVING_TREND = 1.2, 1e6  # Steps that grow or shrink by this much lead to infinity or to 0.
 _TURN = 1e-3  # Far more than a rounding, so ends that depend on the direction no longer agree.
 _WAVE_TRIALS = 12  # A wave keeps its sign at so many unrelated points only once in 2,048 times.
@@ -38,7 +39,7 @@ class Truth:
     """Of `roots`. A leaf among `arguments` means its shortest decimal.
 
     A slope that is 0 / 0 at a kink is 0 if either side is flat, and otherwise the mean of the two.
-    At a pole it is that from above.
+    At a pole it is that from above. Where its limit depends on the direction, it is the one along the input `by`.
     """
 
     def __init__(
@@ -47,12 +48,14 @@ class Truth:
         arguments: Collection[Node] = (),
         precision: Precision = DOUBLE,
         is_slope: bool = False,
+        by: Node | None = None,
     ) -> None:
         self.roots, self.arguments, self.precision, self.is_slope = tuple(roots), arguments, precision, is_slope
+        self.by = by
 
     def of(self, roots: Sequence[Node]) -> Truth:
         """Other roots, of the same leaves."""
-        return Truth(roots, self.arguments, self.precision, self.is_slope)
+        return Truth(roots, self.arguments, self.precision, self.is_slope, self.by)
 
     def at(self, leaves: Mapping[Node, float], wanted: Sequence[int] | None = None) -> list[float]:
         """The roots at these positions; by default all."""
@@ -87,9 +90,22 @@ def _program(roots: tuple[Node, ...]) -> list[Node]:
     return walk(roots)
 
 
+@lru_cache(maxsize=512)
+def _powers(root: Node) -> list[Node]:
+    """But for those with a whole number for an exponent."""
+    nodes = _program((root,))
+    after_logarithms = dependents([root], [found for found in nodes if found.op in ("log", "log1p", "log2")])
+    return [
+        x
+        for x in nodes
+        if (x.op == "exp" and x in after_logarithms)
+        or (x.op == "pow" and (x.args[1].op != "const" or x.args[1].value % 1))
+    ]
+
+
 class _Run:
     def __init__(self, truth: Truth, leaves: Mapping[Node, Sequence[float]], wanted: Sequence[bool] = (True,)) -> None:
-        self.leaves, self.length = leaves, len(wanted)
+        self.leaves, self.length, self.by = leaves, len(wanted), truth.by
         self._open: Row = [None if is_wanted else arb(0) for is_wanted in wanted]
         self.arguments, self.precision, self.is_slope = truth.arguments, truth.precision, truth.is_slope
         numbers = [x for row in leaves.values() for x in row]
@@ -186,8 +202,8 @@ class _Run:
         """Each result from the fewest digits that settle it; and the conditions."""
         results: list[Row] = [list(self._open) for _ in roots]
         is_limit, values = self.has_infinity and not moves, dict[Node, Row]()
-        ladder = _BITS[:2] if is_limit else [bits for bits in _BITS if bits > octaves + _BITS[0]] if moves else _BITS
-        for bits in ladder:
+        ladder = [bits for bits in _BITS[:-1] if bits > octaves + _BITS[0] or not moves] + [_BITS[-1]]
+        for bits in _BITS[:2] if is_limit and self.length == 1 else ladder:
             with working_with(bits):
                 pending = tuple(root for root, row in zip(roots, results) if any(x is None for x in row))
                 if not pending:
@@ -263,6 +279,8 @@ class _Run:
             if chosen and chosen != earlier:
                 yield chosen
             earlier = chosen
+        if self.by and self.by in read and len(chosen) > 1 and not self.has_infinity:
+            yield {self.by: [True]}
 
     def _ways(self, chosen: Mapping[Node, Sequence[bool]]) -> Iterator[dict[Node, list[float]]]:
         """From below, from above and, where several move, from both sides at other rates."""
@@ -281,6 +299,7 @@ class _Run:
         numbers = [found.value for found in _program((root,)) if found.op == "const"]
         numbers += [x for leaf in self.arguments for x in self.leaves.get(leaf, ())]
         nearest = _OCTAVES[self.precision.name] + max((abs(math.frexp(x)[1]) for x in numbers), default=0)
+        nearest = round(nearest * self._slowness(root, way, nearest, fixed))
 
         def at(step: int, stretch: float = 1.0) -> Row:
             octaves = round(nearest * _FURTHER**step)
@@ -294,6 +313,19 @@ class _Run:
         steps += map(at, range(2, _STEPS))
         trials = [at(0, 1 + math.sqrt(number + 0.5) % 1) for number in range(_WAVE_TRIALS * waves)]
         return [self._end_of(each[:_STEPS], each[_STEPS:]) for each in zip(*steps, *trials)]
+
+    def _slowness(
+        self, root: Node, way: Mapping[Node, Sequence[float]], octaves: int, fixed: Mapping[Node, Row]
+    ) -> float:
+        """How many times further out its powers must be read, as X**0.001 must, to be near their 0 or infinity."""
+        powers = tuple(x for x in _powers(root) if not {0, math.inf}.isdisjoint(map(abs, self._stepwise(x))))
+        slowest = 1.0
+        for power, row in zip(powers, self.settled(powers, way, octaves, fixed)[0]):
+            for size, end in zip(row, self._stepwise(power)):
+                if type(size) is arb and abs(end) in (0, math.inf) and (gone := abs(float(abs(size).log()))) > 0:
+                    # Dividing by the exponent, as a root does, magnifies what is left.
+                    slowest = max(slowest, (_ARRIVED + math.log1p(octaves / gone)) / gone)
+        return min(slowest, _MAX_SLOWNESS)
 
     def _end_of(self, steps: Sequence[Number], trials: Sequence[Number]) -> Number:
         if all(self._agree(steps[-1], each) for each in (*steps[1:], *trials)):

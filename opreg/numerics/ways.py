@@ -79,6 +79,7 @@ class Ways:
         precision, self.allowed = PRECISIONS[setting.compute], allowed_units(setting.order)
         self.precision = precision.flushing() if setting.is_portable else precision
         self.plain = Plain(self.conditions, precision)
+        self.by: Node | None = None  # the input by which the result in hand is a slope
         self._inputs: dict[Node, tuple[Node, ...]] = {}
 
     def inputs(self, root: Node) -> tuple[Node, ...]:
@@ -133,7 +134,9 @@ class Ways:
         inputs, is_slope = sorted(self.inputs(root), key=repr), self.setting.order > 0  # Results share tests of them.
         root = with_limits(root, inputs if len(inputs) <= MAX_LIMITS and not needs_truth else ())
         allowed = self.allowed - self.setting.order
-        return climbing(root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth)
+        return climbing(
+            root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth, self.by
+        )
 
     def _table(self, root: Node) -> Part | None:
         x, *others = self.inputs(root) or (ZERO,)

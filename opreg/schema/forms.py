@@ -19,7 +19,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
 from opreg.formula.ties import settle_joint_ties, settle_ties
-from opreg.numerics import respelt, with_common_slopes, with_slopes_of_limits
+from opreg.numerics import may_be_limits, respelt, with_common_slopes, with_slopes_of_limits
 from opreg.numerics.exponentials import with_plain_logarithms
 from opreg.schema.arguments import holds
 from opreg.schema.layouts import SHAPE_PRESERVING
@@ -147,7 +147,7 @@ def _pulled_back(
 
     A row's slopes are mended before sums mix them. Others are when their kernel is made.
     """
-    has_rows, values = uses_rows(walk(results)), dict(zip(results, typed))
+    has_rows, values = uses_rows(walk(results)), dict(zip(results, typed)) if may_be_limits(typed) else {}
 
     def slope(result: Node, by: Node) -> Node:
         plain = derivative(result, by)

@@ -223,3 +223,30 @@ def test_a_power_of_zero_that_is_only_a_limit_is_not_taken_for_one(text, x, want
 def test_any_number_to_an_argument_of_zero_is_one():
     found = Case("max(X, 0)**a", ("X", "a")).computed(np.float32([[-INF, 0], [-1, 0], [0, 0], [INF, 0]]), 1)
     assert found[0].tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "point", "slopes"),
+    [
+        ("-a * log(X) - (1 - a) * log(1 - X)", (0, 0), (1, INF)),
+        ("-a * log(X) - (1 - a) * log(1 - X)", (1, 1), (-1, -INF)),
+        ("X - a * log(X)", (0, 0), (1, INF)),
+        ("-(1 - X)**a * log(X)", (1, 2), (0, 0)),
+        ("X**a / (1 + X**a)", (0, 2.0**-10), (INF, 0)),
+        ("(X**a - 1) / a", (0, 2.0**-10), (INF, 2**20)),
+    ],
+)
+def test_slopes_at_the_end_of_a_domain(text, point, slopes, dtype):
+    _, *found = Case(text, ("X", "a")).computed(np.array([point], dtype), 2)
+    assert np.ravel(found).tolist() == list(slopes)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("a", [0.01, 1e-3, 1e-9, 1e-30])
+@pytest.mark.parametrize(
+    ("text", "x", "want"),
+    [("X**a * log(X)", 0, 0), ("exp(a * log(X)) * log(X)", 0, 0), ("X / (1 + abs(X)**a)**(1 / a)", INF, 1)],
+)
+def test_a_small_power_is_followed_to_its_limit(text, x, want, a, dtype):
+    assert Case(text, args=(("a", a),)).computed(np.array([x], dtype), 1)[0] == pytest.approx(want, 1e-15, 0)

@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 from opreg import workspace
+from opreg.backends import CPU, backend_for
+from opreg.backends.reference import ReferenceBackend
+from opreg.base.lru import LruCache
 from opreg.planner import plan
+from opreg.runtime import routines
 from tools.gpu_report import has_gpu_tests
 
 pytest_plugins = ["tests.stages"]
@@ -42,3 +46,23 @@ def fresh_workspace():
 @pytest.fixture
 def rng():
     return np.random.default_rng(1701)
+
+
+def _on_backend(name, monkeypatch):
+    """The choice is read once, and routines remember it."""
+    monkeypatch.setenv("OPREG_BACKEND", name)
+    monkeypatch.setattr(routines, "_routines", LruCache(1024))
+    backend_for.cache_clear()
+    assert isinstance(backend_for(CPU), ReferenceBackend) == (name == "numpy")
+    yield name
+    backend_for.cache_clear()
+
+
+@pytest.fixture(params=["llvm", "numpy"])
+def backend(request, monkeypatch):
+    yield from _on_backend(request.param, monkeypatch)
+
+
+@pytest.fixture
+def reference_backend(monkeypatch):
+    yield from _on_backend("numpy", monkeypatch)

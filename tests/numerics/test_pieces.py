@@ -57,10 +57,8 @@ def with_slope(x):
     return Case(SERF).computed(x, 2)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
 @pytest.mark.parametrize("text", COSTLY)
-def test_values_and_slopes_are_right(text, backend, kernels, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", backend)
+def test_values_and_slopes_are_right(text, backend, kernels):
     rng, edges = np.random.default_rng(0), np.float32([2**-7, 2**-4, 1, 16, REACH])
     sizes = [
         0,

@@ -120,6 +120,5 @@ def test_it_is_right_whatever_the_search_proposes(name, other_search, request):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_it_is_right_on_the_numpy_back_end(name, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", "numpy")
+def test_it_is_right_on_the_numpy_back_end(name, reference_backend):
     CASES[name][0].assert_right(*points_and_truths(name, ("float32", "float64")[list(CASES).index(name) % 2]))

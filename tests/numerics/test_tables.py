@@ -17,11 +17,6 @@ FORMULAS = {
 }
 
 
-@pytest.fixture(params=["llvm", "numpy"])
-def backend(request, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", request.param)
-
-
 def inputs_of(dtype):
     codes = np.r_[np.arange(0, 1 << 16, 23), np.arange(40), np.arange(40) + (1 << 15)].astype(np.uint16)
     x = codes.view(dtypes.numpy_dtype(dtype))

@@ -3,7 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opreg import backends, core, workspace
+from opreg import core, workspace
 from opreg.ir.kernel import Access
 from opreg.ir.layouts import Layout, Sweep
 from opreg.runtime.current import current
@@ -97,14 +97,9 @@ def check_random_net(seed):
     return results
 
 
-def test_random_rearrangements_on_the_reference(monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", "numpy")
-    backends.backend_for.cache_clear()
-    try:
-        for seed in range(60):
-            check_random_net(seed)
-    finally:
-        backends.backend_for.cache_clear()
+def test_random_rearrangements_on_the_reference(reference_backend):
+    for seed in range(60):
+        check_random_net(seed)
 
 
 @pytest.mark.parametrize("seed", range(4))

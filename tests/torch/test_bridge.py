@@ -6,7 +6,6 @@ import pytest
 
 import opreg
 from opreg import GradientError, OpregError
-from opreg.backends import backend_for
 from opreg.backends.cpu.entry import NativeCall
 from opreg.runtime import routines
 from tests.custom.test_decorators import register_running_sum
@@ -115,10 +114,7 @@ def test_large_tensors_give_the_same_bits_on_any_number_of_torch_s_threads(reque
     torch.testing.assert_close(found[0], (y, *torch.autograd.grad(y.sum(), (x, layer.a))), rtol=1e-4, atol=1e-4)
 
 
-def test_another_back_end_takes_the_same_views(monkeypatch, request):
-    monkeypatch.setenv("OPREG_BACKEND", "numpy")
-    backend_for.cache_clear()
-    request.addfinalizer(backend_for.cache_clear)
+def test_another_back_end_takes_the_same_views(reference_backend):
     layer, x = module("Snake", 3, "a", a=[0.5, 1, 2]), leaf(2, 8, 3, dtype=torch.bfloat16)
     results = layer(x[:, 1::2].mT), snake(x[:, 1::2].mT, layer.a[:, None]).bfloat16()
     torch.testing.assert_close(*results)

@@ -45,10 +45,8 @@ def test_statistics_have_caffe2s_shapes_and_survive_a_large_mean(rng):
     assert_allclose(inverse, ((exact**2).mean(2) ** -0.5).astype("f"), 1e-6, strict=True)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
 @pytest.mark.parametrize("length", [3, 33, 1000])
-def test_a_constant_row_is_centred_exactly(length, backend, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", backend)
+def test_a_constant_row_is_centred_exactly(length, backend):
     x = np.linspace(1000, 1010, 40, dtype="f")[:, None].repeat(length, 1)
     y, mean, _ = run_op("LayerNorm", x, outputs=3)
     assert not y.any() and (mean == x).all()

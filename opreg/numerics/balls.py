@@ -105,7 +105,7 @@ class Balls:
             return a * b
         first, second = sign(a), sign(b)
         if first is None or second is None:
-            return None
+            return INDETERMINATE if self.is_last and self.is_row and self.has_met_infinity else None
         return first * second * math.inf if first * second else INDETERMINATE if self.has_met_infinity else arb(0)
 
     def div(self, a: Number, b: Number) -> Number:
@@ -138,7 +138,9 @@ class Balls:
         if whole == 0 or (type(a) is not float and a == 1 and type(b) is not float):
             return arb(1)
         if whole is not None and type(a) is not float and abs(whole) < _MAX_MULTIPLIED:
-            return a**whole if whole > 0 else _passing_on(self.div)(arb(1), a**-whole)
+            # Arb has no power of a ball whose middle is 0.
+            power = a ** abs(whole) if a.mid() != 0 or a.is_exact() else a.rad() ** abs(whole) * arb(0, 1)
+            return power if whole > 0 else _passing_on(self.div)(arb(1), power)
         if whole is None and a < 0:
             return None if type(b) is not float and b.contains_integer() else OUTSIDE
         if sign(a) is None:

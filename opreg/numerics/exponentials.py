@@ -56,6 +56,8 @@ class _Shift:
         self.gap = select(node("eq", exponent, math.inf), 0, exponent - self.top)
         self.total = node("row_sum", node("exp", self.gap))
         self.log_total = _log_total(self.gap)
+        self.is_all_masked = node("eq", self.top, -math.inf)  # Every gap is NaN then.
+        self.log_sum = self.top + select(self.is_all_masked, 0, self.log_total)
 
     def applied(self, roots: Sequence[Node]) -> list[Node]:
         done: dict[Node, _Scaled] = {}
@@ -69,7 +71,8 @@ class _Shift:
     def _whole(self, part: _Scaled) -> Node:
         if not part.power:
             return part.rest
-        return part.steps or part.rest * node("exp", simpler(part.power * self.top))
+        whole = part.rest * node("exp", simpler(part.power * self.top))
+        return part.steps or (select(self.is_all_masked, 0, whole) if part.power > 0 else whole)
 
     def _step(self, old: Node, args: Sequence[_Scaled]) -> _Scaled:
         op, rests = old.op, [arg.rest for arg in args]
@@ -84,10 +87,10 @@ class _Shift:
             if len(powers := {arg.power for arg in arms}) == 1:
                 return _Scaled(node(op, *rests), powers.pop())
         if op == "log" and args[0][:2] == (self.total, 1):
-            return _Scaled(self.top + self.log_total)
+            return _Scaled(self.log_sum)
         if op == "log" and args[0][:2] == (node("exp", self.gap) / self.total, 0):
             return _Scaled(self.gap - self.log_total)
         return _Scaled(node(op, *map(self._whole, args), value=old.value))
 
     def _without_top(self, found: Node) -> Node | None:
-        return self.gap - self.log_total if found is self.exponent - (self.top + self.log_total) else None
+        return self.gap - self.log_total if found is self.exponent - self.log_sum else None

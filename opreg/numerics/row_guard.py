@@ -42,6 +42,9 @@ TOLERANCE = 4 * SINGLE.rounding
 _OF_TERMS = 2.0**-38  # A gradient may cancel to 0 in everyday rows, so it may be off by this much of its terms.
 _PART_ROUNDING = 2.0**-30  # It leaves a pointwise part's later steps some digits, and few lanes leave the first rung.
 _SUM_ROUNDINGS = 40  # Kernels compensate sums of 32 terms or more, and NumPy adds blocks of 16 terms in pairs.
+_SHAKE = 2.0**20  # A sum's error, so magnified, is still small, and shows above a ladder's own.
+_SHAKE_MARGIN = 8  # The errors of several sums may offset each other in part.
+_LEAST_SHAKE = 2.0**-140  # A sum that is exactly 0 may vanish with the divisor, as in mean(r * X) / r.
 _DIGITS = 53
 _COUNT = node("row_sum", ONE)
 
@@ -77,15 +80,20 @@ class _Steps(Guard):
         own = select(_any(zeros), 0, UNDERFLOW)
         return made._replace(absolute=own if rest is ZERO else rest + own)
 
-    def edges(self, root: Node) -> list[tuple[Bounded, float]]:
+    def edges(self, steps: Sequence[Node]) -> list[tuple[Bounded, float]]:
         """The operands that may be at a pole or at the end of a domain, each with that point."""
-        pairs = {(self[operand], edge): None for found in walk([root]) for operand, edge in edges_of(found)}
+        pairs = {(self[operand], edge): None for found in steps for operand, edge in edges_of(found)}
         return [(x, edge) for x, edge in pairs if x.value is not _COUNT and x.value.op != "const"]
 
-    def is_at_an_edge(self, root: Node, error: float) -> Node:
+    def is_at_an_edge(self, steps: Sequence[Node], error: float) -> Node:
         """And is off by no more than this."""
-        exact = [(x, edge) for x, edge in self.edges(root) if not (edge and x.roundings)]
+        exact = [(x, edge) for x, edge in self.edges(steps) if not (edge and x.roundings)]
         return _any([rounder(node("eq", x.value, edge) & rounder(x.absolute <= error)) for x, edge in exact])
+
+    def is_at_a_pole(self, root: Node) -> Node:
+        """Of a function. A division by 0 may be a 0 / 0 whose dividend is noise."""
+        functions, others = ([x for x in walk([root]) if (x.op in FUNCTIONS) is kind] for kind in (True, False))
+        return rounder(self.is_at_an_edge(functions, 0) & rounder(~self.is_at_an_edge(others, math.inf)))
 
 
 @lru_cache(maxsize=4096)
@@ -125,7 +133,7 @@ class RowGuard:
         is_close = made.absolute < node("fma", spare, made.size, max(negligible / 4, DOUBLE.negligible) * SCALE)
         if (terms := self._size_of_terms(own, guard)) is not None:
             is_close |= (made.absolute < _OF_TERMS * SCALE * terms) & (terms < math.inf)
-        is_pole = rounder(node("eq", made.size, math.inf) & guard.is_at_an_edge(own, 0))
+        is_pole = rounder(node("eq", made.size, math.inf) & guard.is_at_a_pole(own))
         is_sure = _any([is_close & (made.size < math.inf), made.is_undefined, is_given_infinity(made), is_pole])
         return made.value, _any([~is_sure, *(self._rankings[found] for found in nodes if found in self._rankings)])
 
@@ -165,7 +173,12 @@ class RowGuard:
         return Bounded(leaf, 1, octaves=held) if is_modest else Bounded(leaf, 1)
 
     def _laddered(
-        self, own: Node, needed: Node, rounding: float = _PART_ROUNDING, negligible: float = DOUBLE.underflow
+        self,
+        own: Node,
+        needed: Node,
+        rounding: float = _PART_ROUNDING,
+        negligible: float = DOUBLE.underflow,
+        is_shaken: bool = False,
     ) -> Node:
         leaves = [found for found in walk([own]) if found.op == "var"]
         are_known = {leaf: not self._is_in_range or self._known[leaf].value is leaf for leaf in leaves}
@@ -174,7 +187,10 @@ class RowGuard:
         rounding = rounding if self._is_narrow else DOUBLE.rounding
         precision = DOUBLE._replace(rounding=rounding, underflow=negligible, negligible=negligible)
         form = self._pointwise(own, needed, Stage(precision, octaves, passed_on))
-        return substitute([form], {leaf: self._known[leaf].value for leaf in leaves})[0]
+        values = {leaf: self._known[leaf].value for leaf in leaves}
+        for number, leaf in enumerate(x for x in leaves if is_shaken and values[x] is not x):
+            values[leaf] += node("fma", self._known[leaf].error, (-2.0) ** (number % 3) * _SHAKE / SCALE, _LEAST_SHAKE)
+        return substitute([form], values)[0]
 
     def _stage(self, own: Node, negligible: float, is_summed: bool = False) -> tuple[Bounded, _Steps]:
         mixed, guard = dependents([own], self._inexact), self._fresh()
@@ -189,14 +205,19 @@ class RowGuard:
         steps = guard[own]
         # A removable point that an element lies on exactly, as 0 * log(0), is the ladder's.
         is_limit = node("ne", steps.value, steps.value) if own in mixed and not self._is_in_range else FALSE
-        is_limit = rounder(is_limit & guard.is_at_an_edge(own, DOUBLE.negligible * SCALE))
+        sums = [self._known[x] for x in walk([own]) if x.op == "var" and self._known[x].value is not x]
+        is_limit = rounder(is_limit & guard.is_at_an_edge(walk([own]), DOUBLE.negligible * SCALE))
+        is_limit = reduce(lambda a, b: rounder(a & (b.size < math.inf)), sums, is_limit)
         needed = FALSE if steps.is_exact else is_limit if self._is_narrow else TRUE
         if needed is FALSE:
             return steps, guard
         value = _or_steps(self._laddered(own, needed, negligible=negligible), needed, steps)
-        return steps._replace(
-            value=value, absolute=rounder(select(is_limit, _ladder_error(value), steps.absolute))
-        ), guard
+        if is_limit is FALSE:
+            return steps._replace(value=value), guard
+        # The steps bound nothing there. What the sums' errors do to a limit shows when they are made larger.
+        change = abs(self._laddered(own, is_limit, negligible=negligible, is_shaken=True) - value)
+        error = node("fma", change, _SHAKE_MARGIN * SCALE / _SHAKE, _ladder_error(value))
+        return steps._replace(value=value, absolute=select(is_limit, error, steps.absolute)), guard
 
     def _where_read(self, own: Node) -> dict[Node, Node]:
         """For each node, operands first, a cheap condition that holds where no choice leaves it out."""
@@ -232,7 +253,9 @@ class RowGuard:
             steps = guard[part]
             is_good = steps.absolute <= (0 if is_stepped(part) else _ladder_error(steps.value))
             is_good = is_good if needs_digits or is_stepped(part) else rounder(steps.absolute < math.inf)
-            is_lost = node("ne", steps.value, steps.value) if guard.edges(part) and not self._is_in_range else FALSE
+            is_lost = (
+                node("ne", steps.value, steps.value) if guard.edges(walk([part])) and not self._is_in_range else FALSE
+            )
             is_rough = FALSE if steps.absolute.op == "const" else ~is_good
             if (needed := rounder(is_read & _any([is_lost, is_rough]))) is not FALSE:
                 needed &= ~is_given_infinity(steps)

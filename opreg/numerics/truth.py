@@ -117,13 +117,14 @@ class _Run:
             found, conditions = self.settled(roots)
             for root, row in zip(roots, found):
                 unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
-                for column in (column for column, x in unsettled.items() if math.isfinite(x)):
+                for column in (column for column, x in unsettled.items() if math.isfinite(x) and not self.has_infinity):
                     row[column] = binary(unsettled[column])
                 for fixed in self._to_hold_still(conditions):
                     if any(value is None or value is INDETERMINATE for value in row):
                         limits = self._limits(root, fixed)
                         row[:] = [new if old is None or old is INDETERMINATE else old for old, new in zip(row, limits)]
-                row[:] = [unsettled.get(column) if old is None else old for column, old in enumerate(row)]
+                for column in (column for column in unsettled if row[column] is None):
+                    row[column] = binary(unsettled[column])
             return [self._floats(root, row) for root, row in zip(roots, found)]
 
     def _point(self, moves: Mapping[Node, Sequence[float]], octaves: int) -> Point:
@@ -230,11 +231,11 @@ class _Run:
         has_waves = not shapes.isdisjoint(("waves", "steps"))
         results: Row = [None] * self.length
         for chosen in self._movable(read, self._cancelling_arguments(root)):
-            ways = list(self._ways(chosen))
-            paths = [self._followed(root, way, conditions, has_waves) for way in ways]
+            ways, held = list(self._ways(chosen)), self._held(conditions, chosen)
+            paths = [self._followed(root, way, held, has_waves) for way in ways]
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
             if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
-                paths.append(self._followed(root, _turned(inside[0]), conditions, has_waves))
+                paths.append(self._followed(root, _turned(inside[0]), held, has_waves))
             for column, ends in enumerate(zip(*paths)):
                 defined = [end for end in ends if end is not OUTSIDE]
                 if results[column] is None and defined and all(end is not None for end in defined):
@@ -248,6 +249,13 @@ class _Run:
         if self.is_slope and conditions and self.length == 1 and not self.has_infinity:
             return self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
         return results
+
+    def _held(self, conditions: Mapping[Node, Row], chosen: Mapping[Node, Sequence[bool]]) -> Mapping[Node, Row]:
+        """A parameter of 0 ties a whole row, as in amax(r * X). Its slopes are those on either side of that."""
+        if self.length == 1 or not self.is_slope or any(len(marks) > 1 for marks in chosen.values()):
+            return conditions
+        of_elements = dependents(list(conditions), [leaf for leaf, row in self.leaves.items() if len(row) > 1])
+        return {test: row for test, row in conditions.items() if test not in of_elements}
 
     def _between(self, below: Any, above: Any) -> Any:
         """The slope at a kink."""
@@ -265,11 +273,14 @@ class _Run:
 
     def _movable(self, read: Sequence[Node], cancelling: Collection[Node]) -> Iterator[dict[Node, list[bool]]]:
         earlier = None
-        for tensors_too, zeros_too in ((False, False), (False, True), (True, True)):
+        if self.by and self.by in read and not self.has_infinity:
+            yield (earlier := {self.by: [True]})
+        # A parameter's zero moves before those of a row, which may be weights that keep a mask out.
+        for tensors_too, zeros_up_to in ((False, 0), (False, 1), (False, self.length), (True, self.length)):
             marks = {
                 leaf: [
                     math.isinf(x)
-                    or (zeros_too and (not x or leaf in cancelling))
+                    or (len(self.leaves[leaf]) <= zeros_up_to and (not x or leaf in cancelling))
                     or (tensors_too and leaf not in self.arguments)
                     for x in self.leaves[leaf]
                 ]
@@ -279,8 +290,6 @@ class _Run:
             if chosen and chosen != earlier:
                 yield chosen
             earlier = chosen
-        if self.by and self.by in read and len(chosen) > 1 and not self.has_infinity:
-            yield {self.by: [True]}
 
     def _ways(self, chosen: Mapping[Node, Sequence[bool]]) -> Iterator[dict[Node, list[float]]]:
         """From below, from above and, where several move, from both sides at other rates."""

@@ -233,6 +233,8 @@ def test_any_number_to_an_argument_of_zero_is_one():
         ("-a * log(X) - (1 - a) * log(1 - X)", (1, 1), (-1, -INF)),
         ("X - a * log(X)", (0, 0), (1, INF)),
         ("-(1 - X)**a * log(X)", (1, 2), (0, 0)),
+        ("cos(acos(X) + a)", (1, 0), (1, 0)),
+        ("X + a * sqrt(1 - X)", (1, 0), (1, 0)),
         ("X**a / (1 + X**a)", (0, 2.0**-10), (INF, 0)),
         ("(X**a - 1) / a", (0, 2.0**-10), (INF, 2**20)),
     ],

@@ -183,7 +183,6 @@ def mean(x):
     return mp.fsum(x) / len(x)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("text", "function", "row"),
@@ -205,8 +204,7 @@ def mean(x):
         ("s = tanh(X); sum((s - mean(s))**2)", lambda x: norm(centred(list(map(mp.tanh, x)))) ** 2, [15, 16, 18]),
     ],
 )
-def test_a_sum_whose_terms_forget_their_inputs_swamps_no_value(text, function, row, dtype, backend, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", backend)
+def test_a_sum_whose_terms_forget_their_inputs_swamps_no_value(text, function, row, dtype, backend):
     x = np.array([row], dtype)
     opreg.define("Swamped", text, **({"r": 1e-12} if "/ r" in text else {}))
     with mp.workdps(60):
@@ -214,9 +212,7 @@ def test_a_sum_whose_terms_forget_their_inputs_swamps_no_value(text, function, r
     np.testing.assert_allclose(functional.swamped(x)[0, 0], want, 4 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
-def test_a_parameter_that_is_one_number_for_a_row_moves_as_one_in_a_limit(backend, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", backend)
+def test_a_parameter_that_is_one_number_for_a_row_moves_as_one_in_a_limit(backend):
     opreg.define("Pooled(X, R)", "log(mean(exp(R * X))) / R")
     assert functional.pooled(np.float32([[1, 2.5, -2]]), np.float32([0])).tolist() == [[0.5] * 3]
 
@@ -271,7 +267,6 @@ def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
     assert workspace.FetchBlob(slope).tolist() == [[2, 4], [6, 8]] and not asked
 
 
-@pytest.mark.parametrize("backend", ["llvm", "numpy"])
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("text", "function", "row"),
@@ -288,8 +283,7 @@ def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
         ("p = X * X / sum(X * X); p * log(p)", lambda x: [0, -mp.log(2) / 2, -mp.log(2) / 2], [0, 0.3, -0.3]),
     ],
 )
-def test_a_value_that_cancels_against_a_row_keeps_its_digits(text, function, row, dtype, backend, monkeypatch):
-    monkeypatch.setenv("OPREG_BACKEND", backend)
+def test_a_value_that_cancels_against_a_row_keeps_its_digits(text, function, row, dtype, backend):
     x = np.array([row], dtype)
     opreg.define("Cancelling", text)
     with mp.workdps(90):
@@ -406,3 +400,52 @@ def test_rows_in_doubt_are_found_anywhere_among_others(shape):
 )
 def test_a_row_in_doubt_is_mended_beside_an_input_that_is_not_finite(text, row, want, dtype):
     np.testing.assert_allclose(opreg.activation(text)(np.array([row], dtype))[0, 0], want, 8 * np.finfo(dtype).eps)
+
+
+_P = "p = exp(X) / sum(exp(X)); "
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("row", [[2, 0, -1, 3.5], [2, 0, -1e9, 1], [40, 0, -3, 1]])
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        (_P + "(1 - p**T) / T", _P + "-log(p)"),
+        (_P + "log(sum(p**(T + 1))) / T", _P + "sum(p * log(p))"),
+        ("(T * X - mean(T * X)) / T", "X - mean(X)"),
+        ("(softplus(T * X) - mean(softplus(T * X))) / T", "(X - mean(X)) / 2"),
+        ("(T * T * X - amax(T * T * X)) / (T * T)", "X - amax(X)"),
+    ],
+)
+def test_a_parameters_limit_moves_the_sums_with_it(text, meant, row, dtype):
+    x, dy = np.array([row], dtype), np.array([[1, -0.5, 2, 0.25]], dtype)
+    y, dx, _ = with_a_parameter(text, x, 0.0, dy)
+    want_y, want_dx, _ = with_a_parameter(meant + " + 0 * T", x.astype("d"), 0.0, dy.astype("d"))
+    np.testing.assert_allclose(y, want_y, 1e-6)
+    np.testing.assert_allclose(dx, want_dx, 1e-6, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "t", "row"),
+    [
+        (_P + "(1 - sum(p**T)) / (T - 1)", 1 + 2.0**-23, [2, 0, 1]),
+        (_P + "sum((X > 0) * (1 - p**T) / T)", 0.0, [2, 0, 1]),
+        (_P + "sum((X > 0) * (1 - p)**T * log(p))", 1.0, [3]),
+    ],
+)
+def test_a_mask_leaves_a_learned_exponents_results_alone(text, t, row, dtype):
+    x, dy = np.array([[[*row, -np.inf, -np.inf]], [[*np.ones(len(row)), 0, 0]]], dtype)
+    (y, dx, dt), kept = with_a_parameter(text, x, t, dy), with_a_parameter(text, x[:, :-2], t, dy[:, :-2])
+    for got, want in zip((y[:, :-2], dx[:, :-2], dt), kept):
+        np.testing.assert_allclose(got, want, 1e-6, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [("exp(X) / (exp(T) + sum(exp(X)))", 0), ("log(T + sum(exp(X)))", 0), ("T * log(sum(exp(X)))", -np.inf)],
+)
+def test_a_row_that_is_all_masked_has_a_sum_of_zero(text, want, dtype):
+    y, dx, _ = with_a_parameter(text, np.full((1, 3), -np.inf, dtype), 1.0, np.ones((1, 3), dtype))
+    assert y.tolist() == [[want] * 3] and (want or not dx.any())

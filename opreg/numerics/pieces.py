@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import islice
+from itertools import islice, pairwise, product
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from opreg.numerics.taylor import model_of, series_at_zero
 REACH = 256  # Four deviations of 60
 _EDGES = [0, 1, 2, 4, 8, *range(16, REACH + 1, 16)]  # of the sections that are worked out at once
 _MAX_MODELS = 128  # for a section and a spelling; each takes about a millisecond
+_MAX_STEPS = 16_000  # of those models together, so a long formula gets fewer
 _MAX_ORDER = 4
 # In instructions: a look-up for each step. With the finer ones, the usual pieces no longer fit the first cache.
 _COSTS = {2.0**-4: 32, 2.0**-5: 33, 2.0**-6: 38, 2.0**-7: 48}
@@ -86,7 +87,7 @@ class Pieces(Computed):
         """Halves each stretch that needs it, the widest first."""
         stretches = [(first, len(rows))]
         open_stretches = ((low, high) for low, high in stretches if is_open[low:high].any())
-        for low, high in islice(open_stretches, _MAX_MODELS):
+        for low, high in islice(open_stretches, min(_MAX_MODELS, _MAX_STEPS // len(walk([function])))):
             if model := _model_of(function, X, side * low * self.step, side * high * self.step, TERMS):
                 found = cubics_of(model, np.arange(low, high) * self.step, self.step, self.order, self.allowed)
                 is_new = is_open[low:high] & found.hold
@@ -117,12 +118,16 @@ def _order(root: Node) -> int:
     return min(min((n for terms in series for n, term in enumerate(terms) if term), default=0), _MAX_ORDER)
 
 
-def _left_out(pieces: Pieces) -> float:
-    """The share of inputs."""
-    places = np.arange(2 * round(_USUAL_REACH / pieces.step))
-    pieces.fill(places)
-    starts = np.flatnonzero(np.isnan(pieces.entries.reshape(-1, 4)[places, 0].view(np.float32))) // 2 * pieces.step
-    return sum(share_of_inputs(start, start + pieces.step) + _WIDE_SHARE * pieces.step for start in starts)
+def _left_out(pieces: Pieces, too_many: float) -> float:
+    """The share of inputs. It looks no further once that is too many."""
+    share, edges = 0.0, [2 * round(edge / pieces.step) for edge in _EDGES if edge <= _USUAL_REACH]
+    for (first, last), sign in product(pairwise(edges), (1, 0)):
+        pieces.fill(places := np.arange(first + sign, last, 2))
+        starts = places[np.isnan(pieces.entries.reshape(-1, 4)[places, 0].view(np.float32))] // 2 * pieces.step
+        share += sum(share_of_inputs(start, start + pieces.step) + _WIDE_SHARE * pieces.step for start in starts)
+        if share >= too_many:
+            break
+    return share
 
 
 @lru_cache(maxsize=64)
@@ -138,7 +143,7 @@ def cheaper_pieces(root: Node, quick: Quick | None, allowed: float, beside: tupl
     for step in sorted(costs, key=costs.__getitem__):
         if costs[step] < least:
             pieces = _pieces(root, quick.sides if quick else (root, root), _order(root), step, allowed)
-            if (price := costs[step] + detour * _left_out(pieces)) < least:
+            if (price := costs[step] + detour * _left_out(pieces, (least - costs[step]) / detour)) < least:
                 best, least = pieces, price
     return best
 

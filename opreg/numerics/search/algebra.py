@@ -16,7 +16,7 @@ from opreg.formula.nodes import Node
 
 Powers = tuple[tuple[int, float], ...]  # atoms by number, in order, with their exponents
 _NOISE = 1e-11  # A sum this much smaller than its terms is rounding error, and counts as zero.
-_MAX_STEPS, _MAX_REFINEMENTS = 60_000, 8
+_MAX_STEPS, _MAX_REFINEMENTS = 8_000, 8  # Published formulas and their slopes take up to 2,000 steps.
 
 
 class TooHardError(ArithmeticError):

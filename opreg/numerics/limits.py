@@ -80,13 +80,19 @@ class _Expansion:
         self._leaf, self._point, self._side, self._length, self._steps = leaf, point, side, length, 0
         self.nonzero: list[Node] = []  # what it has taken not to be 0
 
+        self._logarithms: set[Node] = set()  # Each stands for one that grows, but more slowly than any power of h.
         self._series, self._verdicts = dict[Node, _Series](), dict[Node, Node]()
 
     def limit(self, root: Node) -> Node:
         series = self._trimmed(self._visit(root), 0)
         if series.low < 0 and series.terms:
             raise _NoLimitError
-        return series.at(0)
+        return self._steady(_Series(0, [series.at(0)])).terms[0]
+
+    def _steady(self, a: _Series) -> _Series:
+        if self._logarithms and not self._logarithms.isdisjoint(walk(a.terms)):
+            raise _NoLimitError
+        return a
 
     def verdict(self, test: Node) -> Node:
         if test not in self._verdicts and self._leaf in walk([test]):
@@ -111,7 +117,10 @@ class _Expansion:
         return a
 
     def _test(self, condition: Node) -> Node:
-        visit = self._visit
+
+        def visit(found: Node) -> _Series:
+            return self._steady(self._visit(found))
+
         if condition.op != "signbit" and condition.args[0] is condition.args[1]:  # It asks for NaN.
             return simpler(node(condition.op, *[visit(condition.args[0]).at(0)] * 2))
         gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
@@ -128,7 +137,7 @@ class _Expansion:
                 return visit(args[1 if condition.value else 2])
             return self._termwise(lambda a, b: simpler(select(condition, a, b)), visit(args[1]), visit(args[2]))
         if op == "pow" and self._leaf not in walk([args[0]]):  # The power at the point keeps the base's sign.
-            (start,) = simplify([visit(args[1]).at(0)])
+            (start,) = simplify([self._steady(visit(args[1])).at(0)])
             (there,) = simplify([args[0] ** start])
             return visit(there * node("exp", (args[1] - start) * node("log", args[0])))
         if op in _RESPELT and not (op == "pow" and self._leaf not in walk([args[1]])):
@@ -138,6 +147,9 @@ class _Expansion:
             return _Series(a.low, list(map(_minus, a.terms)))
         if op in ("add", "mul", "div"):
             return {"add": self._add, "mul": self._multiply, "div": self._divide}[op](a, others[0])
+        if op == "log" and (lead := self._trimmed(self._steady(a))).terms and lead.low:
+            self._logarithms.add(stand_in := node("var", value=("logarithm", len(self._logarithms))))
+            return self._constant(stand_in)
         if op == "pow" or (op in FUNCTIONS and FUNCTIONS[op].shape != "steps"):
             return self._function(node(op, _OPERAND, *args[1:]), a)
         raise _NoLimitError
@@ -161,7 +173,7 @@ class _Expansion:
         return _Series(a.low + b.low, [self._dot(a.terms[: n + 1], b.terms[: n + 1]) for n in range(count)])
 
     def _divide(self, a: _Series, b: _Series) -> _Series:
-        a, b, quotient = _without_plain_zeros(a), self._trimmed(b), list[Node]()
+        a, b, quotient = _without_plain_zeros(a), self._trimmed(self._steady(b)), list[Node]()
         self.nonzero.append(divisor := b.at(b.low))
         for n in range(min(len(a.terms), len(b.terms))):
             rest = _plus(a.terms[n], _minus(self._dot(b.terms[1 : n + 1], quotient)))
@@ -169,7 +181,7 @@ class _Expansion:
         return _Series(a.low - b.low, quotient)
 
     def _function(self, call: Node, a: _Series) -> _Series:
-        a = self._trimmed(a, 1)
+        a = self._trimmed(self._steady(a), 1)
         if a.low < 0 and a.terms:
             raise _NoLimitError
         centre, rest = a.at(0), _Series(1, [a.at(power) for power in range(1, min(a.end, self._length + 1))])
@@ -246,28 +258,31 @@ def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str]) ->
     return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: point})))))[0]
 
 
-def _divides_by_zero(root: Node, leaf: Node, point: Node) -> bool:
+def _meets_a_pole(root: Node, leaf: Node, point: Node) -> bool:
     moving = dependents([root], [leaf])
-    divisors = [found.args[1] for found in walk([root]) if found.op == "div" and found.args[1] in moving]
-    return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(divisors, {leaf: point}))))
+    operands = [found.args[-1] for found in walk([root]) if found.op in ("div", "log") and found.args[-1] in moving]
+    factors = [found for found in walk(operands, lambda found: found.op not in ("mul", "div")) if found in moving]
+    return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(factors, {leaf: point}))))
 
 
 def removed(root: Node, leaf: Node, point: Node) -> Node | None:
-    """Its limit, if the branches that are taken at the point divide by 0.
+    """Its limit, if the branches that are taken at the point divide by 0 or take its logarithm.
 
     Only an equality singles that point out. Other conditions move along, unless the two sides then differ.
     """
-    branch = _branches_at(root, leaf, point, CONDITIONS) if _divides_by_zero(root, leaf, point) else None
-    if branch is None or not _divides_by_zero(branch, leaf, point):
+    branch = _branches_at(root, leaf, point, CONDITIONS) if _meets_a_pole(root, leaf, point) else None
+    if branch is None or not _meets_a_pole(branch, leaf, point):
         return None
     found = limit(_branches_at(root, leaf, point, ("eq", "ne")), leaf, point) or limit(branch, leaf, point)
     return found.value if found else None
 
 
 def with_limits(root: Node, leaves: Collection[Node]) -> Node:
-    """Where one of these being 0 gives 0 / 0."""
+    """Where one of these being 0 gives 0 / 0 or 0 * log(0)."""
     result = root
     for leaf in leaves:
         if found := removed(root, leaf, ZERO):
-            result = select(node("eq", leaf, 0), found, result)
+            dropped = [x for x in walk([root]) if x in leaves and x is not leaf and x not in walk([found])]
+            is_limit = reduce(Node.__and__, (node("eq", x, x) for x in dropped), node("eq", leaf, 0))  # NaN stays.
+            result = select(is_limit, found, result)
     return result

@@ -41,6 +41,7 @@ from opreg.numerics.uniform import exactly
 TOLERANCE = 4 * SINGLE.rounding
 _OF_TERMS = 2.0**-38  # A gradient may cancel to 0 in everyday rows, so it may be off by this much of its terms.
 _PART_ROUNDING = 2.0**-30  # It leaves a pointwise part's later steps some digits, and few lanes leave the first rung.
+_LIMIT_ROUNDING = 2.0**-44  # A whole row may be limits, and a gradient cancels against their sum.
 _SUM_ROUNDINGS = 40  # Kernels compensate sums of 32 terms or more, and NumPy adds blocks of 16 terms in pairs.
 _SHAKE = 2.0**20  # A sum's error, so magnified, is still small, and shows above a ladder's own.
 _SHAKE_MARGIN = 8  # The errors of several sums may offset each other in part.
@@ -92,8 +93,7 @@ class _Steps(Guard):
 
     def is_at_a_pole(self, root: Node) -> Node:
         """Of a function. A division by 0 may be a 0 / 0 whose dividend is noise."""
-        functions, others = ([x for x in walk([root]) if (x.op in FUNCTIONS) is kind] for kind in (True, False))
-        return rounder(self.is_at_an_edge(functions, 0) & rounder(~self.is_at_an_edge(others, math.inf)))
+        return self.is_at_an_edge([found for found in walk([root]) if found.op in FUNCTIONS], 0)
 
 
 @lru_cache(maxsize=4096)
@@ -211,12 +211,12 @@ class RowGuard:
         needed = FALSE if steps.is_exact else is_limit if self._is_narrow else TRUE
         if needed is FALSE:
             return steps, guard
-        value = _or_steps(self._laddered(own, needed, negligible=negligible), needed, steps)
+        value = _or_steps(self._laddered(own, needed, _LIMIT_ROUNDING, negligible), needed, steps)
         if is_limit is FALSE:
             return steps._replace(value=value), guard
         # The steps bound nothing there. What the sums' errors do to a limit shows when they are made larger.
-        change = abs(self._laddered(own, is_limit, negligible=negligible, is_shaken=True) - value)
-        error = node("fma", change, _SHAKE_MARGIN * SCALE / _SHAKE, _ladder_error(value))
+        change = abs(self._laddered(own, is_limit, _LIMIT_ROUNDING, negligible, is_shaken=True) - value)
+        error = node("fma", change, _SHAKE_MARGIN * SCALE / _SHAKE, _ladder_error(value, _LIMIT_ROUNDING))
         return steps._replace(value=value, absolute=select(is_limit, error, steps.absolute)), guard
 
     def _where_read(self, own: Node) -> dict[Node, Node]:
@@ -291,8 +291,8 @@ def _or_steps(ladder: Node, needed: Node, steps: Bounded) -> Node:
     return value if steps.is_in_range else rounder(select(is_given_infinity(steps), steps.value, value))
 
 
-def _ladder_error(value: Node) -> Node:
-    return node("fma", _PART_ROUNDING * SCALE, abs(value), UNDERFLOW)
+def _ladder_error(value: Node, rounding: float = _PART_ROUNDING) -> Node:
+    return node("fma", rounding * SCALE, abs(value), UNDERFLOW)
 
 
 def _total(term: Bounded, is_count: bool) -> Bounded:

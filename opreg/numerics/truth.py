@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import compress, count, pairwise
+from itertools import compress, count, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -232,7 +232,10 @@ class _Run:
         results: Row = [None] * self.length
         for chosen in self._movable(read, self._cancelling_arguments(root)):
             ways, held = list(self._ways(chosen)), self._held(conditions, chosen)
-            paths = [self._followed(root, way, held, has_waves) for way in ways]
+            followed = (self._followed(root, way, held, has_waves) for way in ways)
+            paths = list(takewhile(lambda ends: any(end is not None for end in ends), followed))
+            if len(paths) < len(ways):
+                continue
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
             if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
                 paths.append(self._followed(root, _turned(inside[0]), held, has_waves))
@@ -315,7 +318,10 @@ class _Run:
             moves = {leaf: [move * stretch for move in row] for leaf, row in way.items()}
             return self.settled((root,), moves, octaves, fixed)[0][0]
 
-        steps = [at(0), at(1)]
+        first = at(0)
+        if all(each is INDETERMINATE for each in first):
+            return [None] * self.length
+        steps = [first, at(1)]
         waves = waves and self.has_infinity
         if not waves and all(map(self._agree, *steps)):
             return steps[-1]

@@ -252,3 +252,17 @@ def test_slopes_at_the_end_of_a_domain(text, point, slopes, dtype):
 )
 def test_a_small_power_is_followed_to_its_limit(text, x, want, a, dtype):
     assert Case(text, args=(("a", a),)).computed(np.array([x], dtype), 1)[0] == pytest.approx(want, 1e-15, 0)
+
+
+@pytest.mark.parametrize("text", ["sin(a * X)**2 / a", "a * log(a / X)"])
+def test_a_limit_that_reads_no_input_passes_its_nan_on(text):
+    (found,) = Case(text, ("X", "a")).computed(np.float32([[np.nan, 0], [2, 0]]), 1)
+    np.testing.assert_array_equal(found, [np.nan, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [("a * log(a * X) + X", 2), ("log(a * X) - log(a)", np.log(2)), ("a * exp(-log(a / X))", 2), ("X / log(a)", 0)],
+)
+def test_a_logarithm_grows_more_slowly_than_any_power(text, want):
+    np.testing.assert_allclose(Case(text, ("X", "a")).computed(np.float64([[2, 0]]), 1)[0], want, 1e-15)

@@ -449,3 +449,13 @@ def test_a_mask_leaves_a_learned_exponents_results_alone(text, t, row, dtype):
 def test_a_row_that_is_all_masked_has_a_sum_of_zero(text, want, dtype):
     y, dx, _ = with_a_parameter(text, np.full((1, 3), -np.inf, dtype), 1.0, np.ones((1, 3), dtype))
     assert y.tolist() == [[want] * 3] and (want or not dx.any())
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("score", [-1, -1e9, -np.inf])
+def test_a_divergence_from_hard_labels_stays_off_the_last_rung(score, dtype):
+    opreg.define("Divergence(X, T)", _P + "sum(T * log(T / p))")
+    before = exact_evaluations()
+    found = functional.divergence(np.array([[1, score, 0.5]], dtype), np.array([[1, 0, 0]], dtype))
+    np.testing.assert_allclose(found, np.log1p(np.exp(score - 1.0) + np.exp(-0.5)), 4 * np.finfo(dtype).eps)
+    assert exact_evaluations() == before

@@ -260,7 +260,9 @@ def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str]) ->
 
 def _meets_a_pole(root: Node, leaf: Node, point: Node) -> bool:
     moving = dependents([root], [leaf])
-    operands = [found.args[-1] for found in walk([root]) if found.op in ("div", "log") and found.args[-1] in moving]
+    # log(0) is a value, and a branch may be there to give it.
+    kinds = ("div",) if any(found.op in CONDITIONS for found in moving) else ("div", "log")
+    operands = [found.args[-1] for found in walk([root]) if found.op in kinds and found.args[-1] in moving]
     factors = [found for found in walk(operands, lambda found: found.op not in ("mul", "div")) if found in moving]
     return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(factors, {leaf: point}))))
 

@@ -74,11 +74,15 @@ class _Shift:
         whole = part.rest * node("exp", simpler(part.power * self.top))
         return part.steps or (select(self.is_all_masked, 0, whole) if part.power > 0 else whole)
 
+    def _grows_with_top(self, part: _Scaled) -> bool:
+        """As 1 + sum(exp(X)) does. What is scaled would underflow over it."""
+        return not part.power and node("exp", self.top) in walk([part.rest])
+
     def _step(self, old: Node, args: Sequence[_Scaled]) -> _Scaled:
         op, rests = old.op, [arg.rest for arg in args]
         if op == "exp" and old.args[0] is self.exponent:
             return _Scaled(node("exp", self.gap), 1)
-        if op in ("mul", "div"):
+        if op == "mul" or (op == "div" and not self._grows_with_top(args[1])):
             return _Scaled(node(op, *rests), args[0].power + args[1].power * (1 if op == "mul" else -1))
         if op in ("neg", "abs", *ROW_REDUCTIONS):
             return _Scaled(node(op, *rests), args[0].power)

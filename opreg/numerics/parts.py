@@ -89,7 +89,7 @@ class _Former(Ways):
         values = self.conditions.settled(values)
         values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
         if uses_rows(walk(values)):
-            forms = self._along_rows(values)
+            forms = self._along_rows(values, slopes_by)
         else:
             forms = self._pointwise(self.conditions.solved(rewrite(values, _scaled_within)), slopes_by)
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
@@ -113,11 +113,13 @@ class _Former(Ways):
         mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
 
-    def _along_rows(self, values: Sequence[Node]) -> list[Node]:
+    def _along_rows(self, values: Sequence[Node], slopes_by: Sequence[Node | None]) -> list[Node]:
         if self.setting.is_portable:
             return folded(shifted(values))
         return row_forms(
-            values, Context(self.conditions, self.setting.seeds, self.precision, self._stage, self.setting.has_host)
+            values,
+            slopes_by,
+            Context(self.conditions, self.setting.seeds, self.precision, self._stage, self.setting.has_host),
         )
 
     def _stage(self, root: Node, needed: Node, stage: Stage) -> Node:

@@ -227,9 +227,12 @@ class RowGuard:
         of_sums = dependents([own], [x for x in leaves if self._known[x].value.op in ROW_REDUCTIONS])
         varying = dependents([own], [x for x in leaves if x not in of_sums])
 
+        # A function or a test may tell 1 from the number below it.
+        tested = set(walk(x for x in walk([own]) if x.op in (*FUNCTIONS, *CONDITIONS, "pow")))
+
         def rule(old: Node, new: Node) -> Node | None:
             is_shared = old.op == "div" and old in varying and old.args[1] in of_sums and old.args[1] not in varying
-            return new.args[0] * (1 / new.args[1]) if is_shared else None
+            return new.args[0] * (1 / new.args[1]) if is_shared and old not in tested else None
 
         return rebuilt([own], rule)[own]
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial, reduce
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ class RowLadder(Computed):
     precision: Precision = field(repr=False)
     seeds: frozenset[Node] = field(repr=False)
     is_wrong_in_doubt: bool  # Otherwise the doubt is only of sizes that no data has, with a wide margin.
+    by: Node | None = field(default=None, repr=False)  # the input by which it is a gradient
 
     @cached_property
     def steps(self) -> Node:
@@ -123,14 +125,14 @@ class RowLadder(Computed):
 @lru_cache(maxsize=_REMEMBERED_ROWS)
 def _exact_row(ladder: RowLadder, *packed: bytes) -> list[float]:
     doubts, steps, *rows = (np.frombuffer(each).tolist() for each in packed)
-    truth = Truth([ladder.root], ladder.arguments, ladder.precision, bool(ladder.seeds))
+    truth = Truth([ladder.root], ladder.arguments, ladder.precision, bool(ladder.seeds), ladder.by)
     return truth.mended(dict(zip(ladder.leaves, rows)), steps, list(map(bool, doubts)))
 
 
-def row_forms(roots: Sequence[Node], context: Context) -> list[Node]:
+def row_forms(roots: Sequence[Node], slopes_by: Sequence[Node | None], context: Context) -> list[Node]:
     conditions, seeds, precision, *_ = context
     guards, forms = cache(partial(RowGuard, context)), []
-    for root in roots:
+    for root, by in zip_longest(roots, slopes_by):
         leaves = tuple(found for found in walk([root]) if found.op == "var")
         arguments = frozenset(leaves).intersection(conditions.arguments)
         (value,) = folded(with_reciprocals(shifted([root]), arguments))
@@ -140,7 +142,7 @@ def row_forms(roots: Sequence[Node], context: Context) -> list[Node]:
         if not ranged or not is_stable(value, arguments, seeds):
             value, is_rough = guards(bool(ranged)).result(_for_wider_steps(root))
             doubt, is_wrong_in_doubt = rounder(doubt | is_rough), True
-        ladder = RowLadder(root, leaves, arguments, precision, frozenset(seeds), is_wrong_in_doubt)
+        ladder = RowLadder(root, leaves, arguments, precision, frozenset(seeds), is_wrong_in_doubt, by)
         stands = doubt is FALSE or len(arguments) == len(leaves) or not context.has_host
         forms.append(value if stands else node("row_ladder", doubt, value, *leaves, value=ladder))
     return forms

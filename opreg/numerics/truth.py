@@ -276,8 +276,9 @@ class _Run:
 
     def _movable(self, read: Sequence[Node], cancelling: Collection[Node]) -> Iterator[dict[Node, list[bool]]]:
         earlier = None
-        if self.by and self.by in read and not self.has_infinity:
-            yield (earlier := {self.by: [True]})
+        own = [self.length == 1 or not x for x in self.leaves[self.by]] if self.by and self.by in read else []
+        if self.by and any(own) and not self.has_infinity:
+            yield (earlier := {self.by: own})
         # A parameter's zero moves before those of a row, which may be weights that keep a mask out.
         for tensors_too, zeros_up_to in ((False, 0), (False, 1), (False, self.length), (True, self.length)):
             marks = {

@@ -51,6 +51,18 @@ def test_a_row_of_float32_cannot_overflow(tmp_path):
     assert call_c(norm, [np.float32([3e30, -3e30])], [np.zeros(2, "f")])[0].tolist() == [1, -1]
 
 
+def test_a_row_loses_nothing_that_its_steps_keep(tmp_path):
+    x, dy = np.float32([[400, 402, 390], [1, 0.5, -2]])
+    backward = library_of(activation("exp(X) / (1 + sum(exp(X)))"), tmp_path).f_backward_f32
+    p = np.exp(x.astype("d")) / np.exp(x.astype("d")).sum()
+    np.testing.assert_allclose(call_c(backward, [x, dy], [np.empty_like(x)])[0], p * (dy - p @ dy), 1e-6)
+
+
+def test_a_quotient_of_one_is_exact_under_a_function(tmp_path):
+    angle = library_of(activation("acos(X / sqrt(sum(X * X)))"), tmp_path).f_f32
+    assert call_c(angle, [np.float32([49, 0])], [np.zeros(2, "f")])[0][0] == 0
+
+
 def test_no_compiler_or_contraction_changes_a_bit(tmp_path, rng):
     f, x = activation(f"as_written({FUNCTIONS})"), rng.normal(0, 9, 999) * 10.0 ** rng.integers(-9, 9, 999)
     builds = [("gcc", ["-O0"]), ("gcc", ["-O3", "-march=native", "-ffp-contract=fast"])]

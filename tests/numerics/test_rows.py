@@ -459,3 +459,12 @@ def test_a_divergence_from_hard_labels_stays_off_the_last_rung(score, dtype):
     found = functional.divergence(np.array([[1, score, 0.5]], dtype), np.array([[1, 0, 0]], dtype))
     np.testing.assert_allclose(found, np.log1p(np.exp(score - 1.0) + np.exp(-0.5)), 4 * np.finfo(dtype).eps)
     assert exact_evaluations() == before
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("text", "want"), [("-sum(G * log(X))", [0, -2, 0]), ("-sum(G * log(X / sum(X)))", [1, -1, 1])]
+)
+def test_a_probability_of_zero_without_a_label_has_its_own_slope(text, want, dtype):
+    x, labels, dy = np.array([[0, 0.5, 0.5], [0, 1, 0], [0, 1, 0]], dtype)
+    assert run(text, x[None], labels, dy[None])[1].tolist() == [want]

@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.nodes import (
     CONDITIONS,
     ONE,
@@ -32,6 +32,7 @@ _LENGTHS = (2, 4, 7)  # of the series; a second derivative of a quotient of squa
 MAX_NODES, _MAX_STEPS = 400, 4000  # Beyond these the ladder finds the limit, point by point.
 TINY_STEP = const(1e-200) * const(1e-200)  # even beside the least float64
 _OPERAND = node("operand")
+_FACTORS = ("mul", "div", "neg", "abs", "sqrt")
 
 
 class _NoLimitError(Exception):
@@ -271,12 +272,22 @@ def removed(root: Node, leaf: Node, point: Node) -> Node | None:
     """Its limit, if the branches that are taken at the point divide by 0 or take its logarithm.
 
     Only an equality singles that point out. Other conditions move along, unless the two sides then differ.
+    Along a stretch where the series does not hold, it stays as it is.
     """
     branch = _branches_at(root, leaf, point, CONDITIONS) if _meets_a_pole(root, leaf, point) else None
     if branch is None or not _meets_a_pole(branch, leaf, point):
         return None
     found = limit(_branches_at(root, leaf, point, ("eq", "ne")), leaf, point) or limit(branch, leaf, point)
-    return found.value if found else None
+    if not found:
+        return None
+    failures = [node("eq", x, 0) for x in found.nonzero if _may_be_flat(x)]
+    return select(reduce(Node.__or__, failures), root, found.value) if failures else found.value
+
+
+def _may_be_flat(premise: Node) -> bool:
+    """Whether it may be 0 along a stretch, where no limit of limits will do."""
+    parts = [x for x in walk([premise], lambda x: x.op not in _FACTORS) if x.op not in _FACTORS]
+    return any(x.op in ("select", "max", "min", "abs") or is_stepped(x) for x in walk(parts))
 
 
 def with_limits(root: Node, leaves: Collection[Node]) -> Node:

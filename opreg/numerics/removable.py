@@ -83,9 +83,10 @@ def _compiled(root: Node, numbers: Mapping[Node, float]) -> Node:
 
 
 def _limit_at(root: Node, leaf: Node, value: float) -> Node | None:
-    if not math.isinf(value):
-        return removed(root, leaf, const(value))
-    return removed(substitute([root], {leaf: math.copysign(1, value) / abs(leaf)})[0], leaf, ZERO)
+    if math.isinf(value):
+        root, value = substitute([root], {leaf: math.copysign(1, value) / abs(leaf)})[0], 0
+    found = removed(root, leaf, const(value))
+    return None if found is None or leaf in walk([found]) else found
 
 
 def _loses_a_limit(root: Node, numbers: Mapping[Node, float]) -> bool:
@@ -129,12 +130,14 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
         return slope
     gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and len({*x.args}) > 1]
     probes, result = _probes(value), slope
-    is_defined = ~np.isnan(_steps(value, probes))
     for leaf, point in zeros:
         there = probes | {leaf: _steps(point, probes)}
-        is_limit, tied = np.isnan(_steps(value, there)), [gap for gap in gaps if not _steps(gap, there).any()]
+        is_lost, tied = np.isnan(_steps(value, there)), [gap for gap in gaps if not _steps(gap, there).any()]
         # X**n / (1 + X**n) at 0 is a limit for some n only, and has no kink in n.
-        if not tied or not ((is_limit & is_defined).any() if by in walk(tied) else is_limit.all()):
+        if not tied or not (by in walk(tied) or is_lost.all()):
+            continue
+        points = ({x: float(row[place]) for x, row in there.items()} for place in np.flatnonzero(is_lost))
+        if all(math.isnan(Truth([value]).at(each)[0]) for each in points):  # It only lies outside a domain.
             continue
         if (limit := removed(value, leaf, point)) is None:
             result = _from_above(result, leaf, point, there)

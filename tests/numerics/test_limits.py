@@ -266,3 +266,15 @@ def test_a_limit_that_reads_no_input_passes_its_nan_on(text):
 )
 def test_a_logarithm_grows_more_slowly_than_any_power(text, want):
     np.testing.assert_allclose(Case(text, ("X", "a")).computed(np.float64([[2, 0]]), 1)[0], want, 1e-15)
+
+
+@pytest.mark.parametrize("is_learned", [False, True])
+@pytest.mark.parametrize("text", ["X / (1 + relu(X) / a)", "X / (1 + (X / a if X > 0 else 0))"])
+def test_a_pole_in_one_branch_leaves_the_other_alone(text, is_learned):
+    case = Case(text, ("X", "a")) if is_learned else Case(text, args=(("a", 0.0),))
+    found = case.computed(np.float32([[-3, 0], [2, 0]] if is_learned else [-3, 2]), 2)
+    assert np.array(found[:2]).tolist() == [[-3, 0], [1, 0]]
+
+
+def test_leaving_a_domain_is_no_limit():
+    Case("log(a + min(max(X, 0), b)**2)", ("X", "a", "b")).assert_right(np.float32([[23.5, 12.75, 0], [-2, 3, 0]]))

@@ -287,7 +287,8 @@ def removed(root: Node, leaf: Node, point: Node) -> Node | None:
 def _may_be_flat(premise: Node) -> bool:
     """Whether it may be 0 along a stretch, where no limit of limits will do."""
     parts = [x for x in walk([premise], lambda x: x.op not in _FACTORS) if x.op not in _FACTORS]
-    return any(x.op in ("select", "max", "min", "abs") or is_stepped(x) for x in walk(parts))
+    vanishing = [x for x in parts if x.op not in FUNCTIONS or not FUNCTIONS[x.op].decays]
+    return any(x.op in ("select", "max", "min", "abs") or is_stepped(x) for x in walk(vanishing))
 
 
 def with_limits(root: Node, leaves: Collection[Node]) -> Node:

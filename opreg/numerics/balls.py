@@ -62,10 +62,17 @@ class Balls:
     different sums, so each is divided by it alone.
     """
 
-    def __init__(self, is_last: bool, is_limit: bool, zeros_are_flat: bool = False, is_row: bool = False) -> None:
+    def __init__(
+        self,
+        is_last: bool,
+        is_limit: bool,
+        zeros_are_flat: bool = False,
+        is_row: bool = False,
+        doubts_powers: bool = False,
+    ) -> None:
         self.is_last, self.is_limit, self.zeros_are_flat, self.is_row = is_last, is_limit, zeros_are_flat, is_row
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
-        self.doubts_powers = False
+        self.doubts_powers = doubts_powers
 
     def rule(self, op: str) -> Callable[..., Number]:
         if op in _TAKING_ANYTHING:

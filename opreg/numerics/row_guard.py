@@ -22,7 +22,6 @@ from opreg.formula.nodes import (
     Node,
     dependents,
     node,
-    rebuilt,
     replaced,
     select,
     substitute,
@@ -33,6 +32,7 @@ from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import ROUNDING, SCALE, UNDERFLOW, Bounded, Guard, Test, is_given_infinity, without_underflow
 from opreg.numerics.ladder import Stage
+from opreg.numerics.per_row import with_reciprocals
 from opreg.numerics.precision import DOUBLE, SINGLE, Precision
 from opreg.numerics.row_ranges import LENGTH_OCTAVES
 from opreg.numerics.tops import deciding_inputs, is_at_top, is_exact, ranked_parts
@@ -196,7 +196,8 @@ class RowGuard:
     def _stage(self, own: Node, negligible: float, is_summed: bool = False) -> tuple[Bounded, _Steps]:
         mixed, guard = dependents([own], self._inexact), self._fresh()
         if not self._has_host:
-            quicker = self._with_reciprocals(own) if self._is_narrow else own
+            totals = [leaf for leaf, known in self._known.items() if known.value.op in ROW_REDUCTIONS]
+            (quicker,) = with_reciprocals([own], self._conditions.arguments, totals) if self._is_narrow else [own]
             return guard[own]._replace(value=self._laddered(quicker, TRUE, self._precision.rounding, negligible)), guard
         parts = {found for found in walk([own], lambda found: found not in mixed) if found not in mixed}
         tests = {found.args[0] for found in walk([own]) if found.op == "select"} | parts
@@ -220,21 +221,6 @@ class RowGuard:
         change = abs(self._laddered(own, is_limit, _LIMIT_ROUNDING, negligible, is_shaken=True) - value)
         error = node("fma", change, _SHAKE_MARGIN * SCALE / _SHAKE, _ladder_error(value, _LIMIT_ROUNDING))
         return steps._replace(value=value, absolute=select(is_limit, error, steps.absolute)), guard
-
-    def _with_reciprocals(self, own: Node) -> Node:
-        """One division for each row."""
-        leaves = [x for x in walk([own]) if x.op == "var" and x not in self._conditions.arguments]
-        of_sums = dependents([own], [x for x in leaves if self._known[x].value.op in ROW_REDUCTIONS])
-        varying = dependents([own], [x for x in leaves if x not in of_sums])
-
-        # A function or a test may tell 1 from the number below it.
-        tested = set(walk(x for x in walk([own]) if x.op in (*FUNCTIONS, *CONDITIONS, "pow")))
-
-        def rule(old: Node, new: Node) -> Node | None:
-            is_shared = old.op == "div" and old in varying and old.args[1] in of_sums and old.args[1] not in varying
-            return new.args[0] * (1 / new.args[1]) if is_shared and old not in tested else None
-
-        return rebuilt([own], rule)[own]
 
     def _where_read(self, own: Node) -> dict[Node, Node]:
         """For each node, operands first, a cheap condition that holds where no choice leaves it out."""

@@ -6,7 +6,7 @@ row is computed in pairs. What is left, `Truth` computes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial, reduce
 from itertools import zip_longest
@@ -17,10 +17,11 @@ import numpy as np
 from opreg.base.lru import cached_property
 from opreg.formula.evaluate import Computed
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, FALSE, ROW_REDUCTIONS, Node, node, rebuilt, rewrite, walk
+from opreg.formula.nodes import CONDITIONS, FALSE, Node, node, rewrite, walk
 from opreg.formula.simplify import rounder
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.finish import folded
+from opreg.numerics.per_row import per_row, with_reciprocals
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.row_guard import Context, RowGuard, size_of_terms
 from opreg.numerics.row_ranges import in_range_unless
@@ -30,30 +31,6 @@ from opreg.numerics.truth import Truth
 
 _REMEMBERED_ROWS = 8
 _MAX_TERMS = 16  # of a sum that is searched for two that cancel
-
-
-def per_row(roots: Sequence[Node], is_tensor: Callable[[Node], bool]) -> set[Node]:
-    """The numbers that come from a row's reductions, and are the same all along it."""
-    varying, reduced = set[Node](), set[Node]()
-    for found in walk(roots):
-        if found.op in ROW_REDUCTIONS:
-            reduced.add(found)
-        elif not varying.isdisjoint(found.args) or (not found.args and (found.op == "column" or is_tensor(found))):
-            varying.add(found)
-        elif not reduced.isdisjoint(found.args):
-            reduced.add(found)
-    return {found for found in reduced if found.op not in CONDITIONS}
-
-
-def with_reciprocals(roots: Sequence[Node], arguments: Collection[Node]) -> list[Node]:
-    """One division for each row."""
-    shared = per_row(roots, lambda leaf: leaf.op == "var" and leaf not in arguments)
-
-    def rule(old: Node, new: Node) -> Node | None:
-        is_shared = old.op == "div" and old not in shared and old.args[1] in shared
-        return new.args[0] * (1 / new.args[1]) if is_shared else None
-
-    return list(map(rebuilt(roots, rule).__getitem__, roots))
 
 
 def _for_wider_steps(root: Node) -> Node:

@@ -210,8 +210,7 @@ class _Run:
                 if not pending:
                     break
                 zeros_are_flat = self.is_slope and self._all_move(roots, moves or {})
-                balls = Balls(bits == _BITS[-1], is_limit, zeros_are_flat, self.length > 1)
-                balls.doubts_powers = not moves
+                balls = Balls(bits == _BITS[-1], is_limit, zeros_are_flat, self.length > 1, doubts_powers=not moves)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
                     pairs = zip(row, _spread(values[root], self.length))

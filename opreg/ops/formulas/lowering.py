@@ -35,8 +35,8 @@ from opreg.formula.uniform import hoist_scalars, settle_conditions
 from opreg.ir.tensor import Spec, Tensor
 from opreg.numerics import Setting, checked_form
 from opreg.numerics.exponentials import shifted
+from opreg.numerics.per_row import with_reciprocals
 from opreg.numerics.removable import singular_arguments
-from opreg.numerics.rows import with_reciprocals
 from opreg.ops.builder import Builder
 from opreg.ops.formulas.in_parts import write_in_parts
 from opreg.ops.formulas.integers import check_numbers, with_exact_arguments

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from opreg.formula.nodes import CONDITIONS, ONE, Node, node, replaced, rewrite, substitute, walk
 from opreg.ir.kernel import Shape
 from opreg.ir.tensor import Tensor
-from opreg.numerics.rows import per_row
+from opreg.numerics.per_row import per_row
 from opreg.ops.builder import Builder
 
 

@@ -14,8 +14,7 @@ Call = Callable[[], object]
 # `binder(arrays, scalars=())` gives the call that runs on a plan's arrays, which the caller keeps alive. `scalars`
 # replace the float ones of its first launch. Binding changes nothing in the binder, so threads may share it.
 Binder = Callable[..., Call]
-# A launch, and the buffer number of each of its operands. A back end with a `panel` takes contractions too,
-# and a GPU's takes `MatMul`.
+# A launch, and the buffer number of each of its operands. A back end with a `panel` takes contractions too.
 Placed = tuple[Any, Sequence[int]]
 
 

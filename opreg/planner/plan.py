@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from itertools import groupby
 
-from opreg.backends import CPU, backend_for
+from opreg.backends import backend_for
 from opreg.base.lru import cached_property
 from opreg.ir.backend import Binder
 from opreg.ir.contraction import Contraction
 from opreg.ir.program import Program
-from opreg.ir.steps import MatMul, Step
+from opreg.ir.steps import Step
 from opreg.ops.tensors.indexes import forgetting
 from opreg.planner.draft import Draft
 from opreg.planner.epilogues import attach_epilogues
@@ -37,8 +37,6 @@ _THREADED_BLAS_FLOPS = 1 << 20
 
 def is_on_tape(step: Step) -> bool:
     """Whether its back end's `prepare` takes it."""
-    if isinstance(step.work, MatMul):
-        return step.device != CPU
     return step.work.is_native and bool(step.launch or backend_for(step.device).panel)
 
 

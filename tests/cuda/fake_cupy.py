@@ -10,14 +10,13 @@ import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from opreg.backends import backend_for
-from opreg.backends.cuda import driver, nvrtc
+from opreg.backends.cuda import nvrtc
 from opreg.base.dtypes import numpy_dtype
 from opreg.registry import registry, signatures
 
@@ -30,7 +29,7 @@ runner = None
 
 class _Current(threading.local):
     def __init__(self):
-        self.devices, self.allocators = [0], [lambda size: _fresh_memory(size)]
+        self.devices = [0]
         self.streams = [[Stream(device)] for device in range(DEVICES)]
 
 
@@ -51,31 +50,9 @@ class Device:
 
 
 class Stream:
-    def __init__(self, device=None, non_blocking=False):
+    def __init__(self, device=None):
         self.device_id = Device(device).id if device is None else device
-        self.ptr, self.captured = id(self), None
-
-    def begin_capture(self):
-        self.captured = []
-
-    def is_capturing(self):
-        return self.captured is not None
-
-    def end_capture(self):
-        captured, self.captured = self.captured, None
-
-        def launch():
-            log.append(("graph", get_current_stream()))
-            for work in captured:
-                work()
-
-        return SimpleNamespace(launch=launch)
-
-    def queue(self, kind, work):
-        if self.is_capturing():
-            return self.captured.append(work)
-        log.append((kind, self))
-        work()
+        self.ptr = id(self)
 
     def __enter__(self):
         _current.streams[self.device_id].append(self)
@@ -98,8 +75,8 @@ class Stream:
 _current = _Current()
 
 
-def get_current_stream(device=None):
-    return _current.streams[Device(device).id][-1]
+def get_current_stream():
+    return _current.streams[Device().id][-1]
 
 
 class MemoryPointer:
@@ -123,29 +100,10 @@ class MemoryPointer:
         self._fill("copy", src.ptr, size)
 
 
-def _fresh_memory(size):
+def alloc(size):
     if size > MEMORY_BYTES:
         raise MemoryError
     return MemoryPointer(np.full(size, 0xFF, np.uint8), 0, Device().id)
-
-
-def alloc(size):
-    return _current.allocators[-1](size)
-
-
-@contextmanager
-def using_allocator(allocator):
-    _current.allocators.append(allocator)
-    try:
-        yield
-    finally:
-        _current.allocators.pop()
-
-
-class MemoryPool(list):
-    def malloc(self, size):
-        self.append(_fresh_memory(size))
-        return self[-1]
 
 
 class ndarray:
@@ -223,27 +181,15 @@ def gemmStridedBatchedEx(handle, turn_a, turn_b, m, n, k, alpha, *rest):
         assert leading >= shape[turned]
         return memory_at(address, _BLAS_TYPES[code], (count, *shape), (stride, *(1, leading)[:: -1 if turned else 1]))
 
-    def multiply():
-        first, second = stack(*a, turn_a, m, k), stack(*b, turn_b, k, n)
-        stack(*c, 0, m, n)[...] = first.astype("d") @ second.astype("d")
-
+    log.append(("matmul", get_current_stream()))
     products.append(SimpleNamespace(dtype=_BLAS_TYPES[a[1]], compute=compute, addresses={a[0], b[0], c[0]}))
-    get_current_stream().queue("matmul", multiply)
+    stack(*c, 0, m, n)[...] = stack(*a, turn_a, m, k).astype("d") @ stack(*b, turn_b, k, n).astype("d")
 
 
 def gemmEx(*args):
     gemmStridedBatchedEx(*args[:10], 0, *args[10:13], 0, *args[13:17], 0, 1, *args[17:])
 
 
-def _through_ctypes(function):
-    return lambda *args: function(*(each.value or 0 for each in args))
-
-
-cublas_library = SimpleNamespace(
-    cublasSetStream_v2=lambda handle, stream: int(stream.value != get_current_stream().ptr),
-    cublasGemmEx=_through_ctypes(gemmEx),
-    cublasGemmStridedBatchedEx=_through_ctypes(gemmStridedBatchedEx),
-)
 cublas = SimpleNamespace(
     gemmEx=gemmEx,
     gemmStridedBatchedEx=gemmStridedBatchedEx,
@@ -268,7 +214,8 @@ class Module:
         (blocks,), (params,) = grid, args
         assert Device().id == self._device and block == (256,) and 0 < blocks < 2**31
         assert isinstance(params, np.ndarray) and params.size == 1 and params.nbytes <= 4096
-        get_current_stream().queue("launch", partial(runner.launch, self._name, blocks, params.copy()))
+        log.append(("launch", get_current_stream()))
+        runner.launch(self._name, blocks, params)
 
 
 runtime = SimpleNamespace(
@@ -282,11 +229,9 @@ runtime = SimpleNamespace(
 )
 cuda = SimpleNamespace(
     Device=Device,
-    MemoryPool=MemoryPool,
     Module=Module,
     Stream=Stream,
     alloc=alloc,
-    using_allocator=using_allocator,
     get_current_stream=get_current_stream,
     runtime=runtime,
     cublas=cublas,
@@ -307,7 +252,6 @@ def installed(host_runner):
         patch.setitem(sys.modules, "cupy", module)
         patch.setattr(module, "runner", host_runner)
         patch.setattr(nvrtc, "module_image", lambda source, capability: source.encode())
-        patch.setattr(driver, "_cublas_library", lambda: cublas_library)
         _forget_devices()
         log.clear()
         products.clear()

@@ -144,7 +144,7 @@ def only_recording():
     launches = []
 
     def record(backend, placed, beside_blas=False):
-        launches.extend(work for work, _ in placed if work.launch)
+        launches.extend(launch for launch, _ in placed)
         return lambda *_: lambda: None
 
     def write_word(arrays, words):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from opreg.backends.cuda import nvrtc
 from opreg.backends.cuda.cudnn import Cudnn
 from opreg.backends.cuda.driver import Gpu, Queued, address, count_devices, from_foreign, is_dense
 from opreg.backends.cuda.emit import Variant, complete_source, emit, scalar_type
-from opreg.backends.cuda.graphs import Replayed
 from opreg.backends.cuda.index_ranges import IndexRanges
 from opreg.backends.cuda.products import Products
 from opreg.backends.cuda.schedule import BLOCK, PACK_BYTES, SCRATCH, schedule
@@ -26,7 +24,6 @@ from opreg.errors import OpregError
 from opreg.formula.nodes import node
 from opreg.ir.backend import Array, Backend, Binder, Call, Placed
 from opreg.ir.kernel import CONTIGUOUS, Access, Kernel, Launch, Read, Shape, Write, collapse, inner_mode
-from opreg.ir.work import Work
 
 __all__ = ["CudaBackend", "device_count", "from_foreign", "is_dense", "kernel_source"]
 
@@ -53,7 +50,6 @@ class CudaBackend(Backend):
     def __init__(self, device_id: int) -> None:
         self._gpu = Gpu(device_id)
         self._functions: LruCache[Callable[..., None]] = LruCache(1024)
-        self._in_graphs: set[Callable[..., None]] = set()  # A graph does not keep its kernels loaded.
         self._products = Products(self._gpu, self.empty, self._convert)
         self.indexes = IndexRanges(self._gpu, self.prepare)
 
@@ -114,32 +110,17 @@ class CudaBackend(Backend):
         self.prepare([(launch, [0, 1])])([source, target])()
 
     def prepare(self, launches: Sequence[Placed], beside_blas: bool = False) -> Binder:
-        binders: list[Binder] = []
-        for are_launches, run in groupby(launches, lambda placed: placed[0].launch is not None):
-            part = list(run)
-            binders += [_Tape(self, part).bind] if are_launches else [partial(self._product, *each) for each in part]
-        if len(launches) == 1:
-            return binders[0]
-
-        def bind(arrays: Sequence[Array], scalars: Sequence[float] = ()) -> Call:
-            return Replayed(self._gpu, [binders[0](arrays, scalars), *(each(arrays) for each in binders[1:])])
-
-        return bind
-
-    def _product(self, work: Work, buffers: Sequence[int], arrays: Sequence[Array], scalars: object = ()) -> Call:
-        return work.bind(lambda device: self, self._gpu.device.id, [arrays[number] for number in buffers])
+        return _Tape(self, launches).bind
 
     def array_at(self, start: int, size: int, owner: object = None) -> Array:
         return self._gpu.array_at(start, size, owner)
 
     def _function(self, variant: Variant) -> Callable[..., None]:
-        if (found := self._functions.get(variant)) is None:
-            function = emit(variant)
-            image = nvrtc.module_image(complete_source([function]), self._gpu.capability)
-            found = self._functions.put(variant, self._gpu.load(image, function.name))
-        if self._gpu.is_recording():
-            self._in_graphs.add(found)
-        return found
+        if (found := self._functions.get(variant)) is not None:
+            return found
+        function = emit(variant)
+        image = nvrtc.module_image(complete_source([function]), self._gpu.capability)
+        return self._functions.put(variant, self._gpu.load(image, function.name))
 
     def activate(self) -> AbstractContextManager[Any]:
         return self._gpu.device

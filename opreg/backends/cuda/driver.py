@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib
 import math
 from collections.abc import Callable, Sequence
-from ctypes import c_int, c_int64, c_void_p
-from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opreg.backends.cuda.nvrtc import INSTALL
-from opreg.base.forking import paused_collection
 from opreg.errors import OpregError
-from opreg.ir.backend import Array, Call
+from opreg.ir.backend import Array
 from opreg.ir.kernel import Shape
 
 # A function, its grid, its block and its arguments
@@ -94,23 +90,6 @@ def address(array: Array) -> int:
     return array.data.ptr
 
 
-@cache
-def _cublas_library() -> Any:
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
-
-
-def _gemm_into_graph(stream: int, is_batch: bool, handle: Any, *args: Any) -> None:
-    """cuBLAS can be recorded, but CuPy's binding refuses to."""
-    library, matrix = _cublas_library(), [c_void_p, c_int, c_int, *[c_int64] * is_batch]
-    kinds = [*[c_int] * 5, c_void_p, *matrix, *matrix, c_void_p, *matrix, *[c_int] * (2 + is_batch)]
-    multiply = library.cublasGemmStridedBatchedEx if is_batch else library.cublasGemmEx
-    status = library.cublasSetStream_v2(c_void_p(handle), c_void_p(stream))
-    if status := status or multiply(c_void_p(handle), *(kind(x) for kind, x in zip(kinds, args, strict=True))):
-        raise RuntimeError(f"status {status}")
-
-
 class Gpu:
     def __init__(self, device_id: int) -> None:
         count = count_devices()
@@ -186,9 +165,7 @@ class Gpu:
         turns = [cublas.CUBLAS_OP_T if x.is_transposed else cublas.CUBLAS_OP_N for x in product.operands[:2]]
         shared = self.device.cublas_handle, *turns, *product.sizes, one, *a, *b, zero, *out
         how = getattr(cublas, f"CUBLAS_COMPUTE_{sums}"), cublas.CUBLAS_GEMM_DEFAULT
-        if self.is_recording():
-            _gemm_into_graph(self.stream(), is_batch, *shared, *[product.batch] * is_batch, *how)
-        elif is_batch:
+        if is_batch:
             cublas.gemmStridedBatchedEx(*shared, product.batch, *how)
         else:
             cublas.gemmEx(*shared, *how)
@@ -214,30 +191,6 @@ class Gpu:
         with self.device:
             for function, grid, block, args in launches:
                 function(grid, block, args)
-
-    def is_recording(self) -> bool:
-        return self._cupy.cuda.get_current_stream(self.device.id).is_capturing()
-
-    def record(self, work: Call) -> Call | None:
-        """The call that queues the same work as one graph; None if the driver will not have it. Nothing runs now."""
-        cuda = self._cupy.cuda
-        pool = cuda.MemoryPool()  # The graph keeps the addresses of its partial results, so nothing else may get them.
-        # Freeing memory waits for the device, which would spoil the recording.
-        with self.device, cuda.Stream(non_blocking=True) as stream, cuda.using_allocator(pool.malloc):
-            try:
-                with paused_collection():
-                    stream.begin_capture()
-                    try:
-                        work()
-                    finally:
-                        graph = stream.end_capture()
-            except (RuntimeError, OpregError):
-                return None
-        return partial(self._replay, graph, pool)
-
-    def _replay(self, graph: Any, pool: object) -> None:
-        with self.device:
-            graph.launch()
 
     def array_at(self, start: int, size: int, owner: object) -> Array:
         """Bytes that another library has allocated. `owner` lives as long as they do."""

@@ -67,14 +67,16 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
             is_finite = abs(left) + abs(right) < math.inf
             (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
             if is_wrong is not FALSE:
-                verdicts.append((node("eq", leaf, point) & is_wrong, first_below))
+                verdicts.append((leaf, point, is_wrong, first_below))
 
     def settled(old: Node, new: Node) -> Node:
         result = new
-        for applies, first_below in verdicts:
+        for leaf, point, is_wrong, first_below in verdicts:
             if old in first_below:
+                # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
+                (is_tied,) = substitute([node("eq", *_branches(old))], {leaf: point})
                 taken = select(first_below[old], *_branches(new))
-                result = select(applies & node("eq", *_branches(old)), taken, result)
+                result = select(node("eq", leaf, point) & is_wrong & is_tied, taken, result)
         return result
 
     return rebuilt([value], settled)[value] if verdicts else value

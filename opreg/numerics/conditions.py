@@ -58,11 +58,16 @@ class Conditions:
     def _solved(self, op: str, a: Node, b: Node) -> Node:
         test = node(op, a, b)
         visits = count()
-        nodes = walk([a, b], lambda _: next(visits) > _MAX_NODES) if a is not b else []
+        nodes = walk([a, b], lambda _: next(visits) > _MAX_NODES)
         tensors = [found for found in nodes if found.op == "var" and found not in self.arguments]
         if len(tensors) != 1 or len(nodes) > _MAX_NODES or all(self.is_uniform(x) or _is_size(x) for x in (a, b)):
             return test
-        for side, (inner, other) in enumerate(((a, b), (b, a))):
+        for side, (inner, other) in enumerate(((a, b), (b, a)) if a is not b else ()):
+            if inner.op == "select" and all(found.op != "select" for found in walk([other])):
+                choice, *arms = inner.args
+                first, second = (self._solved(op, *(arm, other)[:: 1 - 2 * side]) for arm in arms)
+                if all(map(self._is_direct, (choice, first, second))):
+                    return self.settled([(choice & first) | (~choice & second)])[0]
             if inner.op in ("max", "min") and op in ("lt", "le") and self.is_uniform(other):
                 parts = [(each, other)[:: 1 - 2 * side] for each in inner.args]
                 tests = self.settled([self._solved(op, *part) for part in parts])
@@ -73,10 +78,22 @@ class Conditions:
         if not all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes):
             return test
         slope, start = simplify([derivative(gap, x), *substitute([gap], {x: ZERO})])
-        if not self.holds((abs(slope) > 0) & (abs(slope) + abs(start) < float("inf"))):
+        if not self.holds(abs(slope) + abs(start) < float("inf")):
             return test
+        if not self.holds(abs(slope) > 0):  # Parallel lines, or a test for NaN
+            (own_slope,) = simplify([derivative(a, x)])
+            if not self.holds(abs(own_slope) > 0):
+                return test
+            holds = op in ("le", "eq") if a is b else self.holds(node(op, start, ZERO))
+            is_nan, is_number = node("ne", x, x), node("eq", x, x)
+            return (TRUE if holds else is_nan) if op == "ne" else is_number if holds else FALSE
         threshold = ZERO if start.op == "const" and not start.value else simpler(simpler(-start) / slope)
         return node(op, x, threshold) if self.holds(slope > 0) else node(op, threshold, x)
+
+    def _is_direct(self, test: Node) -> bool:
+        """Whether it compares only inputs and thresholds."""
+        nodes = walk([test], lambda found: found.op not in CONDITIONS)
+        return all(found.op in CONDITIONS or self.is_uniform(found) or _is_size(found) for found in nodes)
 
     def _with_sign_of(self, found: Node) -> Node | None:
         """Its operand, if it is a positive multiple of that, or a function that rises through 0 everywhere."""

@@ -143,7 +143,9 @@ class Guard:
         value = node(op, a.value) if op == "signbit" else node(op, a.value, b.value)
         if a.is_exact and b.is_exact:
             return Test(value, TRUE)
-        if ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO:  # A relative error keeps the sign.
+        if a is b:  # It asks for NaN.
+            is_clear = _either(a.size + a.absolute < math.inf, is_given_infinity(a))
+        elif ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO:  # A relative error keeps the sign.
             is_clear = rounder(node("eq", a.value, a.value)) & rounder(node("eq", b.value, b.value))
         else:
             error = _plus(a.error, b.error, _unless_finite(a), _unless_finite(b))

@@ -237,7 +237,7 @@ def _step(found: Node, numbers: list[_Number], tests: list[_Test]) -> _Number | 
         case "and" | "or" | "not", _:
             return _Test(node(found.op, *(each.value for each in tests)), _united(*(each.doubts for each in tests)))
         case "lt" | "le" | "eq" | "ne", [a, b]:
-            return _compared(found.op, a, b)
+            return _Test(node(found.op, a.value, a.value), a.doubts) if a is b else _compared(found.op, a, b)
         case "select", [a, b]:
             return _chosen(tests[0], a, b)
         case "neg", [a]:

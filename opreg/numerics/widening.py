@@ -201,7 +201,8 @@ def _floor(x: Node) -> Node:
 
 
 def _comparison(*verdicts: Node) -> Callable[[Node, Node], Node]:
-    return lambda a, b: _choose(a - b, *verdicts)
+    """A ball equals itself if it says anything at all, though its difference from itself has a radius."""
+    return lambda a, b: _choose(_size(a) + 1, _UNSURE, _UNSURE, verdicts[1]) if a is b else _choose(a - b, *verdicts)
 
 
 # A condition is 1 or 0. What is missing here goes by its meaning.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations, product
 
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
@@ -27,6 +28,8 @@ from opreg.formula.simplify import simplify
 _KINKS = ("max", "min", "abs")
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
 _MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
+
+_Case = Mapping[Node, float]
 
 
 def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
@@ -57,7 +60,7 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
     for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
         moving = dependents([value], [leaf])
         own = [kink for kink in kinks if kink in moving]
-        for point in _meeting_points(own, leaf) if len(own) > 1 else ():
+        for point, cases in _meeting_points(own, leaf) if len(own) > 1 else ():
             below, first_below = _one_sided(value, leaf, point, own, -1)
             above, _ = _one_sided(value, leaf, point, own, 1)
             plain, left, right = (
@@ -66,7 +69,7 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
             is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
             is_finite = abs(left) + abs(right) < math.inf
             (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
-            if is_wrong is not FALSE:
+            if is_wrong is not FALSE and (not cases or any(_number(is_finite & ~is_between, x) for x in cases)):
                 verdicts.append((leaf, point, is_wrong, first_below))
 
     def settled(old: Node, new: Node) -> Node:
@@ -86,19 +89,48 @@ def _branches(kink: Node) -> tuple[Node, ...]:
     return (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args
 
 
-def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[Node]:
-    """0, and the values of `leaf` at which two kinks tie, as far as linear equations tell."""
-    probes = {found: math.sqrt(2 + number) for number, found in enumerate(walk(kinks)) if found.op == "var"}
+def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[tuple[Node, list[_Case]]]:
+    """0, and the values of `leaf` at which two kinks tie, as far as linear equations tell.
+
+    Where they meet for some values of the other leaves alone, a point comes with cases in which they do.
+    """
+    usual = {found: math.sqrt(2 + number) for number, found in enumerate(walk(kinks)) if found.op == "var"}
     by_value: dict[str, dict[Node, Node]] = {}
     for kink in kinks:
-        for gap in _pieces(Node.__sub__(*_branches(kink))):
-            (slope,) = simplify([derivative(gap, leaf)])
-            if slope is not ZERO and leaf not in walk([slope]):
-                (point,) = simplify(substitute([-gap / slope], {leaf: ZERO}))
-                with suppress(KeyError):  # It has no value without a row.
-                    by_value.setdefault(f"{float(evaluate([point], probes)[0].item()):.12g}", {})[kink] = point
-    shared = [next(iter(found.values())) for key, found in by_value.items() if len(found) > 1 and float(key)]
-    return [ZERO, *shared[:_MAX_POINTS]]
+        for point in filter(None, (_root(gap, leaf) for gap in _pieces(Node.__sub__(*_branches(kink))))):
+            with suppress(KeyError):  # It has no value without a row.
+                by_value.setdefault(f"{_number(point, usual):.12g}", {})[kink] = point
+    places = [(next(iter(found.values())), set(found)) for key, found in by_value.items() if float(key)]
+    shared = [(point, list[_Case]()) for point, there in places if len(there) > 1]
+    by_chance: dict[Node, list[_Case]] = {}
+    for (point, here), (other, there) in combinations(places[:_MAX_POINTS], 2):
+        for power, sign in product((1, -1), repeat=2) if len(here) == 1 and here != there else ():
+            # Other bounds may hide a kink, so the leaves are tried in both orders and with both signs.
+            if case := _coinciding(point, other, {each: sign * x**power for each, x in usual.items()}):
+                by_chance.setdefault(point, []).append(case)
+    return [(ZERO, []), *shared[:_MAX_POINTS], *by_chance.items()]
+
+
+def _root(gap: Node, leaf: Node) -> Node | None:
+    """If it is linear in the leaf."""
+    (slope,) = simplify([derivative(gap, leaf)])
+    return None if slope is ZERO or leaf in walk([slope]) else simplify(substitute([-gap / slope], {leaf: ZERO}))[0]
+
+
+def _coinciding(point: Node, other: Node, usual: _Case) -> _Case | None:
+    """Values of the leaves at which the two are the same, and not 0."""
+    for leaf in (found for found in walk([point, other]) if found.op == "var"):
+        if root := _root(point - other, leaf):
+            case = {**usual, leaf: _number(root, usual)}
+            if _number(point, case) == _number(other, case) != 0:
+                return case
+    return None
+
+
+def _number(value: Node, case: _Case) -> float:
+    """Leaves that the case lacks do not move a kink, and count as 1."""
+    ones = {found: 1.0 for found in walk([value]) if found.op == "var"}
+    return float(evaluate([value], {**ones, **case})[0].item())
 
 
 def _pieces(value: Node) -> list[Node]:

@@ -82,7 +82,7 @@ class Conditions:
             return test
         if not self.holds(abs(slope) > 0):  # Parallel lines, or a test for NaN
             (own_slope,) = simplify([derivative(a, x)])
-            if not self.holds(abs(own_slope) > 0):
+            if not self.holds((abs(own_slope) > 0) & (abs(own_slope) < math.inf)):
                 return test
             holds = op in ("le", "eq") if a is b else self.holds(node(op, start, ZERO))
             is_nan, is_number = node("ne", x, x), node("eq", x, x)

@@ -12,7 +12,7 @@ from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import rational, rounder
 from opreg.numerics.precision import DOUBLE
-from opreg.numerics.truth import exact_value
+from opreg.numerics.truth import exact_value, racing_leaves
 
 # Absolute errors are held this many times too large, so that those of underflows are no subnormals, which are slow.
 SCALE = 2.0**253
@@ -142,7 +142,7 @@ class Guard:
         a, b = map(self._number, (*found.args, ZERO)[:2])
         value = node(op, a.value) if op == "signbit" else node(op, a.value, b.value)
         if a.is_exact and b.is_exact:
-            return Test(value, TRUE)
+            return Test(value, node("ne", a.value, b.value) | (a.size < math.inf) if racing_leaves(found) else TRUE)
         if a is b:  # It asks for NaN.
             is_clear = _either(a.size + a.absolute < math.inf, is_given_infinity(a))
         elif ZERO in (a.value, b.value) and a.absolute is b.absolute is ZERO:  # A relative error keeps the sign.

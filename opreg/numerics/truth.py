@@ -23,6 +23,7 @@ from opreg.numerics.precision import DOUBLE, Precision
 # The last is enough for the square of the largest float64 to cancel down to the smallest, in a limit.
 _BITS = (128, 640, 3200, 12_800)
 _SETTLED_BITS = 58
+_INFINITIES = [math.inf], [-math.inf]
 # A limit is told from points so many octaves beyond the formula's own numbers, and then half as many again.
 _OCTAVES = {"float32": 320, "float64": 1200}
 _FURTHER, _STEPS = 1.5, 3
@@ -103,6 +104,16 @@ def _powers(root: Node) -> list[Node]:
     ]
 
 
+@lru_cache(maxsize=4096)
+def racing_leaves(test: Node) -> list[Node]:
+    """Those that both sides of a comparison read. Where one makes both infinite, their rates decide."""
+    if test.op not in ("lt", "le", "eq", "ne") or test.args[0] is test.args[1]:
+        return []
+    first, second = (set(walk([side])) for side in test.args)
+    has_rates = any(found.op in ("add", "sub", "mul", "div", "pow", *FUNCTIONS) for found in first ^ second)
+    return [found for found in first & second if found.op == "var" and has_rates]
+
+
 class _Run:
     def __init__(self, truth: Truth, leaves: Mapping[Node, Sequence[float]], wanted: Sequence[bool] = (True,)) -> None:
         self.leaves, self.length, self.by = leaves, len(wanted), truth.by
@@ -160,10 +171,16 @@ class _Run:
                 values[found] = list(map(rule, *(args if size == 1 else [_spread(arg, size) for arg in args])))
                 if op in ("div", "pow", "signbit"):
                     self._mind_negative_zeros(found, values)
+                elif balls.is_limit and self._is_race(found) and args[0] == args[1] in _INFINITIES:
+                    values[found] = [None]
             if found in fixed:
                 pairs = zip(_spread(fixed[found], self.length), _spread(values[found], self.length))
                 values[found] = [new if old is None else old for old, new in pairs]
         return values
+
+    def _is_race(self, test: Node) -> bool:
+        inputs = [leaf for leaf in racing_leaves(test) if leaf not in self.arguments]
+        return self.length == 1 and any(math.isinf(self.leaves[leaf][0]) for leaf in inputs)
 
     def _mind_negative_zeros(self, found: Node, values: dict[Node, Row]) -> None:
         """The reals have one zero. Where its sign matters, it is that of the steps in floating point."""

@@ -278,3 +278,18 @@ def test_a_pole_in_one_branch_leaves_the_other_alone(text, is_learned):
 
 def test_leaving_a_domain_is_no_limit():
     Case("log(a + min(max(X, 0), b)**2)", ("X", "a", "b")).assert_right(np.float32([[23.5, 12.75, 0], [-2, 3, 0]]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "value", "slope"),
+    [
+        ("max(X, 0.1 * X + tanh(X))", np.inf, 1),
+        ("max(X, 0.5 * relu(X))", np.inf, 1),
+        ("min(abs(X), 2 * X)", np.inf, 1),
+        ("where(X / 2 < abs(X), 1, 2)", 1, 0),
+        ("where(min(X / 2, X) < X + 1, 1, 2)", 1, 0),
+    ],
+)
+def test_two_sides_that_are_both_infinite_compare_by_their_rates(text, value, slope, dtype):
+    assert np.ravel(Case(text).computed(np.array([np.inf], dtype), 2)).tolist() == [value, slope]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, product
+from functools import partial
+from itertools import chain, combinations, product
 
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
@@ -30,6 +31,7 @@ _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
 _MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
 
 _Case = Mapping[Node, float]
+_Verdict = tuple[Node, Node, Mapping[Node, Node]]  # a point, whether its slope is wrong, and the branches below it
 
 
 def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
@@ -49,14 +51,15 @@ def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     return rewrite(values, as_choice)
 
 
-def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
+def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> dict[Node, Node]:
     """Where kinks meet and would give a slope that neither side has, take the branches from below.
 
     Each term of max(X, 0) + min(0, expm1(X)) is flat at 0, but the sum has the slope 1 on both sides.
+    Each input that needs it gets a value of its own, since below for one is not below for another.
     """
     kinks = [found for found in walk([value], lambda found: found.op in CONDITIONS) if found.op in _KINKS]
     along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
-    kinks, verdicts = [kink for kink in kinks if kink not in along_rows], []
+    kinks, verdicts = [kink for kink in kinks if kink not in along_rows], dict[Node, list[_Verdict]]()
     for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
         moving = dependents([value], [leaf])
         own = [kink for kink in kinks if kink in moving]
@@ -70,19 +73,20 @@ def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> Node:
             is_finite = abs(left) + abs(right) < math.inf
             (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
             if is_wrong is not FALSE and (not cases or any(_number(is_finite & ~is_between, x) for x in cases)):
-                verdicts.append((leaf, point, is_wrong, first_below))
+                verdicts.setdefault(leaf, []).append((point, is_wrong, first_below))
 
-    def settled(old: Node, new: Node) -> Node:
-        result = new
-        for leaf, point, is_wrong, first_below in verdicts:
-            if old in first_below:
-                # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
-                (is_tied,) = substitute([node("eq", *_branches(old))], {leaf: point})
-                taken = select(first_below[old], *_branches(new))
-                result = select(node("eq", leaf, point) & is_wrong & is_tied, taken, result)
-        return result
+    return {leaf: rebuilt([value], partial(_from_below, leaf, own))[value] for leaf, own in verdicts.items()}
 
-    return rebuilt([value], settled)[value] if verdicts else value
+
+def _from_below(leaf: Node, verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
+    result = new
+    for point, is_wrong, first_below in verdicts:
+        if old in first_below:
+            # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
+            (is_tied,) = substitute([node("eq", *_branches(old))], {leaf: point})
+            taken = select(first_below[old], *_branches(new))
+            result = select(node("eq", leaf, point) & is_wrong & is_tied, taken, result)
+    return result
 
 
 def _branches(kink: Node) -> tuple[Node, ...]:
@@ -104,8 +108,8 @@ def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[tuple[Node, list[
     shared = [(point, list[_Case]()) for point, there in places if len(there) > 1]
     by_chance: dict[Node, list[_Case]] = {}
     for (point, here), (other, there) in combinations(places[:_MAX_POINTS], 2):
-        for power, sign in product((1, -1), repeat=2) if len(here) == 1 and here != there else ():
-            # Other bounds may hide a kink, so the leaves are tried in both orders and with both signs.
+        # Other bounds may hide a kink, so the leaves are tried in both orders, all at 1, and with both signs.
+        for power, sign in product((1, -1, 0), (1, -1)) if len(here) == 1 and here != there else ():
             if case := _coinciding(point, other, {each: sign * x**power for each, x in usual.items()}):
                 by_chance.setdefault(point, []).append(case)
     return [(ZERO, []), *shared[:_MAX_POINTS], *by_chance.items()]
@@ -119,12 +123,10 @@ def _root(gap: Node, leaf: Node) -> Node | None:
 
 def _coinciding(point: Node, other: Node, usual: _Case) -> _Case | None:
     """Values of the leaves at which the two are the same, and not 0."""
-    for leaf in (found for found in walk([point, other]) if found.op == "var"):
-        if root := _root(point - other, leaf):
-            case = {**usual, leaf: _number(root, usual)}
-            if _number(point, case) == _number(other, case) != 0:
-                return case
-    return None
+    leaves = [found for found in walk([point, other]) if found.op == "var"]
+    solved = ({leaf: _number(root, usual)} for leaf in leaves if (root := _root(point - other, leaf)))
+    cases = ({**usual, **change} for change in chain([{}], solved))
+    return next((case for case in cases if _number(point, case) == _number(other, case) != 0), None)
 
 
 def _number(value: Node, case: _Case) -> float:

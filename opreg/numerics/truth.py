@@ -23,7 +23,6 @@ from opreg.numerics.precision import DOUBLE, Precision
 # The last is enough for the square of the largest float64 to cancel down to the smallest, in a limit.
 _BITS = (128, 640, 3200, 12_800)
 _SETTLED_BITS = 58
-_INFINITIES = [math.inf], [-math.inf]
 # A limit is told from points so many octaves beyond the formula's own numbers, and then half as many again.
 _OCTAVES = {"float32": 320, "float64": 1200}
 _FURTHER, _STEPS = 1.5, 3
@@ -171,16 +170,21 @@ class _Run:
                 values[found] = list(map(rule, *(args if size == 1 else [_spread(arg, size) for arg in args])))
                 if op in ("div", "pow", "signbit"):
                     self._mind_negative_zeros(found, values)
-                elif balls.is_limit and self._is_race(found) and args[0] == args[1] in _INFINITIES:
-                    values[found] = [None]
+                elif balls.is_limit and (ends := self._ends_of_race(found)):
+                    sides = zip(values[found], *(_spread(arg, size) for arg in args))
+                    values[found] = [None if a in ends and a == b else verdict for verdict, a, b in sides]
             if found in fixed:
                 pairs = zip(_spread(fixed[found], self.length), _spread(values[found], self.length))
                 values[found] = [new if old is None else old for old, new in pairs]
         return values
 
-    def _is_race(self, test: Node) -> bool:
+    def _ends_of_race(self, test: Node) -> tuple[float, ...]:
+        """The infinities at which its sides are not tied. In a row -inf is a mask, and the largest are all equal."""
         inputs = [leaf for leaf in racing_leaves(test) if leaf not in self.arguments]
-        return self.length == 1 and any(math.isinf(self.leaves[leaf][0]) for leaf in inputs)
+        if not any(math.isinf(x) for leaf in inputs for x in self.leaves[leaf]):
+            return ()
+        is_ranking = any(found.op in ("row_max", "row_min") for found in _program((test,)))
+        return (math.inf, -math.inf) if self.length == 1 else () if is_ranking else (math.inf,)
 
     def _mind_negative_zeros(self, found: Node, values: dict[Node, Row]) -> None:
         """The reals have one zero. Where its sign matters, it is that of the steps in floating point."""

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, PI, ZERO, Node, const, node, rewrite, walk
+from opreg.formula.nodes import CONDITIONS, ONE, PI, ZERO, Node, const, node, rewrite, walk
 from opreg.numerics.balls import decimal, working_with
 from opreg.numerics.fitting import chebyshev_points, interpolated
 
@@ -242,11 +242,18 @@ _RULES: dict[str, Callable[..., Node]] = {
 _STEPS = ("add", "sub", "neg", "mul", "div", "sqrt")
 
 
+def _with_plain_infinities(x: Node) -> Node:
+    """A multiple of an infinite input equals the constant `inf`."""
+    return _choose(_size(x) - _ball(1, 0, FINITE), x, _UNSURE, _either(x, const(-math.inf), const(math.inf)))
+
+
 def _lowered(roots: Sequence[Node], done: dict[Node, Node]) -> list[Node]:
     for old in walk(roots, done.__contains__):
         if old in done:
             continue
         args = [done[arg] for arg in old.args]
+        if old.op in CONDITIONS and any(x.op == "const" and math.isinf(x.value) for x in old.args):
+            args = [x if x.op == "const" else _with_plain_infinities(x) for x in args]
         if old.op in _RULES:
             done[old] = _RULES[old.op](*args)
         elif old.op in _STEPS or old.op == "const":

@@ -205,11 +205,14 @@ def _first_gradient(
     varying = list(map(var, wanted))
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
-    settled = results
+    settled: list[dict[Node, Node]] = []
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
         results = respelt(results, varying)
         settled = [settle_joint_ties(result, varying) for result in results]
-    values = _pulled_back(settle_ties(settled, varying), grads, varying, results)
+    values = _pulled_back(settle_ties(results, varying), grads, varying, results)
+    for leaf in dict.fromkeys(leaf for each in settled for leaf in each):
+        own = [each.get(leaf, result) for each, result in zip(settled, results)]
+        (values[varying.index(leaf)],) = _pulled_back(settle_ties(own, varying), grads, [leaf], results)
     if by_hand:
         leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):

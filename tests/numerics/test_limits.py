@@ -293,3 +293,10 @@ def test_leaving_a_domain_is_no_limit():
 )
 def test_two_sides_that_are_both_infinite_compare_by_their_rates(text, value, slope, dtype):
     assert np.ravel(Case(text).computed(np.array([np.inf], dtype), 2)).tolist() == [value, slope]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("weight", [0.3, 3])
+def test_a_multiple_of_a_mask_is_a_mask(weight, dtype):
+    points = np.array([[-np.inf, weight], [-1e30, weight], [np.inf, weight]], dtype)
+    assert Case("where(W * X > -inf, 1, 0)", ("X", "W")).computed(points, 1)[0].tolist() == [0, 1, 1]

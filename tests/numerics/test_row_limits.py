@@ -157,3 +157,9 @@ def test_a_divergence_from_hard_labels_stays_off_the_last_rung(score, dtype):
 def test_a_probability_of_zero_without_a_label_has_its_own_slope(text, want, dtype):
     x, labels, dy = np.array([[0, 0.5, 0.5], [0, 1, 0], [0, 1, 0]], dtype)
     assert run(text, x[None], labels, dy[None])[1].tolist() == [want]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_an_infinite_element_is_above_its_rows_mean(dtype):
+    found = opreg.activation("where(X > mean(X), X, 0)")(np.array([[1, np.inf, 2, 0]], dtype))
+    assert found.tolist() == [[0, np.inf, 0, 0]]

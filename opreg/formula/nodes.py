@@ -21,7 +21,8 @@ from weakref import WeakValueDictionary
 
 from opreg.base.forking import new_lock
 
-CONDITIONS = frozenset({"truth", "lt", "le", "eq", "ne", "and", "or", "not", "signbit"})
+COMPARISONS = ("lt", "le", "eq", "ne")
+CONDITIONS = frozenset({"truth", *COMPARISONS, "and", "or", "not", "signbit"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max", "row_min"})
 MEAN = "mean"
 
@@ -210,6 +211,11 @@ def read_where(root: Node, tests: Mapping[Node, bool]) -> list[Node]:
             is_decided = found.op == "select" and found.args[0] in tests
             read.update([found.args[1 if tests[found.args[0]] else 2]] if is_decided else found.args)
     return [found for found in nodes if found in read]
+
+
+def is_nan_test(found: Node) -> bool:
+    """Whether it compares a term with itself."""
+    return found.op in COMPARISONS and found.args[0] is found.args[1]
 
 
 def uses_rows(nodes: Iterable[Node]) -> bool:

@@ -7,7 +7,20 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, EULER, ONE, ZERO, Node, node, printed, rebuilt, rewrite, select
+from opreg.formula.nodes import (
+    COMPARISONS,
+    CONDITIONS,
+    EULER,
+    ONE,
+    ZERO,
+    Node,
+    is_nan_test,
+    node,
+    printed,
+    rebuilt,
+    rewrite,
+    select,
+)
 
 
 def as_number(found: Node) -> Node:
@@ -23,8 +36,8 @@ def as_condition(found: Node) -> Node:
 def tests_for_a_fault(test: Node) -> bool:
     """Whether it asks if something computed is NaN or infinite."""
     sides = [each.args[0] if each.op == "abs" else each for each in test.args]
-    is_special = len({*test.args}) == 1 or any(each.op == "const" and math.isinf(each.value) for each in sides)
-    return test.op in ("eq", "ne", "lt", "le") and is_special and any(each.args for each in sides)
+    is_special = is_nan_test(test) or any(each.op == "const" and math.isinf(each.value) for each in sides)
+    return test.op in COMPARISONS and is_special and any(each.args for each in sides)
 
 
 def power(base: Node, exponent: Node) -> Node:

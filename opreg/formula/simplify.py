@@ -13,6 +13,7 @@ from typing import Any
 from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
+    COMPARISONS,
     CONDITIONS,
     EULER,
     FALSE,
@@ -156,7 +157,7 @@ def propagate_nan(root: Node, source: Node) -> Node:
     for current in walk([root]):
         op, args = current.op, current.args
         tainted = any(arg in is_nan for arg in args)
-        if op in ("lt", "le", "eq", "ne") and tainted:
+        if op in COMPARISONS and tainted:
             verdict[current] = op == "ne"
         elif op == "not" and args[0] in verdict:
             verdict[current] = not verdict[args[0]]

@@ -1,40 +1,47 @@
-"""Which side of a max, min or abs takes a tie. The rewritten formulas serve only to be differentiated."""
+"""Which side of a max, min, abs or choice takes a tie. The rewritten formulas serve only to be differentiated."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import chain, combinations, product
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial, reduce
+from itertools import combinations
+from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
-from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
+    ONE,
     ROW_REDUCTIONS,
     ZERO,
     Node,
     dependents,
+    is_nan_test,
     node,
     rebuilt,
+    replaced,
     rewrite,
     select,
     substitute,
+    variables,
     walk,
 )
-from opreg.formula.simplify import simplify
+from opreg.formula.simplify import simpler, simplify
 
-_KINKS = ("max", "min", "abs")
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
 _MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
-
-_Case = Mapping[Node, float]
-_Verdict = tuple[Node, Node, Mapping[Node, Node]]  # a point, whether its slope is wrong, and the branches below it
+_MEETING = "meeting"  # marks an `and` whose first operand asks whether kinks meet in a lane
 
 
-def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+class _Verdict(NamedTuple):
+    leaf: Node
+    point: Node  # the leaf itself, for wherever it is
+    is_wrong: Node
+    first_below: Mapping[Node, Node]  # for each kink, whether its first branch is that below the point
+
+
+def settle_ties(values: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     """Where both sides of a max or min vary, the second takes a tie; else each input would leave it to the other."""
     varying = set(inputs)
 
@@ -51,95 +58,135 @@ def settle_ties(values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     return rewrite(values, as_choice)
 
 
-def settle_joint_ties(value: Node, inputs: Sequence[Node]) -> dict[Node, Node]:
+def settle_joint_ties(values: Sequence[Node], inputs: Sequence[Node]) -> dict[tuple[Node, ...], list[Node]]:
     """Where kinks meet and would give a slope that neither side has, take the branches from below.
 
     Each term of max(X, 0) + min(0, expm1(X)) is flat at 0, but the sum has the slope 1 on both sides.
-    Each input that needs it gets a value of its own, since below for one is not below for another.
+    Below for one input is not below for another, so each version of the values comes with the inputs that it is for.
     """
-    kinks = [found for found in walk([value], lambda found: found.op in CONDITIONS) if found.op in _KINKS]
+    kinks, groups = list(map(_kinks_of, values)), dict[tuple[Node, ...], list[Node]]()
+    for leaf in inputs:
+        own = tuple(_settled(value, leaf, inputs, found) if found else value for value, found in zip(values, kinks))
+        groups.setdefault(own, []).append(leaf)
+    return groups
+
+
+def apart_from_meetings(slope: Node) -> tuple[Node, Node]:
+    """The slope in lanes where no kinks meet, which is far shorter; and a condition that holds in the others."""
+    tests = [found for found in walk([slope]) if found.op == "and" and found.value == _MEETING]
+    usual = simplify(replaced([slope], dict.fromkeys(tests, FALSE)))[0] if tests else slope
+    return usual, reduce(lambda rest, test: simpler(rest | test.args[0]), tests, FALSE)
+
+
+def _kinks_of(value: Node) -> list[Node]:
+    """Those that may meet, and are not too many."""
     along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
-    kinks, verdicts = [kink for kink in kinks if kink not in along_rows], dict[Node, list[_Verdict]]()
-    for leaf in inputs if 1 < len(kinks) <= _MAX_KINKS else ():
-        moving = dependents([value], [leaf])
-        own = [kink for kink in kinks if kink in moving]
-        for point, cases in _meeting_points(own, leaf) if len(own) > 1 else ():
-            below, first_below = _one_sided(value, leaf, point, own, -1)
-            above, _ = _one_sided(value, leaf, point, own, 1)
-            plain, left, right = (
-                _slope_at(each, leaf, point) for each in (*settle_ties([value], inputs), below, above)
-            )
-            is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-            is_finite = abs(left) + abs(right) < math.inf
-            (is_wrong,) = simplify([is_finite & (node("eq", left, right) | ~is_between)])
-            if is_wrong is not FALSE and (not cases or any(_number(is_finite & ~is_between, x) for x in cases)):
-                verdicts.setdefault(leaf, []).append((point, is_wrong, first_below))
-
-    return {leaf: rebuilt([value], partial(_from_below, leaf, own))[value] for leaf, own in verdicts.items()}
+    nodes = walk([value], lambda found: found.op in CONDITIONS)
+    kinks = [found for found in nodes if _sides(found) and along_rows.isdisjoint(_sides(found))]
+    # Choices at fixed points have exact series, in `common_slopes.py`.
+    if len(kinks) > _MAX_KINKS or len(variables(side for kink in kinks for side in _sides(kink))) < 2:
+        kinks = [kink for kink in kinks if kink.op != "select"]
+    return kinks if 1 < len(kinks) <= _MAX_KINKS else []
 
 
-def _from_below(leaf: Node, verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
+def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[Node]) -> Node:
+    """Straight kinks that lie still are solved for beforehand. Of all others, each lane is asked."""
+    if len(kinks := _reading(kinks, [leaf])) < 2:
+        return value
+    moving = _reading(kinks, {*inputs} - {leaf})
+    still = [kink for kink in kinks if kink not in moving]
+    roots = {kink: [_root(gap, leaf) for gap in _pieces(Node.__sub__(*_sides(kink)), leaf)] for kink in still}
+    points = dict.fromkeys([ZERO, *(root for each in roots.values() for root in each if root)])
+    meetings = [(point, _at(_meet((), still), leaf, point), still) for point in points]
+    places = [each for each in meetings if each[1] is not FALSE][:_MAX_POINTS]
+    curved = [kink for kink, found in roots.items() if None in found]
+    pairs = [_both_tied(*pair) & node("ne", leaf, 0) for pair in combinations(curved[:_MAX_POINTS], 2)]
+    (meet,) = simplify([reduce(Node.__or__, pairs, _meet(still, moving))])
+    places += [(leaf, meet, kinks)] if meet is not FALSE else []
+    verdicts = [_verdict(value, leaf, inputs, *place) for place in places]
+    return rebuilt([value], partial(_from_below, [each for each in verdicts if each.is_wrong is not FALSE]))[value]
+
+
+def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
+    read = dependents(kinks, leaves)
+    return [kink for kink in kinks if not read.isdisjoint(_sides(kink))]
+
+
+def _meet(others: Sequence[Node], kinks: Sequence[Node]) -> Node:
+    """Whether one of `kinks` is tied together with another of them, or with one of `others`."""
+    one, two = FALSE, FALSE
+    for kink in (*others, *kinks):
+        is_tied = node("eq", *_sides(kink))
+        one, two = simpler(one | is_tied), simpler(two | simpler(one & is_tied)) if kink in kinks else two
+    return two
+
+
+def _both_tied(inner: Node, outer: Node) -> Node:
+    """With one tie put into the other, so that the ends of a clip meet only if its bounds are equal."""
+    short, long = sorted(_sides(inner), key=lambda side: len(walk([side])))
+    same = dict.fromkeys([long] if inner.op == "select" else [long, inner], short)
+    return node("eq", short, long) & replaced([node("eq", *_sides(outer))], same)[0]
+
+
+def _verdict(
+    value: Node, leaf: Node, inputs: Collection[Node], point: Node, meet: Node, kinks: Sequence[Node]
+) -> _Verdict:
+    below, first_below = _one_sided(value, leaf, point, kinks, -1)
+    above, _ = _one_sided(value, leaf, point, kinks, 1)
+    plain, left, right = (_slope_at(each, leaf, point) for each in (*settle_ties([value], inputs), below, above))
+    is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
+    is_off = (abs(left) + abs(right) < math.inf) & (abs(point) < math.inf) & (node("eq", left, right) | ~is_between)
+    is_wrong = node("and", meet, is_off, value=_MEETING if point is leaf else None)
+    return _Verdict(leaf, point, simplify([is_wrong])[0], first_below)
+
+
+def _from_below(verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
     result = new
-    for point, is_wrong, first_below in verdicts:
+    for leaf, point, is_wrong, first_below in verdicts:
         if old in first_below:
             # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
-            (is_tied,) = substitute([node("eq", *_branches(old))], {leaf: point})
-            taken = select(first_below[old], *_branches(new))
-            result = select(node("eq", leaf, point) & is_wrong & is_tied, taken, result)
+            is_tied = _at(node("eq", *_sides(old)), leaf, point)
+            holds = is_wrong if point is leaf else node("eq", leaf, point) & is_wrong
+            result = select(holds & is_tied, select(first_below[old], *_branches(new)), result)
     return result
 
 
+def _sides(found: Node) -> tuple[Node, ...]:
+    """What a kink compares; it takes its first branch where the first is less. Other steps have none."""
+    match found.op, found.args:
+        case "abs", [x]:
+            return ZERO, x
+        case "min" | "max", sides:
+            return sides if found.op == "min" else sides[::-1]
+        case "select", [test, *_] if test.op in ("lt", "le") and not is_nan_test(test):
+            return test.args
+    return ()
+
+
 def _branches(kink: Node) -> tuple[Node, ...]:
-    return (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args
-
-
-def _meeting_points(kinks: Sequence[Node], leaf: Node) -> list[tuple[Node, list[_Case]]]:
-    """0, and the values of `leaf` at which two kinks tie, as far as linear equations tell.
-
-    Where they meet for some values of the other leaves alone, a point comes with cases in which they do.
-    """
-    usual = {found: math.sqrt(2 + number) for number, found in enumerate(walk(kinks)) if found.op == "var"}
-    by_value: dict[str, dict[Node, Node]] = {}
-    for kink in kinks:
-        for point in filter(None, (_root(gap, leaf) for gap in _pieces(Node.__sub__(*_branches(kink))))):
-            with suppress(KeyError):  # It has no value without a row.
-                by_value.setdefault(f"{_number(point, usual):.12g}", {})[kink] = point
-    places = [(next(iter(found.values())), set(found)) for key, found in by_value.items() if float(key)]
-    shared = [(point, list[_Case]()) for point, there in places if len(there) > 1]
-    by_chance: dict[Node, list[_Case]] = {}
-    for (point, here), (other, there) in combinations(places[:_MAX_POINTS], 2):
-        # Other bounds may hide a kink, so the leaves are tried in both orders, all at 1, and with both signs.
-        for power, sign in product((1, -1, 0), (1, -1)) if len(here) == 1 and here != there else ():
-            if case := _coinciding(point, other, {each: sign * x**power for each, x in usual.items()}):
-                by_chance.setdefault(point, []).append(case)
-    return [(ZERO, []), *shared[:_MAX_POINTS], *by_chance.items()]
+    return (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args[-2:]
 
 
 def _root(gap: Node, leaf: Node) -> Node | None:
-    """If it is linear in the leaf."""
-    (slope,) = simplify([derivative(gap, leaf)])
-    return None if slope is ZERO or leaf in walk([slope]) else simplify(substitute([-gap / slope], {leaf: ZERO}))[0]
+    """None unless it is linear in the leaf. For a flat gap, any point will do."""
+    (slope,), start = simplify([derivative(gap, leaf)]), _at(gap, leaf, ZERO)
+    if leaf in walk([slope]):
+        return None
+    rate = simpler(select(simpler(node("eq", slope, 0)), ONE, slope))
+    return ZERO if _is_zero(start) or _is_zero(slope) else simpler(simpler(-start) / rate)
 
 
-def _coinciding(point: Node, other: Node, usual: _Case) -> _Case | None:
-    """Values of the leaves at which the two are the same, and not 0."""
-    leaves = [found for found in walk([point, other]) if found.op == "var"]
-    solved = ({leaf: _number(root, usual)} for leaf in leaves if (root := _root(point - other, leaf)))
-    cases = ({**usual, **change} for change in chain([{}], solved))
-    return next((case for case in cases if _number(point, case) == _number(other, case) != 0), None)
+def _is_zero(found: Node) -> bool:
+    if found.op in ("add", "sub", "neg", "mul", "div"):
+        return (any if found.op == "mul" else all)(map(_is_zero, found.args[: 1 if found.op == "div" else 2]))
+    return found.op == "const" and not found.value
 
 
-def _number(value: Node, case: _Case) -> float:
-    """Leaves that the case lacks do not move a kink, and count as 1."""
-    ones = {found: 1.0 for found in walk([value]) if found.op == "var"}
-    return float(evaluate([value], {**ones, **case})[0].item())
-
-
-def _pieces(value: Node) -> list[Node]:
+def _pieces(value: Node, leaf: Node) -> list[Node]:
     """With each of its kinks replaced by either branch."""
     pieces = [value]
     for _ in range(_MAX_NESTED_KINKS):
-        inner = [next((found for found in walk([piece]) if found.op in _KINKS), None) for piece in pieces]
+        inner = [next((x for x in walk([piece]) if leaf in walk(_sides(x))), None) for piece in pieces]
         pieces = [
             each
             for piece, kink in zip(pieces, inner)
@@ -155,14 +202,18 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
     def beside(old: Node, new: Node) -> Node | None:
         if old not in kinks:
             return None
-        first, second = _branches(new)
-        gain = side * _slope_at(first - second, leaf, point)
-        takes_first[old] = gain < 0 if old.op == "min" else gain > 0
-        return select(node("eq", *_branches(old)), select(takes_first[old], first, second), new)
+        less, more = _sides(old)
+        gain = side * _slope_at(Node.__sub__(*_sides(new)), leaf, point)
+        takes_first[old] = gain <= 0 if old.args[0].op == "le" else gain < 0
+        return select(node("eq", less, more), select(takes_first[old], *_branches(new)), new)
 
     return rebuilt([value], beside)[value], takes_first
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:
     """Mostly a constant, or a matter of arguments alone, so that kernels do not compute it."""
-    return simplify(substitute([derivative(value, leaf)], {leaf: point}))[0]
+    return _at(derivative(value, leaf), leaf, point)
+
+
+def _at(value: Node, leaf: Node, point: Node) -> Node:
+    return simplify(substitute([value], {leaf: point}))[0]

@@ -10,6 +10,7 @@ from typing import Any
 from opreg.formula.evaluate import Computed, evaluate
 from opreg.formula.nodes import (
     ATOM,
+    COMPARISONS,
     CONDITIONS,
     FALSE,
     ROW_REDUCTIONS,
@@ -53,7 +54,7 @@ def settle_conditions(
     uniform, assumed = _uniform(roots, known), []
 
     def as_kernel_sees(found: Node) -> Node | None:
-        is_rounded = found.op in ("lt", "le", "eq", "ne") and compute == "float32"
+        is_rounded = found.op in COMPARISONS and compute == "float32"
         return (
             node(found.op, *(arg if arg is ZERO else node("stored", arg, value=compute) for arg in found.args))
             if is_rounded

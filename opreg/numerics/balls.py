@@ -226,7 +226,8 @@ class Balls:
     def _select(self, condition: bool | None, a: Number, b: Number) -> Number:
         if condition is not None:
             return a if condition else b
-        return a.union(b) if type(a) is type(b) is arb else None
+        # With the last digits, a comparison would take a wide ball for a tie.
+        return a.union(b) if type(a) is type(b) is arb and (a.overlaps(b) or not self.is_last) else None
 
     _rarely = _select
 

@@ -12,6 +12,7 @@ from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import is_stepped
 from opreg.formula.nodes import (
+    COMPARISONS,
     FALSE,
     ONE,
     ROW_REDUCTIONS,
@@ -19,6 +20,7 @@ from opreg.formula.nodes import (
     ZERO,
     Node,
     dependents,
+    is_nan_test,
     node,
     replaced,
     select,
@@ -28,7 +30,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import is_amax
 from opreg.formula.simplify import simpler, simplify
-from opreg.numerics.conditions import COMPARISONS
+from opreg.formula.ties import apart_from_meetings
 from opreg.numerics.limits import TINY_STEP, Limit, limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import Truth
@@ -68,11 +70,12 @@ def common_slope(slope: Node, by: Node) -> Slope:
     reductions = [found for found in walk([slope], _is_reduction) if _is_reduction(found)]
     leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(reductions)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
-    nodes, moving = walk([own]), dependents([own], [by])
-    tests = [found for found in nodes if found in moving and found.op in COMPARISONS and len({*found.args}) > 1]
+    beside, _ = apart_from_meetings(own)
+    nodes, moving = walk([beside]), dependents([beside], [by])
+    tests = [found for found in nodes if found in moving and found.op in COMPARISONS and not is_nan_test(found)]
     if not tests or len(moving) > _MAX_PROBED_NODES:
         return Slope(slope)
-    mender = _Mender(own, by, tests)
+    mender = _Mender(own, beside, by, tests)
     for tie in islice(_ties(tests, by, moving), _MAX_TIES):
         mender.mend(tie)
     (doubt,) = simplify([mender.doubt])
@@ -134,21 +137,22 @@ def _outermost_term(gap: Node, moving: set[Node]) -> Node:
 class _Mender:
     """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
-    def __init__(self, slope: Node, by: Node, tests: Sequence[Node]) -> None:
-        self._slope, self._by, self._tests = slope, by, tests
+    def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node]) -> None:
+        """`beside` is the slope as it is next to a tie."""
+        self._slope, self._beside, self._by, self._tests = slope, beside, by, tests
         self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
         self.usual, self.doubt = slope, FALSE
 
     @cached_property
     def careful(self) -> Node:
         """The slopes a step away, on the reals. The steps differ, so that a logarithm's pole is no agreement."""
-        slope = with_limits(self._slope, self.others[:_MAX_PROBED_LEAVES])
+        slope = with_limits(self._beside, self.others[:_MAX_PROBED_LEAVES])
         above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (TINY_STEP, -3 * TINY_STEP))
         return select(abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE, above, self._slope)
 
     def mend(self, tie: _Tie) -> None:
         leaf = _TERM if tie.term.args else tie.term
-        slope, *tests = replaced([self._slope, *self._tests], {tie.term: leaf})
+        slope, *tests = replaced([self._beside, *self._tests], {tie.term: leaf})
         gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
         sizes = Truth(gaps).without_limits(self._unrelated(0.5) | {self._by: 1.1})  # A proof takes far longer.
         tied = [test for test, gap, size in zip(tests, gaps, sizes) if not abs(size) > 0 and is_zero(gap)]
@@ -179,7 +183,7 @@ class _Mender:
     def _by_series(self, tie: _Tie, slope: Node, leaf: Node, tied: Sequence[Node]) -> bool:
         # A power's slope asks whether its base is 0, and such a choice would keep the series' poles from cancelling.
         moving = dependents([slope], [leaf])
-        asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and len({*x.args}) > 1]
+        asked = [x for x in walk([slope]) if x.op == "eq" and x not in moving and not is_nan_test(x)]
         asked = self._seldom(asked)
         (generic,) = simplify(replaced([slope], dict.fromkeys(asked, FALSE)))
         if (common := limit(generic, leaf, tie.point) or _limit_in_a_norm(generic, leaf, tie.point)) is None:

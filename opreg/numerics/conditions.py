@@ -8,12 +8,23 @@ from itertools import count
 
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, replaced, rewrite, substitute, walk
+from opreg.formula.nodes import (
+    COMPARISONS,
+    CONDITIONS,
+    FALSE,
+    TRUE,
+    ZERO,
+    Node,
+    node,
+    replaced,
+    rewrite,
+    substitute,
+    walk,
+)
 from opreg.formula.simplify import rounded, simpler, simplify
 from opreg.numerics.precision import Precision
 from opreg.numerics.uniform import exactly
 
-COMPARISONS = ("lt", "le", "eq", "ne")
 _MAX_NODES = 40  # of a comparison that is solved
 
 
@@ -74,9 +85,14 @@ class Conditions:
                 return simpler(node("and" if (inner.op == "max") != side else "or", *tests))
             if other is ZERO and (same_sign := self._with_sign_of(inner)):
                 return self._solved(op, *(same_sign, ZERO)[:: 1 - 2 * side])
-        (x,), gap = tensors, a - b
-        if not all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes):
-            return test
+        (x,) = tensors
+        is_linear = all(self.is_uniform(found) or found is x or self._is_linear_step(found) for found in nodes)
+        return self._against_a_threshold(test, x) if is_linear else test
+
+    def _against_a_threshold(self, test: Node, x: Node) -> Node:
+        """Both of its sides are linear in `x`."""
+        op, (a, b) = test.op, test.args
+        gap = a - b
         slope, start = simplify([derivative(gap, x), *substitute([gap], {x: ZERO})])
         if not self.holds(abs(slope) + abs(start) < float("inf")):
             return test

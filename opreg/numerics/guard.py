@@ -12,7 +12,8 @@ from opreg.formula.functions import FUNCTIONS, HYPOT_ERROR, POWER_ERROR
 from opreg.formula.nodes import CONDITIONS, FALSE, ONE, ROW_REDUCTIONS, TRUE, ZERO, Node, const, node, select, walk
 from opreg.formula.simplify import rational, rounder
 from opreg.numerics.precision import DOUBLE
-from opreg.numerics.truth import exact_value, racing_leaves
+from opreg.numerics.settling import racing_leaves
+from opreg.numerics.truth import exact_value
 
 # Absolute errors are held this many times too large, so that those of underflows are no subnormals, which are slow.
 SCALE = 2.0**253

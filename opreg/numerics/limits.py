@@ -17,6 +17,7 @@ from opreg.formula.nodes import (
     Node,
     const,
     dependents,
+    is_nan_test,
     node,
     replaced,
     select,
@@ -118,11 +119,10 @@ class _Expansion:
         return a
 
     def _test(self, condition: Node) -> Node:
-
         def visit(found: Node) -> _Series:
             return self._steady(self._visit(found))
 
-        if condition.op != "signbit" and condition.args[0] is condition.args[1]:  # It asks for NaN.
+        if is_nan_test(condition):
             return simpler(node(condition.op, *[visit(condition.args[0]).at(0)] * 2))
         gap = self._trimmed(visit(condition.args[0] if condition.op == "signbit" else Node.__sub__(*condition.args)))
         self.nonzero.append(gap.at(gap.low))

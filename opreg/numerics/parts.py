@@ -26,6 +26,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
+from opreg.formula.ties import apart_from_meetings
 from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
@@ -153,9 +154,15 @@ class _Former(Ways):
             return self._as_it_stands(root)
         calls = {(FUNCTIONS[x.op].family or x.op, x.args) for x in walk([slope]) if x.op in FUNCTIONS}
         is_paid_for = calls and calls <= self._widened_calls
-        if not (part := table or (None if is_paid_for else self._quick(slope, self.allowed))):
-            part = Part(self._masked(slope, self._ladder(slope, TRUE)))
+        usual, meet = (slope, FALSE) if table else apart_from_meetings(slope)
+        if not (part := table or (None if is_paid_for else self._quick(usual, self.allowed))):
+            part = Part(self._masked(usual, self._ladder(usual, TRUE)))
             self._widened_calls |= calls if self.setting.has_pieces and self.precision is SINGLE else set()
+        if meet is not FALSE:
+            _, is_met = self._asked(meet)
+            part = Part(
+                part.quick, rounder(is_met | part.doubt), select(is_met, self._ladder(slope, is_met), part.whole)
+            )
         seed, whole = reduce(Node.__mul__, seeds) if seeds else ONE, part.whole
         if seeds and _has_flat_part(part.quick):
             careful_part = masked_product(seed, self._masked(slope, part.careful))
@@ -164,10 +171,18 @@ class _Former(Ways):
             whole = masked_product(seed, whole)
         return whole if doubt is FALSE else self._with_tie(whole, seed, doubt, careful)
 
+    def _asked(self, test: Node) -> tuple[Node, Node]:
+        """Where it may hold, as far as a cheap test tells, and where it does."""
+        (may_hold,) = self._finished(self._plain_part(test))
+        if self.plain.steps(test):
+            return may_hold, may_hold
+        if all(found.op != "eq" for found in walk([may_hold])):  # Nearly all lanes pass, and a call costs more.
+            holds = self._ladder(select(test, 1, 0), TRUE) > 0
+            return holds, holds
+        return may_hold, may_hold & (self._ladder(select(test, 1, 0), may_hold) > 0)
+
     def _with_tie(self, usual: Node, seed: Node, doubt: Node, careful: Node) -> Node:
-        """Most lanes pay for a few plain comparisons alone."""
-        (may_be_tied,) = self._finished(self._plain_part(doubt))
-        is_tied = may_be_tied & (self._ladder(select(doubt, 1, 0), may_be_tied) > 0)
+        may_be_tied, is_tied = self._asked(doubt)
         common = self._ladder(careful, is_tied, needs_truth=True)
         return rarely(
             may_be_tied, select(is_tied & node("eq", common, common), masked_product(seed, common), usual), usual

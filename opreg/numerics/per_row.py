@@ -21,11 +21,12 @@ def per_row(roots: Sequence[Node], is_tensor: Callable[[Node], bool], totals: Co
     return {found for found in reduced if found.op not in CONDITIONS}
 
 
-def with_reciprocals(roots: Sequence[Node], arguments: Collection[Node], totals: Collection[Node] = ()) -> list[Node]:
-    """One division for each row."""
+def with_reciprocals(
+    roots: Sequence[Node], arguments: Collection[Node], totals: Collection[Node] = (), spares_tested: bool = False
+) -> list[Node]:
+    """One division for each row. A function or a test may tell 1 from the number below it, so those can be spared."""
     shared = per_row(roots, lambda leaf: leaf.op == "var" and leaf not in arguments, totals)
-    # A function or a test may tell 1 from the number below it. Whole rows have a guard for that, and stages have none.
-    tested = set(walk(x for x in walk(roots) if x.op in (*FUNCTIONS, *CONDITIONS, "pow"))) if totals else ()
+    tested = set(walk(x for x in walk(roots) if x.op in (*FUNCTIONS, *CONDITIONS, "pow"))) if spares_tested else ()
 
     def rule(old: Node, new: Node) -> Node | None:
         is_shared = old.op == "div" and old not in shared and old.args[1] in shared

@@ -10,9 +10,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from opreg.formula.functions import FUNCTIONS, Function
-from opreg.formula.nodes import CONDITIONS, ZERO, Node, node, replaced, rewrite, select, walk
+from opreg.formula.nodes import CONDITIONS, ZERO, Node, is_nan_test, node, replaced, rewrite, select, walk
 from opreg.formula.simplify import rational
-from opreg.numerics.conditions import COMPARISONS, Conditions
+from opreg.numerics.conditions import Conditions
 from opreg.numerics.precision import Precision
 from opreg.numerics.uniform import exactly
 
@@ -72,10 +72,9 @@ class Plain:
         are_exact = not any(each.units for each, is_fixed in zip(args, fixed) if not is_fixed)
         joined = _joined(args)
         if op in CONDITIONS:
-            is_nan_test = op in COMPARISONS and found.args[0] is found.args[1]
             return (
                 Steps(numbers=joined.numbers, tested=joined.inputs | joined.tested)
-                if are_exact or is_nan_test
+                if are_exact or is_nan_test(found)
                 else None
             )
         if op == "var":

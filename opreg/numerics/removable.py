@@ -12,11 +12,13 @@ from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import edges_of
 from opreg.formula.nodes import (
+    COMPARISONS,
     ONE,
     ZERO,
     Node,
     const,
     dependents,
+    is_nan_test,
     node,
     replaced,
     rewrite,
@@ -26,7 +28,6 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
-from opreg.numerics.conditions import COMPARISONS
 from opreg.numerics.limits import MAX_NODES, TINY_STEP, removed
 from opreg.numerics.proof import are_equal
 from opreg.numerics.truth import Truth
@@ -128,7 +129,7 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
     """Where the value is a limit, a kink's rule will not do, since every input is on the kink."""
     if not (zeros := dict.fromkeys(_zeros(value, by))):
         return slope
-    gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and len({*x.args}) > 1]
+    gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and not is_nan_test(x)]
     probes, result = _probes(value), slope
     for leaf, point in zeros:
         there = probes | {leaf: _steps(point, probes)}

@@ -197,7 +197,8 @@ class RowGuard:
         mixed, guard = dependents([own], self._inexact), self._fresh()
         if not self._has_host:
             totals = [leaf for leaf, known in self._known.items() if known.value.op in ROW_REDUCTIONS]
-            (quicker,) = with_reciprocals([own], self._conditions.arguments, totals) if self._is_narrow else [own]
+            arguments = self._conditions.arguments
+            (quicker,) = with_reciprocals([own], arguments, totals, spares_tested=True) if self._is_narrow else [own]
             return guard[own]._replace(value=self._laddered(quicker, TRUE, self._precision.rounding, negligible)), guard
         parts = {found for found in walk([own], lambda found: found not in mixed) if found not in mixed}
         tests = {found.args[0] for found in walk([own]) if found.op == "select"} | parts

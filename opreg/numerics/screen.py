@@ -28,6 +28,7 @@ _SMALL_MOVE = 2.0**-20  # Over this distance no function's slope changes by more
 _SLACK = 1.01  # for that, for errors of the second order, and for the roundings of the sizes themselves
 _DECAY_CONDITION = 1500  # A function that decays has underflowed before its condition number is larger.
 _NEAREST_TO_ROOT = -110  # No float64 brings a logarithm or a cosine nearer to 0, short of 0 itself.
+_INFINITY = const(math.inf)
 
 
 class _UnscreenedError(Exception):
@@ -233,7 +234,12 @@ def _leaf(found: Node, is_argument: bool) -> _Number:
 
 
 def _step(found: Node, numbers: list[_Number], tests: list[_Test]) -> _Number | _Test:
+    """An infinite operand is not among `numbers`."""
     match found.op, numbers:
+        case "lt", [a] if found.args[1] is _INFINITY:
+            return _Test(TRUE, a.doubts)
+        case _ if _INFINITY in found.args:
+            raise _UnscreenedError
         case "and" | "or" | "not", _:
             return _Test(node(found.op, *(each.value for each in tests)), _united(*(each.doubts for each in tests)))
         case "lt" | "le" | "eq" | "ne", [a, b]:
@@ -261,6 +267,8 @@ def screened(root: Node, arguments: Collection[Node], tolerance: float, negligib
     numbers, tests = dict[Node, _Number](), dict[Node, _Test]()
     try:
         for found in walk([root], lambda found: found not in varying):
+            if found is _INFINITY and found is not root:
+                continue
             if found not in varying and found.op in CONDITIONS:
                 tests[found] = _Test(TRUE if exact_value(found) else FALSE, ())
             elif found not in varying or not found.args:

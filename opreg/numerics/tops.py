@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from opreg.formula.functions import FUNCTIONS, edges_of, is_stepped
 from opreg.formula.nodes import (
+    COMPARISONS,
     CONDITIONS,
     FALSE,
     ONE,
@@ -23,7 +24,6 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
-from opreg.numerics.conditions import COMPARISONS
 from opreg.numerics.limits import MAX_NODES
 from opreg.numerics.proof import are_equal
 from opreg.numerics.removable import probed

@@ -205,14 +205,14 @@ def _first_gradient(
     varying = list(map(var, wanted))
     if formula.fold in ("add", "max", "min"):
         results, grads = _split_fold(form, present, grads)
-    settled: list[dict[Node, Node]] = []
+    groups = {tuple(results): varying}
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
         results = respelt(results, varying)
-        settled = [settle_joint_ties(result, varying) for result in results]
-    values = _pulled_back(settle_ties(results, varying), grads, varying, results)
-    for leaf in dict.fromkeys(leaf for each in settled for leaf in each):
-        own = [each.get(leaf, result) for each, result in zip(settled, results)]
-        (values[varying.index(leaf)],) = _pulled_back(settle_ties(own, varying), grads, [leaf], results)
+        groups = settle_joint_ties(results, varying)
+    pulled: dict[Node, Node] = {}
+    for own, leaves_by in groups.items():
+        pulled |= zip(leaves_by, _pulled_back(settle_ties(own, varying), grads, leaves_by, results))
+    values = [pulled[leaf] for leaf in varying]
     if by_hand:
         leaves = stand_ins(schema, len(form.inputs)) | {var(seeds[index].name): ZERO for index in absent_outputs}
         for index, role in enumerate(wanted):

@@ -340,35 +340,3 @@ def test_slopes_that_cancel_only_by_rounding_make_no_flat_part():
     x = var("X")
     slope = derivative(node("sqrt", x + 1e-20 * x - node("min", x, 50)), x)
     assert np.isnan(evaluate([slope], {x: 0.25})[0])  # The steps have lost the true 1e-10, and must not claim 0.
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(
-    ("text", "args"),
-    [
-        ("max(X, b) + min(X, a)", {"a": 0.5, "b": 0.5}),
-        ("max(X, 0.5) + min(X, a)", {"a": 0.5}),
-        ("clip(X, a, b) + min(X, c)", {"a": 0.5, "b": 6.0, "c": 0.5}),
-    ],
-)
-def test_kinks_that_meet_for_some_arguments_alone(text, args, dtype):
-    x = np.array([0.25, 0.5, 0.75], dtype)
-    assert Case(text, args=tuple(args.items())).computed(x, 2)[1].tolist() == [1, 1, 1]
-    learned = [x, *(np.full_like(x, value) for value in args.values())]
-    assert Case(text, ("X", *args)).computed(np.transpose(learned))[1].tolist() == [1, 1, 1]
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(
-    ("text", "point", "slope"),
-    [
-        ("relu(a * X - 1) - relu(1 - b * X)", (0.5, 2, 2), 2),
-        ("relu(X / a - 1) - relu(1 - X / b)", (2, 2, 2), 0.5),
-        ("relu(X - a * a) - relu(b * b - X)", (1, 1, 1), 1),
-        ("relu(X - exp(a)) - relu(exp(b) - X)", (1, 0, 0), 1),
-        ("clip(X, a, b) + min(X - a, 0) + max(X - b, 0)", (1, 1, 1), 1),
-        ("min(max(X, a), b) + min(X - a, 0) / 4 + max(X - b, 0) / 2", (0, 0, 0), 0.25),
-    ],
-)
-def test_learned_bounds_that_meet(text, point, slope, dtype):
-    assert Case(text, ("X", "a", "b")).computed(np.array([point], dtype))[1].tolist() == [slope]

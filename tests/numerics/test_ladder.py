@@ -1,18 +1,12 @@
 """How kernels reach the rungs: from any thread, seldom, and whatever interrupts them."""
 
-import re
-from fractions import Fraction
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
 
 import opreg
-from opreg.numerics import ways
 from opreg.numerics.ladder import Ladder
 from tests.base.test_forks import beside, holds_in_child
 from tests.numerics.reference import Case, true_values
-from tests.numerics.test_sweep import forget_forms
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
 SLOPE = "(exp(X) - exp(W)) / (X - W)"  # Where its inputs are equal, only the last rung can tell it.
@@ -155,34 +149,3 @@ def test_the_larger_of_two_rounded_terms_has_its_slopes_without_the_last_rung(
         [by_x, by_w], [wins * slopes(x, w)[0], ~wins * slopes(x, w)[1]], 16 * np.finfo(dtype).eps
     )
     assert not exact_calls
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(
-    ("case", "slopes"),
-    [
-        (Case("clip(0.2 * X + 0.5, 0, 1)"), [0, 0.2, 0.2, 0.2, 0]),
-        (Case("clip(a * X + b, 0, 1)", args=(("a", 0.2), ("b", 0.5))), [0, 0.2, 0.2, 0.2, 0]),
-        (Case("max(0.1 * (X + 1) - 1, min(0.1 * (X - 1) + 1, X))"), [0.1, 0.1, 1, 1, 0.1]),
-    ],
-    ids=["hard sigmoid", "with arguments", "PLU"],
-)
-def test_the_slope_of_straight_pieces_takes_no_ladder(case, slopes, dtype, monkeypatch):
-    monkeypatch.setattr(ways, "climbing", climbed := Mock(wraps=ways.climbing))
-    forget_forms()
-    x = np.array([[-np.inf], [-2], [0], [0.5], [3], [np.nan]], dtype)
-    np.testing.assert_allclose(case.computed(x, 2)[1], [*slopes, np.nan], 2 * np.finfo(dtype).eps)
-    assert not any(is_slope for *_, is_slope in (call.args[:7] for call in climbed.call_args_list))
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("op", ["<", "<=", "==", "!=", ">"])
-@pytest.mark.parametrize(
-    "sides", ["0.1 * X + 0.3 @ 0.1 * (X + 3)", "X / 3 @ X / 3 + 1e-30", "(X / 3 if X > 0.7 else 2 * X) @ X / 3"]
-)
-def test_parallel_lines_and_a_choice_among_lines_compare_as_on_the_reals(sides, op, dtype):
-    x, test = np.array([-1e30, -2, 0, 0.7, 0.75, 3, 1e30, np.nan], dtype), sides.replace("@", op)
-    exact = re.sub(r"[\d.]+(e-\d+)?", r"Fraction('\g<0>')", test)
-    expected = [*(eval(exact, {"Fraction": Fraction, "X": Fraction(each)}) for each in x[:-1].tolist()), op == "!="]
-    (found,) = Case(f"W if {test} else 0", ("X", "W")).computed(np.array([x, np.ones_like(x)]).T, 1)
-    assert found.tolist() == expected

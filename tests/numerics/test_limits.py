@@ -300,3 +300,9 @@ def test_two_sides_that_are_both_infinite_compare_by_their_rates(text, value, sl
 def test_a_multiple_of_a_mask_is_a_mask(weight, dtype):
     points = np.array([[-np.inf, weight], [-1e30, weight], [np.inf, weight]], dtype)
     assert Case("where(W * X > -inf, 1, 0)", ("X", "W")).computed(points, 1)[0].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_choice_at_a_threshold_that_is_a_limit_can_be_compared_again(dtype):
+    case = Case("t = X if X > log(W) / (W - 1) else 0; 1 if t > 0.5 else 2", ("X", "W"))
+    assert case.computed(np.array([[x, 1] for x in (0, 0.75, 2, 3)], dtype), 1)[0].tolist() == [2, 2, 1, 1]

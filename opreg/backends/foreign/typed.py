@@ -23,6 +23,7 @@ from opreg.backends.mathlib import rounding
 from opreg.backends.widths import with_infinite_limits, with_stand_ins
 from opreg.formula.nodes import (
     ATOM,
+    COMPARISONS,
     CONDITIONS,
     ONE,
     ROW_REDUCTIONS,
@@ -166,7 +167,7 @@ def _typed(roots: Sequence[Node], compute: str, is_c: bool = False) -> list[Node
             result = node(op, *map(as_bits, args), value=Typed(_BITS[kind], old.value))
             return node("as_float", result, value=Typed(kind))
         # Triton's interpreter cannot join a test of constants to a block of tests.
-        if op in ("lt", "le", "eq", "ne") and all(x.op == "number" for x in args):
+        if op in COMPARISONS and all(x.op == "number" for x in args):
             return node("truth", value=Typed("bool", bool(getattr(operator, op)(*map(number_of, args)))))
         if op == "signbit":
             sign = as_bits(_number(-0.0, kind))
@@ -223,7 +224,7 @@ def statements(roots: Sequence[Node], spell: Spell) -> tuple[list[tuple[str, str
 
 # How tightly an operator binds in both languages, and the least that each operand must do without brackets.
 RANKS: Mapping[str, tuple[int, tuple[int, ...]]] = {
-    **dict.fromkeys(("lt", "le", "eq", "ne"), (1, (3, 3))),
+    **dict.fromkeys(COMPARISONS, (1, (3, 3))),
     **dict.fromkeys(("and", "or", "bit_and", "bit_or", "bit_xor", "shl", "shr"), (1, (6, 6))),
     **dict.fromkeys(("add", "sub", "bit_add", "bit_sub"), (3, (3, 4))),
     **{"mul": (4, (4, 5)), "div": (4, (4, 5)), "neg": (5, (6,)), "not": (5, (6,))},

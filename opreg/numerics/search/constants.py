@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from opreg.formula.nodes import ONE, PI, Node, const, node, rewrite, walk
+from opreg.formula.nodes import COMPARISONS, ONE, PI, Node, const, node, rewrite, walk
 from opreg.formula.simplify import rational, simpler
 from opreg.numerics.search.algebra import TooHardError
 from opreg.numerics.truth import exact_value
@@ -54,7 +54,7 @@ def _guessed(number: float, bases: tuple[Node, ...]) -> Node:
 def snapped(roots: Sequence[Node], like: Node) -> list[Node]:
     """Each number as a short decimal or a simple fraction, perhaps times a constant of `like` or a usual one."""
     parts = constant_parts(like)
-    own = [each for each in walk([like]) if each in parts and each.op not in ("lt", "le", "eq", "ne")]
+    own = [each for each in walk([like]) if each in parts and each.op not in COMPARISONS]
     bases = (*(each for each in reversed(own) if rational(each) is None or is_long_decimal(each)), *_USUAL, *own)
     return rewrite(
         roots, lambda found: _guessed(found.value, bases) if found.op == "const" and found not in parts else None

@@ -1,0 +1,91 @@
+"""Slopes where several kinks lie on one point, for some values of arguments or parameters."""
+
+from fractions import Fraction
+from itertools import product
+
+import numpy as np
+import pytest
+
+from tests.numerics.reference import Case
+
+NAMES, LATTICE, STEP = ("X", "a", "b"), (-1, 0, 1, 2), Fraction(1, 10**30)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "args"),
+    [
+        ("max(X, b) + min(X, a)", {"a": 0.5, "b": 0.5}),
+        ("max(X, 0.5) + min(X, a)", {"a": 0.5}),
+        ("clip(X, a, b) + min(X, c)", {"a": 0.5, "b": 6.0, "c": 0.5}),
+    ],
+)
+def test_kinks_that_meet_for_some_arguments_alone(text, args, dtype):
+    x = np.array([0.25, 0.5, 0.75], dtype)
+    assert Case(text, args=tuple(args.items())).computed(x, 2)[1].tolist() == [1, 1, 1]
+    learned = [x, *(np.full_like(x, value) for value in args.values())]
+    assert Case(text, ("X", *args)).computed(np.transpose(learned))[1].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "point", "slope"),
+    [
+        ("relu(a * X - 1) - relu(1 - b * X)", (0.5, 2, 2), 2),
+        ("relu(X / a - 1) - relu(1 - X / b)", (2, 2, 2), 0.5),
+        ("relu(X - a * a) - relu(b * b - X)", (1, 1, 1), 1),
+        ("relu(X - exp(a)) - relu(exp(b) - X)", (1, 0, 0), 1),
+        ("clip(X, a, b) + min(X - a, 0) + max(X - b, 0)", (1, 1, 1), 1),
+        ("min(max(X, a), b) + min(X - a, 0) / 4 + max(X - b, 0) / 2", (0, 0, 0), 0.25),
+    ],
+)
+def test_learned_bounds_that_meet(text, point, slope, dtype):
+    assert Case(text, ("X", "a", "b")).computed(np.array([point], dtype))[1].tolist() == [slope]
+
+
+def sides(text, point, index):
+    """The slopes below and above, in fractions."""
+
+    def at(step):
+        return eval(text, {name: Fraction(x) + step * (name == NAMES[index]) for name, x in zip(NAMES, point)})
+
+    return [float((at(step) - at(0)) / step) for step in (-STEP, STEP)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "min(max(X, a), b) + 2 * min(X - a, 0) + 3 * max(X - b, 0)",
+        "max(a * (X + b) - b, min(a * (X - b) + b, X))",
+        "max(X * X, a) + min(X * X * X, b)",
+        "abs(max(max(X, 0), a * X - X)) + b",
+        "(X if X > a else a) + (X if X < b else b)",
+        "max(a * X, 0) + (a * X if a * X < X - a else X - a) + abs(max(X, b))",
+    ],
+)
+def test_on_a_lattice_each_slope_lies_between_those_of_the_sides(text):
+    points = list(product(LATTICE, repeat=3))
+    _, *learned = Case(text, NAMES).computed(np.float32(points))
+    found = [(point, index, slopes[row]) for index, slopes in enumerate(learned) for row, point in enumerate(points)]
+    for a, b in (0, 0), (1, 1), (1, -1):
+        slopes = Case(text, args=(("a", float(a)), ("b", float(b)))).computed(np.float32(LATTICE), 2)[1]
+        found += [((x, a, b), 0, slope) for x, slope in zip(LATTICE, slopes)]
+    for point, index, slope in found:
+        low, high = sorted(sides(text, point, index))
+        assert low - 1e-20 <= slope <= high + 1e-20, (point, NAMES[index])
+
+
+@pytest.mark.parametrize("start", [(0, 0), (1, 1), (0.1, 1), (-1, 2)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "clip(X, a, b) + 0.2 * min(X - a, 0) + 0.7 * max(X - b, 0)",
+        "max(a * (X + b) - b, min(a * (X - b) + b, X))",
+        "max(X, 0) + 0.2 * max(a - X, 0) + 0.3 * max(b - X, 0)",
+        "X if X > a else X if X < -b else 0",
+    ],
+)
+def test_learned_kinks_stay_off_the_last_rung_wherever_they_start(text, start, exact_calls, rng):
+    x = np.append(rng.normal(0, 3, 200), 0)
+    Case(text, NAMES).computed(np.float32([(each, *start) for each in x]))
+    assert not exact_calls

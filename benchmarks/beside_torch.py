@@ -29,6 +29,8 @@ LEARNED = {
     "SnakeBeta": ("X + sin(a * X)**2 / (b + 1e-9)", {"a": 1.0, "b": 1.0}),
     "DyT": ("w * tanh(a * X) + b", {"a": 0.5, "w": 1.0, "b": 0.0}),
     "AconC": ("(p - q) * X * sigmoid(beta * (p - q) * X) + q * X", {"p": 1.0, "q": 0.25, "beta": 1.0}),
+    "APL": ("relu(X) + a * relu(s - X) + b * relu(t - X)", {"a": 0.2, "s": 0.5, "b": 0.1, "t": -1.0}),
+    "PLU": ("max(a * (X + c) - c, min(a * (X - c) + c, X))", {"a": 0.1, "c": 1.0}),
     "Pade": (
         "(a0 + a1 * X + a2 * X**2 + a3 * X**3) / (1 + abs(b1 * X + b2 * X**2))",
         {"a0": 0.02, "a1": 0.5, "a2": 1.6, "a3": 1.2, "b1": 0.3, "b2": 2.4},
@@ -55,7 +57,8 @@ def learned(x: Any, seed: Any) -> None:
         parameters = dict(layer.named_parameters())
         for each in parameters.values():  # as after some training
             each.data += 0.05 * torch.randn(CHANNELS)
-        names = {each: getattr(torch, each) for each in ("where", "expm1", "sin", "tanh", "sigmoid")}
+        names = {each: getattr(torch, each) for each in ("where", "expm1", "sin", "tanh", "sigmoid", "relu")}
+        names |= {"max": torch.maximum, "min": torch.minimum}
         compiled = torch.compile(as_function({"formula": text}, names | parameters), dynamic=False)
         calls = [partial(both_passes, each, x, list(parameters.values()), seed) for each in (layer, compiled)]
         for found, expected in zip(*(call() for call in calls)):

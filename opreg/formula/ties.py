@@ -1,14 +1,15 @@
-"""Which side of a max, min, abs or choice takes a tie. The rewritten formulas serve only to be differentiated."""
+"""Which side of a max, min, abs or comparison takes a tie. The rewritten formulas serve only to be differentiated."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import combinations
+from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
+from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -24,21 +25,23 @@ from opreg.formula.nodes import (
     rewrite,
     select,
     substitute,
-    variables,
+    uses_rows,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
 
+_BRANCHING = ("max", "min", "abs", "select")
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
 _MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
-_MEETING = "meeting"  # marks an `and` whose first operand asks whether kinks meet in a lane
+_MEETING = "meeting"  # marks an `and` whose first operand asks whether kinks meet in a lane, and whose second is costly
+
+
+_Ties = dict[Node, tuple[Node, Node]]  # for each kink, whether it is tied, and then takes its first branch
 
 
 class _Verdict(NamedTuple):
-    leaf: Node
-    point: Node  # the leaf itself, for wherever it is
     is_wrong: Node
-    first_below: Mapping[Node, Node]  # for each kink, whether its first branch is that below the point
+    first_below: _Ties
 
 
 def settle_ties(values: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
@@ -80,12 +83,13 @@ def apart_from_meetings(slope: Node) -> tuple[Node, Node]:
 
 def _kinks_of(value: Node) -> list[Node]:
     """Those that may meet, and are not too many."""
-    along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
-    nodes = walk([value], lambda found: found.op in CONDITIONS)
-    kinks = [found for found in nodes if _sides(found) and along_rows.isdisjoint(_sides(found))]
-    # Choices at fixed points have exact series, in `common_slopes.py`.
-    if len(kinks) > _MAX_KINKS or len(variables(side for kink in kinks for side in _sides(kink))) < 2:
-        kinks = [kink for kink in kinks if kink.op != "select"]
+    nodes = walk([value])
+    along_rows = dependents([value], [found for found in nodes if found.op in ROW_REDUCTIONS])
+    rounded = dependents([value], [found for found in nodes if found.op in ("stored", "as_written")])
+    kinks = [found for found in nodes if _sides(found) and not (found.op in CONDITIONS and found in rounded)]
+    if along_rows or len(kinks) > _MAX_KINKS:  # A choice may jump, and its other branch would change a row's sum.
+        outside_tests = walk([value], _is_condition)
+        kinks = [x for x in outside_tests if _sides(x) and x.op not in CONDITIONS and x not in along_rows]
     return kinks if 1 < len(kinks) <= _MAX_KINKS else []
 
 
@@ -96,9 +100,7 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
     moving = _reading(kinks, {*inputs} - {leaf})
     still = [kink for kink in kinks if kink not in moving]
     roots = {kink: [_root(gap, leaf) for gap in _pieces(Node.__sub__(*_sides(kink)), leaf)] for kink in still}
-    points = dict.fromkeys([ZERO, *(root for each in roots.values() for root in each if root)])
-    meetings = [(point, _at(_meet((), still), leaf, point), still) for point in points]
-    places = [each for each in meetings if each[1] is not FALSE][:_MAX_POINTS]
+    places = [(point, meet, still) for point, meet in islice(_meeting_points(roots, leaf), _MAX_POINTS)]
     curved = [kink for kink, found in roots.items() if None in found]
     pairs = [_both_tied(*pair) & node("ne", leaf, 0) for pair in combinations(curved[:_MAX_POINTS], 2)]
     (meet,) = simplify([reduce(Node.__or__, pairs, _meet(still, moving))])
@@ -109,7 +111,7 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
 
 def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
     read = dependents(kinks, leaves)
-    return [kink for kink in kinks if not read.isdisjoint(_sides(kink))]
+    return [kink for kink in kinks if kink in read]
 
 
 def _meet(others: Sequence[Node], kinks: Sequence[Node]) -> Node:
@@ -121,50 +123,72 @@ def _meet(others: Sequence[Node], kinks: Sequence[Node]) -> Node:
     return two
 
 
+def _meeting_points(roots: Mapping[Node, Sequence[Node | None]], leaf: Node) -> Iterator[tuple[Node, Node]]:
+    """0 and these roots, each with whether kinks meet there. One whose roots have all been asked is left out."""
+    asked: set[Node] = set()
+    for point in dict.fromkeys([ZERO, *filter(None, chain(*roots.values()))]):
+        kinks = [kink for kink, own in roots.items() if not asked.issuperset(own)]
+        if (meet := _at(_meet((), kinks), leaf, point)) is not FALSE:
+            yield point, meet
+        asked.add(point)
+
+
 def _both_tied(inner: Node, outer: Node) -> Node:
     """With one tie put into the other, so that the ends of a clip meet only if its bounds are equal."""
     short, long = sorted(_sides(inner), key=lambda side: len(walk([side])))
-    same = dict.fromkeys([long] if inner.op == "select" else [long, inner], short)
+    same = dict.fromkeys([long] if inner.op in CONDITIONS else [long, inner], short)
     return node("eq", short, long) & replaced([node("eq", *_sides(outer))], same)[0]
 
 
 def _verdict(
     value: Node, leaf: Node, inputs: Collection[Node], point: Node, meet: Node, kinks: Sequence[Node]
 ) -> _Verdict:
+    """The point may be the leaf itself, for wherever that is."""
     below, first_below = _one_sided(value, leaf, point, kinks, -1)
     above, _ = _one_sided(value, leaf, point, kinks, 1)
     plain, left, right = (_slope_at(each, leaf, point) for each in (*settle_ties([value], inputs), below, above))
+    if left is not right and plain in (left, right):
+        return _Verdict(FALSE, {})
+    are_finite = reduce(Node.__and__, (abs(each) < math.inf for each in (left, right, point)))
     is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-    is_off = (abs(left) + abs(right) < math.inf) & (abs(point) < math.inf) & (node("eq", left, right) | ~is_between)
-    is_wrong = node("and", meet, is_off, value=_MEETING if point is leaf else None)
-    return _Verdict(leaf, point, simplify([is_wrong])[0], first_below)
+    is_off = are_finite & (node("eq", left, right) | ~is_between)
+    has_calls = any(found.op in (*FUNCTIONS, "pow", "div") for found in dependents([is_off], inputs))
+    is_costly = point is leaf or (has_calls and not uses_rows(walk([value])))  # A row's kernel spares no lane.
+    is_there = meet if point is leaf else node("eq", leaf, point) & meet
+    return _Verdict(simplify([node("and", is_there, is_off, value=_MEETING if is_costly else None)])[0], first_below)
 
 
 def _from_below(verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
     result = new
-    for leaf, point, is_wrong, first_below in verdicts:
+    for is_wrong, first_below in verdicts:
         if old in first_below:
-            # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
-            is_tied = _at(node("eq", *_sides(old)), leaf, point)
-            holds = is_wrong if point is leaf else node("eq", leaf, point) & is_wrong
-            result = select(holds & is_tied, select(first_below[old], *_branches(new)), result)
+            is_tied, is_first = first_below[old]
+            result = _choice(is_wrong & is_tied, _taking(is_first, new), result)
     return result
 
 
 def _sides(found: Node) -> tuple[Node, ...]:
-    """What a kink compares; it takes its first branch where the first is less. Other steps have none."""
+    """What a kink compares. Where the first is less, it holds, or takes its first branch. Other steps have none."""
     match found.op, found.args:
         case "abs", [x]:
             return ZERO, x
         case "min" | "max", sides:
             return sides if found.op == "min" else sides[::-1]
-        case "select", [test, *_] if test.op in ("lt", "le") and not is_nan_test(test):
-            return test.args
+        case "lt" | "le", sides if not is_nan_test(found):
+            return sides
     return ()
 
 
-def _branches(kink: Node) -> tuple[Node, ...]:
-    return (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args[-2:]
+def _branches(found: Node) -> tuple[Node, ...]:
+    return (found.args[0], -found.args[0]) if found.op == "abs" else found.args[-2:]
+
+
+def _taking(is_first: Node, kink: Node) -> Node:
+    return is_first if kink.op in CONDITIONS else select(is_first, *_branches(kink))
+
+
+def _choice(test: Node, then: Node, otherwise: Node) -> Node:
+    return (test & then) | (~test & otherwise) if otherwise.op in CONDITIONS else select(test, then, otherwise)
 
 
 def _root(gap: Node, leaf: Node) -> Node | None:
@@ -182,11 +206,18 @@ def _is_zero(found: Node) -> bool:
     return found.op == "const" and not found.value
 
 
+def _is_condition(found: Node) -> bool:
+    return found.op in CONDITIONS
+
+
 def _pieces(value: Node, leaf: Node) -> list[Node]:
     """With each of its kinks replaced by either branch."""
     pieces = [value]
     for _ in range(_MAX_NESTED_KINKS):
-        inner = [next((x for x in walk([piece]) if leaf in walk(_sides(x))), None) for piece in pieces]
+        inner = [
+            next((x for x in walk([piece], _is_condition) if x.op in _BRANCHING and leaf in walk([x])), None)
+            for piece in pieces
+        ]
         pieces = [
             each
             for piece, kink in zip(pieces, inner)
@@ -195,19 +226,20 @@ def _pieces(value: Node, leaf: Node) -> list[Node]:
     return pieces
 
 
-def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side: int) -> tuple[Node, dict[Node, Node]]:
-    """`value` with the branches that it has next to that point, and for each kink whether that is its first."""
-    takes_first: dict[Node, Node] = {}
+def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side: int) -> tuple[Node, _Ties]:
+    """`value` with the branches that it has next to that point, and how it comes by them."""
+    ties: _Ties = {}
 
     def beside(old: Node, new: Node) -> Node | None:
         if old not in kinks:
             return None
-        less, more = _sides(old)
         gain = side * _slope_at(Node.__sub__(*_sides(new)), leaf, point)
-        takes_first[old] = gain <= 0 if old.args[0].op == "le" else gain < 0
-        return select(node("eq", less, more), select(takes_first[old], *_branches(new)), new)
+        is_tied, is_first = node("eq", *_sides(new)), gain <= 0 if old.op == "le" else gain < 0
+        # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
+        ties[old] = _at(is_tied, leaf, point), is_first
+        return _choice(is_tied, _taking(is_first, new), new)
 
-    return rebuilt([value], beside)[value], takes_first
+    return rebuilt([value], beside)[value], ties
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:

@@ -13,6 +13,7 @@ from opreg.formula.derivative import derivative
 from opreg.formula.functions import is_stepped
 from opreg.formula.nodes import (
     COMPARISONS,
+    CONDITIONS,
     FALSE,
     ONE,
     ROW_REDUCTIONS,
@@ -156,8 +157,10 @@ class _Mender:
         gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
         sizes = Truth(gaps).without_limits(self._unrelated(0.5) | {self._by: 1.1})  # A proof takes far longer.
         tied = [test for test, gap, size in zip(tests, gaps, sizes) if not abs(size) > 0 and is_zero(gap)]
-        if not tied:  # A test such as hypot(X, W) == 0 holds at the origin alone.
-            read = walk([test for test in tests if test.op in ("eq", "ne")]) if tie.point is ZERO else []
+        if not tied:  # A test such as hypot(X, W) == 0 ties at the origin alone. Straight pieces need no probe there.
+            is_curved = leaf in walk([slope], lambda found: found.op in CONDITIONS)
+            asked = [x for x in tests if is_curved or x.op in ("eq", "ne") or all(map(_is_smooth, walk([x])))]
+            read = walk(asked) if tie.point is ZERO else []
             zeros = {each: 0.0 for each in self.others if each in read}
             is_origin = zeros and leaf is self._by and not _reductions_among(read)
             return self._probe(tie, [zeros] if is_origin else [])

@@ -92,11 +92,16 @@ class _Former(Ways):
         if uses_rows(walk(values)):
             forms = self._along_rows(values, slopes_by)
         else:
+            values = rewrite(values, self._seeded_within)
             forms = self._pointwise(self.conditions.solved(rewrite(values, _scaled_within)), slopes_by)
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
         inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
         meanings = {leaves[x]: node("stored", inner[x], value=x.value) if x in inner else x for x in opaque}
         return substitute(forms, meanings)
+
+    def _seeded_within(self, found: Node) -> Node | None:
+        """Settled arguments may have laid a mask bare, where even an infinite seed gives 0."""
+        return masked_product(*found.args) if found.op == "mul" and found.args[0] in self.setting.seeds else None
 
     def _pointwise(self, values: Sequence[Node], slopes_by: Sequence[Node | None]) -> list[Node]:
         """The masks of many inputs' gradients share their steps, so they are finished together."""

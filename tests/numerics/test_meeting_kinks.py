@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+import opreg
+from opreg import core, workspace
 from tests.numerics.reference import Case
 
 NAMES, LATTICE, STEP = ("X", "a", "b"), (-1, 0, 1, 2), Fraction(1, 10**30)
@@ -60,6 +62,8 @@ def sides(text, point, index):
         "max(X * X, a) + min(X * X * X, b)",
         "abs(max(max(X, 0), a * X - X)) + b",
         "(X if X > a else a) + (X if X < b else b)",
+        "X * (X > 0) + a * X * (X < 0) + b",
+        "X if a <= X <= b else min(max(X, a), b)",
         "max(a * X, 0) + (a * X if a * X < X - a else X - a) + abs(max(X, b))",
     ],
 )
@@ -89,3 +93,31 @@ def test_learned_kinks_stay_off_the_last_rung_wherever_they_start(text, start, e
     x = np.append(rng.normal(0, 3, 200), 0)
     Case(text, NAMES).computed(np.float32([(each, *start) for each in x]))
     assert not exact_calls
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [
+        ("X if abs(X) > a else 0", 1),
+        ("X if X > a or X < -a else 0", 1),
+        ("X * (abs(X) > a)", 1),
+        ("X if X * X > a else 0", 1),
+        ("X - a * a / X if abs(X) > a else 0", 1),
+        ("X * (X > a) + 0.25 * X * (X < a)", 0.25),
+        ("X * (X > 0) + exp(a) / 4 * expm1(X) * (X < 0)", 0.25),
+    ],
+)
+def test_choices_at_a_threshold_of_zero(text, slope, dtype):
+    assert Case(text, args=(("a", 0.0),)).computed(np.zeros(1, dtype), 2)[1].tolist() == [slope]
+    assert Case(text, ("X", "a")).computed(np.zeros((1, 2), dtype))[1].tolist() == [slope]
+
+
+def test_beyond_a_clip_an_infinite_gradient_is_stopped():
+    net = core.Net("clipped")
+    opreg.define("Clipped", "clip(X, -a, a)", a=0.5)
+    slope = net.AddGradientOperators({net.Clipped("x", "y"): "dy"})["x"]
+    workspace.FeedBlob("x", np.float32([-1, 0, 1]))
+    workspace.FeedBlob("dy", np.full(3, np.inf, np.float32))
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlob(slope).tolist() == [0, np.inf, 0]

@@ -34,7 +34,6 @@ from opreg.formula.nodes import (
 from opreg.formula.shorthands import reduction_of
 from opreg.formula.simplify import simpler, simplify
 from opreg.numerics.common_slopes import common_slope
-from opreg.numerics.limits import TINY_STEP
 from opreg.registry import registry
 from opreg.schema.arguments import numeric_leaves
 from opreg.schema.forms import Form, first_gradient_form, forward_form
@@ -74,7 +73,7 @@ def slopes_of(schema: OpSchema, args: Mapping[str, Any], decided: Collection[str
     if is_along_rows(schema):
         gradient = first_gradient_form(form, args, ())
         for operand, value in zip(gradient.outputs, substitute(gradient.values, flags)):
-            if _symbols(value) > _MOST_ROW_SYMBOLS or TINY_STEP in walk([value]):  # That is for the last rung alone.
+            if _symbols(value) > _MOST_ROW_SYMBOLS:
                 found.too_long.append(operand.name)
             else:
                 found.exact[operand.name] = _along_rows(value, length)

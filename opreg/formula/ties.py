@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, starmap
 from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -32,7 +32,7 @@ from opreg.formula.simplify import simpler, simplify
 
 _BRANCHING = ("max", "min", "abs", "select")
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
-_MAX_POINTS, _MAX_NESTED_KINKS = 8, 3
+_MAX_PAIRED_KINKS, _MAX_NESTED_KINKS = 8, 3
 _MEETING = "meeting"  # marks an `and` whose first operand asks whether kinks meet in a lane, and whose second is costly
 
 
@@ -83,8 +83,8 @@ def apart_from_meetings(slope: Node) -> tuple[Node, Node]:
 
 def _kinks_of(value: Node) -> list[Node]:
     """Those that may meet, and are not too many."""
-    nodes = walk([value])
-    along_rows = dependents([value], [found for found in nodes if found.op in ROW_REDUCTIONS])
+    nodes = walk([value], _is_frozen)
+    along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
     rounded = dependents([value], [found for found in nodes if found.op in ("stored", "as_written")])
     kinks = [found for found in nodes if _sides(found) and not (found.op in CONDITIONS and found in rounded)]
     if along_rows or len(kinks) > _MAX_KINKS:  # A choice may jump, and its other branch would change a row's sum.
@@ -99,14 +99,18 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
         return value
     moving = _reading(kinks, {*inputs} - {leaf})
     still = [kink for kink in kinks if kink not in moving]
-    roots = {kink: [_root(gap, leaf) for gap in _pieces(Node.__sub__(*_sides(kink)), leaf)] for kink in still}
-    places = [(point, meet, still) for point, meet in islice(_meeting_points(roots, leaf), _MAX_POINTS)]
-    curved = [kink for kink, found in roots.items() if None in found]
-    pairs = [_both_tied(*pair) & node("ne", leaf, 0) for pair in combinations(curved[:_MAX_POINTS], 2)]
+    if any(_is_frozen(found) and leaf in walk([found]) for found in walk(still)):  # A tie may fill a rounding's bin.
+        places, pairs = [], _pairs(still)
+    else:
+        roots = {kink: [_root(gap, leaf) for gap in _pieces(Node.__sub__(*_sides(kink)), leaf)] for kink in still}
+        places = [(point, meet, still) for point, meet in _meeting_points(roots, leaf)]
+        pairs = [pair & node("ne", leaf, 0) for pair in _pairs([kink for kink in still if None in roots[kink]])]
     (meet,) = simplify([reduce(Node.__or__, pairs, _meet(still, moving))])
     places += [(leaf, meet, kinks)] if meet is not FALSE else []
     verdicts = [_verdict(value, leaf, inputs, *place) for place in places]
-    return rebuilt([value], partial(_from_below, [each for each in verdicts if each.is_wrong is not FALSE]))[value]
+    return rebuilt(
+        [value], partial(_from_below, [each for each in verdicts if each.is_wrong is not FALSE]), _is_frozen
+    )[value]
 
 
 def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
@@ -131,6 +135,11 @@ def _meeting_points(roots: Mapping[Node, Sequence[Node | None]], leaf: Node) -> 
         if (meet := _at(_meet((), kinks), leaf, point)) is not FALSE:
             yield point, meet
         asked.add(point)
+
+
+def _pairs(kinks: Sequence[Node]) -> list[Node]:
+    """Conditions of which one holds wherever two of these meet."""
+    return [*starmap(_both_tied, combinations(kinks, 2))] if len(kinks) <= _MAX_PAIRED_KINKS else [_meet((), kinks)]
 
 
 def _both_tied(inner: Node, outer: Node) -> Node:
@@ -194,7 +203,7 @@ def _choice(test: Node, then: Node, otherwise: Node) -> Node:
 def _root(gap: Node, leaf: Node) -> Node | None:
     """None unless it is linear in the leaf. For a flat gap, any point will do."""
     (slope,), start = simplify([derivative(gap, leaf)]), _at(gap, leaf, ZERO)
-    if leaf in walk([slope]):
+    if leaf in walk([slope]) or any(map(is_stepped, dependents([gap], [leaf]))):
         return None
     rate = simpler(select(simpler(node("eq", slope, 0)), ONE, slope))
     return ZERO if _is_zero(start) or _is_zero(slope) else simpler(simpler(-start) / rate)
@@ -204,6 +213,10 @@ def _is_zero(found: Node) -> bool:
     if found.op in ("add", "sub", "neg", "mul", "div"):
         return (any if found.op == "mul" else all)(map(_is_zero, found.args[: 1 if found.op == "div" else 2]))
     return found.op == "const" and not found.value
+
+
+def _is_frozen(found: Node) -> bool:
+    return found.op == "stop_gradient"
 
 
 def _is_condition(found: Node) -> bool:
@@ -239,7 +252,7 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
         ties[old] = _at(is_tied, leaf, point), is_first
         return _choice(is_tied, _taking(is_first, new), new)
 
-    return rebuilt([value], beside)[value], ties
+    return rebuilt([value], beside, _is_frozen)[value], ties
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:

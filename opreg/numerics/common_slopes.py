@@ -139,7 +139,7 @@ class _Mender:
     """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
     def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node]) -> None:
-        """`beside` is the slope as it is next to a tie."""
+        """`beside` is the slope where no kinks meet, which is all that a series sees."""
         self._slope, self._beside, self._by, self._tests = slope, beside, by, tests
         self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
         self.usual, self.doubt = slope, FALSE
@@ -147,7 +147,7 @@ class _Mender:
     @cached_property
     def careful(self) -> Node:
         """The slopes a step away, on the reals. The steps differ, so that a logarithm's pole is no agreement."""
-        slope = with_limits(self._beside, self.others[:_MAX_PROBED_LEAVES])
+        slope = with_limits(self._slope, self.others[:_MAX_PROBED_LEAVES])
         above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (TINY_STEP, -3 * TINY_STEP))
         return select(abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE, above, self._slope)
 

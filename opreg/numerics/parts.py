@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import zip_longest
 
 from opreg.formula.derivative import masked_product
@@ -53,10 +53,18 @@ _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which row
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     values = with_plain_maxima(values)
+    if setting.order and not uses_rows(walk(values)):
+        values = rewrite(values, partial(_held_mask, setting.compute))
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
     former = _Former(setting)
     return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
+
+
+def _held_mask(compute: str, found: Node) -> Node | None:
+    """A frozen mask is data to a slope, so what it is beside a tie does not count."""
+    is_mask = found.op == "stop_gradient" and found.args[0].op == "select" and {*found.args[0].args[1:]} == {ZERO, ONE}
+    return node("stored", found.args[0], value=compute) if is_mask else None
 
 
 def _is_opaque(found: Node) -> bool:

@@ -56,7 +56,7 @@ Frozen: {doc: No gradient., inputs: {X: In.}, outputs: {Y: Out.}, formula: 2 * X
 Pair: {doc: Two outputs., inputs: {t1: In.}, outputs: {S: One., C: Two.}, formula: "S = sin(t1) * t1; C = max(S, t1) * log1p(t1 * t1)"}
 Scaled: {doc: Along a row., inputs: {X: In.}, outputs: {Y: Out.}, formula: "m = mean(X); (X - m) / sqrt(mean((X - m)**2) + 1)"}
 Topped: {doc: By the largest., inputs: {X: In.}, outputs: {Y: Out.}, formula: X / amax(abs(X))}
-Peaked: {doc: Its gradient is long., inputs: {X: In.}, outputs: {Y: Out.}, formula: relu(X) / amax(abs(X))}
+Peaked: {doc: Its gradient is long., inputs: {X: In.}, outputs: {Y: Out.}, formula: tanh(relu(X)) / amax(abs(X)) / amax(abs(X - 1))}
 Squares: {doc: A fold., inputs: {X: {doc: In., variadic: true}}, outputs: {Y: One., Z: Two.}, formula: Y = X * X; Z = Y + X, fold: add}
 
 Closed:

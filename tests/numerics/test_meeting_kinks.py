@@ -121,3 +121,25 @@ def test_beyond_a_clip_an_infinite_gradient_is_stopped():
     workspace.FeedBlob("dy", np.full(3, np.inf, np.float32))
     workspace.RunNetOnce(net)
     assert workspace.FetchBlob(slope).tolist() == [0, np.inf, 0]
+
+
+def test_a_spline_has_the_slope_from_below_at_every_knot():
+    case = Case(" + ".join(f"{i + 1} * clip(X, {i}, {i + 1})" for i in range(16)))
+    assert case.computed(np.arange(1, 16, dtype="f"), 2)[1].tolist() == list(range(1, 16))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [("max(r, 0) + log1p(exp(-abs(r)))", 0.5), ("sign(r) * abs(r)", 1), ("relu(r) - 0.25 * relu(-r)", 0.25)],
+)
+def test_kinks_meet_along_a_bin_of_a_straight_through_rounding(text, slope, dtype):
+    case = Case(f"r = X + stop_gradient(round(X) - X); {text}")
+    assert case.computed(np.array([-0.3, 0, 0.3], dtype), 2)[1].tolist() == [slope] * 3
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("mask", ["X != 0", "abs(X) > 0"])
+def test_a_frozen_mask_keeps_pruned_zeros_from_a_gradient(mask, dtype):
+    slopes = Case(f"X * stop_gradient({mask})").computed(np.array([-1, 0, 2, np.nan], dtype), 2)[1]
+    np.testing.assert_array_equal(slopes, [1, 0, 1, np.nan])

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from itertools import zip_longest
 
 from opreg.formula.derivative import masked_product
 from opreg.formula.functions import FUNCTIONS, spelt_out
 from opreg.formula.nodes import (
+    COMPARISONS,
     FALSE,
     ONE,
     TRUE,
     ZERO,
     Node,
+    is_nan_test,
     node,
     rarely,
     replaced,
@@ -53,18 +55,19 @@ _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which row
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     values = with_plain_maxima(values)
-    if setting.order and not uses_rows(walk(values)):
-        values = rewrite(values, partial(_held_mask, setting.compute))
+    former = _Former(setting, _frozen_ties(values))
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
-    former = _Former(setting)
     return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
 
 
-def _held_mask(compute: str, found: Node) -> Node | None:
-    """A frozen mask is data to a slope, so what it is beside a tie does not count."""
-    is_mask = found.op == "stop_gradient" and found.args[0].op == "select" and {*found.args[0].args[1:]} == {ZERO, ONE}
-    return node("stored", found.args[0], value=compute) if is_mask else None
+def _frozen_ties(values: Sequence[Node]) -> Node:
+    """Where a mask under `stop_gradient` is at its edge. It is data, so what it is beside that does not count."""
+    frozen = [found.args[0] for found in walk(values) if found.op == "stop_gradient"]
+    masks = [found.args[0] for found in frozen if found.op == "select" and {*found.args[1:]} == {ZERO, ONE}]
+    tests = [found for found in walk(masks) if found.op in COMPARISONS and not is_nan_test(found)]
+    (ties,) = simplify([reduce(Node.__or__, (node("eq", *test.args) for test in tests), FALSE)])
+    return rewrite([ties], lambda found: found.args[0] if found.op == "stop_gradient" else None)[0]
 
 
 def _is_opaque(found: Node) -> bool:
@@ -83,8 +86,9 @@ def _scaled_within(found: Node) -> Node | None:
 
 
 class _Former(Ways):
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, frozen_ties: Node) -> None:
         super().__init__(setting)
+        self._frozen_ties = frozen_ties
         self._widened_calls: set[tuple[str, tuple[Node, ...]]] = set()  # Earlier results need these in float64 anyway.
         self._opaque: dict[Node, Node] = {}
 
@@ -96,6 +100,7 @@ class _Former(Ways):
         }
         values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
         values = self.conditions.settled(values)
+        (self._frozen_ties,) = replaced([self._frozen_ties], leaves)
         values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
         if uses_rows(walk(values)):
             forms = self._along_rows(values, slopes_by)
@@ -160,6 +165,7 @@ class _Former(Ways):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
         slope, doubt, careful = common_slope(core, by) if by in self.inputs(core) and by is not None else Slope(core)
+        slope, doubt = simpler(select(self._frozen_ties, core, slope)), simpler(doubt & simpler(~self._frozen_ties))
         slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
         (doubt,) = self.conditions.settled([doubt])
         table = self._table(slope) or self._plain_in_pieces(slope)

@@ -143,3 +143,9 @@ def test_kinks_meet_along_a_bin_of_a_straight_through_rounding(text, slope, dtyp
 def test_a_frozen_mask_keeps_pruned_zeros_from_a_gradient(mask, dtype):
     slopes = Case(f"X * stop_gradient({mask})").computed(np.array([-1, 0, 2, np.nan], dtype), 2)[1]
     np.testing.assert_array_equal(slopes, [1, 0, 1, np.nan])
+
+
+def test_a_frozen_mask_keeps_out_the_overflow_of_its_other_branch():
+    case = Case("m = stop_gradient(X > 0); m * X + (1 - m) * (exp(X) - 1)")
+    _, slopes, bends = case.computed(np.float32([800, np.inf, -np.inf]))
+    assert (slopes.tolist(), bends.tolist()) == ([1, 1, 0], [0, 0, 0])

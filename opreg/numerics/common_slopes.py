@@ -67,9 +67,9 @@ def with_common_slopes(slope: Node, by: Node) -> Node:
 
 @lru_cache(maxsize=256)
 def common_slope(slope: Node, by: Node) -> Slope:
-    """`by` is an input or a row's sum. Other reductions count as constants, as they do in a partial derivative."""
-    reductions = [found for found in walk([slope], _is_reduction) if _is_reduction(found)]
-    leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(reductions)}
+    """`by` is an input or a row's sum. Other reductions and frozen masks count as constants, as in a derivative."""
+    held = [found for found in walk([slope], _is_held) if _is_held(found)]
+    leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(held)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
     beside, _ = apart_from_meetings(own)
     nodes, moving = walk([beside]), dependents([beside], [by])
@@ -88,8 +88,12 @@ def common_slope(slope: Node, by: Node) -> Slope:
     return Slope(*substitute([mender.usual, *doubted], meanings))
 
 
-def _is_reduction(found: Node) -> bool:
-    return found.op in ROW_REDUCTIONS or is_amax(found)
+def is_frozen_choice(found: Node) -> bool:
+    return found.op == "stop_gradient" and any(each.op in CONDITIONS for each in walk(found.args))
+
+
+def _is_held(found: Node) -> bool:
+    return found.op in ROW_REDUCTIONS or is_amax(found) or is_frozen_choice(found)
 
 
 def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:

@@ -10,13 +10,11 @@ from itertools import zip_longest
 from opreg.formula.derivative import masked_product
 from opreg.formula.functions import FUNCTIONS, spelt_out
 from opreg.formula.nodes import (
-    COMPARISONS,
     FALSE,
     ONE,
     TRUE,
     ZERO,
     Node,
-    is_nan_test,
     node,
     rarely,
     replaced,
@@ -29,7 +27,7 @@ from opreg.formula.nodes import (
 from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.formula.ties import apart_from_meetings
-from opreg.numerics.common_slopes import Slope, common_slope
+from opreg.numerics.common_slopes import Slope, common_slope, is_frozen_choice, with_common_slopes
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
 from opreg.numerics.finish import folded
@@ -55,19 +53,13 @@ _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which row
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     values = with_plain_maxima(values)
-    former = _Former(setting, _frozen_ties(values))
+    nodes = walk(values)
+    if are_mended := any(map(is_frozen_choice, nodes)) and not uses_rows(nodes):  # while the marks still stand
+        values = [with_common_slopes(x, by) if by else x for x, by in zip_longest(values, setting.slopes_by)]
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
+    former = _Former(setting, are_mended)
     return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
-
-
-def _frozen_ties(values: Sequence[Node]) -> Node:
-    """Where a mask under `stop_gradient` is at its edge. It is data, so what it is beside that does not count."""
-    frozen = [found.args[0] for found in walk(values) if found.op == "stop_gradient"]
-    masks = [found.args[0] for found in frozen if found.op == "select" and {*found.args[1:]} == {ZERO, ONE}]
-    tests = [found for found in walk(masks) if found.op in COMPARISONS and not is_nan_test(found)]
-    (ties,) = simplify([reduce(Node.__or__, (node("eq", *test.args) for test in tests), FALSE)])
-    return rewrite([ties], lambda found: found.args[0] if found.op == "stop_gradient" else None)[0]
 
 
 def _is_opaque(found: Node) -> bool:
@@ -86,9 +78,9 @@ def _scaled_within(found: Node) -> Node | None:
 
 
 class _Former(Ways):
-    def __init__(self, setting: Setting, frozen_ties: Node) -> None:
+    def __init__(self, setting: Setting, are_mended: bool) -> None:
         super().__init__(setting)
-        self._frozen_ties = frozen_ties
+        self._are_mended = are_mended  # The slopes are already the common ones at their ties.
         self._widened_calls: set[tuple[str, tuple[Node, ...]]] = set()  # Earlier results need these in float64 anyway.
         self._opaque: dict[Node, Node] = {}
 
@@ -100,7 +92,6 @@ class _Former(Ways):
         }
         values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
         values = self.conditions.settled(values)
-        (self._frozen_ties,) = replaced([self._frozen_ties], leaves)
         values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
         if uses_rows(walk(values)):
             forms = self._along_rows(values, slopes_by)
@@ -164,8 +155,8 @@ class _Former(Ways):
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
-        slope, doubt, careful = common_slope(core, by) if by in self.inputs(core) and by is not None else Slope(core)
-        slope, doubt = simpler(select(self._frozen_ties, core, slope)), simpler(doubt & simpler(~self._frozen_ties))
+        may_tie = by in self.inputs(core) and not self._are_mended
+        slope, doubt, careful = common_slope(core, by) if by and may_tie else Slope(core)
         slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
         (doubt,) = self.conditions.settled([doubt])
         table = self._table(slope) or self._plain_in_pieces(slope)

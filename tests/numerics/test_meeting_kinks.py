@@ -139,7 +139,7 @@ def test_kinks_meet_along_a_bin_of_a_straight_through_rounding(text, slope, dtyp
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("mask", ["X != 0", "abs(X) > 0"])
+@pytest.mark.parametrize("mask", ["X != 0", "abs(X) > 0", "1 - (X == 0)", "(X > 0) + (X < 0)"])
 def test_a_frozen_mask_keeps_pruned_zeros_from_a_gradient(mask, dtype):
     slopes = Case(f"X * stop_gradient({mask})").computed(np.array([-1, 0, 2, np.nan], dtype), 2)[1]
     np.testing.assert_array_equal(slopes, [1, 0, 1, np.nan])
@@ -149,3 +149,14 @@ def test_a_frozen_mask_keeps_out_the_overflow_of_its_other_branch():
     case = Case("m = stop_gradient(X > 0); m * X + (1 - m) * (exp(X) - 1)")
     _, slopes, bends = case.computed(np.float32([800, np.inf, -np.inf]))
     assert (slopes.tolist(), bends.tolist()) == ([1, 1, 0], [0, 0, 0])
+
+
+@pytest.mark.parametrize("mask", ["W >= 0", "X >= 0", "round(X) == 0"])
+def test_a_frozen_mask_at_its_edge_leaves_other_ties_their_slope(mask):
+    case = Case(f"stop_gradient({mask}) * (1 if X == 0 else expm1(X) / X) + 0 * W", ("X", "W"))
+    assert case.computed(np.zeros((1, 2), "f"))[1].tolist() == [0.5]
+
+
+def test_a_frozen_mask_is_data_along_rows_too():
+    case = Case("X * stop_gradient(X != 0) - mean(X)")
+    assert case.computed(np.float32([-1, 0, 1, 2]), 2)[1].tolist() == [0, -1, 0, 0]

@@ -153,7 +153,8 @@ class _Mender:
         """The slopes a step away, on the reals. The steps differ, so that a logarithm's pole is no agreement."""
         slope = with_limits(self._slope, self.others[:_MAX_PROBED_LEAVES])
         above, below = (substitute([slope], {self._by: self._by + step})[0] for step in (TINY_STEP, -3 * TINY_STEP))
-        return select(abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE, above, self._slope)
+        agree = (abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE) & (abs(above) < math.inf)
+        return select(agree, above, self._slope)
 
     def mend(self, tie: _Tie) -> None:
         leaf = _TERM if tie.term.args else tie.term

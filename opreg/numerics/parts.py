@@ -53,13 +53,21 @@ _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which row
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     values = with_plain_maxima(values)
-    nodes = walk(values)
-    if are_mended := any(map(is_frozen_choice, nodes)) and not uses_rows(nodes):  # while the marks still stand
-        values = [with_common_slopes(x, by) if by else x for x, by in zip_longest(values, setting.slopes_by)]
+    mended = _mended_while_frozen(values, setting)
+    values = mended or values
     if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
         values = rewrite(values, passed_through)
-    former = _Former(setting, are_mended)
+    former = _Former(setting, mended is not None)
     return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
+
+
+def _mended_while_frozen(values: Sequence[Node], setting: Setting) -> list[Node] | None:
+    """The common slopes, if frozen choices count in them. Without a host, mended steps would lose their quick forms."""
+    nodes = walk(values)
+    if not any(map(is_frozen_choice, nodes)) or uses_rows(nodes):
+        return None
+    mended = [with_common_slopes(x, by) if by else x for x, by in zip_longest(values, setting.slopes_by)]
+    return mended if setting.has_host or mended == list(values) else None
 
 
 def _is_opaque(found: Node) -> bool:

@@ -116,3 +116,12 @@ def test_built_in_activations_and_their_gradients_need_no_float64():
     model = to_onnx(net, inputs={"x": np.ones(1, "f")}, outputs=[net.AddGradientOperators(values)["x"], *values])
     assert len(names) > 20
     assert onnx.TensorProto.DOUBLE not in {each.attribute[0].i for each in model.graph.node if each.op_type == "Cast"}
+
+
+def test_a_frozen_mask_beside_kinks_that_cancel_keeps_its_other_branch_out():
+    torch, module = needs("torch"), needs("opreg.torch").module
+    x = torch.tensor([-1000.0, 0.0], requires_grad=True)
+    layer = module(
+        opreg.activation("stop_gradient(X > 1) * exp(-X) * sqrt(abs(X)) + relu(X) - relu(-X)"), engine="aten"
+    )
+    assert torch.autograd.grad(layer(x).sum(), x)[0].tolist() == [1, 1]

@@ -160,3 +160,8 @@ def test_a_frozen_mask_at_its_edge_leaves_other_ties_their_slope(mask):
 def test_a_frozen_mask_is_data_along_rows_too():
     case = Case("X * stop_gradient(X != 0) - mean(X)")
     assert case.computed(np.float32([-1, 0, 1, 2]), 2)[1].tolist() == [0, -1, 0, 0]
+
+
+def test_sides_that_are_infinite_do_not_agree():
+    case = Case("1 if X == 0 else expm1(X) / stop_gradient(5 if X > 5 else X)")
+    assert case.computed(np.zeros(1, "f"), 2)[1].tolist() == [0]

@@ -107,10 +107,8 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
         pairs = [pair & node("ne", leaf, 0) for pair in _pairs([kink for kink in still if None in roots[kink]])]
     (meet,) = simplify([reduce(Node.__or__, pairs, _meet(still, moving))])
     places += [(leaf, meet, kinks)] if meet is not FALSE else []
-    verdicts = [_verdict(value, leaf, inputs, *place) for place in places]
-    return rebuilt(
-        [value], partial(_from_below, [each for each in verdicts if each.is_wrong is not FALSE]), _is_frozen
-    )[value]
+    verdicts = [verdict for place in places for verdict in _verdicts(value, leaf, inputs, *place)]
+    return rebuilt([value], partial(_from_below, verdicts), _is_frozen)[value]
 
 
 def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
@@ -149,22 +147,27 @@ def _both_tied(inner: Node, outer: Node) -> Node:
     return node("eq", short, long) & replaced([node("eq", *_sides(outer))], same)[0]
 
 
-def _verdict(
+def _verdicts(
     value: Node, leaf: Node, inputs: Collection[Node], point: Node, meet: Node, kinks: Sequence[Node]
-) -> _Verdict:
-    """The point may be the leaf itself, for wherever that is."""
-    below, first_below = _one_sided(value, leaf, point, kinks, -1)
-    above, _ = _one_sided(value, leaf, point, kinks, 1)
-    plain, left, right = (_slope_at(each, leaf, point) for each in (*settle_ties([value], inputs), below, above))
-    if left is not right and plain in (left, right):
-        return _Verdict(FALSE, {})
-    are_finite = reduce(Node.__and__, (abs(each) < math.inf for each in (left, right, point)))
-    is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-    is_off = are_finite & (node("eq", left, right) | ~is_between)
-    has_calls = any(found.op in (*FUNCTIONS, "pow", "div") for found in dependents([is_off], inputs))
-    is_costly = point is leaf or (has_calls and not uses_rows(walk([value])))  # A row's kernel spares no lane.
+) -> Iterator[_Verdict]:
+    """First within the choices that are taken, then across them. The point may be the leaf itself, wherever that is."""
+    plain = _slope_at(settle_ties([value], inputs)[0], leaf, point)
     is_there = meet if point is leaf else node("eq", leaf, point) & meet
-    return _Verdict(simplify([node("and", is_there, is_off, value=_MEETING if is_costly else None)])[0], first_below)
+    within = [kink for kink in kinks if not _is_condition(kink)]
+    for group in [within, kinks] if 1 < len(within) < len(kinks) else [kinks]:
+        (below, first_below), (above, _) = (_one_sided(value, leaf, point, group, side) for side in (-1, 1))
+        left, right = (_slope_at(each, leaf, point) for each in (below, above))
+        if left is not right and plain in (left, right):
+            continue
+        are_finite = reduce(Node.__and__, (abs(each) < math.inf for each in (left, right, point)))
+        is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
+        is_off = are_finite & (node("eq", left, right) | ~is_between)
+        has_calls = any(found.op in (*FUNCTIONS, "pow", "div") for found in dependents([is_off], inputs))
+        is_costly = point is leaf or (has_calls and not uses_rows(walk([value])))  # A row's kernel spares no lane.
+        is_wrong = node("and", is_there, is_off, value=_MEETING if is_costly else None)
+        is_wrong, plain = simplify([is_wrong, select(is_off, left, plain)])
+        if is_wrong is not FALSE:
+            yield _Verdict(is_wrong, first_below)
 
 
 def _from_below(verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:

@@ -165,3 +165,10 @@ def test_a_frozen_mask_is_data_along_rows_too():
 def test_sides_that_are_infinite_do_not_agree():
     case = Case("1 if X == 0 else expm1(X) / stop_gradient(5 if X > 5 else X)")
     assert case.computed(np.zeros(1, "f"), 2)[1].tolist() == [0]
+
+
+@pytest.mark.parametrize(("weight", "slope"), [("2 if X > 0 else 1", -0.5), ("2 if X >= 0 else 1", -1)])
+def test_kinks_cancel_within_the_branch_that_is_taken(weight, slope):
+    loss = f"({weight}) * (max(X, 0) - X * Y + log1p(exp(-abs(X))))"
+    assert Case(loss, ("X", "Y")).computed(np.float32([[0, 1]]))[1].tolist() == [slope]
+    assert np.ravel(Case(loss.replace("Y", "1")).computed(np.zeros(1, "f"))[1:]).tolist() == [slope, -slope / 2]

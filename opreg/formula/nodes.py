@@ -218,6 +218,10 @@ def is_nan_test(found: Node) -> bool:
     return found.op in COMPARISONS and found.args[0] is found.args[1]
 
 
+def is_frozen(found: Node) -> bool:
+    return found.op == "stop_gradient"
+
+
 def uses_rows(nodes: Iterable[Node]) -> bool:
     return any(found.op in ROW_REDUCTIONS or found.op == "column" for found in nodes)
 

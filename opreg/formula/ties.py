@@ -1,47 +1,23 @@
-"""Which side of a max, min, abs or comparison takes a tie. The rewritten formulas serve only to be differentiated."""
+"""What a kink compares, which branches it has, and which of them takes a tie."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial, reduce
-from itertools import chain, combinations, starmap
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
-from opreg.formula.derivative import derivative
-from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.nodes import (
     CONDITIONS,
-    FALSE,
-    ONE,
-    ROW_REDUCTIONS,
     ZERO,
     Node,
-    dependents,
     is_nan_test,
     node,
-    rebuilt,
-    replaced,
     rewrite,
     select,
     substitute,
-    uses_rows,
     walk,
 )
-from opreg.formula.simplify import simpler, simplify
 
 _BRANCHING = ("max", "min", "abs", "select")
-_MAX_KINKS = 32  # Each costs two derivatives for each input and point.
-_MAX_PAIRED_KINKS, _MAX_NESTED_KINKS = 8, 3
-_MEETING = "meeting"  # marks an `and` whose first operand asks whether kinks meet in a lane, and whose second is costly
-
-
-_Ties = dict[Node, tuple[Node, Node]]  # for each kink, whether it is tied, and then takes its first branch
-
-
-class _Verdict(NamedTuple):
-    is_wrong: Node
-    first_below: _Ties
+_MAX_NESTED_KINKS = 3  # Each doubles the pieces.
 
 
 def settle_ties(values: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
@@ -61,125 +37,11 @@ def settle_ties(values: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     return rewrite(values, as_choice)
 
 
-def settle_joint_ties(values: Sequence[Node], inputs: Sequence[Node]) -> dict[tuple[Node, ...], list[Node]]:
-    """Where kinks meet and would give a slope that neither side has, take the branches from below.
-
-    Each term of max(X, 0) + min(0, expm1(X)) is flat at 0, but the sum has the slope 1 on both sides.
-    Below for one input is not below for another, so each version of the values comes with the inputs that it is for.
-    """
-    kinks, groups = list(map(_kinks_of, values)), dict[tuple[Node, ...], list[Node]]()
-    for leaf in inputs:
-        own = tuple(_settled(value, leaf, inputs, found) if found else value for value, found in zip(values, kinks))
-        groups.setdefault(own, []).append(leaf)
-    return groups
+def is_condition(found: Node) -> bool:
+    return found.op in CONDITIONS
 
 
-def apart_from_meetings(slope: Node) -> tuple[Node, Node]:
-    """The slope in lanes where no kinks meet, which is far shorter; and a condition that holds in the others."""
-    tests = [found for found in walk([slope]) if found.op == "and" and found.value == _MEETING]
-    usual = simplify(replaced([slope], dict.fromkeys(tests, FALSE)))[0] if tests else slope
-    return usual, reduce(lambda rest, test: simpler(rest | test.args[0]), tests, FALSE)
-
-
-def _kinks_of(value: Node) -> list[Node]:
-    """Those that may meet, and are not too many."""
-    nodes = walk([value], _is_frozen)
-    along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
-    rounded = dependents([value], [found for found in nodes if found.op in ("stored", "as_written")])
-    kinks = [found for found in nodes if _sides(found) and not (found.op in CONDITIONS and found in rounded)]
-    if along_rows or len(kinks) > _MAX_KINKS:  # A choice may jump, and its other branch would change a row's sum.
-        outside_tests = walk([value], _is_condition)
-        kinks = [x for x in outside_tests if _sides(x) and x.op not in CONDITIONS and x not in along_rows]
-    return kinks if 1 < len(kinks) <= _MAX_KINKS else []
-
-
-def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[Node]) -> Node:
-    """Straight kinks that lie still are solved for beforehand. Of all others, each lane is asked."""
-    if len(kinks := _reading(kinks, [leaf])) < 2:
-        return value
-    moving = _reading(kinks, {*inputs} - {leaf})
-    still = [kink for kink in kinks if kink not in moving]
-    if any(_is_frozen(found) and leaf in walk([found]) for found in walk(still)):  # A tie may fill a rounding's bin.
-        places, pairs = [], _pairs(still)
-    else:
-        roots = {kink: [_root(gap, leaf) for gap in _pieces(Node.__sub__(*_sides(kink)), leaf)] for kink in still}
-        places = [(point, meet, still) for point, meet in _meeting_points(roots, leaf)]
-        pairs = [pair & node("ne", leaf, 0) for pair in _pairs([kink for kink in still if None in roots[kink]])]
-    (meet,) = simplify([reduce(Node.__or__, pairs, _meet(still, moving))])
-    places += [(leaf, meet, kinks)] if meet is not FALSE else []
-    verdicts = [verdict for place in places for verdict in _verdicts(value, leaf, inputs, *place)]
-    return rebuilt([value], partial(_from_below, verdicts), _is_frozen)[value]
-
-
-def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
-    read = dependents(kinks, leaves)
-    return [kink for kink in kinks if kink in read]
-
-
-def _meet(others: Sequence[Node], kinks: Sequence[Node]) -> Node:
-    """Whether one of `kinks` is tied together with another of them, or with one of `others`."""
-    one, two = FALSE, FALSE
-    for kink in (*others, *kinks):
-        is_tied = node("eq", *_sides(kink))
-        one, two = simpler(one | is_tied), simpler(two | simpler(one & is_tied)) if kink in kinks else two
-    return two
-
-
-def _meeting_points(roots: Mapping[Node, Sequence[Node | None]], leaf: Node) -> Iterator[tuple[Node, Node]]:
-    """0 and these roots, each with whether kinks meet there. One whose roots have all been asked is left out."""
-    asked: set[Node] = set()
-    for point in dict.fromkeys([ZERO, *filter(None, chain(*roots.values()))]):
-        kinks = [kink for kink, own in roots.items() if not asked.issuperset(own)]
-        if (meet := _at(_meet((), kinks), leaf, point)) is not FALSE:
-            yield point, meet
-        asked.add(point)
-
-
-def _pairs(kinks: Sequence[Node]) -> list[Node]:
-    """Conditions of which one holds wherever two of these meet."""
-    return [*starmap(_both_tied, combinations(kinks, 2))] if len(kinks) <= _MAX_PAIRED_KINKS else [_meet((), kinks)]
-
-
-def _both_tied(inner: Node, outer: Node) -> Node:
-    """With one tie put into the other, so that the ends of a clip meet only if its bounds are equal."""
-    short, long = sorted(_sides(inner), key=lambda side: len(walk([side])))
-    same = dict.fromkeys([long] if inner.op in CONDITIONS else [long, inner], short)
-    return node("eq", short, long) & replaced([node("eq", *_sides(outer))], same)[0]
-
-
-def _verdicts(
-    value: Node, leaf: Node, inputs: Collection[Node], point: Node, meet: Node, kinks: Sequence[Node]
-) -> Iterator[_Verdict]:
-    """First within the choices that are taken, then across them. The point may be the leaf itself, wherever that is."""
-    plain = _slope_at(settle_ties([value], inputs)[0], leaf, point)
-    is_there = meet if point is leaf else node("eq", leaf, point) & meet
-    within = [kink for kink in kinks if not _is_condition(kink)]
-    for group in [within, kinks] if 1 < len(within) < len(kinks) else [kinks]:
-        (below, first_below), (above, _) = (_one_sided(value, leaf, point, group, side) for side in (-1, 1))
-        left, right = (_slope_at(each, leaf, point) for each in (below, above))
-        if left is not right and plain in (left, right):
-            continue
-        are_finite = reduce(Node.__and__, (abs(each) < math.inf for each in (left, right, point)))
-        is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-        is_off = are_finite & (node("eq", left, right) | ~is_between)
-        has_calls = any(found.op in (*FUNCTIONS, "pow", "div") for found in dependents([is_off], inputs))
-        is_costly = point is leaf or (has_calls and not uses_rows(walk([value])))  # A row's kernel spares no lane.
-        is_wrong = node("and", is_there, is_off, value=_MEETING if is_costly else None)
-        is_wrong, plain = simplify([is_wrong, select(is_off, left, plain)])
-        if is_wrong is not FALSE:
-            yield _Verdict(is_wrong, first_below)
-
-
-def _from_below(verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
-    result = new
-    for is_wrong, first_below in verdicts:
-        if old in first_below:
-            is_tied, is_first = first_below[old]
-            result = _choice(is_wrong & is_tied, _taking(is_first, new), result)
-    return result
-
-
-def _sides(found: Node) -> tuple[Node, ...]:
+def sides_of(found: Node) -> tuple[Node, ...]:
     """What a kink compares. Where the first is less, it holds, or takes its first branch. Other steps have none."""
     match found.op, found.args:
         case "abs", [x]:
@@ -195,43 +57,20 @@ def _branches(found: Node) -> tuple[Node, ...]:
     return (found.args[0], -found.args[0]) if found.op == "abs" else found.args[-2:]
 
 
-def _taking(is_first: Node, kink: Node) -> Node:
+def taking(is_first: Node, kink: Node) -> Node:
     return is_first if kink.op in CONDITIONS else select(is_first, *_branches(kink))
 
 
-def _choice(test: Node, then: Node, otherwise: Node) -> Node:
+def chosen(test: Node, then: Node, otherwise: Node) -> Node:
     return (test & then) | (~test & otherwise) if otherwise.op in CONDITIONS else select(test, then, otherwise)
 
 
-def _root(gap: Node, leaf: Node) -> Node | None:
-    """None unless it is linear in the leaf. For a flat gap, any point will do."""
-    (slope,), start = simplify([derivative(gap, leaf)]), _at(gap, leaf, ZERO)
-    if leaf in walk([slope]) or any(map(is_stepped, dependents([gap], [leaf]))):
-        return None
-    rate = simpler(select(simpler(node("eq", slope, 0)), ONE, slope))
-    return ZERO if _is_zero(start) or _is_zero(slope) else simpler(simpler(-start) / rate)
-
-
-def _is_zero(found: Node) -> bool:
-    if found.op in ("add", "sub", "neg", "mul", "div"):
-        return (any if found.op == "mul" else all)(map(_is_zero, found.args[: 1 if found.op == "div" else 2]))
-    return found.op == "const" and not found.value
-
-
-def _is_frozen(found: Node) -> bool:
-    return found.op == "stop_gradient"
-
-
-def _is_condition(found: Node) -> bool:
-    return found.op in CONDITIONS
-
-
-def _pieces(value: Node, leaf: Node) -> list[Node]:
+def pieces_of(value: Node, leaf: Node) -> list[Node]:
     """With each of its kinks replaced by either branch."""
     pieces = [value]
     for _ in range(_MAX_NESTED_KINKS):
         inner = [
-            next((x for x in walk([piece], _is_condition) if x.op in _BRANCHING and leaf in walk([x])), None)
+            next((x for x in walk([piece], is_condition) if x.op in _BRANCHING and leaf in walk([x])), None)
             for piece in pieces
         ]
         pieces = [
@@ -240,28 +79,3 @@ def _pieces(value: Node, leaf: Node) -> list[Node]:
             for each in ([substitute([piece], {kink: arm})[0] for arm in _branches(kink)] if kink else [piece])
         ]
     return pieces
-
-
-def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side: int) -> tuple[Node, _Ties]:
-    """`value` with the branches that it has next to that point, and how it comes by them."""
-    ties: _Ties = {}
-
-    def beside(old: Node, new: Node) -> Node | None:
-        if old not in kinks:
-            return None
-        gain = side * _slope_at(Node.__sub__(*_sides(new)), leaf, point)
-        is_tied, is_first = node("eq", *_sides(new)), gain <= 0 if old.op == "le" else gain < 0
-        # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
-        ties[old] = _at(is_tied, leaf, point), is_first
-        return _choice(is_tied, _taking(is_first, new), new)
-
-    return rebuilt([value], beside, _is_frozen)[value], ties
-
-
-def _slope_at(value: Node, leaf: Node, point: Node) -> Node:
-    """Mostly a constant, or a matter of arguments alone, so that kernels do not compute it."""
-    return _at(derivative(value, leaf), leaf, point)
-
-
-def _at(value: Node, leaf: Node, point: Node) -> Node:
-    return simplify(substitute([value], {leaf: point}))[0]

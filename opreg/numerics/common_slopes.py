@@ -11,6 +11,8 @@ from typing import NamedTuple
 from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import is_stepped
+from opreg.formula.lines import line_of
+from opreg.formula.meetings import apart_from_meetings
 from opreg.formula.nodes import (
     COMPARISONS,
     CONDITIONS,
@@ -20,10 +22,13 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
+    const,
     dependents,
+    is_frozen,
     is_nan_test,
     node,
     replaced,
+    rewrite,
     select,
     substitute,
     variables,
@@ -31,7 +36,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import is_amax
 from opreg.formula.simplify import simpler, simplify
-from opreg.formula.ties import apart_from_meetings
+from opreg.numerics.identities import passed_through
 from opreg.numerics.limits import TINY_STEP, Limit, limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import Truth
@@ -76,7 +81,7 @@ def common_slope(slope: Node, by: Node) -> Slope:
     tests = [found for found in nodes if found in moving and found.op in COMPARISONS and not is_nan_test(found)]
     if not tests or len(moving) > _MAX_PROBED_NODES:
         return Slope(slope)
-    mender = _Mender(own, beside, by, tests)
+    mender = _Mender(own, beside, by, tests, {leaves[x]: x for x in held if is_frozen(x)})
     for tie in islice(_ties(tests, by, moving), _MAX_TIES):
         mender.mend(tie)
     (doubt,) = simplify([mender.doubt])
@@ -89,7 +94,7 @@ def common_slope(slope: Node, by: Node) -> Slope:
 
 
 def is_frozen_choice(found: Node) -> bool:
-    return found.op == "stop_gradient" and any(each.op in CONDITIONS for each in walk(found.args))
+    return is_frozen(found) and any(each.op in CONDITIONS for each in walk(found.args))
 
 
 def _is_held(found: Node) -> bool:
@@ -107,16 +112,13 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
         if reduced - {"row_sum"} or any(found in moving and not _is_smooth(found) for found in steps):
             continue  # Such a tie may hold all along a stretch.
         term = _outermost_term(gap, moving)
-        (linear,) = replaced([gap], {term: _TERM})
-        rate, start, crossing = simplify(
-            [derivative(linear, _TERM), *substitute([linear], {_TERM: ZERO}), derivative(gap, by)]
-        )
-        if rate is ZERO or _TERM in walk([rate]):
+        line = line_of(replaced([gap], {term: _TERM})[0], _TERM)
+        if line.rate is ZERO or _TERM in walk([line.rate]):
             continue
-        point = ZERO if start is ZERO else simpler(simpler(-start) / rate)
+        point = line.root
         if not any(term is other and are_equal(point, place) for other, place in seen):
             seen.append((term, point))
-            holds = node("eq", *test.args) & node("ne", crossing, 0)
+            holds = node("eq", *test.args) & node("ne", derivative(gap, by), 0)
             # Alone in its row, an element always equals the mean.
             yield _Tie(term, point, *simplify([holds & (_LENGTH > 1) if reduced else holds]))
 
@@ -142,9 +144,9 @@ def _outermost_term(gap: Node, moving: set[Node]) -> Node:
 class _Mender:
     """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
-    def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node]) -> None:
-        """`beside` is the slope where no kinks meet, which is all that a series sees."""
-        self._slope, self._beside, self._by, self._tests = slope, beside, by, tests
+    def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node], frozen: Mapping[Node, Node]) -> None:
+        """`beside` is the slope where no kinks meet, which is all that a series sees. `frozen` explains its masks."""
+        self._slope, self._beside, self._by, self._tests, self._frozen = slope, beside, by, tests, frozen
         self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
         self.usual, self.doubt = slope, FALSE
 
@@ -156,9 +158,15 @@ class _Mender:
         agree = (abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE) & (abs(above) < math.inf)
         return select(agree, above, self._slope)
 
+    def _known_masks(self, tie: _Tie) -> dict[Node, Node]:
+        """Those that are plain numbers at the tie, whichever sign a zero has."""
+        masks, twin = rewrite([*self._frozen.values()], passed_through), const(-0.0) if tie.point is ZERO else tie.point
+        there, beside = (simplify(replaced(masks, {tie.term: point})) for point in (tie.point, twin))
+        return {leaf: x for leaf, x, other in zip(self._frozen, there, beside) if x.op == "const" and x is other}
+
     def mend(self, tie: _Tie) -> None:
         leaf = _TERM if tie.term.args else tie.term
-        slope, *tests = replaced([self._beside, *self._tests], {tie.term: leaf})
+        slope, *tests = replaced([self._beside, *self._tests], self._known_masks(tie) | {tie.term: leaf})
         gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
         sizes = Truth(gaps).without_limits(self._unrelated(0.5) | {self._by: 1.1})  # A proof takes far longer.
         tied = [test for test, gap, size in zip(tests, gaps, sizes) if not abs(size) > 0 and is_zero(gap)]

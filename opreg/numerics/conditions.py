@@ -8,6 +8,7 @@ from itertools import count
 
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import FUNCTIONS
+from opreg.formula.lines import line_of
 from opreg.formula.nodes import (
     COMPARISONS,
     CONDITIONS,
@@ -92,8 +93,7 @@ class Conditions:
     def _against_a_threshold(self, test: Node, x: Node) -> Node:
         """Both of its sides are linear in `x`."""
         op, (a, b) = test.op, test.args
-        gap = a - b
-        slope, start = simplify([derivative(gap, x), *substitute([gap], {x: ZERO})])
+        slope, start = line = line_of(a - b, x)
         if not self.holds(abs(slope) + abs(start) < float("inf")):
             return test
         if not self.holds(abs(slope) > 0):  # Parallel lines, or a test for NaN
@@ -103,8 +103,7 @@ class Conditions:
             holds = op in ("le", "eq") if a is b else self.holds(node(op, start, ZERO))
             is_nan, is_number = node("ne", x, x), node("eq", x, x)
             return (TRUE if holds else is_nan) if op == "ne" else is_number if holds else FALSE
-        threshold = ZERO if start.op == "const" and not start.value else simpler(simpler(-start) / slope)
-        return node(op, x, threshold) if self.holds(slope > 0) else node(op, threshold, x)
+        return node(op, x, line.root) if self.holds(slope > 0) else node(op, line.root, x)
 
     def _is_direct(self, test: Node) -> bool:
         """Whether it compares only inputs and thresholds."""

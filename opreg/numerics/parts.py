@@ -9,6 +9,7 @@ from itertools import zip_longest
 
 from opreg.formula.derivative import masked_product
 from opreg.formula.functions import FUNCTIONS, spelt_out
+from opreg.formula.meetings import apart_from_meetings
 from opreg.formula.nodes import (
     FALSE,
     ONE,
@@ -26,8 +27,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
-from opreg.formula.ties import apart_from_meetings
-from opreg.numerics.common_slopes import Slope, common_slope, is_frozen_choice, with_common_slopes
+from opreg.numerics.common_slopes import Slope, common_slope, is_frozen_choice
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
 from opreg.numerics.finish import folded
@@ -52,26 +52,18 @@ _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which row
 
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
-    values = with_plain_maxima(values)
-    mended = _mended_while_frozen(values, setting)
-    values = mended or values
-    if {"stop_gradient", "as_written"}.intersection(found.op for found in walk(values)) == {"stop_gradient"}:
-        values = rewrite(values, passed_through)
-    former = _Former(setting, mended is not None)
-    return spelt_out(former.forms(values, setting.slopes_by)), list(dict.fromkeys(former.conditions.assumptions))
-
-
-def _mended_while_frozen(values: Sequence[Node], setting: Setting) -> list[Node] | None:
-    """The common slopes, if frozen choices count in them. Without a host, mended steps would lose their quick forms."""
-    nodes = walk(values)
-    if not any(map(is_frozen_choice, nodes)) or uses_rows(nodes):
-        return None
-    mended = [with_common_slopes(x, by) if by else x for x, by in zip_longest(values, setting.slopes_by)]
-    return mended if setting.has_host or mended == list(values) else None
+    former = _Former(setting)
+    forms = former.forms(with_plain_maxima(values), setting.slopes_by)
+    return spelt_out(forms), list(dict.fromkeys(former.conditions.assumptions))
 
 
 def _is_opaque(found: Node) -> bool:
     return found.op in ("as_written", "stored")
+
+
+def _thawed_but_for_choices(found: Node) -> Node:
+    """The search for common slopes must see which masks are data."""
+    return found if is_frozen_choice(found) else passed_through(found)
 
 
 def _scaled_within(found: Node) -> Node | None:
@@ -86,9 +78,8 @@ def _scaled_within(found: Node) -> Node | None:
 
 
 class _Former(Ways):
-    def __init__(self, setting: Setting, are_mended: bool) -> None:
+    def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self._are_mended = are_mended  # The slopes are already the common ones at their ties.
         self._widened_calls: set[tuple[str, tuple[Node, ...]]] = set()  # Earlier results need these in float64 anyway.
         self._opaque: dict[Node, Node] = {}
 
@@ -98,18 +89,21 @@ class _Former(Ways):
         leaves = {
             found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque
         }
-        values = rewrite(replaced(values, leaves), lambda found: found.args[0] if found.op == "stop_gradient" else None)
-        values = self.conditions.settled(values)
-        values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
-        if uses_rows(walk(values)):
-            forms = self._along_rows(values, slopes_by)
-        else:
-            values = rewrite(values, self._seeded_within)
-            forms = self._pointwise(self.conditions.solved(rewrite(values, _scaled_within)), slopes_by)
+        values = replaced(values, leaves)
+        may_tie = any(slopes_by) and not uses_rows(walk(values))  # A row's slopes are already the common ones.
+        values = self._prepared(rewrite(values, _thawed_but_for_choices if may_tie else passed_through))
+        forms = self._along_rows(values, slopes_by) if uses_rows(walk(values)) else self._pointwise(values, slopes_by)
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
         inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
         meanings = {leaves[x]: node("stored", inner[x], value=x.value) if x in inner else x for x in opaque}
         return substitute(forms, meanings)
+
+    def _prepared(self, values: Sequence[Node]) -> list[Node]:
+        values = self.conditions.settled(values)
+        values = respelt(values, {leaf for value in values for leaf in self.inputs(value)})
+        if uses_rows(walk(values)):
+            return values
+        return self.conditions.solved(rewrite(rewrite(values, self._seeded_within), _scaled_within))
 
     def _seeded_within(self, found: Node) -> Node | None:
         """Settled arguments may have laid a mask bare, where even an infinite seed gives 0."""
@@ -163,9 +157,12 @@ class _Former(Ways):
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
-        may_tie = by in self.inputs(core) and not self._are_mended
-        slope, doubt, careful = common_slope(core, by) if by and may_tie else Slope(core)
-        slope = slope if slope is core else self.conditions.solved(self.conditions.settled([slope]))[0]
+        slope, doubt, careful = common_slope(core, by) if by and by in self.inputs(core) else Slope(core)
+        if any(map(is_frozen_choice, walk([root]))):
+            root, core, slope, doubt, careful = rewrite([root, core, slope, doubt, careful], passed_through)
+            root, core, slope = self._prepared([root, core, slope])
+        elif slope is not core:
+            (slope,) = self.conditions.solved(self.conditions.settled([slope]))
         (doubt,) = self.conditions.settled([doubt])
         table = self._table(slope) or self._plain_in_pieces(slope)
         if not table and slope is core and doubt is FALSE and self.plain.steps(root):

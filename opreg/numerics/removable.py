@@ -11,6 +11,7 @@ import numpy as np
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import edges_of
+from opreg.formula.lines import line_of
 from opreg.formula.nodes import (
     COMPARISONS,
     ONE,
@@ -118,9 +119,9 @@ def _zeros(value: Node, by: Node) -> Iterator[tuple[Node, Node]]:
     """Leaves but `by`, each with a point at which a divisor or the like may vanish."""
     for factor in _vanishing_factors(walk([value])):
         for leaf in (found for found in walk([factor]) if found.op == "var" and found is not by):
-            rate, start = simplify([derivative(factor, leaf), *substitute([factor], {leaf: ZERO})])
+            rate, start = line = line_of(factor, leaf)
             if rate.op == "const" and rate is not ZERO and start is not ZERO and by not in walk([start]):
-                yield leaf, simpler(simpler(-start) / rate)
+                yield leaf, line.root
             else:
                 yield from ((leaf, point) for point in (ZERO, ONE, const(-1)))
 

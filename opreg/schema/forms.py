@@ -17,8 +17,9 @@ from opreg.errors import GradientError, OpregError
 from opreg.formula.derivative import derivative, pull_back, pull_back_steps
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
+from opreg.formula.meetings import settle_meetings
 from opreg.formula.nodes import CONDITIONS, TRUE, ZERO, Node, node, select, substitute, uses_rows, var, variables, walk
-from opreg.formula.ties import settle_joint_ties, settle_ties
+from opreg.formula.ties import settle_ties
 from opreg.numerics import may_be_limits, respelt, with_common_slopes, with_slopes_of_limits
 from opreg.numerics.exponentials import with_plain_logarithms
 from opreg.schema.arguments import holds
@@ -208,7 +209,7 @@ def _first_gradient(
     groups = {tuple(results): varying}
     if formula.fold not in ("max", "min") and not (by_hand and formula.gradients.keys() >= set(wanted)):
         results = respelt(results, varying)
-        groups = settle_joint_ties(results, varying)
+        groups = settle_meetings(results, varying)
     pulled: dict[Node, Node] = {}
     for own, leaves_by in groups.items():
         pulled |= zip(leaves_by, _pulled_back(settle_ties(own, varying), grads, leaves_by, results))

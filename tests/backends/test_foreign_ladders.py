@@ -125,3 +125,20 @@ def test_a_frozen_mask_beside_kinks_that_cancel_keeps_its_other_branch_out():
         opreg.activation("stop_gradient(X > 1) * exp(-X) * sqrt(abs(X)) + relu(X) - relu(-X)"), engine="aten"
     )
     assert torch.autograd.grad(layer(x).sum(), x)[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "slope", "bend"),
+    [
+        ("stop_gradient(2 if X > 0 else 1) * (max(X, 0) - X * W + log1p(exp(-abs(X))))", -0.5, 0.25),
+        ("stop_gradient(abs(sigmoid(X) - W) >= 0.5) * (max(X, 0) - X * W + log1p(exp(-abs(X))))", -0.5, 0.25),
+        ("W * stop_gradient(X <= 0) * (1 if X == 0 else expm1(X) / X)", 0.5, 1 / 3),
+        ("W * (1 if X == 0 else (exp(X) - stop_gradient(X > -1)) / X)", 0.5, 1 / 3),
+        ("X * W * stop_gradient(X != 0)", 0, 0),
+    ],
+)
+def test_a_frozen_mask_is_data_at_a_tie(text, slope, bend):
+    torch, module = needs("torch"), needs("opreg.torch").module
+    x, layer = torch.zeros(1, requires_grad=True), module(opreg.activation(text, inputs=["X", "W"]), engine="aten")
+    (first,) = torch.autograd.grad(layer(x, torch.ones(1)).sum(), x, create_graph=True)
+    assert (first.item(), torch.autograd.grad(first.sum(), x)[0].item()) == pytest.approx((slope, bend))

@@ -157,6 +157,11 @@ def test_a_frozen_mask_at_its_edge_leaves_other_ties_their_slope(mask):
     assert case.computed(np.zeros((1, 2), "f"))[1].tolist() == [0.5]
 
 
+def test_a_frozen_mask_may_tell_the_zeros_apart():
+    case = Case("stop_gradient(2 if signbit(X) else 1) * (1 if X == 0 else expm1(X) / X)")
+    assert case.computed(np.float32([-0.0, 0.0]), 2)[1].tolist() == [1, 0.5]
+
+
 def test_a_frozen_mask_is_data_along_rows_too():
     case = Case("X * stop_gradient(X != 0) - mean(X)")
     assert case.computed(np.float32([-1, 0, 1, 2]), 2)[1].tolist() == [0, -1, 0, 0]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from opreg.formula.evaluate import evaluate
-from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, rewrite, select
+from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, node, rewrite, select
 from opreg.formula.simplify import simplify
 
 SIDES = (-1, 1)
@@ -25,7 +27,9 @@ def on_side(root: Node, x: Node, side: int) -> Node:
 
 
 def choice(condition: Node, a: Node, b: Node) -> Node:
-    """Two quotients share one division."""
-    if a.op == b.op == "div" and a is not b:
-        return choice(condition, a.args[0], b.args[0]) / choice(condition, a.args[1], b.args[1])
+    """Two quotients share one division, also where each has a factor in front."""
+    if a.op == b.op and a is not b and (a.op == "div" or (a.op == "mul" and a.args[1].op == b.args[1].op == "div")):
+        return node(a.op, *map(partial(choice, condition), a.args, b.args))
+    if b.op == "abs" and a is -b and condition is (b.args[0] < 0):
+        return b.args[0]
     return simplify([select(condition, a, b)])[0]

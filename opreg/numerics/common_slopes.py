@@ -45,7 +45,7 @@ _MAX_TIES = 8  # Each costs two series.
 _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
 _STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
-_NOT_SMOOTH = ("select", "abs", "min", "max", "stop_gradient", "stored", "as_written")
+_NOT_SMOOTH = ("select", "abs", "min", "max", "stored", "as_written")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
 
 
@@ -72,7 +72,7 @@ def with_common_slopes(slope: Node, by: Node) -> Node:
 
 @lru_cache(maxsize=256)
 def common_slope(slope: Node, by: Node) -> Slope:
-    """`by` is an input or a row's sum. Other reductions and frozen masks count as constants, as in a derivative."""
+    """`by` is an input or a row's sum. Other reductions and frozen terms count as constants, as in a derivative."""
     held = [found for found in walk([slope], _is_held) if _is_held(found)]
     leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(held)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
@@ -93,12 +93,8 @@ def common_slope(slope: Node, by: Node) -> Slope:
     return Slope(*substitute([mender.usual, *doubted], meanings))
 
 
-def is_frozen_choice(found: Node) -> bool:
-    return is_frozen(found) and any(each.op in CONDITIONS for each in walk(found.args))
-
-
 def _is_held(found: Node) -> bool:
-    return found.op in ROW_REDUCTIONS or is_amax(found) or is_frozen_choice(found)
+    return found.op in ROW_REDUCTIONS or is_amax(found) or is_frozen(found)
 
 
 def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
@@ -145,7 +141,7 @@ class _Mender:
     """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
     def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node], frozen: Mapping[Node, Node]) -> None:
-        """`beside` is the slope where no kinks meet, which is all that a series sees. `frozen` explains its masks."""
+        """`beside` is the slope where no kinks meet, which is all that a series sees. `frozen` explains some leaves."""
         self._slope, self._beside, self._by, self._tests, self._frozen = slope, beside, by, tests, frozen
         self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
         self.usual, self.doubt = slope, FALSE
@@ -158,15 +154,15 @@ class _Mender:
         agree = (abs(above - below) <= _SAME_SIZE * abs(above) + _NO_SIZE) & (abs(above) < math.inf)
         return select(agree, above, self._slope)
 
-    def _known_masks(self, tie: _Tie) -> dict[Node, Node]:
-        """Those that are plain numbers at the tie, whichever sign a zero has."""
-        masks, twin = rewrite([*self._frozen.values()], passed_through), const(-0.0) if tie.point is ZERO else tie.point
-        there, beside = (simplify(replaced(masks, {tie.term: point})) for point in (tie.point, twin))
+    def _frozen_numbers(self, tie: _Tie) -> dict[Node, Node]:
+        """The frozen terms that are plain numbers at the tie, whichever sign a zero has."""
+        terms, twin = rewrite([*self._frozen.values()], passed_through), const(-0.0) if tie.point is ZERO else tie.point
+        there, beside = (simplify(replaced(terms, {tie.term: point})) for point in (tie.point, twin))
         return {leaf: x for leaf, x, other in zip(self._frozen, there, beside) if x.op == "const" and x is other}
 
     def mend(self, tie: _Tie) -> None:
         leaf = _TERM if tie.term.args else tie.term
-        slope, *tests = replaced([self._beside, *self._tests], self._known_masks(tie) | {tie.term: leaf})
+        slope, *tests = replaced([self._beside, *self._tests], self._frozen_numbers(tie) | {tie.term: leaf})
         gaps = simplify(substitute([Node.__sub__(*test.args) for test in tests], {leaf: tie.point}))
         sizes = Truth(gaps).without_limits(self._unrelated(0.5) | {self._by: 1.1})  # A proof takes far longer.
         tied = [test for test, gap, size in zip(tests, gaps, sizes) if not abs(size) > 0 and is_zero(gap)]

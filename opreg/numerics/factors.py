@@ -12,6 +12,7 @@ from opreg.numerics.identities import is_identity
 
 Factors = dict[Hashable, Node]  # That which reads no input is under None.
 STRETCHED = node("var", value=("the stretched variable",))
+SHRUNK = node("var", value=("the shrunk variable",))  # the same, where its flat points earn it no larger unit
 _POWERS = (0, 1, 2, -1, 3, -2)
 
 

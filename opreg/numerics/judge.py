@@ -52,6 +52,7 @@ class Task(NamedTuple):
     precision: Precision
     allowed: float
     beside: tuple[Node, ...] = ()  # For a slope, the value's form, which is often in the same kernel.
+    counts_curvature: bool = True  # in a unit
 
 
 class Judge:
@@ -71,6 +72,8 @@ class Judge:
 
     def _sensitivity(self, boxes: Array, order: int) -> Array:
         """A lower bound on what a relative change of x does to the value, to this order."""
+        if order == 2 and not self.task.counts_curvature:
+            return np.zeros(boxes.shape[-1])
         self._work += boxes.shape[-1] * len(walk(self._slopes(order))) // 3
         reach, spans = np.minimum(*abs(boxes[0])), self._spans(boxes, None)
         found = [spans[x].least * (reach if order == 1 else np.minimum(reach**2, 1)) for x in self._slopes(order)]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
+from typing import NamedTuple
 
 from opreg.formula.derivative import masked_product
 from opreg.formula.functions import FUNCTIONS, spelt_out
@@ -16,6 +17,7 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
+    is_frozen,
     node,
     rarely,
     replaced,
@@ -27,9 +29,9 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
-from opreg.numerics.common_slopes import Slope, common_slope, is_frozen_choice
+from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.exponentials import shifted
-from opreg.numerics.factors import STRETCHED, Stretch, factors_of, stretch_of
+from opreg.numerics.factors import SHRUNK, STRETCHED, Stretch, factors_of, stretch_of
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
@@ -50,6 +52,14 @@ _MODEST_OCTAVES = 13
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
 
 
+class _Product(NamedTuple):
+    """`quick` holds unless a step `is_lost` to an underflow or an overflow, and the cheaper `doubt` holds too."""
+
+    quick: Node
+    doubt: Node
+    is_lost: Node
+
+
 def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], list[Node]]:
     """The forms, which still name the arguments, and conditions under which other arguments may use them too."""
     former = _Former(setting)
@@ -59,11 +69,6 @@ def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], 
 
 def _is_opaque(found: Node) -> bool:
     return found.op in ("as_written", "stored")
-
-
-def _thawed_but_for_choices(found: Node) -> Node:
-    """The search for common slopes must see which masks are data."""
-    return found if is_frozen_choice(found) else passed_through(found)
 
 
 def _scaled_within(found: Node) -> Node | None:
@@ -90,8 +95,9 @@ class _Former(Ways):
             found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque
         }
         values = replaced(values, leaves)
-        may_tie = any(slopes_by) and not uses_rows(walk(values))  # A row's slopes are already the common ones.
-        values = self._prepared(rewrite(values, _thawed_but_for_choices if may_tie else passed_through))
+        # The search for common slopes must see what is frozen. A row's have been found already.
+        may_tie = any(slopes_by) and not uses_rows(walk(values))
+        values = self._prepared(values if may_tie else rewrite(values, passed_through))
         forms = self._along_rows(values, slopes_by) if uses_rows(walk(values)) else self._pointwise(values, slopes_by)
         stored = [found for found in opaque if found.op == "stored" and not self.conditions.is_uniform(found)]
         inner = dict(zip(stored, self.forms([found.args[0] for found in stored]) if stored else ()))
@@ -158,7 +164,7 @@ class _Former(Ways):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
         slope, doubt, careful = common_slope(core, by) if by and by in self.inputs(core) else Slope(core)
-        if any(map(is_frozen_choice, walk([root]))):
+        if any(map(is_frozen, walk([root]))):
             root, core, slope, doubt, careful = rewrite([root, core, slope, doubt, careful], passed_through)
             root, core, slope = self._prepared([root, core, slope])
         elif slope is not core:
@@ -221,7 +227,7 @@ class _Former(Ways):
             return self._beside_zero(root, allowed)
         (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
         if made := self._product(compiled, allowed):
-            return self._doubting(root, *made, TRUE)
+            return self._doubting(root, made, TRUE)
         stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned))
         return self._stretched(root, stretch, allowed - 1) if stretch else None
 
@@ -249,16 +255,25 @@ class _Former(Ways):
 
     def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> Part | None:
         joint, function, a, power = stretch
+        leaf = SHRUNK if self._may_shrink(joint, a) else STRETCHED
+        (function,) = substitute([function], {STRETCHED: leaf})
         made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
         if made is None:
             return None
-        quick, doubt = substitute(made, {STRETCHED: joint})
+        quick, doubt, is_factor_lost = substitute(made, {leaf: joint})
         (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
         is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
-        return self._doubting(root, quick, rounder(doubt | is_lost), node("ne", a, 0) & (abs(a) < math.inf))
+        made = _Product(quick, rounder(doubt | is_lost), rounder(is_factor_lost | is_lost))
+        return self._doubting(root, made, node("ne", a, 0) & (abs(a) < math.inf))
 
-    def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> tuple[Node, Node] | None:
-        """Of functions of one input each; and where an underflow or an overflow of one would count."""
+    def _may_shrink(self, joint: Node, a: Node) -> bool:
+        """Whether it can move less than each of its inputs does, so that a flat point is flatter along all of them."""
+        if a not in self.setting.arguments:
+            return joint.op == "div"
+        return not self.conditions.holds_as_computed(abs(a) <= 1 if joint.op == "div" else abs(a) >= 1)
+
+    def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> _Product | None:
+        """Of functions of one input each."""
         factors = factors_of(root, lambda leaf: leaf if self.inputs(leaf) else None)
         if factors is None:
             return None
@@ -278,7 +293,10 @@ class _Former(Ways):
         values = [*(part.whole for part in parts if part), *others]
         if len(values) < count:
             return None
-        return reduce(Node.__mul__, values), self._immodest(values, functions[0])
+        *so_far, quick = accumulate(values, Node.__mul__)
+        least, most = self.precision.negligible / self.precision.rounding, self.precision.largest / 2
+        are_lost = [~((least <= abs(each)) & (abs(each) < most)) for each in (*so_far, *values[1:])]
+        return _Product(quick, self._immodest(values, functions[0]), reduce(Node.__or__, are_lost) if so_far else FALSE)
 
     def _immodest(self, factors: Sequence[Node], first: Node) -> Node:
         if len(factors) == 1:
@@ -292,11 +310,15 @@ class _Former(Ways):
         largest, leaves = self.precision.largest, [found for found in walk([root]) if found.op == "var"]
         return bool(Spans(dict.fromkeys(leaves, (-largest, largest)), self.precision)[root].size <= largest)
 
-    def _doubting(self, root: Node, quick: Node, doubt: Node, follows_ieee: Node) -> Part:
+    def _doubting(self, root: Node, made: _Product, follows_ieee: Node) -> Part:
         """With an infinite input, a product of functions is that of their limits."""
         is_infinite = reduce(Node.__or__, [node("eq", abs(leaf), math.inf) for leaf in self.inputs(root)])
-        needed = doubt & ~rounder(is_infinite & follows_ieee)
-        return Part(quick, doubt, select(needed, self._ladder(root, needed), quick))
+        quick, doubt, is_lost = made
+        needed = doubt & is_lost & ~rounder(is_infinite & follows_ieee)
+        careful = self._ladder(root, needed)
+        if not self.setting.has_host:  # There the ladder is only the steps, which may overflow on their way.
+            needed &= (abs(careful) < math.inf) | node("ne", quick, quick)
+        return Part(quick, doubt, select(needed, careful, quick))
 
 
 def _has_flat_part(form: Node) -> bool:

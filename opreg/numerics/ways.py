@@ -22,6 +22,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.simplify import rounder, simpler
 from opreg.numerics.conditions import Conditions
+from opreg.numerics.factors import SHRUNK
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.identities import respelt
 from opreg.numerics.judge import typical
@@ -172,7 +173,7 @@ class Ways:
         task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
         if len(ranges) > _MAX_RANGED or any(low == high for low, high in ranges.values()):
             return None
-        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside))
+        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside), x is not SHRUNK)
         may_look_up = self._may_look_up(x) and not ranges
         last = partial(self._ladder, function)
         if may_look_up and (pieces := cheaper_pieces(own, found, allowed, tuple(beside))):

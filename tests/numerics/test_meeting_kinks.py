@@ -157,6 +157,21 @@ def test_a_frozen_mask_at_its_edge_leaves_other_ties_their_slope(mask):
     assert case.computed(np.zeros((1, 2), "f"))[1].tolist() == [0.5]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("term", ["X + stop_gradient(round(X) - X)", "X - stop_gradient(X)"])
+def test_a_straight_through_value_has_the_slopes_of_a_point_that_is_filled_in(term, dtype):
+    _, slopes, bends = Case(f"u = {term}; 1 if u == 0 else expm1(u) / u").computed(np.array([0, 0.25], dtype))
+    np.testing.assert_allclose([slopes, bends], [[1 / 2] * 2, [1 / 3] * 2], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "slope"),
+    [("X * (stop_gradient(X) != 0)", 0), ("X + 1 if stop_gradient(X) > 0 else 1 if X == 0 else expm1(X) / X", 0.5)],
+)
+def test_a_mask_of_a_frozen_input_is_data_too(text, slope):
+    assert Case(text).computed(np.zeros(1, "f"), 2)[1].tolist() == [slope]
+
+
 def test_a_frozen_mask_may_tell_the_zeros_apart():
     case = Case("stop_gradient(2 if signbit(X) else 1) * (1 if X == 0 else expm1(X) / X)")
     assert case.computed(np.float32([-0.0, 0.0]), 2)[1].tolist() == [1, 0.5]

@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
-from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, ZERO, Node, node, substitute, walk
-from opreg.formula.simplify import simpler, simplify
-from opreg.numerics.identities import is_identity
+from opreg.formula.nodes import ONE, ZERO, Node, node, walk
+from opreg.formula.simplify import simpler
 
 Factors = dict[Hashable, Node]  # That which reads no input is under None.
-STRETCHED = node("var", value=("the stretched variable",))
-SHRUNK = node("var", value=("the shrunk variable",))  # the same, where its flat points earn it no larger unit
-_POWERS = (0, 1, 2, -1, 3, -2)
 
 
 def factors_of(root: Node, group: Callable[[Node], Hashable], may_unmask: bool = False) -> Factors | None:
@@ -53,26 +47,3 @@ def _step(found: Node, args: Sequence[Factors]) -> Factors | None:
     parts = [ZERO if own is ZERO else part for part, own in zip(parts, found.args[-2:])]
     rest = {other: factor for other, factor in terms[0].items() if other is not None}
     return rest | {key: node(op, *found.args[:-2], *parts)}
-
-
-class Stretch(NamedTuple):
-    """A formula is `function` of STRETCHED, which stands for `joint`, times `by` to this power."""
-
-    joint: Node
-    function: Node
-    by: Node
-    power: int
-
-
-def stretch_of(root: Node, inputs: Sequence[Node]) -> Stretch | None:
-    """Where two inputs enter only as their product or quotient, but for a power of the second."""
-    operands = walk([found.args[0] for found in walk([root]) if found.op in FUNCTIONS])
-    joints = [x for x in operands if x.op in ("mul", "div") and len({*inputs}.intersection(x.args)) == 2]
-    for joint in joints[:1]:
-        x, a = joint.args if joint.op == "div" else sorted(joint.args, key=inputs.index)
-        (function,) = simplify(substitute([root], {x: STRETCHED, a: ONE}))
-        (whole,) = substitute([function], {STRETCHED: joint})
-        for power in _POWERS:
-            if is_identity(root, simpler(whole * simpler(a**power)) if power >= 0 else whole / simpler(a**-power)):
-                return Stretch(joint, function, a, power)
-    return None

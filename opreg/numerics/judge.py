@@ -125,7 +125,7 @@ class Judge:
 
     def holes(self, form: Node, within: Hole = (-math.inf, math.inf)) -> list[Hole]:
         """In order. They hold every finite x but 0 at which the bound is not proved."""
-        edges = _first_edges(self.task.precision)
+        edges = first_edges(self.task.precision)
         lows, highs = np.clip([np.r_[-edges[1:], edges[:-1]], np.r_[-edges[:-1], edges[1:]]], *within)
         boxes = self._boxes(lows[lows < highs], highs[lows < highs])
         found, self._work = [np.zeros((2, 0))], 0
@@ -168,7 +168,7 @@ class Probe(NamedTuple):
             return self.judge._units(span, self.sensitivity * (not relative), traced)
 
 
-def _first_edges(precision: Precision) -> Array:
+def first_edges(precision: Precision) -> Array:
     """Narrow where inputs usually lie, and ever wider beyond."""
     outer = np.unique(np.round(2 ** np.arange(3, 10.1, 0.25)))
     octaves = np.r_[-outer, np.arange(-7, -2), np.arange(-2, 7.1, 0.125), outer]

@@ -31,7 +31,7 @@ from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.exponentials import shifted
-from opreg.numerics.factors import SHRUNK, STRETCHED, Stretch, factors_of, stretch_of
+from opreg.numerics.factors import factors_of
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import Guard
 from opreg.numerics.identities import passed_through, respelt
@@ -43,12 +43,13 @@ from opreg.numerics.plain import MODEST
 from opreg.numerics.precision import DOUBLE, SINGLE
 from opreg.numerics.row_guard import Context
 from opreg.numerics.rows import row_forms
+from opreg.numerics.stretches import SHRUNK, STRETCHED, Stretch, stretch_of
 from opreg.numerics.uniform import is_short_decimal
 from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 
 _MAX_FACTORS = 3
-# A factor that underflows stays negligible beside others that are together below this power of two.
-_MODEST_OCTAVES = 13
+# Beside others that are together below this power of two, a factor's negligible error stays below the least unit.
+_MODEST_OCTAVES = 11
 _SPARE_ROUNDING = 0.5  # for data that is narrower than the float64 in which rows are computed
 
 
@@ -228,7 +229,7 @@ class _Former(Ways):
         (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
         if made := self._product(compiled, allowed):
             return self._doubting(root, made, TRUE)
-        stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned))
+        stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned), self.precision)
         return self._stretched(root, stretch, allowed - 1) if stretch else None
 
     def _beside_zero(self, root: Node, allowed: float) -> Part | None:
@@ -244,7 +245,7 @@ class _Former(Ways):
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
-        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges])):
+        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], self.precision)):
             return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, and so is the product.
         if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
             return None  # A sweep or a schedule would compile for each value.
@@ -254,15 +255,16 @@ class _Former(Ways):
         return found
 
     def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> Part | None:
-        joint, function, a, power = stretch
+        joint, function, a, power, low, high = stretch
         leaf = SHRUNK if self._may_shrink(joint, a) else STRETCHED
         (function,) = substitute([function], {STRETCHED: leaf})
         made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
         if made is None:
             return None
         quick, doubt, is_factor_lost = substitute(made, {leaf: joint})
-        (x,), tiny = {*joint.args} - {a}, self.precision.underflow / self.precision.rounding
-        is_lost = ~((abs(joint) >= tiny) & (abs(joint) < math.inf)) & (node("ne", x, 0) | node("eq", a, 0))
+        (x,) = {*joint.args} - {a}
+        is_zero = node("eq", x, 0) & node("eq", joint, 0) & node("ne", a, 0)
+        is_lost = ~((abs(joint) >= low) & (abs(joint) < high)) & ~is_zero
         made = _Product(quick, rounder(doubt | is_lost), rounder(is_factor_lost | is_lost))
         return self._doubting(root, made, node("ne", a, 0) & (abs(a) < math.inf))
 

@@ -22,7 +22,6 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.simplify import rounder, simpler
 from opreg.numerics.conditions import Conditions
-from opreg.numerics.factors import SHRUNK
 from opreg.numerics.finish import contracted, folded, with_unit_logarithms
 from opreg.numerics.identities import respelt
 from opreg.numerics.judge import typical
@@ -33,6 +32,7 @@ from opreg.numerics.plain import Plain
 from opreg.numerics.precision import PRECISIONS, SINGLE, allowed_units
 from opreg.numerics.quick import Quick, X, known_at, quick_form
 from opreg.numerics.removable import with_constants
+from opreg.numerics.stretches import SHRUNK
 from opreg.numerics.tables import Table, is_worth_a_table
 from opreg.numerics.truth import Truth
 

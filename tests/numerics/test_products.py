@@ -31,3 +31,45 @@ def test_an_argument_that_widens_a_flat_point_widens_no_error(text, k, flat_poin
 def test_a_factor_may_leave_the_range_beside_a_huge_one(text):
     points = [(x, w) for x in (1e-30, 1e-4, 70, -75, 100, 3e38) for w in (1e-30, 1e-4, 9000, -1e30)]
     Case(text, ("X", "W")).assert_right(np.float32(points))
+
+
+def _around(points, dtype):
+    """Each X with its neighbours, so that the product or quotient with W rounds onto the edge from both sides."""
+    x, w = np.array(points, dtype).T
+    moved = [x + count * np.spacing(x) for count in range(-2, 3)]
+    return np.c_[np.concatenate(moved), np.tile(w, len(moved))].astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "joint"),
+    [
+        ("round(X / W) * W", lambda w: 2.5 * w),
+        ("floor(X / W)", lambda w: 10 * w),
+        ("tanh(X * W) if X * W > 1 else 0", lambda w: 1 / w),
+        ("tanh(X * W) if X * W > 300 else 0", lambda w: 300 / w),
+        ("exp(min(W * X, 4))", lambda w: 4 / w),
+        ("-log(1 - W * X)", lambda w: 1 / w),
+        ("log(W * X - 0.001)", lambda w: 0.001 / w),
+        ("tan(W * X)", lambda w: np.pi / 2 / w),
+        ("sigmoid(1e9 * (W * X - 1))", lambda w: 1 / w),
+    ],
+)
+def test_a_product_is_not_rounded_onto_a_jump_or_a_pole(text, joint, dtype):
+    Case(text, ("X", "W")).assert_right(_around([(joint(w), w) for w in (0.1, 0.7, 1.3, -0.37)], dtype))
+
+
+def test_a_quotient_by_an_argument_is_not_rounded_onto_a_jump():
+    points = np.float32(0.37 * np.arange(1, 25))
+    Case("sigmoid(X / a) + floor(X / a)", args=(("a", 0.37),)).assert_right(points)
+
+
+def test_a_wave_keeps_its_crests_far_from_zero():
+    crests = (np.arange(100_000, 400_000) + 0.5) * np.pi / float(np.float32(0.7))
+    nearest = crests[np.argsort(abs(crests - np.float32(crests)))[:20]]
+    Case("sin(W * X)", ("X", "W")).assert_right(np.float32(np.c_[nearest, np.full(20, 0.7)]))
+
+
+@pytest.mark.parametrize("text", ["X * sigmoid(W * X)", "X * erf(W * X)", "X + sin(W * X)**2 / W"])
+def test_zero_times_an_infinite_scale_gets_its_limit(text):
+    assert Case(text, ("X", "W")).computed(np.float32([[0, np.inf], [0, -np.inf]]), 1)[0].tolist() == [0, 0]

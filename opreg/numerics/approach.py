@@ -40,12 +40,15 @@ def _powers(root: Node) -> list[Node]:
 class Approach(Settling):
     def with_limits(self, root: Node, row: Row, conditions: Mapping[Node, Row]) -> Row:
         """In the columns that have no value. `conditions` are as they are at the point."""
+        row, columns = list(row), [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
         for fixed in self._to_hold_still(conditions):
-            if any(value is None or value is INDETERMINATE for value in row):
-                row = [
-                    new if old is None or old is INDETERMINATE else old
-                    for old, new in zip(row, self._limits(root, fixed))
-                ]
+            found = self._limits(root, fixed) if columns else []
+            for n in columns:
+                row[n] = row[n] if found[n] is None and row[n] is not INDETERMINATE else found[n]
+            # A pole is not removable, and the conditions may be there to mask it, as in (X > 0) * log(X).
+            columns = [
+                n for n in columns if row[n] is None or row[n] is INDETERMINATE or abs(row[n]) > self.precision.largest
+            ]
         return row
 
     def _to_hold_still(self, conditions: Mapping[Node, Row]) -> list[Mapping[Node, Row]]:

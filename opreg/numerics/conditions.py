@@ -45,8 +45,10 @@ class Conditions:
 
     def holds(self, condition: Node) -> bool:
         """Of arguments. A decimal and a float64 are in the same order, so leaves compare as they are."""
-        is_direct = all(not arg.args for arg in condition.args)
-        return self.holds_as_computed(condition if is_direct else node("ne", exactly(condition), 0))
+        if all(not arg.args for arg in condition.args):
+            return self.holds_as_computed(condition)
+        verdict = exactly(condition)  # At a 0 / 0 without a limit there is none, and the steps decide.
+        return self.holds_as_computed((verdict > 0) | (node("ne", verdict, verdict) & condition))
 
     def holds_as_computed(self, test: Node) -> bool:
         leaves = {leaf: node("const", value=float(self.arguments[leaf])) for leaf in walk([test]) if leaf.op == "var"}

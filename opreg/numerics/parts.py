@@ -226,10 +226,13 @@ class _Former(Ways):
             return None
         if root.op == "select" and ZERO in root.args and self.plain.steps(root.args[0]):
             return self._beside_zero(root, allowed)
-        (compiled,) = respelt([self._with_arguments(root)[0]], inputs)
+        compiled, ranges = self._with_arguments(root)
+        (compiled,) = respelt([compiled], inputs)
         if made := self._product(compiled, allowed):
             return self._doubting(root, made, TRUE)
-        stretch = stretch_of(compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned), self.precision)
+        stretch = stretch_of(
+            compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned), ranges, self.precision
+        )
         return self._stretched(root, stretch, allowed - 1) if stretch else None
 
     def _beside_zero(self, root: Node, allowed: float) -> Part | None:
@@ -245,7 +248,7 @@ class _Former(Ways):
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
-        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], self.precision)):
+        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], ranges, self.precision)):
             return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, and so is the product.
         if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
             return None  # A sweep or a schedule would compile for each value.

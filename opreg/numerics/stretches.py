@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache, reduce
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,9 @@ class Stretch(NamedTuple):
     high: float
 
 
-def stretch_of(root: Node, inputs: Sequence[Node], precision: Precision) -> Stretch | None:
+def stretch_of(
+    root: Node, inputs: Sequence[Node], ranges: Mapping[Node, tuple[float, float]], precision: Precision
+) -> Stretch | None:
     """Where two inputs enter only as their product or quotient, but for a power of the second."""
     operands = walk([found.args[0] for found in walk([root]) if found.op in FUNCTIONS])
     joints = [x for x in operands if x.op in ("mul", "div") and len({*inputs}.intersection(x.args)) == 2]
@@ -50,14 +52,16 @@ def stretch_of(root: Node, inputs: Sequence[Node], precision: Precision) -> Stre
         (whole,) = substitute([function], {STRETCHED: joint})
         for power in _POWERS:
             if is_identity(root, simpler(whole * simpler(a**power)) if power >= 0 else whole / simpler(a**-power)):
-                sizes = _sizes_that_may_be_rounded(function, precision)
+                others = dict.fromkeys(inputs, (-precision.largest, precision.largest)) | dict(ranges)
+                sizes = _sizes_that_may_be_rounded(function, others, precision)
                 return sizes and Stretch(joint, function, a, power, *sizes)
     return None
 
 
-@lru_cache(maxsize=256)
 @np.errstate(all="ignore")
-def _sizes_that_may_be_rounded(function: Node, precision: Precision) -> tuple[float, float] | None:
+def _sizes_that_may_be_rounded(
+    function: Node, others: Mapping[Node, tuple[float, float]], precision: Precision
+) -> tuple[float, float] | None:
     """A rounding counts as one of an input only while the function is nearly straight across it. It keeps the sign."""
     edges = np.unique(np.maximum(np.r_[first_edges(precision), _EVEN_EDGES], precision.underflow / precision.rounding))
     lows, highs = edges[:-1], edges[1:]
@@ -65,11 +69,12 @@ def _sizes_that_may_be_rounded(function: Node, precision: Precision) -> tuple[fl
     for side in SIDES:
         own = on_side(function, STRETCHED, side)
         ends = (lows, highs) if side > 0 else (-highs, -lows)
-        spans = Spans({STRETCHED: ends}, DOUBLE, [STRETCHED])  # As an argument, it starts with a rounding's error.
-        for found in dependents([own], [STRETCHED]):
+        boxes = {leaf: (np.float64(low), np.float64(high)) for leaf, (low, high) in others.items()} | {STRETCHED: ends}
+        spans = Spans(boxes, DOUBLE, [STRETCHED])  # As an argument, it starts with a rounding's error.
+        for found in (moved := dependents([own], [STRETCHED])):
             if _may_jump(found, spans):
                 return None
-            is_bent |= _bends(found, spans, precision)
+            is_bent |= _bends(found, moved, spans, precision)
     low, high = highs[is_bent & (lows < 1)].max(initial=lows[0]), lows[is_bent & (lows >= 1)].min(initial=math.inf)
     return (float(low), float(high)) if low <= _SMALLEST_USUAL and high >= USUAL else None
 
@@ -81,9 +86,9 @@ def _may_jump(found: Node, spans: Spans) -> bool:
     return is_stepped(found) or any(not np.all((spans[gap].least > 0) | spans[gap].undefined) for gap in gaps)
 
 
-def _bends(found: Node, spans: Spans, precision: Precision) -> Array:
+def _bends(found: Node, moved: Collection[Node], spans: Spans, precision: Precision) -> Array:
     """Where the square of an operand's error may matter, as it does next to a pole, or many periods from 0."""
-    distances = [simpler(operand - edge) for operand, edge in edges_of(found)]
+    distances = [simpler(operand - edge) for operand, edge in edges_of(found) if operand in moved]
     distances += [node("cos", *found.args)] if found.op == "tan" else []
     shares = [(span, span.relative + span.absolute / span.least) for span in map(spans.__getitem__, distances)]
     if found.op in FUNCTIONS or found.op == "pow":

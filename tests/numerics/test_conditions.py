@@ -41,3 +41,9 @@ def test_parallel_lines_and_a_choice_among_lines_compare_as_on_the_reals(sides, 
     expected = [*(eval(exact, {"Fraction": Fraction, "X": Fraction(each)}) for each in x[:-1].tolist()), op == "!="]
     (found,) = Case(f"W if {test} else 0", ("X", "W")).computed(np.array([x, np.ones_like(x)]).T, 1)
     assert found.tolist() == expected
+
+
+@pytest.mark.parametrize(("test", "holds"), [("a / b > 1", False), ("not a / b > 1", True), ("a / b != 1", True)])
+def test_arguments_that_make_nan_fail_a_comparison(test, holds):
+    case = Case(f"X if {test} else -X", args=(("a", 0.0), ("b", 0.0)))
+    assert case.computed(np.float32([2]), 1)[0] == (2 if holds else -2)

@@ -306,3 +306,15 @@ def test_a_multiple_of_a_mask_is_a_mask(weight, dtype):
 def test_a_choice_at_a_threshold_that_is_a_limit_can_be_compared_again(dtype):
     case = Case("t = X if X > log(W) / (W - 1) else 0; 1 if t > 0.5 else 2", ("X", "W"))
     assert case.computed(np.array([[x, 1] for x in (0, 0.75, 2, 3)], dtype), 1)[0].tolist() == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "text", ["(X > 0) * log(X) + W", "(W > 0) * log(X)", "(X > 0) / sqrt(W)", "(X * X + W * W > 0) / hypot(X, W)"]
+)
+def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
+    assert Case(text, ("X", "W")).computed(np.zeros((1, 2), dtype), 1)[0].tolist() == [0]
+
+
+def test_a_guarded_pole_is_flat():
+    assert np.ravel(Case("where(abs(X) > 0, 1 / X**2, 0)").computed(np.zeros(1, "f"))).tolist() == [0, 0, 0]

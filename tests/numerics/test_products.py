@@ -73,3 +73,9 @@ def test_a_wave_keeps_its_crests_far_from_zero():
 @pytest.mark.parametrize("text", ["X * sigmoid(W * X)", "X * erf(W * X)", "X + sin(W * X)**2 / W"])
 def test_zero_times_an_infinite_scale_gets_its_limit(text):
     assert Case(text, ("X", "W")).computed(np.float32([[0, np.inf], [0, -np.inf]]), 1)[0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("text", ["V * tanh(k * (W * X))", "sin(W * X)**2 / (V * k)", "V * log(k - W * X)"])
+def test_a_product_may_stand_beside_a_third_input_and_an_argument(text):
+    points = _around([(1.7 / w, w) for w in (0.1, 0.7, 1.3, -0.37)], "float32")
+    Case(text, ("X", "W", "V"), (("k", 1.7),)).assert_right(np.c_[points, np.full(len(points), 0.3, "f")])

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from itertools import chain, combinations, starmap
 from typing import NamedTuple
 
+from opreg.formula.bounds import is_positive
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.lines import Line, line_of
@@ -70,9 +71,12 @@ def _kinks_of(value: Node) -> list[Node]:
     along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
     rounded = dependents([value], [found for found in nodes if found.op in ("stored", "as_written")])
     kinks = [found for found in nodes if sides_of(found) and not (found.op in CONDITIONS and found in rounded)]
+    # A lone step takes one side at a whole number. The floor and ceiling of an interpolation take one each.
+    steps = set(filter(is_stepped, kinks)) - rounded
+    kinks = [x for x in kinks if not is_stepped(x) or {node("floor", *x.args), node("ceil", *x.args)} <= steps]
     if along_rows or len(kinks) > _MAX_KINKS:  # A choice may jump, and its other branch would change a row's sum.
         outside_tests = walk([value], lambda found: is_condition(found) or is_frozen(found))
-        kinks = [x for x in outside_tests if sides_of(x) and x.op not in CONDITIONS and x not in along_rows]
+        kinks = [x for x in outside_tests if x.op in ("min", "max", "abs") and x not in along_rows]
     return kinks if 1 < len(kinks) <= _MAX_KINKS else []
 
 
@@ -94,7 +98,7 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
         return value
     slope = derivative(settle_ties([value], inputs)[0], leaf)
     verdicts = [verdict for place in places for verdict in _verdicts(value, slope, leaf, inputs, *place)]
-    return rebuilt([value], partial(_from_below, verdicts), is_frozen)[value]
+    return rebuilt([value], partial(_from_below, verdicts, leaf), is_frozen)[value]
 
 
 def _reading(kinks: Sequence[Node], leaves: Collection[Node]) -> list[Node]:
@@ -156,7 +160,9 @@ def _verdicts(
             yield _Verdict(is_wrong, first_below)
 
 
-def _from_below(verdicts: Sequence[_Verdict], old: Node, new: Node) -> Node:
+def _from_below(verdicts: Sequence[_Verdict], leaf: Node, old: Node, new: Node) -> Node:
+    if verdicts and (line := _leaving_its_origin(new, leaf, -1)):
+        return select(reduce(Node.__or__, [each.is_wrong for each in verdicts]), line, new)
     result = new
     for is_wrong, first_below in verdicts:
         if old in first_below:
@@ -186,7 +192,7 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
 
     def beside(old: Node, new: Node) -> Node | None:
         if old not in kinks:
-            return None
+            return _leaving_its_origin(new, leaf, side)
         gain = side * _slope_at(Node.__sub__(*sides_of(new)), leaf, point)
         is_tied, is_first = node("eq", *sides_of(new)), gain <= 0 if old.op == "le" else gain < 0
         # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
@@ -194,6 +200,20 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
         return chosen(is_tied, taking(is_first, new), new)
 
     return rebuilt([value], beside, is_frozen)[value], ties
+
+
+def _leaving_its_origin(norm: Node, leaf: Node, side: int) -> Node | None:
+    """A norm counts as flat at 0, but on each side it has the slope of a straight line."""
+    if norm.op not in ("hypot", "sqrt") or is_positive(norm):
+        return None
+    if {*(slopes := [derivative(operand, leaf) for operand in norm.args])} == {ZERO}:
+        return None
+    if norm.op == "hypot":
+        is_origin, rate = node("eq", norm, 0), node("hypot", *slopes)
+    else:
+        is_origin = node("eq", *norm.args, 0) & node("eq", *slopes, 0)
+        rate = node("sqrt", derivative(slopes[0], leaf) / 2)
+    return select(is_origin, node("stop_gradient", side * rate) * (leaf - node("stop_gradient", leaf)), norm)
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:

@@ -50,10 +50,14 @@ def sides_of(found: Node) -> tuple[Node, ...]:
             return sides if found.op == "min" else sides[::-1]
         case "lt" | "le", sides if not is_nan_test(found):
             return sides
+        case "floor" | "ceil", [x]:
+            return found, x
     return ()
 
 
 def _branches(found: Node) -> tuple[Node, ...]:
+    if found.op in ("floor", "ceil"):  # at a whole number, from above and from below
+        return (found, found - 1) if found.op == "floor" else (found + 1, found)
     return (found.args[0], -found.args[0]) if found.op == "abs" else found.args[-2:]
 
 

@@ -105,7 +105,8 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
         gap = Node.__sub__(*(x.args[0] if x.op == "abs" and ZERO in test.args else x for x in test.args))
         steps = walk([gap])
         reduced = _reductions_among(steps)
-        if reduced - {"row_sum"} or any(found in moving and not _is_smooth(found) for found in steps):
+        has_kinks = any(found in moving and not _is_smooth(found) for found in steps)
+        if reduced - {"row_sum"} or (has_kinks and not _may_be_a_patch(test, steps)):
             continue  # Such a tie may hold all along a stretch.
         term = _outermost_term(gap, moving)
         line = line_of(replaced([gap], {term: _TERM})[0], _TERM)
@@ -117,6 +118,11 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
             holds = node("eq", *test.args) & node("ne", derivative(gap, by), 0)
             # Alone in its row, an element always equals the mean.
             yield _Tie(term, point, *simplify([holds & (_LENGTH > 1) if reduced else holds]))
+
+
+def _may_be_a_patch(test: Node, steps: Sequence[Node]) -> bool:
+    """An equality singles a point out, wherever the clamps before it let its gap move."""
+    return test.op in ("eq", "ne") and not any(is_stepped(x) or x.op in ("stored", "as_written") for x in steps)
 
 
 def _reductions_among(nodes: Sequence[Node]) -> set[str]:

@@ -340,3 +340,20 @@ def test_slopes_that_cancel_only_by_rounding_make_no_flat_part():
     x = var("X")
     slope = derivative(node("sqrt", x + 1e-20 * x - node("min", x, 50)), x)
     assert np.isnan(evaluate([slope], {x: 0.25})[0])  # The steps have lost the true 1e-10, and must not claim 0.
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "point", "slopes"),
+    [
+        ("d = clip(X - W, -5, 5); 1 if d == 0 else d / (1 - exp(-d))", (1, 1), (0.5, -0.5)),
+        ("a = max(X, 0.25); b = max(W, 0.25); a if a == b else (a - b) / (log(a) - log(b))", (1, 1), (0.5, 0.5)),
+        ("a = max(X, 0.25); b = max(W, 0.25); a if a == b else (a - b) / (log(a) - log(b))", (0, 0), (0, 0)),
+        ("p = clip(W, -3, 3); log(X) if p == 1 else (X**(1 - p) - 1) / (1 - p)", (2, 1), (0.5, -(np.log(2) ** 2) / 2)),
+        ("d = max(X, 0.001); W if d == 1 else W * log(d) / (d - 1)", (1, 1), (-0.5, 1)),
+        ("d = abs(X) - W; 1 if d == 0 else expm1(d) / d", (-1, 1), (-0.5, -0.5)),
+    ],
+)
+def test_a_point_that_is_filled_in_behind_a_clamp_has_the_common_slope(text, point, slopes, dtype):
+    found = Case(text, ("X", "W")).computed(np.array([point], dtype))[1:]
+    np.testing.assert_allclose(np.ravel(found), slopes, 1e-6)

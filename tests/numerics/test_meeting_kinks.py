@@ -192,3 +192,22 @@ def test_kinks_cancel_within_the_branch_that_is_taken(weight, slope):
     loss = f"({weight}) * (max(X, 0) - X * Y + log1p(exp(-abs(X))))"
     assert Case(loss, ("X", "Y")).computed(np.float32([[0, 1]]))[1].tolist() == [slope]
     assert np.ravel(Case(loss.replace("Y", "1")).computed(np.zeros(1, "f"))[1:]).tolist() == [slope, -slope / 2]
+
+
+@pytest.mark.parametrize("norm", ["hypot(relu(p), relu(q))", "sqrt(max(p, 0)**2 + max(q, 0)**2)"])
+def test_the_distance_from_a_box_has_its_normal_on_a_face(norm):
+    box = Case(f"p = abs(X) - 1; q = abs(W) - 1; {norm} + min(max(p, q), 0)", ("X", "W"))
+    _, by_x, by_w = box.computed(np.float32([(1, 0.5), (-1, 0.5), (0.25, 1), (0, -1), (0.5, 0.25), (2, 0)]))
+    assert by_x.tolist() == [1, -1, 0, 0, 1, 1] and by_w.tolist() == [0, 0, 1, -1, 0, 0]
+
+
+def test_an_interpolation_between_floor_and_ceiling_has_a_slope_at_its_knots():
+    case, x = Case("f = X - floor(X); (1 - f) * tanh(floor(X)) + f * tanh(ceil(X))"), np.float32([-1, 0, 0.5, 1, 3])
+    np.testing.assert_allclose(
+        case.computed(x, 2)[1], np.tanh(np.ceil(x), dtype="d") - np.tanh(np.ceil(x) - 1.0, dtype="d"), 1e-6
+    )
+
+
+def test_a_truncation_keeps_the_slope_of_its_own_step():
+    case = Case("t = X / W; W * (floor(t) if t > 0 else ceil(t))", ("X", "W"))
+    assert case.computed(np.float32([(1, 0.5), (-1.5, 0.5), (0, 0.5), (1.1, 0.5)]))[2].tolist() == [2, -3, 0, 2]

@@ -18,11 +18,10 @@ from functools import reduce
 from opreg.backends import mathlib
 from opreg.formula.nodes import CONDITIONS, FALSE, TRUE, ZERO, Node, node, rarely, rewrite, select, substitute, walk
 from opreg.formula.simplify import rounder
-from opreg.numerics.finish import folded
 from opreg.numerics.ladder import Ladder, operand
 from opreg.numerics.precision import DOUBLE
 from opreg.numerics.screen import MODEST
-from opreg.numerics.stand_in import StandIn, stand_in
+from opreg.numerics.stand_in import StandIn, plain_steps, stand_in
 
 # Far beyond float32, and yet its fourth power fits float64. A value within `_GROWN` of it grows with the input.
 _FAR, _GROWN = 2.0**240, 2.0**-60
@@ -99,7 +98,7 @@ def with_stand_ins(roots: Sequence[Node], branches: bool, calls: bool = False) -
     def rule(found: Node) -> Node | None:
         if found.op != "ladder":
             return None
-        best = stand_in(found, DOUBLE) if branches else StandIn(folded([found.value.root])[0])
+        best = stand_in(found, DOUBLE) if branches else StandIn(plain_steps(found.value, DOUBLE))
         rung = found.value.first if best.ends else None
         is_at_an_end = reduce(lambda rest, end: rounder(rest | end[0]), best.ends, FALSE)
         careful = select(rung.is_sure, rung.value, best.whole) if rung else best.whole

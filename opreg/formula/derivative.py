@@ -119,12 +119,12 @@ def _is_size(x: Node) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _is_stairs(a: Node, depth: int) -> bool:
+def is_stairs(a: Node, depth: int = _MAX_FLAT_DEPTH) -> bool:
     """Whether it only chooses among constants, and adds them without rounding."""
     if a.op == "const":
         return abs(a.value) <= _STAIR_SCALE and a.value * _STAIR_SCALE % 1 == 0
     parts = a.args[1:] if a.op == "select" else a.args if a.op in ("neg", "add", "sub") else None
-    return depth > 0 and parts is not None and all(_is_stairs(x, depth - 1) for x in parts)
+    return depth > 0 and parts is not None and all(is_stairs(x, depth - 1) for x in parts)
 
 
 @lru_cache(maxsize=4096)
@@ -139,7 +139,7 @@ def _flat_where(slope: Node, depth: int = _MAX_FLAT_DEPTH) -> Node:
             return _flat_where(a, depth - 1)
         case "mul", [a, b]:
             return simpler(_flat_where(a, depth - 1) | _flat_where(b, depth - 1))
-        case "add" | "sub", [a, b] if _is_stairs(slope, depth):
+        case "add" | "sub", [a, b] if is_stairs(slope, depth):
             return node("eq", slope, 0)
         case "add" | "sub", [a, b]:
             return simpler(_flat_where(a, depth - 1) & _flat_where(b, depth - 1))

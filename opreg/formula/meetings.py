@@ -8,7 +8,6 @@ from functools import partial, reduce
 from itertools import chain, combinations, starmap
 from typing import NamedTuple
 
-from opreg.formula.bounds import is_positive
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.lines import Line, line_of
@@ -24,13 +23,14 @@ from opreg.formula.nodes import (
     node,
     rebuilt,
     replaced,
+    rewrite,
     select,
     substitute,
     uses_rows,
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
-from opreg.formula.ties import chosen, is_condition, pieces_of, settle_ties, sides_of, taking
+from opreg.formula.ties import chosen, is_condition, legs_of, pieces_of, settle_ties, sides_of, taking
 
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
 _MAX_PAIRED_KINKS = 8  # Pairs can be ruled out beforehand, but their number grows as the square.
@@ -96,7 +96,7 @@ def _settled(value: Node, leaf: Node, inputs: Collection[Node], kinks: Sequence[
     places += [(leaf, meet, kinks)] if meet is not FALSE else []
     if not places:
         return value
-    slope = derivative(settle_ties([value], inputs)[0], leaf)
+    slope = derivative(settle_ties(rewrite([value], _flat_at_its_origin), inputs)[0], leaf)
     verdicts = [verdict for place in places for verdict in _verdicts(value, slope, leaf, inputs, *place)]
     return rebuilt([value], partial(_from_below, verdicts, leaf), is_frozen)[value]
 
@@ -191,10 +191,10 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
     ties: _Ties = {}
 
     def beside(old: Node, new: Node) -> Node | None:
-        if old not in kinks:
+        if old not in kinks or legs_of(old):
             return _leaving_its_origin(new, leaf, side)
         gain = side * _slope_at(Node.__sub__(*sides_of(new)), leaf, point)
-        is_tied, is_first = node("eq", *sides_of(new)), gain <= 0 if old.op == "le" else gain < 0
+        is_tied, is_first = node("eq", *sides_of(new)), gain <= 0 if old.op in ("le", "floor") else gain < 0
         # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
         ties[old] = _at(is_tied, leaf, point), is_first
         return chosen(is_tied, taking(is_first, new), new)
@@ -202,18 +202,17 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
     return rebuilt([value], beside, is_frozen)[value], ties
 
 
+def _flat_at_its_origin(norm: Node) -> Node | None:
+    return select(node("eq", *sides_of(norm)), 0, norm) if norm.op == "sqrt" and legs_of(norm) else None
+
+
 def _leaving_its_origin(norm: Node, leaf: Node, side: int) -> Node | None:
     """A norm counts as flat at 0, but on each side it has the slope of a straight line."""
-    if norm.op not in ("hypot", "sqrt") or is_positive(norm):
+    if not legs_of(norm) or {*(slopes := [derivative(operand, leaf) for operand in norm.args])} == {ZERO}:
         return None
-    if {*(slopes := [derivative(operand, leaf) for operand in norm.args])} == {ZERO}:
-        return None
-    if norm.op == "hypot":
-        is_origin, rate = node("eq", norm, 0), node("hypot", *slopes)
-    else:
-        is_origin = node("eq", *norm.args, 0) & node("eq", *slopes, 0)
-        rate = node("sqrt", derivative(slopes[0], leaf) / 2)
-    return select(is_origin, node("stop_gradient", side * rate) * (leaf - node("stop_gradient", leaf)), norm)
+    rate = node("hypot", *slopes) if norm.op == "hypot" else node("sqrt", derivative(slopes[0], leaf) / 2)
+    line = node("stop_gradient", side * rate) * (leaf - node("stop_gradient", leaf))
+    return select(node("eq", *sides_of(norm)), line, norm)
 
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:

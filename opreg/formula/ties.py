@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import reduce
 
 from opreg.formula.nodes import (
     CONDITIONS,
     ZERO,
     Node,
+    const,
     is_nan_test,
     node,
     rewrite,
@@ -52,7 +54,29 @@ def sides_of(found: Node) -> tuple[Node, ...]:
             return sides
         case "floor" | "ceil", [x]:
             return found, x
+        case "hypot" | "sqrt", _ if legs := legs_of(found):
+            return ZERO, reduce(lambda a, b: node("max", a, b), map(abs, legs))
     return ()
+
+
+def legs_of(norm: Node) -> list[Node]:
+    """What is 0 at the origin of a `hypot`, or of a root of squares, if it has an origin."""
+    terms = walk(norm.args, lambda found: found.op != "add") if norm.op == "sqrt" else []
+    legs = norm.args if norm.op == "hypot" else [_squared_in(term) for term in terms if term.op != "add"]
+    found = [leg for leg in legs if leg and (leg.op != "const" or not leg.value)]
+    return found if len(found) == len(legs) else []
+
+
+def _squared_in(term: Node) -> Node | None:
+    """As X is in X**2, X * X, a * X * X or X**2 / a."""
+    weighted = term.args if term.op == "mul" else term.args[:1] if term.op == "div" else ()
+    for found in (term, *weighted):
+        match found.op, found.args:
+            case "pow", [base, exponent] if exponent is const(2):
+                return base
+            case "mul", [a, b] if a is b or (a.op == "mul" and b in a.args):
+                return b
+    return None
 
 
 def _branches(found: Node) -> tuple[Node, ...]:

@@ -13,9 +13,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opreg.formula.derivative import is_stairs
 from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import spelt_out
-from opreg.formula.nodes import CONDITIONS, TRUE, Node, const, node, replaced, rewrite, select, substitute, walk
+from opreg.formula.functions import edges_of, spelt_out
+from opreg.formula.nodes import (
+    CONDITIONS,
+    TRUE,
+    Node,
+    const,
+    dependents,
+    node,
+    rebuilt,
+    replaced,
+    rewrite,
+    select,
+    substitute,
+    walk,
+)
 from opreg.numerics import search
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.finish import folded
@@ -55,6 +69,29 @@ def stand_in(found: Node, compute: Precision) -> StandIn:
     return _stand_in(found.value, _needed(found), compute)
 
 
+def plain_steps(ladder: Ladder, compute: Precision) -> Node:
+    """Without forms for the ends."""
+    return folded(Conditions({}).with_thresholds([_with_masked_poles(ladder.root)], compute))[0]
+
+
+def _with_masked_poles(root: Node) -> Node:
+    """0 where a mask is 0 at a pole, as in (X > 0) * log(X). Outside a domain the NaN stays."""
+    after_poles, is_masked = dependents([root], filter(edges_of, walk([root]))), dict[Node, Node]()
+
+    def rule(old: Node, new: Node) -> Node | None:
+        factors = old.args if old.op == "mul" else old.args[:1] if old.op in ("div", "neg") else ()
+        if masks := [is_masked[x] for x in factors if x in is_masked]:
+            is_masked[old] = reduce(Node.__or__, masks)
+        elif old.args and is_stairs(old):
+            is_masked[old] = node("eq", new, 0)
+        if not masks or old not in after_poles or old.op == "neg":
+            return None
+        are_numbers = reduce(Node.__and__, [node("eq", x, x) for x in new.args])
+        return select(is_masked[old] & are_numbers & node("ne", new, new), 0, new)
+
+    return rebuilt([root], rule)[root]
+
+
 def gains_by_widening(found: Node) -> bool:
     """Whether float64 is worth its price to a target that computes both arms of a choice."""
     ladder, needed = found.value, _needed(found)
@@ -81,7 +118,7 @@ def _needed(found: Node) -> Node:
 def _stand_in(ladder: Ladder, needed: Node, compute: Precision) -> StandIn:
     if ladder.needs_truth:
         return StandIn(const(math.nan))
-    (steps,) = folded(Conditions({}).with_thresholds([ladder.root], compute))
+    steps = plain_steps(ladder, compute)
     if ladder.tensors != 1:
         return StandIn(steps)
     sides = (_samples(ladder, needed, side) for side in SIDES)
@@ -141,15 +178,37 @@ class _Samples:
         self.sizes = self._wanted = np.zeros(0)
         with np.errstate(all="ignore"):
             own = np.r_[edges, edges[1:] / 2 + edges[:-1] / 2, edges[1:] ** 0.5 * edges[:-1] ** 0.5, _BESIDE * numbers]
-            self._add(np.r_[_SIZES, own, precision.largest / _BESIDE, math.inf], needed)
+            fixed = np.r_[_SIZES, own, precision.largest / _BESIDE, math.inf]
+            self._add(np.r_[fixed, (bounds := self._beside_bounds(fixed)).ravel()], needed)
             for _ in range(_REFINEMENTS):
                 lows, highs = self.sizes[:-1], self.sizes[1:]
                 octaves = np.log2(np.clip(abs(self._wanted), precision.negligible, precision.largest))
                 is_steep = (abs(np.diff(octaves)) > _STEEP_OCTAVES) & (highs < _NEIGHBOURLY * lows)
                 self._add((lows / 2 + highs / 2)[is_steep], needed)
-            moved = self._truth(self.sizes * (1 - _NUDGE))
+            is_past_a_bound = np.isin(self.sizes, bounds[1])  # A nudge must not cross it.
+            moved = self._truth(self.sizes * np.where(is_past_a_bound, 1 + _NUDGE, 1 - _NUDGE))
             scale = abs(self._wanted) + np.nan_to_num(abs(moved - self._wanted) / _NUDGE, posinf=0)
             self._bound = np.clip(ladder.allowed * precision.rounding * scale, precision.negligible, precision.largest)
+
+    def _beside_bounds(self, sizes: Array) -> Array:
+        """The last numbers before a choice turns, and the first after. A clip's epsilon shows only there."""
+        dtype, found = np.dtype(self.ladder.precision.name), [np.zeros((2, 0))]
+        places = np.unique(sizes.astype(dtype)).view(f"i{dtype.itemsize}")  # Positive floats are in their bits' order.
+
+        def holds(test: Node, at: Array) -> Array:
+            leaves = {**self.ladder.arguments, _X: self.side * at.view(dtype).astype(np.float64)}
+            return np.broadcast_to(evaluate([test], leaves)[0], at.shape)
+
+        kinks = [x for x in walk([self.ladder.root]) if x.op in ("min", "max", "lt", "le")][:_MAX_NUMBERS]
+        for test in (x if x.op in CONDITIONS else node("lt", *x.args) for x in kinks):
+            turns = np.diff(holds(test, places))
+            lows, highs = places[:-1][turns], places[1:][turns]
+            while (highs - lows > 1).any():
+                middles = lows + (highs - lows) // 2
+                is_before = holds(test, middles) == holds(test, lows)
+                lows, highs = np.where(is_before, middles, lows), np.where(is_before, highs, middles)
+            found.append(np.stack([lows, highs]).view(dtype))
+        return np.hstack(found)
 
     def _add(self, sizes: Array, needed: Node) -> None:
         dtype = self.ladder.precision.name

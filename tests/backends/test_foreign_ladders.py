@@ -142,3 +142,32 @@ def test_a_frozen_mask_is_data_at_a_tie(text, slope, bend):
     x, layer = torch.zeros(1, requires_grad=True), module(opreg.activation(text, inputs=["X", "W"]), engine="aten")
     (first,) = torch.autograd.grad(layer(x, torch.ones(1)).sum(), x, create_graph=True)
     assert (first.item(), torch.autograd.grad(first.sum(), x)[0].item()) == pytest.approx((slope, bend))
+
+
+@pytest.mark.parametrize("target", [in_onnx, in_lax, in_numpy_source])
+@pytest.mark.parametrize(
+    ("formula", "bound"),
+    [
+        ("log(min(X, 1 - 1e-8) / (1 - min(X, 1 - 1e-8)))", 1),
+        ("log(1 - min(X, 1 - 1e-7))", 1),
+        ("log(1 - min(X / 3, 1 - 1e-8))", 3),
+        ("log(1 - where(X < 1 - 1e-8, X, 1 - 1e-8))", 1),
+        ("acos(max(min(X, 1 - 1e-7), -1 + 1e-7))", 1),
+    ],
+)
+def test_a_clip_keeps_an_epsilon_that_float32_cannot_hold_beside_its_bound(target, formula, bound):
+    columns = hostless.columns_of(bound * np.r_[1, 1 + 1e-7, 1.0005, 2])
+    hostless.assert_close(target(formula, columns)[:1], hostless.exact(formula, columns), formula)
+
+
+@pytest.mark.parametrize("target", [in_onnx, in_lax])
+@pytest.mark.parametrize(
+    ("formula", "points", "values"),
+    [
+        ("-(W == 1) * log(X) - (W == 0) * log(1 - X)", [(0, 0), (1, 1), (0, 1), (-1, 0)], [0, 0, np.inf, np.nan]),
+        ("(X < 1) * log(1 - X)", [1, 2], [0, np.nan]),
+        ("(X > 0) * W / X", [(0, 3), (2, 3)], [0, 1.5]),
+    ],
+)
+def test_a_mask_that_is_zero_at_a_pole_gives_zero(target, formula, points, values):
+    np.testing.assert_array_equal(target(formula, hostless.columns_of(points))[0], values)

@@ -211,3 +211,22 @@ def test_an_interpolation_between_floor_and_ceiling_has_a_slope_at_its_knots():
 def test_a_truncation_keeps_the_slope_of_its_own_step():
     case = Case("t = X / W; W * (floor(t) if t > 0 else ceil(t))", ("X", "W"))
     assert case.computed(np.float32([(1, 0.5), (-1.5, 0.5), (0, 0.5), (1.1, 0.5)]))[2].tolist() == [2, -3, 0, 2]
+
+
+def test_a_truncation_of_what_stands_still_on_a_whole_number():
+    case = Case("t = clip(X / W, -8, 7); W * (floor(t) if t >= 0 else ceil(t))", ("X", "W"))
+    assert case.computed(np.float32([(0, 0.5), (10, 0.5), (-10, 0.5)]))[2].tolist() == [0, 7, -8]
+
+
+@pytest.mark.parametrize("squares", ["p**2 + q**2 + r**2", "p * p + q * q + r * r", "p**2 + 2 * q * q + r**2 / 3"])
+def test_a_box_in_three_dimensions_has_its_normal_on_a_face(squares):
+    gaps = "a = abs(X) - 1; b = abs(W) - 1; c = abs(V) - 1; p = relu(a); q = relu(b); r = relu(c)"
+    box = Case(f"{gaps}; sqrt({squares}) + min(max(a, b, c), 0)", ("X", "W", "V"))
+    slopes = box.computed(np.float32([(1, 0.5, 0), (-1, 0.5, 0.25)]))[1:]
+    assert np.transpose(slopes).tolist() == [[1, 0, 0], [-1, 0, 0]]
+
+
+@pytest.mark.parametrize("norm", ["hypot(X, W)", "sqrt(X * X + W * W)", "sqrt(X**2 + W**2 + (X * W)**2)"])
+@pytest.mark.parametrize(("text", "slope"), [("# - 2 * relu(X)", -1), ("min(-X, 2 * #)", -1), ("# + abs(X)", 0)])
+def test_the_origin_of_a_norm_is_a_kink_that_meets_others(norm, text, slope):
+    assert Case(text.replace("#", norm), ("X", "W")).computed(np.zeros((1, 2), "f"))[1].tolist() == [slope]

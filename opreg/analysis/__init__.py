@@ -94,7 +94,7 @@ class Activation(Function):
             return rewrite([self.definition], plainer)[0]
         from opreg.analysis.collecting import collected
 
-        return collected(with_common_slopes(self.definition, X))
+        return collected(self.definition if self.is_written else with_common_slopes(self.definition, X))
 
     def __str__(self) -> str:
         return formula_text(self._shown)

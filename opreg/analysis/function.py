@@ -40,6 +40,7 @@ class Function:
     operator: str = ""
     dtypes: tuple[str, ...] = dtypes.FLOATS
     gradient: Node | None = None  # as it was written, if that is no slope times the output's
+    is_written: bool = False  # as a `Layer`'s
 
     def __call__(self, x: Any) -> Array:
         """On a NumPy or CuPy array or any DLPack tensor, in its own float type."""
@@ -72,7 +73,8 @@ class Function:
             raise GradientError(f"{self.label} is too large to differentiate; the limit is {MAX_NODES:,} terms")
         slope = self.slope or self.layer.slopes[0]
         base = self.label if self.order or self.operator else f"({self.label})"
-        return replace(self, label=base + "'", value=slope, slope=None, gradient=None, order=self.order + 1)
+        underived = replace(self, slope=None, gradient=None, is_written=self.is_written or self.slope is not None)
+        return replace(underived, label=base + "'", value=slope, order=self.order + 1)
 
     @cached_property
     def plain(self) -> Self:
@@ -93,4 +95,4 @@ class Function:
     def layer(self) -> Layer:
         gradient = self.gradient or (self.slope and masked_product(SEED, self.slope))
         facts = self.args, self.defaults, {"X": gradient} if gradient else {}, self.order, self.operator, self.dtypes
-        return Layer(self.label, self.value, ("X",), {}, *facts)
+        return Layer(self.label, self.value, ("X",), {}, *facts, self.is_written)

@@ -15,7 +15,7 @@ from opreg.base import dtypes
 from opreg.base.lru import cached_property
 from opreg.errors import OpregError, prefixed
 from opreg.formula.derivative import derivative, masked_product
-from opreg.formula.nodes import ONE, Node, const, rewrite, substitute, uses_rows, var, walk
+from opreg.formula.nodes import ONE, ZERO, Node, const, rewrite, substitute, uses_rows, var, walk
 from opreg.formula.shorthands import written
 from opreg.ir.backend import Array
 from opreg.runtime.arrays import as_dense
@@ -44,6 +44,7 @@ class Layer:
     order: int = 0
     operator: str = ""
     dtypes: tuple[str, ...] = dtypes.FLOATS
+    is_written: bool = False  # The value comes from a gradient that was written by hand, so it is no slope.
 
     def __call__(self, *inputs: Any) -> Array:
         """A learned parameter may be a number."""
@@ -94,7 +95,7 @@ class Layer:
         shape = "last_axis" if self.is_rows else "broadcast" if len(ports) > len(self.starts) + 1 else "same"
         schema = OpSchema("(function)", "", ports, (Port(_OUTPUT),), arguments, shape=shape)
         form = forward_form(replace(schema, formula=Formula("", (self.value,))), len(ports))
-        return replace(form, order=self.order, is_derived=self.order > 0)
+        return replace(form, order=self.order, is_derived=self.order > 0 and not self.is_written)
 
     @cached_property
     def slopes(self) -> list[Node]:
@@ -140,4 +141,7 @@ class Layer:
 
     def derived(self, values: Sequence[Node], by: Sequence[str], order: int) -> Form:
         outputs = tuple(Operand(f"d({name}){number}", name, True) for number, name in enumerate(by))
-        return replace(self.form, outputs=outputs, values=tuple(values), order=self.order + order, is_derived=True)
+        is_derived = not self.is_written and all(each is ZERO for each in self.gradients.values())
+        return replace(
+            self.form, outputs=outputs, values=tuple(values), order=self.order + order, is_derived=is_derived
+        )

@@ -36,6 +36,7 @@ from opreg.formula.nodes import (
 )
 from opreg.formula.shorthands import is_amax
 from opreg.formula.simplify import simpler, simplify
+from opreg.formula.ties import sides_of
 from opreg.numerics.identities import passed_through
 from opreg.numerics.limits import TINY_STEP, Limit, limit, with_limits
 from opreg.numerics.proof import are_equal, is_zero
@@ -115,13 +116,14 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
         point = line.root
         if not any(term is other and are_equal(point, place) for other, place in seen):
             seen.append((term, point))
-            holds = node("eq", *test.args) & node("ne", derivative(gap, by), 0)
+            off_kinks = [node("ne", *sides) for x in steps if has_kinks and x in moving and (sides := sides_of(x))]
+            holds = reduce(Node.__and__, off_kinks, node("eq", *test.args) & node("ne", derivative(gap, by), 0))
             # Alone in its row, an element always equals the mean.
             yield _Tie(term, point, *simplify([holds & (_LENGTH > 1) if reduced else holds]))
 
 
 def _may_be_a_patch(test: Node, steps: Sequence[Node]) -> bool:
-    """An equality singles a point out, wherever the clamps before it let its gap move."""
+    """An equality singles a point out, wherever the clamps before it let its gap move both ways."""
     return test.op in ("eq", "ne") and not any(is_stepped(x) or x.op in ("stored", "as_written") for x in steps)
 
 

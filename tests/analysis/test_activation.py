@@ -63,6 +63,13 @@ def test_a_gradient_that_reads_the_output_settles_the_kink(load):
     assert activation("Ramp").derivative()(np.float64([-2, -1, 0, 1, 2])).tolist() == [1, 0, 0, 0, 1]
 
 
+def test_a_written_gradient_keeps_the_point_that_it_leaves_out(load):
+    load("Pruned: {doc: A, inputs: {X: In}, outputs: {Y: O}, formula: X, gradient: {X: dY * (X != 0)}}")
+    pruned, x = activation("Pruned"), np.float32([-1, 0, 1])
+    assert pruned.derivative()(x).tolist() == activation(str(pruned.derivative()))(x).tolist() == [1, 0, 1]
+    assert pruned.layer.run(pruned.layer.backward, [x, np.ones(3, "f")])[0].tolist() == [1, 0, 1]
+
+
 def test_other_inputs_take_numbers():
     assert activation("PRelu")(-4.0) == -1 and activation("PRelu(Slope=0.5)")(-4.0) == -2
     assert str(activation("Div", A=3)) == "3 / X" and activation("Div", A=3).derivative()(2.0) == -0.75

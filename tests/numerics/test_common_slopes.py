@@ -357,3 +357,8 @@ def test_slopes_that_cancel_only_by_rounding_make_no_flat_part():
 def test_a_point_that_is_filled_in_behind_a_clamp_has_the_common_slope(text, point, slopes, dtype):
     found = Case(text, ("X", "W")).computed(np.array([point], dtype))[1:]
     np.testing.assert_allclose(np.ravel(found), slopes, 1e-6)
+
+
+def test_a_patch_that_holds_on_one_side_of_a_clamp_keeps_its_own_slope():
+    case = Case("d = X - clip(X, -1, 1); 1 if d == 0 else expm1(d) / d")
+    assert case.computed(np.float32([-1, 0, 1]), 2)[1].tolist() == [0, 0, 0]

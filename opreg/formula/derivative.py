@@ -128,21 +128,21 @@ def is_stairs(a: Node, depth: int = _MAX_FLAT_DEPTH) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _flat_where(slope: Node, depth: int = _MAX_FLAT_DEPTH) -> Node:
+def flat_where(slope: Node, depth: int = _MAX_FLAT_DEPTH) -> Node:
     """Where choices make it 0 along a stretch, which a root of it does not."""
     if slope is ZERO or not depth:
         return TRUE if slope is ZERO else FALSE
     match slope.op, slope.args:
         case "select", [test, a, b]:
-            return simpler(simpler(test & _flat_where(a, depth - 1)) | simpler(~test & _flat_where(b, depth - 1)))
+            return simpler(simpler(test & flat_where(a, depth - 1)) | simpler(~test & flat_where(b, depth - 1)))
         case "neg" | "div", [a, *_]:
-            return _flat_where(a, depth - 1)
+            return flat_where(a, depth - 1)
         case "mul", [a, b]:
-            return simpler(_flat_where(a, depth - 1) | _flat_where(b, depth - 1))
+            return simpler(flat_where(a, depth - 1) | flat_where(b, depth - 1))
         case "add" | "sub", [a, b] if is_stairs(slope, depth):
             return node("eq", slope, 0)
         case "add" | "sub", [a, b]:
-            return simpler(_flat_where(a, depth - 1) & _flat_where(b, depth - 1))
+            return simpler(flat_where(a, depth - 1) & flat_where(b, depth - 1))
         case "max", [a, b] if ZERO in (a, b):
             return (a if b is ZERO else b) < 0
     return FALSE
@@ -194,7 +194,7 @@ def _stands_still_at(top: Node, gap: Node) -> Node:
 def _rule(y: Node, d: list[Node]) -> Node:
     slope = _plain_rule(y, d)
     if _may_be_upright(y):
-        flat = simpler(reduce(lambda a, b: simpler(a & b), map(_flat_where, d)) | _is_upright_at_a_top(y))
+        flat = simpler(reduce(lambda a, b: simpler(a & b), map(flat_where, d)) | _is_upright_at_a_top(y))
         if slope.op != "select" or flat not in (slope.args[0], ~slope.args[0]):
             slope = simpler(select(flat, ZERO, slope))
     is_norm = y.op in ("sqrt", "cbrt", "pow") and _is_size(y.args[0])  # It is flat at the origin, as abs is.

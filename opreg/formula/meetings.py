@@ -11,6 +11,7 @@ from typing import NamedTuple
 from opreg.formula.derivative import derivative
 from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.lines import Line, line_of
+from opreg.formula.masks import without_masked_terms
 from opreg.formula.nodes import (
     CONDITIONS,
     FALSE,
@@ -217,7 +218,7 @@ def _leaving_its_origin(norm: Node, leaf: Node, side: int) -> Node | None:
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:
     """Mostly a constant, or a matter of arguments alone, so that kernels do not compute it."""
-    return _at(derivative(value, leaf), leaf, point)
+    return _at(derivative(without_masked_terms(value, leaf, point), leaf), leaf, point)
 
 
 def _at(value: Node, leaf: Node, point: Node) -> Node:

@@ -61,10 +61,21 @@ def sides_of(found: Node) -> tuple[Node, ...]:
 
 def legs_of(norm: Node) -> list[Node]:
     """What is 0 at the origin of a `hypot`, or of a root of squares, if it has an origin."""
-    terms = walk(norm.args, lambda found: found.op != "add") if norm.op == "sqrt" else []
-    legs = norm.args if norm.op == "hypot" else [_squared_in(term) for term in terms if term.op != "add"]
+    if norm.op not in ("hypot", "sqrt"):
+        return []
+    legs = norm.args if norm.op == "hypot" else [_squared_in(term) for term in _terms_of(norm.args[0])]
     found = [leg for leg in legs if leg and (leg.op != "const" or not leg.value)]
     return found if len(found) == len(legs) else []
+
+
+def _terms_of(total: Node) -> list[Node]:
+    """Of a sum, which may have a constant weight, as a mean has."""
+    match total.op, total.args:
+        case "mul" | "div", [inner, weight] if weight.op == "const" and inner.op == "add":
+            total = inner
+        case "mul", [weight, inner] if weight.op == "const" and inner.op == "add":
+            total = inner
+    return [term for term in walk([total], lambda found: found.op != "add") if term.op != "add"]
 
 
 def _squared_in(term: Node) -> Node | None:

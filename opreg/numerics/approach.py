@@ -69,6 +69,9 @@ class Approach(Settling):
             paths = list(takewhile(lambda ends: any(end is not None for end in ends), followed))
             if len(paths) < len(ways):
                 continue
+            if self.length == 1 and not self.has_infinity and not all(self._agree(paths[0][0], x) for (x,) in paths):
+                strays = [self._strays(root, way, held) for way in ways]
+                paths = [[OUTSIDE] if is_off and not all(strays) else ends for is_off, ends in zip(strays, paths)]
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
             if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
                 paths.append(self._followed(root, _turned(inside[0]), held, has_waves))
@@ -85,6 +88,22 @@ class Approach(Settling):
         if self.is_slope and conditions and self.length == 1 and not self.has_infinity:
             return self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
         return results
+
+    def _strays(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
+        """Whether the point is not on this side. The side may lie outside a domain, which a comparison would hide.
+
+        Or it may lie across a jump in another input: `tanh(X / W)` at 0 is as it is for W above, and so is its slope.
+        """
+        nodes = program((root,))
+        compared = [
+            x for test in nodes if test.op in ("lt", "le") and held.get(test, [None])[0] is None for x in test.args
+        ]
+        is_across = self.by is not None and self.by not in way
+        divisors = [x.args[1] for x in nodes if is_across and x.op == "div" and self._stepwise(x.args[1]) == [0]]
+        ends = dict(zip(roots := (*compared, *divisors), self.settled(roots, way, _OCTAVES["float32"], held)[0]))
+        return any(ends[x][0] is OUTSIDE for x in compared) or any(
+            type(end := ends[x][0]) is arb and end * math.copysign(1, self._stepwise(x)[0]) < 0 for x in divisors
+        )
 
     def _held(self, conditions: Mapping[Node, Row], chosen: Mapping[Node, Sequence[bool]]) -> Mapping[Node, Row]:
         """A parameter of 0 ties a whole row, as in amax(r * X). Its slopes are those on either side of that."""

@@ -12,6 +12,7 @@ from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import edges_of
 from opreg.formula.lines import line_of
+from opreg.formula.masks import without_masked_terms
 from opreg.formula.nodes import (
     COMPARISONS,
     ONE,
@@ -138,14 +139,28 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
         # X**n / (1 + X**n) at 0 is a limit for some n only, and has no kink in n.
         if not tied or not (by in walk(tied) or is_lost.all()):
             continue
-        points = ({x: float(row[place]) for x, row in there.items()} for place in np.flatnonzero(is_lost))
-        if all(math.isnan(Truth([value]).at(each)[0]) for each in points):  # It only lies outside a domain.
+        points = [{x: float(row[place]) for x, row in there.items()} for place in np.flatnonzero(is_lost)]
+        meant = np.array([Truth([value]).at(each)[0] for each in points])
+        if np.isnan(meant).all():  # It only lies outside a domain.
             continue
-        if (limit := removed(value, leaf, point)) is None:
+        limit = removed(value, leaf, point)
+        approached = Truth([limit or _from_above(value, leaf, point, there)])
+        ends = [(x, end) for x, each in zip(meant, points) if x == x and not math.isnan(end := approached.at(each)[0])]
+        if not ends or not all(math.isclose(*pair) for pair in ends):
+            result = _beside_a_mask(result, value, by, leaf, point)
+        elif limit is None:
             result = _from_above(result, leaf, point, there)
         else:
             result = select(node("eq", leaf, point), derivative(rewrite([limit], _as_size)[0], by), result)
     return result
+
+
+def _beside_a_mask(slope: Node, value: Node, by: Node, leaf: Node, point: Node) -> Node:
+    """What is masked at the point is no limit there, but another term may be."""
+    if (rest := without_masked_terms(value, leaf, point)) is value:
+        return slope
+    mended = with_slopes_of_limits(plain := derivative(rest, by), rest, by)
+    return slope if mended is plain else select(node("eq", leaf, point), mended, slope)
 
 
 def _from_above(root: Node, leaf: Node, point: Node, there: Mapping[Node, Any]) -> Node:

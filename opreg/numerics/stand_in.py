@@ -13,17 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.formula.derivative import is_stairs
 from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import edges_of, spelt_out
+from opreg.formula.functions import spelt_out
+from opreg.formula.masks import with_masked_poles
 from opreg.formula.nodes import (
     CONDITIONS,
     TRUE,
     Node,
     const,
-    dependents,
     node,
-    rebuilt,
     replaced,
     rewrite,
     select,
@@ -71,25 +69,7 @@ def stand_in(found: Node, compute: Precision) -> StandIn:
 
 def plain_steps(ladder: Ladder, compute: Precision) -> Node:
     """Without forms for the ends."""
-    return folded(Conditions({}).with_thresholds([_with_masked_poles(ladder.root)], compute))[0]
-
-
-def _with_masked_poles(root: Node) -> Node:
-    """0 where a mask is 0 at a pole, as in (X > 0) * log(X). Outside a domain the NaN stays."""
-    after_poles, is_masked = dependents([root], filter(edges_of, walk([root]))), dict[Node, Node]()
-
-    def rule(old: Node, new: Node) -> Node | None:
-        factors = old.args if old.op == "mul" else old.args[:1] if old.op in ("div", "neg") else ()
-        if masks := [is_masked[x] for x in factors if x in is_masked]:
-            is_masked[old] = reduce(Node.__or__, masks)
-        elif old.args and is_stairs(old):
-            is_masked[old] = node("eq", new, 0)
-        if not masks or old not in after_poles or old.op == "neg":
-            return None
-        are_numbers = reduce(Node.__and__, [node("eq", x, x) for x in new.args])
-        return select(is_masked[old] & are_numbers & node("ne", new, new), 0, new)
-
-    return rebuilt([root], rule)[root]
+    return folded(Conditions({}).with_thresholds([with_masked_poles(ladder.root)], compute))[0]
 
 
 def gains_by_widening(found: Node) -> bool:

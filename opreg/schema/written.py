@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,10 +13,12 @@ from opreg.formula.derivative import pull_back
 from opreg.formula.evaluate import evaluate
 from opreg.formula.nodes import ONE, Node, const, substitute, var, variables, walk
 from opreg.formula.ties import settle_ties
+from opreg.numerics.truth import Truth
 from opreg.schema.arguments import holds, numeric_leaves
 from opreg.schema.forms import EXACT_ARG, Form, first_gradient_form, stand_ins
 
 _SAMPLES = 4096
+_MAX_SUSPECTS = 32  # Each takes about a millisecond, and many only lie outside a domain.
 
 
 def exact_gradient_form(form: Form, args: Mapping[str, Any], absent: tuple[int, ...], is_users: bool) -> Form:
@@ -69,4 +72,18 @@ def with_other_gradients(form: Form, arguments: Mapping[Node, Node]) -> list[str
     with np.errstate(all="ignore"):
         margin = 1e-9 * sum(np.abs(leaves.get(seed, 0)) for seed in seeds)
         pairs = zip(roles, values, values[len(roles) :])
-        return [role for role, a, b in pairs if np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin))]
+        others = [role for role, a, b in pairs if np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin))]
+    is_corner = applies & np.isin([leaves[leaf] for leaf in inputs if leaf in leaves], corners).any(axis=0)
+    sides = zip(roles, roots[1:], roots[1 + len(roles) :], values[len(roles) :])
+    return [
+        role
+        for role, own, slope, steps in sides
+        if role in others or _spares_a_pole(own, slope, leaves, is_corner & ~np.isfinite(steps))
+    ]
+
+
+def _spares_a_pole(written: Node, slope: Node, leaves: Mapping[Node, Any], suspects: Any) -> bool:
+    """Whether it is finite where the slope is infinite, and not merely past the range of its steps."""
+    truth = Truth([written, slope], is_slope=True)
+    points = ({leaf: float(row[n]) for leaf, row in leaves.items()} for n in np.flatnonzero(suspects)[:_MAX_SUSPECTS])
+    return any(math.isfinite(own) and math.isinf(true) for own, true in map(truth.at, points))

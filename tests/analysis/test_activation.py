@@ -70,6 +70,12 @@ def test_a_written_gradient_keeps_the_point_that_it_leaves_out(load):
     assert pruned.layer.run(pruned.layer.backward, [x, np.ones(3, "f")])[0].tolist() == [1, 0, 1]
 
 
+@pytest.mark.parametrize("gradient", ["dY * (X != 0) * (log(abs(X)) + 1)", "0 if X == 0 else dY * (log(abs(X)) + 1)"])
+def test_a_written_gradient_keeps_out_the_pole_that_it_masks(load, gradient):
+    load(f"Ent: {{doc: A, inputs: {{X: I}}, outputs: {{Y: O}}, formula: X * log(abs(X)), gradient: {{X: {gradient}}}}}")
+    assert activation("Ent").derivative()(np.float32([-1, 0, 1])).tolist() == [1, 0, 1]
+
+
 def test_other_inputs_take_numbers():
     assert activation("PRelu")(-4.0) == -1 and activation("PRelu(Slope=0.5)")(-4.0) == -2
     assert str(activation("Div", A=3)) == "3 / X" and activation("Div", A=3).derivative()(2.0) == -0.75

@@ -167,6 +167,7 @@ def test_a_clip_keeps_an_epsilon_that_float32_cannot_hold_beside_its_bound(targe
         ("-(W == 1) * log(X) - (W == 0) * log(1 - X)", [(0, 0), (1, 1), (0, 1), (-1, 0)], [0, 0, np.inf, np.nan]),
         ("(X < 1) * log(1 - X)", [1, 2], [0, np.nan]),
         ("(X > 0) * W / X", [(0, 3), (2, 3)], [0, 1.5]),
+        ("X - W + (W > 0) * W * log(W / X)", [(0.5, 0), (2, 2)], [0.5, 0]),
     ],
 )
 def test_a_mask_that_is_zero_at_a_pole_gives_zero(target, formula, points, values):

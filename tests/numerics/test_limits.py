@@ -316,5 +316,27 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
     assert Case(text, ("X", "W")).computed(np.zeros((1, 2), dtype), 1)[0].tolist() == [0]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "w", "value", "slope"),
+    [
+        ("(W > 0) * abs(log(X) - log(W))", 0, 0, 0),
+        ("d = (W != 0) * (log(X) - log(W)); d * d", 0, 0, 0),
+        ("(W > 0) * X * log(W) + X * X", 0, 0.25, 1),
+        ("(W > 0) * X * sin(W) / W", 0, 0, 0),
+        ("(W > 0) * (W < 1) * X * log(W / (1 - W))", 1, 0, 0),
+        ("(W > 0) * relu(log(X) - log(W)) + abs(X * W) / abs(W)", 0, 0.5, 1),
+        ("abs(W * log(W) - X)", 0, 0.5, 1),
+        ("relu(X - (W > 0) * log(W))", 0, 0.5, 1),
+        ("X * sigmoid(X / W)", 0.0, 0.5, 1),
+        ("X * tanh(X / W)", -0.0, -0.5, -1),
+        ("X * tanh(X / -W)", 0.0, -0.5, -1),
+    ],
+)
+def test_where_another_input_is_at_a_pole_the_slope_is_that_of_the_value_there(text, w, value, slope, dtype):
+    found = Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))
+    assert np.ravel(found[:2]).tolist() == pytest.approx([value, slope])
+
+
 def test_a_guarded_pole_is_flat():
     assert np.ravel(Case("where(abs(X) > 0, 1 / X**2, 0)").computed(np.zeros(1, "f"))).tolist() == [0, 0, 0]

@@ -218,6 +218,12 @@ def test_a_truncation_of_what_stands_still_on_a_whole_number():
     assert case.computed(np.float32([(0, 0.5), (10, 0.5), (-10, 0.5)]))[2].tolist() == [0, 7, -8]
 
 
+@pytest.mark.parametrize("root", ["sqrt(0.25 * (p**2 + q**2))", "sqrt((p * p + q * q) / 4)"])
+def test_a_root_of_a_mean_of_squares_is_a_norm(root):
+    case = Case(f"p = relu(X); q = relu(W); 2 * {root} + min(max(X, W), 0)", ("X", "W"))
+    assert np.ravel(case.computed(np.float32([(0, -1)]))).tolist() == [0, 1, 0]
+
+
 @pytest.mark.parametrize("squares", ["p**2 + q**2 + r**2", "p * p + q * q + r * r", "p**2 + 2 * q * q + r**2 / 3"])
 def test_a_box_in_three_dimensions_has_its_normal_on_a_face(squares):
     gaps = "a = abs(X) - 1; b = abs(W) - 1; c = abs(V) - 1; p = relu(a); q = relu(b); r = relu(c)"

@@ -7,6 +7,7 @@ from functools import reduce
 
 from opreg.formula.nodes import (
     CONDITIONS,
+    ONE,
     ZERO,
     Node,
     const,
@@ -88,6 +89,15 @@ def _squared_in(term: Node) -> Node | None:
             case "mul", [a, b] if a is b or (a.op == "mul" and b in a.args):
                 return b
     return None
+
+
+def tests_of_signs(root: Node) -> set[Node]:
+    """The comparisons that only `sign` reads. Its 0 is no mask, so `sign(X) * log1p(abs(X)) / X` is 1 at 0."""
+    nodes = walk([root])
+    choices = [found for found in nodes if found.op == "select"]
+    signs = [x for x in choices if x.args[1] is ONE and x.args[2].op == "select" and x.args[2].args[1] is const(-1)]
+    steps = {*signs, *(x.args[2] for x in signs)}
+    return {x.args[0] for x in steps}.difference(arg for found in nodes if found not in steps for arg in found.args)
 
 
 def _branches(found: Node) -> tuple[Node, ...]:

@@ -12,6 +12,7 @@ from flint import arb
 
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import CONDITIONS, Node, dependents, uses_rows, walk
+from opreg.formula.ties import tests_of_signs
 from opreg.numerics.balls import INDETERMINATE, OUTSIDE, Number, sign
 from opreg.numerics.settling import Row, Settling, program
 
@@ -40,24 +41,27 @@ def _powers(root: Node) -> list[Node]:
 class Approach(Settling):
     def with_limits(self, root: Node, row: Row, conditions: Mapping[Node, Row]) -> Row:
         """In the columns that have no value. `conditions` are as they are at the point."""
-        row, columns = list(row), [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
-        for fixed in self._to_hold_still(conditions):
-            found = self._limits(root, fixed) if columns else []
+        row = list(row)
+        for fixed, are_all_held in self._to_hold_still(root, conditions):
+            columns = [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
+            found = self._limits(root, fixed, needs_all_ways=not are_all_held) if columns else []
             for n in columns:
-                row[n] = row[n] if found[n] is None and row[n] is not INDETERMINATE else found[n]
-            # A pole is not removable, and the conditions may be there to mask it, as in (X > 0) * log(X).
-            columns = [
-                n for n in columns if row[n] is None or row[n] is INDETERMINATE or abs(row[n]) > self.precision.largest
-            ]
+                # A pole is not removable, and the conditions may be there to mask it.
+                if are_all_held or not self._is_lost(found[n]):
+                    row[n] = found[n]
         return row
 
-    def _to_hold_still(self, conditions: Mapping[Node, Row]) -> list[Mapping[Node, Row]]:
-        """For each try at a limit. Only an equality singles a point out, so a value's other conditions may move."""
+    def _to_hold_still(self, root: Node, conditions: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
+        """For each try at a limit. Conditions are as at the point, unless they make a sign, or leave no limit so."""
+        if self.has_nan or self.is_slope or self.has_infinity:
+            return [] if self.has_nan else [(conditions, True)]
+        signs = tests_of_signs(root)
+        but_signs = {test: row for test, row in conditions.items() if test not in signs}
         equalities = {test: row for test, row in conditions.items() if test.op in ("eq", "ne")}
-        may_move = not self.is_slope and not self.has_infinity and len(equalities) < len(conditions)
-        return [] if self.has_nan else [equalities, conditions] if may_move else [conditions]
+        tries = [(but_signs, False), (conditions, True), (equalities, False)]
+        return [(fixed, are_all) for fixed, are_all in tries if are_all or len(fixed) < len(conditions)]
 
-    def _limits(self, root: Node, conditions: Mapping[Node, Row]) -> Row:
+    def _limits(self, root: Node, conditions: Mapping[Node, Row], needs_all_ways: bool = False) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
         read = [leaf for leaf in program((root,)) if leaf in self.leaves]
         shapes = {FUNCTIONS[each.op].shape for each in program((root,)) if each.op in FUNCTIONS}
@@ -69,40 +73,46 @@ class Approach(Settling):
             paths = list(takewhile(lambda ends: any(end is not None for end in ends), followed))
             if len(paths) < len(ways):
                 continue
-            if self.length == 1 and not self.has_infinity and not all(self._agree(paths[0][0], x) for (x,) in paths):
+            if not self.has_infinity and not all(all(map(self._agree, paths[0], ends)) for ends in paths):
                 strays = [self._strays(root, way, held) for way in ways]
-                paths = [[OUTSIDE] if is_off and not all(strays) else ends for is_off, ends in zip(strays, paths)]
+                paths = [[OUTSIDE] * self.length if x and not all(strays) else ends for x, ends in zip(strays, paths)]
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
             if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
                 paths.append(self._followed(root, _turned(inside[0]), held, has_waves))
             for column, ends in enumerate(zip(*paths)):
                 defined = [end for end in ends if end is not OUTSIDE]
-                if results[column] is None and defined and all(end is not None for end in defined):
+                is_reached = len(defined) >= (len(ends) if needs_all_ways else 1)
+                if results[column] is None and is_reached and all(end is not None for end in defined):
                     is_kink = self.is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
                     if is_kink and all(type(end) is arb for end in defined):
                         results[column] = self._between(defined[0], defined[-1])
                     elif (is_kink and not conditions) or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[-1]
             if all(each is not None for each in results):
-                return results
-        if self.is_slope and conditions and self.length == 1 and not self.has_infinity:
-            return self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
+                break
+        if self.is_slope and conditions and self.length == 1 and not self.has_infinity and self._is_lost(results[0]):
+            free = self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
+            return results if results[0] is not None and self._is_lost(free[0]) else free
         return results
+
+    def _is_lost(self, value: Number) -> bool:
+        return type(value) is not arb or abs(value) > self.precision.largest
 
     def _strays(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
         """Whether the point is not on this side. The side may lie outside a domain, which a comparison would hide.
 
-        Or it may lie across a jump in another input: `tanh(X / W)` at 0 is as it is for W above, and so is its slope.
+        Or it may lie across a pole: `X / W` at 0 is as it is for W above, and so is `W * softplus(X / W)`.
         """
-        nodes = program((root,))
-        compared = [
-            x for test in nodes if test.op in ("lt", "le") and held.get(test, [None])[0] is None for x in test.args
-        ]
-        is_across = self.by is not None and self.by not in way
-        divisors = [x.args[1] for x in nodes if is_across and x.op == "div" and self._stepwise(x.args[1]) == [0]]
+        nodes, own = program((root,)), {self.by} if self.by else self.leaves.keys() - self.arguments
+        is_own_slope = self.is_slope and not own.isdisjoint(way)
+        tests = [x for x in nodes if x.op in ("lt", "le") and self.length == 1 and held.get(x, [None])[0] is None]
+        compared = [side for test in tests for side in test.args]
+        quotients = [x for x in nodes if x.op == "div" and not is_own_slope and not any(self._stepwise(x.args[1]))]
+        divisors = [x.args[1] for x in quotients if any(map(math.isinf, self._stepwise(x)))]
         ends = dict(zip(roots := (*compared, *divisors), self.settled(roots, way, _OCTAVES["float32"], held)[0]))
+        sides = (pair for x in divisors for pair in zip(ends[x], self._stepwise(x)))
         return any(ends[x][0] is OUTSIDE for x in compared) or any(
-            type(end := ends[x][0]) is arb and end * math.copysign(1, self._stepwise(x)[0]) < 0 for x in divisors
+            type(end) is arb and end * math.copysign(1, zero) < 0 for end, zero in sides
         )
 
     def _held(self, conditions: Mapping[Node, Row], chosen: Mapping[Node, Sequence[bool]]) -> Mapping[Node, Row]:

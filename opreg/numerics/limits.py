@@ -26,6 +26,7 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.simplify import simpler, simplify
+from opreg.formula.ties import tests_of_signs
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import exact_value
 
@@ -254,31 +255,33 @@ def _agree(a: Node, b: Node) -> bool:
     return are_equal(a, b, at_ties=False)
 
 
-def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str]) -> Node:
-    tests = [found for found in walk([root]) if found.op in kinds]
+def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str], but: Collection[Node] = ()) -> Node:
+    tests = [found for found in walk([root]) if found.op in kinds and found not in but]
     return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: point})))))[0]
 
 
-def _meets_a_pole(root: Node, leaf: Node, point: Node) -> bool:
+def _meets_a_pole(root: Node, leaf: Node, point: Node, kinds: Collection[str] = ("div", "log")) -> bool:
     moving = dependents([root], [leaf])
-    # log(0) is a value, and a branch may be there to give it.
-    kinds = ("div",) if any(found.op in CONDITIONS for found in moving) else ("div", "log")
     operands = [found.args[-1] for found in walk([root]) if found.op in kinds and found.args[-1] in moving]
     factors = [found for found in walk(operands, lambda found: found.op not in ("mul", "div")) if found in moving]
     return len(moving) <= MAX_NODES and any(map(is_zero, simplify(substitute(factors, {leaf: point}))))
 
 
-def removed(root: Node, leaf: Node, point: Node) -> Node | None:
+def removed(root: Node, leaf: Node, point: Node, is_own_slope: bool = False) -> Node | None:
     """Its limit, if the branches that are taken at the point divide by 0 or take its logarithm.
 
-    Only an equality singles that point out. Other conditions move along, unless the two sides then differ.
+    Conditions are as at the point, unless they make a sign, or leave no limit so. In a slope by the leaf, kinks move.
     Along a stretch where the series does not hold, it stays as it is.
     """
     branch = _branches_at(root, leaf, point, CONDITIONS) if _meets_a_pole(root, leaf, point) else None
     if branch is None or not _meets_a_pole(branch, leaf, point):
         return None
-    found = limit(_branches_at(root, leaf, point, ("eq", "ne")), leaf, point) or limit(branch, leaf, point)
-    if not found:
+    tries = [branch]
+    if _meets_a_pole(branch, leaf, point, ["div"]):  # log(0) is a value, and a branch may be there to give it.
+        moving = _branches_at(root, leaf, point, ("eq", "ne"))
+        but_signs = _branches_at(root, leaf, point, CONDITIONS, tests_of_signs(root))
+        tries = [moving if is_own_slope else but_signs, branch, moving]
+    if not (found := next(filter(None, (limit(each, leaf, point) for each in dict.fromkeys(tries))), None)):
         return None
     failures = [node("eq", x, 0) for x in found.nonzero if _may_be_flat(x)]
     return select(reduce(Node.__or__, failures), root, found.value) if failures else found.value
@@ -291,11 +294,11 @@ def _may_be_flat(premise: Node) -> bool:
     return any(x.op in ("select", "max", "min", "abs") or is_stepped(x) for x in walk(vanishing))
 
 
-def with_limits(root: Node, leaves: Collection[Node]) -> Node:
+def with_limits(root: Node, leaves: Collection[Node], by: Node | None = None) -> Node:
     """Where one of these being 0 gives 0 / 0 or 0 * log(0)."""
     result = root
     for leaf in leaves:
-        if found := removed(root, leaf, ZERO):
+        if found := removed(root, leaf, ZERO, leaf is by):
             dropped = [x for x in walk([root]) if x in leaves and x is not leaf and x not in walk([found])]
             is_limit = reduce(Node.__and__, (node("eq", x, x) for x in dropped), node("eq", leaf, 0))  # NaN stays.
             result = select(is_limit, found, result)

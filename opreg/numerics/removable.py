@@ -66,7 +66,9 @@ def _defined(values: Any) -> list[float]:
     return [x for x in values.tolist() if x == x]
 
 
-def with_constants(root: Node, numbers: Mapping[Node, float], has_last_rung: bool) -> tuple[Node, list[Node]]:
+def with_constants(
+    root: Node, numbers: Mapping[Node, float], has_last_rung: bool, is_slope: bool
+) -> tuple[Node, list[Node]]:
     """In place of these arguments, and the limit where a series gives one. Also those that the last rung must move."""
     singular, kept = singular_arguments(root, numbers), {}
     for leaf in sorted(numbers, key=lambda leaf: (leaf in singular, not numbers[leaf])):  # Zeros hide most.
@@ -76,7 +78,7 @@ def with_constants(root: Node, numbers: Mapping[Node, float], has_last_rung: boo
             root = _compiled(limit or root, {leaf: numbers[leaf]})
     if kept and has_last_rung and not uses_rows(walk([root])):
         arms = [arm for found in walk([root]) if found.op == "select" for arm in found.args[1:]]
-        if any(_loses_a_limit(part, kept) for part in dict.fromkeys([root, *arms])):
+        if any(_loses_a_limit(part, kept, is_slope) for part in dict.fromkeys([root, *arms])):
             return root, list(kept)
     return _compiled(root, kept), []
 
@@ -92,11 +94,11 @@ def _limit_at(root: Node, leaf: Node, value: float) -> Node | None:
     return None if found is None or leaf in walk([found]) else found
 
 
-def _loses_a_limit(root: Node, numbers: Mapping[Node, float]) -> bool:
+def _loses_a_limit(root: Node, numbers: Mapping[Node, float], is_slope: bool) -> bool:
     """Whether it has other values with constants, which cannot move."""
     if numbers.keys().isdisjoint(walk([root])):
         return False
-    probes, truths = _probes(root), (Truth([root], numbers), Truth([_compiled(root, numbers)]))
+    probes, truths = _probes(root), (Truth([root], numbers), Truth([_compiled(root, numbers)], is_slope=is_slope))
     for place in range(len(_PROBES)):
         point = {leaf: numbers.get(leaf, float(row[place])) for leaf, row in probes.items()}
         (moving,), (fixed,) = truths[0].at(point), truths[1].at({x: point[x] for x in point.keys() - numbers})

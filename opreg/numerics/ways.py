@@ -126,14 +126,14 @@ class Ways:
             self.conditions.assumptions.append(reduce(Node.__and__, others, (least <= size) & (size < 2 * least)))
         if not compiled:
             return root, ranges
-        function, moving = with_constants(root, compiled, self.setting.has_host)
+        function, moving = with_constants(root, compiled, self.setting.has_host, self.setting.order > 0)
         ranges |= {leaf: (compiled[leaf], compiled[leaf]) for leaf in moving}
         return respelt(self.conditions.settled([function]), self.inputs(function))[0], ranges
 
     def _ladder(self, root: Node, needed: Node, needs_truth: bool = False) -> Node:
         root, ranges = self._with_arguments(root)
         inputs, is_slope = sorted(self.inputs(root), key=repr), self.setting.order > 0  # Results share tests of them.
-        root = with_limits(root, inputs if len(inputs) <= MAX_LIMITS and not needs_truth else ())
+        root = with_limits(root, inputs if len(inputs) <= MAX_LIMITS and not needs_truth else (), self.by)
         allowed = self.allowed - self.setting.order
         return climbing(
             root, needed, inputs, typical(ranges), self.precision, allowed, is_slope, None, needs_truth, self.by

@@ -167,6 +167,8 @@ def test_a_clip_keeps_an_epsilon_that_float32_cannot_hold_beside_its_bound(targe
         ("-(W == 1) * log(X) - (W == 0) * log(1 - X)", [(0, 0), (1, 1), (0, 1), (-1, 0)], [0, 0, np.inf, np.nan]),
         ("(X < 1) * log(1 - X)", [1, 2], [0, np.nan]),
         ("(X > 0) * W / X", [(0, 3), (2, 3)], [0, 1.5]),
+        ("(W > 0) * (W * log(W / X) - W + X)", [(2, 0), (2, 2)], [0, 0]),
+        ("exp((X > 0) * log(X))", [0, 1], [1, 1]),
         ("X - W + (W > 0) * W * log(W / X)", [(0.5, 0), (2, 2)], [0.5, 0]),
     ],
 )

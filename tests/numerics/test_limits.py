@@ -331,11 +331,50 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
         ("X * sigmoid(X / W)", 0.0, 0.5, 1),
         ("X * tanh(X / W)", -0.0, -0.5, -1),
         ("X * tanh(X / -W)", 0.0, -0.5, -1),
+        ("W * softplus(X / W)", 0.0, 0.5, 1),
     ],
 )
 def test_where_another_input_is_at_a_pole_the_slope_is_that_of_the_value_there(text, w, value, slope, dtype):
     found = Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))
     assert np.ravel(found[:2]).tolist() == pytest.approx([value, slope])
+
+
+_DIVERGENCE = "(W * log(W / X) + (1 - W) * log((1 - W) / (1 - X)))"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "w", "value", "slope"),
+    [
+        ("(W > 0) * (W * log(W / X) - W + X)", 0, 0, 0),
+        (f"where(W > 0, 1, 3) * {_DIVERGENCE}", 0, 3 * np.log(2), 6),
+        (f"where(W >= 1, 1, 3) * {_DIVERGENCE}", 1, np.log(2), -2),
+        ("sign(W) * X + W * log(W)", 0, 0, 0),
+        ("ceil(W) * X + W * log(W)", 0, 0, 0),
+        ("floor(W) * X + sin(W) / W", 0, 1, 0),
+        ("(W > 0) * (tanh(sqrt(W) * X) / sqrt(W)) + (W == 0) * X", 0, 0.5, 1),
+        ("(abs(W) > 0) * sin(W * X) / W + (W == 0) * X", 0, 0.5, 1),
+        ("(W > 0) * sin(W * X) / W + (W < 0) * sin(W * X) / W + (W == 0) * X", 0, 0.5, 1),
+        ("exp(X + (W > 0) * log(W))", 0, np.exp(0.5), np.exp(0.5)),
+        ("max((W > 0) * log(W), -100) * X", 0, 0, 0),
+        ("sign(W) * log1p(abs(W) * X) / W", 0, 0.5, 1),
+        ("where(W >= 0, 1, -1) * log1p(abs(W) * X) / W", 0, 0.5, 1),
+    ],
+)
+def test_a_limit_leaves_the_conditions_as_they_are_at_the_point(text, w, value, slope, dtype):
+    found = Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))
+    assert np.ravel(found[:2]).tolist() == pytest.approx([value, slope])
+
+
+@pytest.mark.parametrize("text", ["X * sigmoid(X / t)", "t * softplus(X / t)"])
+def test_a_temperature_of_zero_gives_a_rectifier(text):
+    values, slopes = Case(text, args=(("t", 0.0),)).computed(np.float32([-2, 0.5, 2]), 2)
+    assert (values.tolist(), slopes.tolist()) == ([0, 0.5, 2], [0, 1, 1])
+
+
+def test_a_sign_that_is_spelt_as_a_choice_leaves_no_pole_in_the_slope():
+    found = Case("where(X >= 0, 1, -1) * log1p(abs(X)) / X").computed(np.zeros(1, "f"), 2)
+    assert np.ravel(found).tolist() == [1, 0]
 
 
 def test_a_guarded_pole_is_flat():

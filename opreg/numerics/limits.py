@@ -276,11 +276,13 @@ def removed(root: Node, leaf: Node, point: Node, is_own_slope: bool = False) -> 
     branch = _branches_at(root, leaf, point, CONDITIONS) if _meets_a_pole(root, leaf, point) else None
     if branch is None or not _meets_a_pole(branch, leaf, point):
         return None
-    tries = [branch]
+    # A test that is 0 / 0 itself, as relu(sin(W) / W) has one, is decided by its own limit.
+    open_tests = {x for x in walk([root]) if x.op in CONDITIONS and _meets_a_pole(x, leaf, point)}
+    tries = [held := _branches_at(root, leaf, point, CONDITIONS, open_tests)]
     if _meets_a_pole(branch, leaf, point, ["div"]):  # log(0) is a value, and a branch may be there to give it.
         moving = _branches_at(root, leaf, point, ("eq", "ne"))
-        but_signs = _branches_at(root, leaf, point, CONDITIONS, tests_of_signs(root))
-        tries = [moving if is_own_slope else but_signs, branch, moving]
+        but_signs = _branches_at(root, leaf, point, CONDITIONS, open_tests | tests_of_signs(root))
+        tries = [moving if is_own_slope else but_signs, held, moving]
     if not (found := next(filter(None, (limit(each, leaf, point) for each in dict.fromkeys(tries))), None)):
         return None
     failures = [node("eq", x, 0) for x in found.nonzero if _may_be_flat(x)]

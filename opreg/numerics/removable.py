@@ -147,8 +147,7 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
             continue
         limit = removed(value, leaf, point)
         approached = Truth([limit or _from_above(value, leaf, point, there)])
-        ends = [(x, end) for x, each in zip(meant, points) if x == x and not math.isnan(end := approached.at(each)[0])]
-        if not ends or not all(math.isclose(*pair) for pair in ends):
+        if any(x == x and not math.isclose(x, approached.at(each)[0]) for x, each in zip(meant, points)):
             result = _beside_a_mask(result, value, by, leaf, point)
         elif limit is None:
             result = _from_above(result, leaf, point, there)

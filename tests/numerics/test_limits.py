@@ -327,6 +327,7 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
         ("(W > 0) * (W < 1) * X * log(W / (1 - W))", 1, 0, 0),
         ("(W > 0) * relu(log(X) - log(W)) + abs(X * W) / abs(W)", 0, 0.5, 1),
         ("abs(W * log(W) - X)", 0, 0.5, 1),
+        ("abs(relu((1 - W) * log((1 - W) / X)) - X)", 1, 0.5, 1),
         ("relu(X - (W > 0) * log(W))", 0, 0.5, 1),
         ("X * sigmoid(X / W)", 0.0, 0.5, 1),
         ("X * tanh(X / W)", -0.0, -0.5, -1),

@@ -41,14 +41,14 @@ def _powers(root: Node) -> list[Node]:
 class Approach(Settling):
     def with_limits(self, root: Node, row: Row, conditions: Mapping[Node, Row]) -> Row:
         """In the columns that have no value. `conditions` are as they are at the point."""
-        row = list(row)
+        row, columns = list(row), [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
         for fixed, are_all_held in self._to_hold_still(root, conditions):
-            columns = [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
             found = self._limits(root, fixed, needs_all_ways=not are_all_held) if columns else []
             for n in columns:
                 # A pole is not removable, and the conditions may be there to mask it.
                 if are_all_held or not self._is_lost(found[n]):
                     row[n] = found[n]
+            columns = [n for n in columns if self._is_lost(row[n])]
         return row
 
     def _to_hold_still(self, root: Node, conditions: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
@@ -103,8 +103,7 @@ class Approach(Settling):
 
         Or it may lie across a pole: `X / W` at 0 is as it is for W above, and so is `W * softplus(X / W)`.
         """
-        nodes, own = program((root,)), {self.by} if self.by else self.leaves.keys() - self.arguments
-        is_own_slope = self.is_slope and not own.isdisjoint(way)
+        nodes, is_own_slope = program((root,)), self.is_slope and not self.own.isdisjoint(way)
         tests = [x for x in nodes if x.op in ("lt", "le") and self.length == 1 and held.get(x, [None])[0] is None]
         compared = [side for test in tests for side in test.args]
         quotients = [x for x in nodes if x.op == "div" and not is_own_slope and not any(self._stepwise(x.args[1]))]

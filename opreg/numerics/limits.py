@@ -283,6 +283,7 @@ def removed(root: Node, leaf: Node, point: Node, is_own_slope: bool = False) -> 
         moving = _branches_at(root, leaf, point, ("eq", "ne"))
         but_signs = _branches_at(root, leaf, point, CONDITIONS, open_tests | tests_of_signs(root))
         tries = [moving if is_own_slope else but_signs, held, moving]
+    tries.append(branch)
     if not (found := next(filter(None, (limit(each, leaf, point) for each in dict.fromkeys(tries))), None)):
         return None
     failures = [node("eq", x, 0) for x in found.nonzero if _may_be_flat(x)]

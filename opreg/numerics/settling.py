@@ -55,6 +55,7 @@ class Settling:
         self.leaves, self.length, self.by = leaves, len(wanted), by
         self._open: Row = [None if is_wanted else arb(0) for is_wanted in wanted]
         self.arguments, self.precision, self.is_slope = arguments, precision, is_slope
+        self.own = {by} if by else leaves.keys() - arguments  # what it may be a slope by
         numbers = [x for row in leaves.values() for x in row]
         self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
 

@@ -11,9 +11,11 @@ from functools import cache, lru_cache
 
 from opreg.formula.nodes import CONDITIONS, Node
 from opreg.numerics.approach import Approach
-from opreg.numerics.balls import binary, sign, working_with
+from opreg.numerics.balls import Number, binary, sign, working_with
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.settling import BITS, Row
+
+_BESIDE = (2.0**-60, 2.0**-80, 2.0**-100)  # Less than a rounding, and far more than a limit's own steps.
 
 
 class Truth:
@@ -81,7 +83,20 @@ class _Run(Approach):
                 row[:] = self.with_limits(root, row, conditions)
                 for column in (column for column in unsettled if row[column] is None):
                     row[column] = binary(unsettled[column])
+                if row[0] is None and self.is_slope and self.length == 1 and not (self.has_infinity or self.has_nan):
+                    row[0] = self._from_beside(root)
             return [self._floats(root, row) for root, row in zip(roots, found)]
+
+    def _from_beside(self, root: Node) -> Number:
+        """A slope at 0 from those next to it, which are limits themselves, as in `t * softplus(X / t)` where t is 0."""
+        if len(self.own) != 1 or self.leaves[leaf := next(iter(self.own))][0] or len(self.leaves) == 1:
+            return None
+        ends = []
+        for side in (-1, 1):
+            points = ({**self.leaves, leaf: [side * step]} for step in _BESIDE)
+            runs = (_Run(point, (True,), self.arguments, self.precision, True, self.by) for point in points)
+            ends.append(self._end_of([binary(run.results((root,))[0][0]) for run in runs], ()))
+        return None if any(map(self._is_lost, ends)) else self._between(*ends)
 
     def _floats(self, root: Node, row: Row) -> list[float]:
         found = [math.nan if value is None else float(value) for value in row]

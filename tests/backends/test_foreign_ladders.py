@@ -118,6 +118,15 @@ def test_built_in_activations_and_their_gradients_need_no_float64():
     assert onnx.TensorProto.DOUBLE not in {each.attribute[0].i for each in model.graph.node if each.op_type == "Cast"}
 
 
+@pytest.mark.parametrize("text", ["sign(X) * expm1(W * abs(X)) / W", "relu(X) + expm1(W * min(X, 0)) / W"])
+def test_kinks_that_meet_at_a_removable_rate_leave_a_straight_line(text):
+    torch, module = needs("torch"), needs("opreg.torch").module
+    x = torch.tensor([-1.0, 0, 1], requires_grad=True)
+    y = module(opreg.activation(text, inputs=["X", "W"]), engine="aten")(x, torch.zeros(3))
+    (first,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert (first.tolist(), torch.autograd.grad(first.sum(), x)[0].tolist()) == ([1, 1, 1], [0, 0, 0])
+
+
 def test_a_frozen_mask_beside_kinks_that_cancel_keeps_its_other_branch_out():
     torch, module = needs("torch"), needs("opreg.torch").module
     x = torch.tensor([-1000.0, 0.0], requires_grad=True)

@@ -372,8 +372,13 @@ def test_a_limit_leaves_the_conditions_as_they_are_at_the_point(text, w, value, 
 
 @pytest.mark.parametrize("text", ["X * sigmoid(X / t)", "t * softplus(X / t)"])
 def test_a_temperature_of_zero_gives_a_rectifier(text):
-    values, slopes = Case(text, args=(("t", 0.0),)).computed(np.float32([-2, 0.5, 2]), 2)
-    assert (values.tolist(), slopes.tolist()) == ([0, 0.5, 2], [0, 1, 1])
+    values, slopes = Case(text, args=(("t", 0.0),)).computed(np.float32([-2, 0, 0.5, 2]), 2)
+    assert (values.tolist(), slopes.tolist()) == ([0, 0, 0.5, 2], [0, 0, 1, 1])
+
+
+def test_a_smooth_part_without_width_is_no_pole():
+    case = Case("where(abs(X) <= a, 0.5 * X * X / a, abs(X) - 0.5 * a)", args=(("a", 0.0),))
+    assert case.computed(np.float32([-2, 0, 1]), 1)[0].tolist() == [2, 0, 1]
 
 
 def test_a_sign_that_is_spelt_as_a_choice_leaves_no_pole_in_the_slope():

@@ -103,10 +103,10 @@ class Approach(Settling):
 
         Or it may lie across a pole: `X / W` at 0 is as it is for W above, and so is `W * softplus(X / W)`.
         """
-        nodes, is_own_slope = program((root,)), self.is_slope and not self.own.isdisjoint(way)
+        nodes, is_kink = program((root,)), self.is_slope and self.length == 1 and not self.own.isdisjoint(way)
         tests = [x for x in nodes if x.op in ("lt", "le") and self.length == 1 and held.get(x, [None])[0] is None]
         compared = [side for test in tests for side in test.args]
-        quotients = [x for x in nodes if x.op == "div" and not is_own_slope and not any(self._stepwise(x.args[1]))]
+        quotients = [x for x in nodes if x.op == "div" and not is_kink and not any(self._stepwise(x.args[1]))]
         divisors = [x.args[1] for x in quotients if any(map(math.isinf, self._stepwise(x)))]
         ends = dict(zip(roots := (*compared, *divisors), self.settled(roots, way, _OCTAVES["float32"], held)[0]))
         sides = (pair for x in divisors for pair in zip(ends[x], self._stepwise(x)))

@@ -36,6 +36,15 @@ def test_a_parameter_that_is_one_number_for_a_row_moves_as_one_in_a_limit(backen
     assert functional.pooled(np.float32([[1, 2.5, -2]]), np.float32([0])).tolist() == [[0.5] * 3]
 
 
+@pytest.mark.parametrize(("row", "tops"), [([1, 3, 3], 2), ([1, 1, 3], 1), ([3, 3, 3], 3)])
+def test_a_temperature_of_zero_has_the_slope_from_above_where_scores_tie(row, tops):
+    y, _, by_temperature = with_a_parameter(
+        "X - T * log(sum(exp(X / T)))", np.float32([row]), 0.0, np.ones((1, 3), "f")
+    )
+    assert y.tolist() == [[x - 3 for x in row]]
+    assert np.sum(by_temperature) == pytest.approx(-3 * np.log(tops))
+
+
 def test_rows_of_padding_stay_off_the_last_rung(monkeypatch):
     asked = []
     monkeypatch.setattr(rows, "_exact_row", lambda *given: asked.append(given))

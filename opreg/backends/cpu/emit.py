@@ -38,7 +38,7 @@ from opreg.backends.cpu.subnormals import Stalls, in_float64, stalling_steps
 from opreg.backends.cpu.tables import LookUps
 from opreg.backends.cpu.target import Target
 from opreg.backends.widths import with_first_rungs
-from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, rewrite, split_rare, walk
+from opreg.formula.nodes import CONDITIONS, ROW_REDUCTIONS, Node, node, rarely, rewrite, split_rare, walk
 from opreg.ir.kernel import BROADCAST, CONTIGUOUS, STRIDED, Kernel, Read, Write, row_stages
 
 HEADER_WORDS = 4
@@ -84,7 +84,13 @@ def _in_primitives(kernel: Kernel, target: Target) -> Kernel:
     values = rewrite([write.value for write in writes], lambda x: x.args[1] if x.op == "row_ladder" else None)
     values = mathlib.expand(values, kernel.compute, target.has_fma, branches=True, stalls=_stalls(kernel, target))
     values = with_cubics(with_first_rungs(values, target.has_fma))
+    values = values if kernel.by_rows else rewrite(values, _out_of_the_hot_loop)
     return replace(kernel, writes=tuple(write._replace(value=value) for write, value in zip(writes, values)))
+
+
+def _out_of_the_hot_loop(found: Node) -> Node | None:
+    """A call there would empty the registers, and keep the vectors in flight from overlapping."""
+    return rarely(found.args[0], found, found.args[1]) if found.op == "libm" else None
 
 
 def finish_source(accumulator: str, dtype: str, reduce: str, target: Target) -> str:

@@ -89,8 +89,8 @@ def _traced(nodes: Sequence[Node], given: Mapping[Node, Any]) -> dict[Node, Any]
                 result = np.uint32(found.value % 2**32).view(np.float32) if op == "bits" else np.float32(found.value)
             elif op == "cubic":
                 result = roughly(found, args[2])
-            elif op in ("stored", "libm", "places"):
-                result = args[op == "libm"]
+            elif op in ("stored", "places"):
+                result = args[0]
             else:
                 continue
             values[found] = np.asarray(result)

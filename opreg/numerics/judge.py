@@ -52,7 +52,7 @@ class Task(NamedTuple):
     precision: Precision
     allowed: float
     beside: tuple[Node, ...] = ()  # For a slope, the value's form, which is often in the same kernel.
-    counts_curvature: bool = True  # in a unit
+    curvature: float = 1.0  # the share of it that counts in a unit
 
 
 class Judge:
@@ -72,11 +72,12 @@ class Judge:
 
     def _sensitivity(self, boxes: Array, order: int) -> Array:
         """A lower bound on what a relative change of x does to the value, to this order."""
-        if order == 2 and not self.task.counts_curvature:
+        if order == 2 and not self.task.curvature:
             return np.zeros(boxes.shape[-1])
         self._work += boxes.shape[-1] * len(walk(self._slopes(order))) // 3
         reach, spans = np.minimum(*abs(boxes[0])), self._spans(boxes, None)
-        found = [spans[x].least * (reach if order == 1 else np.minimum(reach**2, 1)) for x in self._slopes(order)]
+        weight = reach if order == 1 else np.minimum(reach**2, 1) * self.task.curvature
+        found = [spans[x].least * weight for x in self._slopes(order)]
         return np.where(np.less(found, math.inf), found, 0.0).max(0)
 
     def _units(self, span: Span, sensitivity: Array, traced: Array = math.inf) -> Array:

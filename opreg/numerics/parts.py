@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import accumulate, zip_longest
 from typing import NamedTuple
@@ -43,7 +43,7 @@ from opreg.numerics.plain import MODEST
 from opreg.numerics.precision import DOUBLE, SINGLE
 from opreg.numerics.row_guard import Context
 from opreg.numerics.rows import row_forms
-from opreg.numerics.stretches import SHRUNK, STRETCHED, Stretch, stretch_of
+from opreg.numerics.stretches import STRETCHED, Stretch, stretch_of
 from opreg.numerics.uniform import is_short_decimal
 from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 
@@ -233,7 +233,7 @@ class _Former(Ways):
         stretch = stretch_of(
             compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned), ranges, self.precision
         )
-        return self._stretched(root, stretch, allowed - 1) if stretch else None
+        return self._stretched(root, stretch, ranges, allowed - 1) if stretch else None
 
     def _beside_zero(self, root: Node, allowed: float) -> Part | None:
         test, then, otherwise = root.args
@@ -248,8 +248,10 @@ class _Former(Ways):
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
-        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], ranges, self.precision)):
-            return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, and so is the product.
+        stretch = len(ranges) == 1 and are_modest and stretch_of(function, [x, *ranges], ranges, self.precision)
+        # The argument is rounded, and so is the product.
+        if stretch and (found := self._stretched(root, stretch, ranges, allowed - 2)):
+            return found
         if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
             return None  # A sweep or a schedule would compile for each value.
         assumed = len(self.conditions.assumptions)
@@ -257,9 +259,11 @@ class _Former(Ways):
             del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
         return found
 
-    def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> Part | None:
+    def _stretched(
+        self, root: Node, stretch: Stretch, ranges: Mapping[Node, tuple[float, float]], allowed: float
+    ) -> Part | None:
         joint, function, a, power, low, high = stretch
-        leaf = SHRUNK if self._may_shrink(joint, a) else STRETCHED
+        leaf = stretch.leaf(ranges)
         (function,) = substitute([function], {STRETCHED: leaf})
         made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
         if made is None:
@@ -270,12 +274,6 @@ class _Former(Ways):
         is_lost = ~((abs(joint) >= low) & (abs(joint) < high)) & ~is_zero
         made = _Product(quick, rounder(doubt | is_lost), rounder(is_factor_lost | is_lost))
         return self._doubting(root, made, node("ne", a, 0) & (abs(a) < math.inf))
-
-    def _may_shrink(self, joint: Node, a: Node) -> bool:
-        """Whether it can move less than each of its inputs does, so that a flat point is flatter along all of them."""
-        if a not in self.setting.arguments:
-            return joint.op == "div"
-        return not self.conditions.holds_as_computed(abs(a) <= 1 if joint.op == "div" else abs(a) >= 1)
 
     def _product(self, root: Node, allowed: float, others: Sequence[Node] = ()) -> _Product | None:
         """Of functions of one input each."""

@@ -208,12 +208,12 @@ def quick_form(
     order: int,
     is_last_resort: bool,
     beside: tuple[Node, ...] = (),
-    counts_curvature: bool = True,
+    curvature: float = 1.0,
 ) -> Quick | None:
     """Of X. With `is_last_resort` there is no ladder to leave it to, so a form is better than none."""
     if len(walk([root])) > _MAX_NODES:
         return None
-    task, best = Task(X, dict(ranges), precision, allowed, beside, counts_curvature), None
+    task, best = Task(X, dict(ranges), precision, allowed, beside, curvature), None
     judge, written = Judge([root], task), (search.Piece(root),) * 2
     with np.errstate(all="ignore"):
         proposed = islice(search.proposals(root, judge, typical(task.ranges), not order), _MAX_PROPOSALS)

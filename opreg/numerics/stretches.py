@@ -20,7 +20,7 @@ from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.sides import SIDES, on_side
 
 STRETCHED = node("var", value=("the stretched variable",))
-SHRUNK = node("var", value=("the shrunk variable",))  # the same, where its flat points earn it no larger unit
+_SHRUNK = "the shrunk variable"
 _POWERS = (0, 1, 2, -1, 3, -2)
 _SMALLEST_USUAL = 2.0**-7  # If sizes from here on were left to the ladder, most vectors would take it.
 _EVEN_EDGES = np.arange(32, 1024)  # An exponential's bounds need narrow boxes, until it leaves float64's range.
@@ -38,6 +38,21 @@ class Stretch(NamedTuple):
     power: int
     low: float
     high: float
+
+    def leaf(self, ranges: Mapping[Node, tuple[float, float]]) -> Node:
+        """For the joint. If that can move less than its inputs do, a flat point is flatter along them than along it."""
+        is_quotient, sizes = self.joint.op == "div", [abs(end) for end in ranges.get(self.by, ())]
+        rate = (1 / max(sizes) if is_quotient else min(sizes)) if sizes else float(not is_quotient)
+        share = min(rate, 1.0) ** 2 * min(map(share_of_curvature, self.joint.args))
+        return STRETCHED if share == 1 else node("var", value=(_SHRUNK, share))
+
+
+def share_of_curvature(leaf: Node) -> float:
+    """How much of a function's second derivative by it counts in a unit."""
+    match leaf.value:
+        case (name, float(share)) if name == _SHRUNK:
+            return share
+    return 1.0
 
 
 def stretch_of(

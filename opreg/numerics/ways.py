@@ -32,7 +32,7 @@ from opreg.numerics.plain import Plain
 from opreg.numerics.precision import PRECISIONS, SINGLE, allowed_units
 from opreg.numerics.quick import Quick, X, known_at, quick_form
 from opreg.numerics.removable import with_constants
-from opreg.numerics.stretches import SHRUNK
+from opreg.numerics.stretches import share_of_curvature
 from opreg.numerics.tables import Table, is_worth_a_table
 from opreg.numerics.truth import Truth
 
@@ -173,7 +173,7 @@ class Ways:
         task = own, tuple(ranges.items()), self.precision, allowed * (_PORTABLE_SLACK if setting.is_portable else 1)
         if len(ranges) > _MAX_RANGED or any(low == high for low, high in ranges.values()):
             return None
-        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside), x is not SHRUNK)
+        found = quick_form(*task, setting.order, setting.is_portable, tuple(beside), share_of_curvature(x))
         may_look_up = self._may_look_up(x) and not ranges
         last = partial(self._ladder, function)
         if may_look_up and (pieces := cheaper_pieces(own, found, allowed, tuple(beside))):

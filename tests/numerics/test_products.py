@@ -27,6 +27,18 @@ def test_an_argument_that_widens_a_flat_point_widens_no_error(text, k, flat_poin
     Case(text, args=(("k", k),)).assert_right((flat_point * (1 + _OFFSETS)).astype(dtype))
 
 
+@pytest.mark.parametrize("k", [0.7, 0.7312, -0.5001, 0.3123, 0.01234, 3.217])
+def test_snake_keeps_its_bound_where_it_is_flat_and_among_huge_inputs(k):
+    flat = np.outer(np.pi / k * np.array([-0.25, 0.75, -7.25]), 1 + _OFFSETS).ravel()
+    points = np.r_[np.linspace(-3, 3, 40), 1e6, flat, -3e30, np.linspace(-9, 9, 20)]  # past one turn of the hot loop
+    Case("X + sin(k * X)**2 / k", args=(("k", k),)).assert_right(np.float32(points))
+
+
+def test_an_argument_that_narrows_a_flat_point_does_not_undo_a_divisor_that_widens_it():
+    points = [(2 * np.pi / 1.2345 * size * (1 + offset), size) for size in (40, 1e4) for offset in _OFFSETS]
+    Case("1 - cos(k * (X / W))", ("X", "W"), (("k", 1.2345),)).assert_right(np.float32(points))
+
+
 @pytest.mark.parametrize("text", ["W * log(cosh(X))", "W * exp(X) / (1 + exp(X))**2", "log(cosh(W * X)) / W"])
 def test_a_factor_may_leave_the_range_beside_a_huge_one(text):
     points = [(x, w) for x in (1e-30, 1e-4, 70, -75, 100, 3e38) for w in (1e-30, 1e-4, 9000, -1e30)]

@@ -170,7 +170,7 @@ HardSwish:
   shape: same_as(X)
   formula: X * (clip(X + 3, 0, 6) / 6)
   gradient:
-    X: 0 if X <= -3 else dY if X >= 3 else dY * ((X + 1.5) / 3)
+    X: 0 if X <= -3 else dY if X >= 3 else dY * ((X + 1.5) * (1 / 3))
   onnx: HardSwish
   aliases: [hard_silu, h_swish]
   example: {inputs: {X: [-4, -1.5, 1.5, 4]}, outputs: {Y: [0, -0.375, 1.125, 4]}}

@@ -6,8 +6,8 @@ from functools import reduce
 
 from opreg.formula.derivative import flat_where, is_stairs
 from opreg.formula.functions import edges_of
-from opreg.formula.nodes import FALSE, ZERO, Node, dependents, node, rebuilt, rewrite, select, substitute, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.nodes import FALSE, ZERO, Node, dependents, node, rebuilt, rewrite, select, walk
+from opreg.formula.simplify import simplified_at
 
 
 def _factors(found: Node) -> tuple[Node, ...]:
@@ -19,7 +19,7 @@ def without_masked_terms(root: Node, leaf: Node, point: Node) -> Node:
     """With 0 for each term that is switched off where the leaf is at that point."""
 
     def is_off(found: Node) -> bool:
-        return is_stairs(found) and simplify(substitute([found], {leaf: point}))[0] is ZERO
+        return is_stairs(found) and simplified_at(found, leaf, point) is ZERO
 
     return rewrite([root], lambda found: ZERO if ZERO in _factors(found) or is_off(found) else None)[0]
 

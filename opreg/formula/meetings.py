@@ -26,11 +26,10 @@ from opreg.formula.nodes import (
     replaced,
     rewrite,
     select,
-    substitute,
     uses_rows,
     walk,
 )
-from opreg.formula.simplify import simpler, simplify
+from opreg.formula.simplify import simpler, simplified_at, simplify
 from opreg.formula.ties import chosen, is_condition, legs_of, pieces_of, settle_ties, sides_of, taking
 
 _MAX_KINKS = 32  # Each costs two derivatives for each input and point.
@@ -121,7 +120,7 @@ def _meeting_points(roots: Mapping[Node, Sequence[Node | None]], leaf: Node) -> 
     asked: set[Node] = set()
     for point in dict.fromkeys([ZERO, *filter(None, chain(*roots.values()))]):
         kinks = [kink for kink, own in roots.items() if not asked.issuperset(own)]
-        if (meet := _at(_meet((), kinks), leaf, point)) is not FALSE:
+        if (meet := simplified_at(_meet((), kinks), leaf, point)) is not FALSE:
             yield point, meet
         asked.add(point)
 
@@ -142,7 +141,7 @@ def _verdicts(
     value: Node, slope: Node, leaf: Node, inputs: Collection[Node], point: Node, meet: Node, kinks: Sequence[Node]
 ) -> Iterator[_Verdict]:
     """First within the choices that are taken, then across them. The point may be the leaf itself, wherever that is."""
-    plain = _at(slope, leaf, point)
+    plain = simplified_at(slope, leaf, point)
     is_there = meet if point is leaf else node("eq", leaf, point) & meet
     within = [kink for kink in kinks if not is_condition(kink)]
     for group in [within, kinks] if 1 < len(within) < len(kinks) else [kinks]:
@@ -197,7 +196,7 @@ def _one_sided(value: Node, leaf: Node, point: Node, kinks: Sequence[Node], side
         gain = side * _slope_at(Node.__sub__(*sides_of(new)), leaf, point)
         is_tied, is_first = node("eq", *sides_of(new)), gain <= 0 if old.op in ("le", "floor") else gain < 0
         # Asked at the point, it is mostly a matter of constants and arguments, which no lane has to test.
-        ties[old] = _at(is_tied, leaf, point), is_first
+        ties[old] = simplified_at(is_tied, leaf, point), is_first
         return chosen(is_tied, taking(is_first, new), new)
 
     return rebuilt([value], beside, is_frozen)[value], ties
@@ -218,8 +217,4 @@ def _leaving_its_origin(norm: Node, leaf: Node, side: int) -> Node | None:
 
 def _slope_at(value: Node, leaf: Node, point: Node) -> Node:
     """Mostly a constant, or a matter of arguments alone, so that kernels do not compute it."""
-    return _at(derivative(without_masked_terms(value, leaf, point), leaf), leaf, point)
-
-
-def _at(value: Node, leaf: Node, point: Node) -> Node:
-    return simplify(substitute([value], {leaf: point}))[0]
+    return simplified_at(derivative(without_masked_terms(value, leaf, point), leaf), leaf, point)

@@ -27,6 +27,7 @@ from opreg.formula.nodes import (
     rewrite,
     select,
     split_rare,
+    substitute,
     walk,
 )
 
@@ -39,6 +40,10 @@ _RATIONAL |= {"abs": abs, "min": min, "max": max, "floor": math.floor, "ceil": m
 def simplify(roots: Sequence[Node]) -> list[Node]:
     """Drop what changes no value, and fold constants where that is exact. `x + 0` stays: it turns -0.0 into +0.0."""
     return rewrite(roots, simpler)
+
+
+def simplified_at(root: Node, leaf: Node, point: Node) -> Node:
+    return simplify(substitute([root], {leaf: point}))[0]
 
 
 def simpler(current: Node) -> Node:

@@ -91,7 +91,12 @@ def _squared_in(term: Node) -> Node | None:
     return None
 
 
-def tests_of_signs(root: Node) -> set[Node]:
+def held_in_turn(root: Node, tests: Collection[Node]) -> list[set[Node]]:
+    """For each try at a limit, the tests that stay as they are at the point: all but a sign's, all, or equalities."""
+    return [{*tests} - _tests_of_signs(root), {*tests}, {test for test in tests if test.op in ("eq", "ne")}]
+
+
+def _tests_of_signs(root: Node) -> set[Node]:
     """The comparisons that only `sign` reads. Its 0 is no mask, so `sign(X) * log1p(abs(X)) / X` is 1 at 0."""
     nodes = walk([root])
     choices = [found for found in nodes if found.op == "select"]

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import count, pairwise, takewhile
+from itertools import chain, count, pairwise, takewhile
 from typing import Any
 
 from flint import arb
 
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, is_stepped
 from opreg.formula.nodes import CONDITIONS, Node, dependents, uses_rows, walk
-from opreg.formula.ties import tests_of_signs
+from opreg.formula.ties import held_in_turn
 from opreg.numerics.balls import INDETERMINATE, OUTSIDE, Number, sign
 from opreg.numerics.settling import Row, Settling, program
 
@@ -39,10 +39,10 @@ def _powers(root: Node) -> list[Node]:
 
 
 class Approach(Settling):
-    def with_limits(self, root: Node, row: Row, conditions: Mapping[Node, Row]) -> Row:
-        """In the columns that have no value. `conditions` are as they are at the point."""
+    def with_limits(self, root: Node, row: Row, steps: Mapping[Node, Row]) -> Row:
+        """In the columns that have no value. `steps` are as they are at the point."""
         row, columns = list(row), [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
-        for fixed, are_all_held in self._to_hold_still(root, conditions):
+        for fixed, are_all_held in self._to_hold_still(root, steps) if columns and not self.has_nan else ():
             found = self._limits(root, fixed, needs_all_ways=not are_all_held) if columns else []
             for n in columns:
                 # A pole is not removable, and the conditions may be there to mask it.
@@ -51,15 +51,13 @@ class Approach(Settling):
             columns = [n for n in columns if self._is_lost(row[n])]
         return row
 
-    def _to_hold_still(self, root: Node, conditions: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
-        """For each try at a limit. Conditions are as at the point, unless they make a sign, or leave no limit so."""
-        if self.has_nan or self.is_slope or self.has_infinity:
-            return [] if self.has_nan else [(conditions, True)]
-        signs = tests_of_signs(root)
-        but_signs = {test: row for test, row in conditions.items() if test not in signs}
-        equalities = {test: row for test, row in conditions.items() if test.op in ("eq", "ne")}
-        tries = [(but_signs, False), (conditions, True), (equalities, False)]
-        return [(fixed, are_all) for fixed, are_all in tries if are_all or len(fixed) < len(conditions)]
+    def _to_hold_still(self, root: Node, steps: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
+        """Conditions and roundings to whole numbers, for each try at a limit; and whether those are all."""
+        tests = {x: row for x, row in steps.items() if x.op in CONDITIONS}
+        for found in () if self.has_infinity else filter(is_stepped, steps):
+            tests[found] = [n if type(n) is arb and n.is_exact() else None for n in steps[found]]
+        turns = [tests.keys()] if self.is_slope or self.has_infinity else held_in_turn(root, tests)
+        return [({x: tests[x] for x in held}, len(held) == len(tests)) for held in dict.fromkeys(map(frozenset, turns))]
 
     def _limits(self, root: Node, conditions: Mapping[Node, Row], needs_all_ways: bool = False) -> Row:
         """Only as few leaves move as will do, and the conditions stay as they are at the point itself."""
@@ -74,7 +72,7 @@ class Approach(Settling):
             if len(paths) < len(ways):
                 continue
             if not self.has_infinity and not all(all(map(self._agree, paths[0], ends)) for ends in paths):
-                strays = [self._strays(root, way, held) for way in ways]
+                strays = [self._leaves_a_domain(root, x, held) or self._crosses_a_pole(root, x, held) for x in ways]
                 paths = [[OUTSIDE] * self.length if x and not all(strays) else ends for x, ends in zip(strays, paths)]
             inside = [way for way, ends in zip(ways, paths) if not any(end is OUTSIDE for end in ends)]
             if len(inside) == 1 and sum(map(sum, chosen.values())) > 1:  # One path would agree with itself.
@@ -83,14 +81,14 @@ class Approach(Settling):
                 defined = [end for end in ends if end is not OUTSIDE]
                 is_reached = len(defined) >= (len(ends) if needs_all_ways else 1)
                 if results[column] is None and is_reached and all(end is not None for end in defined):
-                    is_kink = self.is_slope and len(chosen) == 1 and self.length == 1 and not self.has_infinity
+                    is_kink = self.may_be_at_a_kink and len(chosen) == 1
                     if is_kink and all(type(end) is arb for end in defined):
                         results[column] = self._between(defined[0], defined[-1])
                     elif (is_kink and not conditions) or all(self._agree(defined[0], end) for end in defined):
                         results[column] = defined[-1]
             if all(each is not None for each in results):
                 break
-        if self.is_slope and conditions and self.length == 1 and not self.has_infinity and self._is_lost(results[0]):
+        if self.may_be_at_a_kink and conditions and self._is_lost(results[0]):
             free = self._limits(root, {})  # A tie's own slope may be one that no side has, as abs's is.
             return results if results[0] is not None and self._is_lost(free[0]) else free
         return results
@@ -98,21 +96,25 @@ class Approach(Settling):
     def _is_lost(self, value: Number) -> bool:
         return type(value) is not arb or abs(value) > self.precision.largest
 
-    def _strays(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
-        """Whether the point is not on this side. The side may lie outside a domain, which a comparison would hide.
+    def _beside(
+        self, roots: Iterable[Node], way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]
+    ) -> list[Row]:
+        return self.settled(tuple(roots), way, _OCTAVES["float32"], held)[0]
 
-        Or it may lie across a pole: `X / W` at 0 is as it is for W above, and so is `W * softplus(X / W)`.
-        """
-        nodes, is_kink = program((root,)), self.is_slope and self.length == 1 and not self.own.isdisjoint(way)
-        tests = [x for x in nodes if x.op in ("lt", "le") and self.length == 1 and held.get(x, [None])[0] is None]
-        compared = [side for test in tests for side in test.args]
-        quotients = [x for x in nodes if x.op == "div" and not is_kink and not any(self._stepwise(x.args[1]))]
-        divisors = [x.args[1] for x in quotients if any(map(math.isinf, self._stepwise(x)))]
-        ends = dict(zip(roots := (*compared, *divisors), self.settled(roots, way, _OCTAVES["float32"], held)[0]))
-        sides = (pair for x in divisors for pair in zip(ends[x], self._stepwise(x)))
-        return any(ends[x][0] is OUTSIDE for x in compared) or any(
-            type(end) is arb and end * math.copysign(1, zero) < 0 for end, zero in sides
-        )
+    def _leaves_a_domain(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
+        """Where a comparison would hide that."""
+        tests = [x for x in program((root,)) if x.op in ("lt", "le") and held.get(x, [None])[0] is None]
+        compared = (side for test in tests for side in test.args)
+        return self.length == 1 and any(end is OUTSIDE for (end,) in self._beside(compared, way, held))
+
+    def _crosses_a_pole(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
+        """`X / W` at 0 is as it is for W above, and so is `W * softplus(X / W)`. A slope by W has both sides."""
+        if self.may_be_at_a_kink and not self.own.isdisjoint(way):
+            return False
+        poles = [x for x in program((root,)) if x.op == "div" and any(map(math.isinf, self._stepwise(x)))]
+        zeros = {x.args[1]: row for x in poles if not any(row := self._stepwise(x.args[1]))}
+        sides = zip(chain(*self._beside(zeros, way, held)), chain(*zeros.values()))
+        return any(type(end) is arb and end * math.copysign(1, zero) < 0 for end, zero in sides)
 
     def _held(self, conditions: Mapping[Node, Row], chosen: Mapping[Node, Sequence[bool]]) -> Mapping[Node, Row]:
         """A parameter of 0 ties a whole row, as in amax(r * X). Its slopes are those on either side of that."""

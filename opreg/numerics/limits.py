@@ -25,8 +25,8 @@ from opreg.formula.nodes import (
     variables,
     walk,
 )
-from opreg.formula.simplify import simpler, simplify
-from opreg.formula.ties import tests_of_signs
+from opreg.formula.simplify import simpler, simplified_at, simplify
+from opreg.formula.ties import held_in_turn
 from opreg.numerics.proof import are_equal, is_zero
 from opreg.numerics.truth import exact_value
 
@@ -190,7 +190,7 @@ class _Expansion:
         total, power = _Series(0, [ZERO] * rest.end), self._constant(ONE)
         for n in range(rest.end):
             is_undone = call.op == "exp" and centre.op == "log"
-            (factor,) = centre.args if is_undone else simplify(substitute([call], {_OPERAND: centre}))
+            factor = centre.args[0] if is_undone else simplified_at(call, _OPERAND, centre)
             if _is_singular(factor):
                 raise _NoLimitError
             self.nonzero += [found.args[1] for found in walk([factor]) if found.op == "div"]
@@ -255,8 +255,8 @@ def _agree(a: Node, b: Node) -> bool:
     return are_equal(a, b, at_ties=False)
 
 
-def _branches_at(root: Node, leaf: Node, point: Node, kinds: Collection[str], but: Collection[Node] = ()) -> Node:
-    tests = [found for found in walk([root]) if found.op in kinds and found not in but]
+def _branches_at(root: Node, leaf: Node, point: Node, held: Collection[Node]) -> Node:
+    tests = list(held)
     return simplify(replaced([root], dict(zip(tests, substitute(tests, {leaf: point})))))[0]
 
 
@@ -273,17 +273,15 @@ def removed(root: Node, leaf: Node, point: Node, is_own_slope: bool = False) -> 
     Conditions are as at the point, unless they make a sign, or leave no limit so. In a slope by the leaf, kinks move.
     Along a stretch where the series does not hold, it stays as it is.
     """
-    branch = _branches_at(root, leaf, point, CONDITIONS) if _meets_a_pole(root, leaf, point) else None
+    tests = [found for found in walk([root]) if found.op in CONDITIONS]
+    branch = _branches_at(root, leaf, point, tests) if _meets_a_pole(root, leaf, point) else None
     if branch is None or not _meets_a_pole(branch, leaf, point):
         return None
     # A test that is 0 / 0 itself, as relu(sin(W) / W) has one, is decided by its own limit.
-    open_tests = {x for x in walk([root]) if x.op in CONDITIONS and _meets_a_pole(x, leaf, point)}
-    tries = [held := _branches_at(root, leaf, point, CONDITIONS, open_tests)]
-    if _meets_a_pole(branch, leaf, point, ["div"]):  # log(0) is a value, and a branch may be there to give it.
-        moving = _branches_at(root, leaf, point, ("eq", "ne"))
-        but_signs = _branches_at(root, leaf, point, CONDITIONS, open_tests | tests_of_signs(root))
-        tries = [moving if is_own_slope else but_signs, held, moving]
-    tries.append(branch)
+    first, second, last = held_in_turn(root, [test for test in tests if not _meets_a_pole(test, leaf, point)])
+    divides = _meets_a_pole(branch, leaf, point, ["div"])  # log(0) is a value, and a branch may be there to give it.
+    turns = [last if is_own_slope else first, second, last] if divides else [second]
+    tries = [*(_branches_at(root, leaf, point, held) for held in turns), branch]
     if not (found := next(filter(None, (limit(each, leaf, point) for each in dict.fromkeys(tries))), None)):
         return None
     failures = [node("eq", x, 0) for x in found.nonzero if _may_be_flat(x)]

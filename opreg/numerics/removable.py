@@ -134,7 +134,7 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
     if not (zeros := dict.fromkeys(_zeros(value, by))):
         return slope
     gaps = [Node.__sub__(*x.args) for x in walk([slope]) if x.op in COMPARISONS and not is_nan_test(x)]
-    probes, result = _probes(value), slope
+    probes, truth, result = _probes(value), Truth([value]), slope
     for leaf, point in zeros:
         there = probes | {leaf: _steps(point, probes)}
         is_lost, tied = np.isnan(_steps(value, there)), [gap for gap in gaps if not _steps(gap, there).any()]
@@ -142,7 +142,7 @@ def with_slopes_of_limits(slope: Node, value: Node, by: Node) -> Node:
         if not tied or not (by in walk(tied) or is_lost.all()):
             continue
         points = [{x: float(row[place]) for x, row in there.items()} for place in np.flatnonzero(is_lost)]
-        meant = np.array([Truth([value]).at(each)[0] for each in points])
+        meant = np.array([truth.at(each)[0] for each in points])
         if np.isnan(meant).all():  # It only lies outside a domain.
             continue
         limit = removed(value, leaf, point)

@@ -12,8 +12,8 @@ import numpy as np
 from flint import arb
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import FUNCTIONS, is_stepped
-from opreg.formula.nodes import COMPARISONS, CONDITIONS, ROW_REDUCTIONS, Node, is_nan_test, walk
+from opreg.formula.functions import FUNCTIONS
+from opreg.formula.nodes import COMPARISONS, ROW_REDUCTIONS, Node, is_nan_test, walk
 from opreg.numerics.balls import Balls, Number, binary, decimal, working_with
 from opreg.numerics.precision import Precision
 
@@ -58,6 +58,7 @@ class Settling:
         self.own = {by} if by else leaves.keys() - arguments  # what it may be a slope by
         numbers = [x for row in leaves.values() for x in row]
         self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
+        self.may_be_at_a_kink = is_slope and self.length == 1 and not self.has_infinity
 
     def _point(self, moves: Mapping[Node, Sequence[float]], octaves: int) -> Point:
         """A leaf that moves does so by a tiny part of itself, or from 0, or from infinity to a huge number."""
@@ -143,7 +144,7 @@ class Settling:
         octaves: int = 0,
         fixed: Mapping[Node, Row] | None = None,
     ) -> tuple[list[Row], dict[Node, Row]]:
-        """Each result from the fewest digits that settle it; and the conditions, and the roundings to whole numbers."""
+        """Each result from the fewest digits that settle it; and every step, from the last attempt at it."""
         results: list[Row] = [list(self._open) for _ in roots]
         is_limit, values = self.has_infinity and not moves, dict[Node, Row]()
         ladder = [bits for bits in BITS[:-1] if bits > octaves + BITS[0] or not moves] + [BITS[-1]]
@@ -158,9 +159,7 @@ class Settling:
                 for root, row in zip(roots, results):
                     pairs = zip(row, spread(values[root], self.length))
                     row[:] = [new if old is None and self._is_settled(new) else old for old, new in pairs]
-        steps = {x: row for x, row in values.items() if is_stepped(x) and not self.has_infinity and not moves}
-        whole = {x: [n if type(n) is arb and n.is_exact() else None for n in row] for x, row in steps.items()}
-        return results, {found: row for found, row in values.items() if found.op in CONDITIONS} | whole
+        return results, values
 
 
 def spread(row: Row, length: int) -> Row:

@@ -75,15 +75,15 @@ class _Run(Approach):
     def results(self, roots: tuple[Node, ...], steps: Sequence[float] = ()) -> list[list[float]]:
         """`steps` stand where no digits settle a result."""
         with working_with(BITS[0]):
-            found, conditions = self.settled(roots)
+            found, values = self.settled(roots)
             for root, row in zip(roots, found):
                 unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
                 for column in (column for column, x in unsettled.items() if math.isfinite(x) and not self.has_infinity):
                     row[column] = binary(unsettled[column])
-                row[:] = self.with_limits(root, row, conditions)
+                row[:] = self.with_limits(root, row, values)
                 for column in (column for column in unsettled if row[column] is None):
                     row[column] = binary(unsettled[column])
-                if row[0] is None and self.is_slope and self.length == 1 and not (self.has_infinity or self.has_nan):
+                if row[0] is None and self.may_be_at_a_kink and not self.has_nan:
                     row[0] = self._from_beside(root)
             return [self._floats(root, row) for root, row in zip(roots, found)]
 

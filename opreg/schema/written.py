@@ -68,18 +68,18 @@ def with_other_gradients(form: Form, arguments: Mapping[Node, Node]) -> list[str
     for name in sorted(variables(roots)):
         spread = draws.normal(size=_SAMPLES) * 10 ** draws.normal(0, 1.5, _SAMPLES)
         leaves[var(name)] = np.where(draws.random(_SAMPLES) < 0.1, draws.choice(corners, _SAMPLES), spread)
-    applies, *values = evaluate(roots, leaves)
-    with np.errstate(all="ignore"):
-        margin = 1e-9 * sum(np.abs(leaves.get(seed, 0)) for seed in seeds)
-        pairs = zip(roles, values, values[len(roles) :])
-        others = [role for role, a, b in pairs if np.any(applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin))]
+    values = dict(zip(roots, evaluate(roots, leaves)))
+    applies = values[roots[0]]
+    margin = 1e-9 * sum(np.abs(leaves.get(seed, 0)) for seed in seeds)
     is_corner = applies & np.isin([leaves[leaf] for leaf in inputs if leaf in leaves], corners).any(axis=0)
-    sides = zip(roles, roots[1:], roots[1 + len(roles) :], values[len(roles) :])
-    return [
-        role
-        for role, own, slope, steps in sides
-        if role in others or _spares_a_pole(own, slope, leaves, is_corner & ~np.isfinite(steps))
-    ]
+
+    @np.errstate(all="ignore")
+    def differs(own: Node, slope: Node) -> bool:
+        a, b = values[own], values[slope]
+        is_off = applies & (np.abs(a - b) > 1e-5 * np.abs(b) + margin)
+        return is_off.any() or _spares_a_pole(own, slope, leaves, is_corner & ~np.isfinite(b))
+
+    return [role for role, own, slope in zip(roles, roots[1:], roots[1 + len(roles) :]) if differs(own, slope)]
 
 
 def _spares_a_pole(written: Node, slope: Node, leaves: Mapping[Node, Any], suspects: Any) -> bool:

@@ -316,6 +316,10 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
     assert Case(text, ("X", "W")).computed(np.zeros((1, 2), dtype), 1)[0].tolist() == [0]
 
 
+def _value_and_slope_at_a_half(text, w, dtype):
+    return np.ravel(Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))[:2]).tolist()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("text", "w", "value", "slope"),
@@ -336,8 +340,7 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(text, dtype):
     ],
 )
 def test_where_another_input_is_at_a_pole_the_slope_is_that_of_the_value_there(text, w, value, slope, dtype):
-    found = Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))
-    assert np.ravel(found[:2]).tolist() == pytest.approx([value, slope])
+    assert _value_and_slope_at_a_half(text, w, dtype) == pytest.approx([value, slope])
 
 
 _DIVERGENCE = "(W * log(W / X) + (1 - W) * log((1 - W) / (1 - X)))"
@@ -366,8 +369,7 @@ _DIVERGENCE = "(W * log(W / X) + (1 - W) * log((1 - W) / (1 - X)))"
     ],
 )
 def test_a_limit_leaves_the_conditions_as_they_are_at_the_point(text, w, value, slope, dtype):
-    found = Case(text, ("X", "W")).computed(np.array([[0.5, w]], dtype))
-    assert np.ravel(found[:2]).tolist() == pytest.approx([value, slope])
+    assert _value_and_slope_at_a_half(text, w, dtype) == pytest.approx([value, slope])
 
 
 @pytest.mark.parametrize("text", ["X * sigmoid(X / t)", "t * softplus(X / t)"])

@@ -33,6 +33,7 @@ class Function:
     meaning: Callable[[Node], Node] | None = None  # by others, down to exp, log, pow, erfc, sin, cos, atan and floor
     made_of: Callable[[Node], Node] | None = None  # how kernels compute it, if the math library lacks it
     ball: Callable[[Any], Any] | str = ""  # in Arb; by default its method of the same name
+    tail: Callable[[Any], Any] | None = None  # in Arb, of the operand's size: how far it is from the end that it nears
     shape: str = "rises"  # or "falls"; "peak" or "valley" for an even function; "waves"; "steps"
     domain: tuple[float, float] = _EVERYWHERE
     range: tuple[float, float] = _EVERYWHERE
@@ -85,6 +86,10 @@ def _ball_sech2(x: Any) -> Any:
 def _ball_erfc(x: Any) -> Any:
     """In the tail, Arb's own bound for the effect of a radius is many powers of ten too wide."""
     return x.lower().erfc().union(x.upper().erfc()) if x > 1 else x.erfc()
+
+
+def _ball_ndtr(x: Any) -> Any:
+    return _ball_erfc(-x / type(x)(2).sqrt()) / 2
 
 
 def _ball_round(x: Any) -> Any:
@@ -146,7 +151,7 @@ FUNCTIONS: dict[str, Function] = {
     "exp": Function(np.exp, lambda x, y: y, range=_FROM_ZERO, error=1.8, cost=12),
     "expm1": Function(
         np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=2.7,
-        steepness=lambda x, y: y + (1 + _SPARE), cost=18,
+        steepness=lambda x, y: y + (1 + _SPARE), tail=lambda size: (-size).exp(), cost=18,
     ),
     "log": Function(
         np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"
@@ -170,6 +175,7 @@ FUNCTIONS: dict[str, Function] = {
     "tanh": Function(
         np.tanh, lambda x, y: node("sech2", x), meaning=lambda x: expm1(2 * x) / (exp(2 * x) + 1), range=_WITHIN_ONE,
         error=3.6, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh", keeps_range=True,
+        tail=lambda size: 2 * _ball_sigmoid(-2 * size),
     ),
     "sech2": Function(
         _numpy_sech2, lambda x, y: -2 * node("tanh", x) * y, meaning=lambda x: 4 * exp(2 * x) / (exp(2 * x) + 1) ** 2,
@@ -179,7 +185,7 @@ FUNCTIONS: dict[str, Function] = {
     "sigmoid": Function(
         _numpy_sigmoid, lambda x, y: y * sigmoid(x.args[0] if x.op == "neg" else -x), ball=_ball_sigmoid,
         meaning=lambda x: 1 / (1 + exp(-x)), range=(0, 1), error=3.5, steepness=lambda x, y: y * ((1 + _SPARE) - y),
-        cost=19, family="sigmoid", keeps_range=True,
+        cost=19, family="sigmoid", keeps_range=True, tail=lambda size: _ball_sigmoid(-size),
     ),
     "softplus": Function(
         partial(np.logaddexp, 0), lambda x, y: sigmoid(x), meaning=lambda x: log1p(exp(x)), ball=_ball_softplus,
@@ -188,15 +194,15 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "erf": Function(
         _numpy_erf, lambda x, y: 2 / sqrt(PI) * _bell(x, 1), meaning=lambda x: 1 - node("erfc", x), range=_WITHIN_ONE,
-        error=3.1, condition=1, cost=28,
+        error=3.1, condition=1, cost=28, tail=_ball_erfc,
     ),
     "erfc": Function(
         _numpy_erfc, lambda x, y: -2 / sqrt(PI) * _bell(x, 1), made_of=lambda x: 2 * node("ndtr", -math.sqrt(2) * x),
-        ball=_ball_erfc, shape="falls", range=(0, 2), error=4.5, drift=1.7, cost=32,
+        ball=_ball_erfc, shape="falls", range=(0, 2), error=4.5, drift=1.7, cost=32, tail=_ball_erfc,
     ),
     "ndtr": Function(
         lambda x: _numpy_erfc(-x * math.sqrt(0.5)) / 2, lambda x, y: 1 / sqrt(2 * PI) * _bell(x, 0.5),
-        meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=lambda x: _ball_erfc(-x / type(x)(2).sqrt()) / 2,
+        meaning=lambda x: node("erfc", -x / sqrt(2)) / 2, ball=_ball_ndtr, tail=lambda size: _ball_ndtr(-size),
         range=(0, 1), error=4.2, drift=2, cost=30, keeps_range=True,
     ),
     "sin": Function(

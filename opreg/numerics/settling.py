@@ -15,6 +15,7 @@ from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
 from opreg.formula.nodes import COMPARISONS, ROW_REDUCTIONS, Node, is_nan_test, walk
 from opreg.numerics.balls import Balls, Number, binary, decimal, working_with
+from opreg.numerics.levels import Levels
 from opreg.numerics.precision import Precision
 
 # The last is enough for the square of the largest float64 to cancel down to the smallest, in a limit.
@@ -154,7 +155,8 @@ class Settling:
                 if not pending:
                     break
                 zeros_are_flat = self.is_slope and self._all_move(roots, moves or {})
-                balls = Balls(bits == BITS[-1], is_limit, zeros_are_flat, self.length > 1, doubts_powers=not moves)
+                kind = Levels if bits > BITS[-2 if moves else 0] else Balls  # It costs more, and few need it.
+                balls = kind(bits == BITS[-1], is_limit, zeros_are_flat, self.length > 1, doubts_powers=not moves)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
                     pairs = zip(row, spread(values[root], self.length))

@@ -1,0 +1,36 @@
+"""Functions that have levelled off cancel to their tails, far past the digits of the last rung."""
+
+import numpy as np
+import pytest
+
+from tests.numerics.reference import Case
+
+_ENDS = "a = (X + 0.5) / W; b = (X - 0.5) / W; "
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("typed", "by_tails"),
+    [
+        ("ndtr(a) - ndtr(b)", "ndtr(-b) - ndtr(-a)"),
+        ("0.5 * (1 + erf(a)) - (1 + erf(b)) / 2", "(erfc(b) - erfc(a)) / 2"),
+        ("erf(-b) - erf(-a)", "erfc(b) - erfc(a)"),
+        ("erfc(-a) - erfc(-b)", "erfc(b) - erfc(a)"),
+        ("sigmoid(a) - sigmoid(b)", "sigmoid(-b) - sigmoid(-a)"),
+        ("1 / (3 + exp(-a) - 1) - 1 / (2 + exp(-b))", "(exp(-b) - exp(-a)) / (2 + exp(-a)) / (2 + exp(-b))"),
+        ("tanh(a) + tanh(-b)", "2 * (sigmoid(-2 * b) - sigmoid(-2 * a))"),
+        ("0.5 * sign(b) * expm1(-abs(b)) - 0.5 * sign(a) * expm1(-abs(a))", "(exp(-b) - exp(-a)) / 2"),
+        ("exp(-exp(-a)) - exp(-exp(-b))", "expm1(-exp(-a)) - expm1(-exp(-b))"),
+        ("log(ndtr(a)) - log(ndtr(b))", "log1p(-ndtr(-a)) - log1p(-ndtr(-b))"),
+        ("1 - sigmoid(a) * sigmoid(b)", "sigmoid(-a) + sigmoid(a) * sigmoid(-b)"),
+    ],
+)
+def test_a_bin_far_out_in_a_distribution_has_its_log_likelihood(typed, by_tails, dtype):
+    points = np.array([[2, 0.11], [16, 0.11], [200, 0.11], [20, 0.001], [3000, 0.01]], dtype)
+    case, same = (Case(f"{_ENDS}-log({text})", ("X", "W")) for text in (typed, by_tails))
+    case.assert_right(points, same.truths(points))
+
+
+def test_an_input_may_be_the_level():
+    points = np.float32([[140], [1e4]])
+    Case("log(X - X * ndtr(X))").assert_right(points, Case("log(X * ndtr(-X))").truths(points))

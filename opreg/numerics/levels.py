@@ -8,12 +8,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from flint import arb
+from flint import arb, ctx
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.numerics.balls import Balls, Number
+from opreg.numerics.balls import Balls, Number, sign, working_with
 
 _LEVELLED_OFF = 8  # From this size of its operand on, a function's tail is small beside its level.
+# Enough for a quotient of tails to cancel below the least float64. All the last rung's digits would take 30 ms.
+_TAIL_BITS = 1200
 
 
 class Levels(Balls):
@@ -21,9 +23,8 @@ class Levels(Balls):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._known: dict[
-            int, tuple[Any, Any, Any]
-        ] = {}  # A ball has no hash. It is kept, so that its id stays its own.
+        # By id, as a ball has no hash: its level, its tail, and itself, so that the id stays its own.
+        self._known: dict[int, tuple[Any, Any, Any]] = {}
 
     def _parts(self, a: Any) -> tuple[Any, Any]:
         return self._known[id(a)][:2] if id(a) in self._known else (a, arb(0)) if a.is_exact() else (arb(0), a)
@@ -32,7 +33,7 @@ class Levels(Balls):
         """`plain` is the same number, worked out whole."""
         if not (level.is_exact() and tail.is_finite()):
             return plain
-        whole = min(plain, level + tail, key=arb.rad)
+        whole = _closer(plain, level + tail)
         if abs(tail) < abs(level):
             self._known[id(whole)] = level, tail, whole
         return whole
@@ -61,19 +62,57 @@ class Levels(Balls):
         (first, first_tail), (second, second_tail) = self._parts(a), self._parts(b)
         return self._joined(first / second, (first_tail - first / second * second_tail) / b, plain)
 
-    def _has_a_level(self, a: Number, b: Number, result: Number) -> bool:
-        return {type(a), type(b), type(result)} == {arb} and (id(a) in self._known or id(b) in self._known)
+    def abs(self, a: Number) -> Number:
+        return a if a > 0 else self.neg(a) if a < 0 else abs(a)
+
+    def min(self, a: Number, b: Number) -> Number:
+        return super().min(a, b) if (side := self._side(a, b)) is None else a if side < 0 else b
+
+    def max(self, a: Number, b: Number) -> Number:
+        return self.neg(self.min(self.neg(a), self.neg(b)))
+
+    def pow(self, a: Number, b: Number) -> Number:
+        if not self._has_a_level(a, b, plain := super().pow(a, b)) or self._parts(a)[0] != 1:
+            return plain
+        return self._joined(arb(1), (b * self._parts(a)[1].log1p()).expm1(), plain)
+
+    def _compared(self, a: Number, b: Number, below: bool, tie: bool, above: bool) -> bool | None:
+        if (side := self._side(a, b)) is None:
+            return super()._compared(a, b, below, tie, above)
+        return below if side < 0 else above
+
+    def _side(self, a: Number, b: Number) -> int | None:
+        """The sign of a - b, where a level helps to tell that they differ."""
+        return (sign(self.sub(a, b)) or None) if self._has_a_level(a, b) else None
+
+    def _has_a_level(self, *numbers: Number) -> bool:
+        return all(type(x) is arb for x in numbers) and any(id(x) in self._known for x in numbers)
 
     def function(self, op: str, a: Number) -> Number:
         plain, record = super().function(op, a), FUNCTIONS[op]
-        if type(a) is not arb or (a.is_exact() and not record.tail):
+        if type(a) is not arb:
             return plain
         level, tail = self._parts(a)
-        if (op, level) in (("log1p", -1), ("log", 1)):
-            return super().function("log" if op == "log1p" else "log1p", tail)
+        if (op, level) in (("log1p", -1), ("log", 1)) and id(a) in self._known:
+            return _closer(plain, super().function("log" if op == "log1p" else "log1p", tail))
+        if type(plain) is not arb:
+            return plain
+        if op == "sqrt" and level > 0:
+            return self._joined(level.sqrt(), tail / (level.sqrt() + plain), plain)
         if op == "exp" and abs(a) < 1:
             return self._joined(arb(1), a.expm1(), plain)
-        if record.tail and type(plain) is arb and abs(a) > _LEVELLED_OFF:
-            end, gap = record.range[(a > 0) == (record.shape == "rises")], record.tail(abs(a))
-            return plain if math.isinf(end) else self._joined(arb(end), -gap if end == record.range[1] else gap, plain)
-        return plain
+        end = record.range[(a > 0) == (record.shape == "rises")]
+        if record.tail is None or math.isinf(end) or not abs(a) > _LEVELLED_OFF:
+            return plain
+        if (tail := plain - end).rel_accuracy_bits() < min(ctx.prec / 2, _TAIL_BITS):
+            octaves = float(abs(a).upper().log_base(2))  # A Gaussian's tail loses twice as many bits.
+            with working_with(round(min(ctx.prec, _TAIL_BITS + 2 * octaves))):
+                tail = record.tail(abs(a)) * (-1 if end == record.range[1] else 1)
+        return self._joined(arb(end), tail, plain)
+
+
+def _closer(first: Number, second: Number) -> Number:
+    """Of two answers for one number."""
+    if type(first) is type(second) is arb:
+        return min(first, second, key=arb.rad)
+    return second if first is None else first

@@ -316,7 +316,7 @@ def test_a_rows_second_derivative_may_need_no_reduction():
 
 
 def test_cancellation_past_the_last_digit_is_not_taken_for_flat():
-    assert np.isnan(Case("log(X - X * sqrt(ndtr(X)))").computed(np.float32([140]))[:2]).all()
+    assert np.isnan(Case("log(X - X * cbrt(ndtr(X)))").computed(np.float32([140]))[:2]).all()
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,12 @@ _ENDS = "a = (X + 0.5) / W; b = (X - 0.5) / W; "
         ("0.5 * sign(b) * expm1(-abs(b)) - 0.5 * sign(a) * expm1(-abs(a))", "(exp(-b) - exp(-a)) / 2"),
         ("exp(-exp(-a)) - exp(-exp(-b))", "expm1(-exp(-a)) - expm1(-exp(-b))"),
         ("log(ndtr(a)) - log(ndtr(b))", "log1p(-ndtr(-a)) - log1p(-ndtr(-b))"),
+        ("clip(ndtr(a), 0, 1) - clip(ndtr(b), 0, 1)", "ndtr(-b) - ndtr(-a)"),
+        ("1 - max(sigmoid(b), sigmoid(a))", "sigmoid(-a)"),
+        ("1 - abs(tanh(-a))", "2 * sigmoid(-2 * a)"),
+        ("1 - sqrt(sigmoid(a))", "-expm1(log1p(-sigmoid(-a)) / 2)"),
+        ("1 - ndtr(a)**5", "-expm1(log1p(-ndtr(-a)) * 5)"),
+        ("(1 - sigmoid(a) if sigmoid(a) < 1 else 0.5)", "sigmoid(-a)"),
         ("1 - sigmoid(a) * sigmoid(b)", "sigmoid(-a) + sigmoid(a) * sigmoid(-b)"),
     ],
 )
@@ -34,3 +40,9 @@ def test_a_bin_far_out_in_a_distribution_has_its_log_likelihood(typed, by_tails,
 def test_an_input_may_be_the_level():
     points = np.float32([[140], [1e4]])
     Case("log(X - X * ndtr(X))").assert_right(points, Case("log(X * ndtr(-X))").truths(points))
+
+
+def test_a_quotient_of_tails_may_be_flat():
+    text = "p = 1 - sigmoid(X); q = 1 - abs(sigmoid(X + 1)); p / sqrt(p * p + q * q)"
+    value, slope = Case(text).computed(np.float64([9500]), 2)
+    assert [*value, *slope] == pytest.approx([1 / np.hypot(1, np.exp(-1)), 0], rel=1e-15, abs=1e-300)

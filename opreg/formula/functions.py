@@ -70,6 +70,15 @@ def _numpy_sech2(x: Any) -> Any:
 _numpy_erf, _numpy_erfc = (np.vectorize(each, otypes=[np.float64]) for each in (math.erf, math.erfc))
 
 
+def _ball_nearly_x(name: str, x: Any) -> Any:
+    """These are within x**2 of x. Arb's own keep only a few digits of a number as small as exp(-1e19)."""
+    found = getattr(x, name)()
+    return min(found, x + x * x * type(x)(0, 1), key=type(x).rad) if abs(x) < 1 else found
+
+
+ball_expm1, _ball_tanh, _ball_sinh = (partial(_ball_nearly_x, name) for name in ("expm1", "tanh", "sinh"))
+
+
 def _ball_sigmoid(x: Any) -> Any:
     return (decay := x.exp()) / (1 + decay) if x.mid() < 0 else 1 / (1 + (-x).exp())
 
@@ -151,7 +160,7 @@ FUNCTIONS: dict[str, Function] = {
     "exp": Function(np.exp, lambda x, y: y, range=_FROM_ZERO, error=1.8, cost=12),
     "expm1": Function(
         np.expm1, lambda x, y: exp(x), meaning=lambda x: exp(x) - 1, range=(-1, math.inf), error=2.7,
-        steepness=lambda x, y: y + (1 + _SPARE), tail=lambda size: (-size).exp(), cost=18,
+        steepness=lambda x, y: y + (1 + _SPARE), ball=ball_expm1, tail=lambda size: (-size).exp(), cost=18,
     ),
     "log": Function(
         np.log, divisor=lambda x, y: x, domain=_FROM_ZERO, error=1.8, cost=20, aliases=("ln",), printed="ln"
@@ -175,7 +184,7 @@ FUNCTIONS: dict[str, Function] = {
     "tanh": Function(
         np.tanh, lambda x, y: node("sech2", x), meaning=lambda x: expm1(2 * x) / (exp(2 * x) + 1), range=_WITHIN_ONE,
         error=3.6, condition=1, steepness=lambda x, y: (1 + _SPARE) - y * y, cost=18, family="tanh", keeps_range=True,
-        tail=lambda size: 2 * _ball_sigmoid(-2 * size),
+        ball=_ball_tanh, tail=lambda size: 2 * _ball_sigmoid(-2 * size),
     ),
     "sech2": Function(
         _numpy_sech2, lambda x, y: -2 * node("tanh", x) * y, meaning=lambda x: 4 * exp(2 * x) / (exp(2 * x) + 1) ** 2,
@@ -233,7 +242,7 @@ FUNCTIONS: dict[str, Function] = {
     ),
     "sinh": Function(
         np.sinh, lambda x, y: node("cosh", x), meaning=lambda x: (expm1(x) - expm1(-x)) / 2, made_of=_sinh, error=3.7,
-        steepness=lambda x, y: abs(y) + 1, cost=28,
+        ball=_ball_sinh, steepness=lambda x, y: abs(y) + 1, cost=28,
     ),
     "cosh": Function(
         np.cosh, lambda x, y: node("sinh", x), meaning=lambda x: (exp(x) + exp(-x)) / 2, made_of=_cosh, shape="valley",

@@ -266,4 +266,8 @@ def _at_infinity(op: str, a: float) -> Number:
 
 def _nearest_whole(a: Any) -> Any:
     """The one whole number in a ball, if it is short enough to be written out."""
-    return a.unique_fmpz() if abs(a) < arb(2) ** ctx.prec else None
+    if not abs(a) < arb(2) ** ctx.prec:
+        return None
+    # Asked about the ball itself, Arb ends the process if its middle or its radius is as small as exp(-1e19).
+    whole = a.mid() if a.mid().is_integer() else (a.mid() + 0.5).mid().floor()
+    return whole.unique_fmpz() if a.contains(whole) and not (a.contains(whole - 1) or a.contains(whole + 1)) else None

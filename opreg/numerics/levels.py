@@ -10,7 +10,7 @@ from typing import Any
 
 from flint import arb, ctx
 
-from opreg.formula.functions import FUNCTIONS
+from opreg.formula.functions import FUNCTIONS, ball_expm1
 from opreg.numerics.balls import Balls, Number, sign, working_with
 
 _LEVELLED_OFF = 8  # From this size of its operand on, a function's tail is small beside its level.
@@ -74,7 +74,7 @@ class Levels(Balls):
     def pow(self, a: Number, b: Number) -> Number:
         if not self._has_a_level(a, b, plain := super().pow(a, b)) or self._parts(a)[0] != 1:
             return plain
-        return self._joined(arb(1), (b * self._parts(a)[1].log1p()).expm1(), plain)
+        return self._joined(arb(1), ball_expm1(b * self._parts(a)[1].log1p()), plain)
 
     def _compared(self, a: Number, b: Number, below: bool, tie: bool, above: bool) -> bool | None:
         if (side := self._side(a, b)) is None:
@@ -100,7 +100,7 @@ class Levels(Balls):
         if op == "sqrt" and level > 0:
             return self._joined(level.sqrt(), tail / (level.sqrt() + plain), plain)
         if op == "exp" and abs(a) < 1:
-            return self._joined(arb(1), a.expm1(), plain)
+            return self._joined(arb(1), ball_expm1(a), plain)
         end = record.range[(a > 0) == (record.shape == "rises")]
         if record.tail is None or math.isinf(end) or not abs(a) > _LEVELLED_OFF:
             return plain

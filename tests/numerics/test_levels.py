@@ -46,3 +46,16 @@ def test_a_quotient_of_tails_may_be_flat():
     text = "p = 1 - sigmoid(X); q = 1 - abs(sigmoid(X + 1)); p / sqrt(p * p + q * q)"
     value, slope = Case(text).computed(np.float64([9500]), 2)
     assert [*value, *slope] == pytest.approx([1 / np.hypot(1, np.exp(-1)), 0], rel=1e-15, abs=1e-300)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_exponent_may_be_smaller_than_any_digits_can_show(dtype):
+    points = np.array([[2, -1e19], [2, -3e38], [2, -np.inf]], dtype)
+    found = Case("(X**exp(W) - 1) / exp(W)", ("X", "W")).computed(points)
+    np.testing.assert_allclose(found, [[np.log(2)] * 3, [0.5] * 3, [0] * 3], 1e-7, 1e-300)
+
+
+@pytest.mark.parametrize("name", ["expm1", "tanh", "sinh"])
+def test_a_function_that_is_nearly_its_operand_keeps_the_digits_of_a_vanishing_one(name):
+    case = Case(f"{name}(X * exp(W)) / {name}(exp(W))", ("X", "W"))
+    assert case.computed(np.float64([[3, -1e19]]), 2)[0].tolist() == [3]

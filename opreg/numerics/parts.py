@@ -248,10 +248,8 @@ class _Former(Ways):
         if (found := self._judged(function, ranges, x, allowed)) or not ranges:
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
-        stretch = len(ranges) == 1 and are_modest and stretch_of(function, [x, *ranges], ranges, self.precision)
-        # The argument is rounded, and so is the product.
-        if stretch and (found := self._stretched(root, stretch, ranges, allowed - 2)):
-            return found
+        if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], ranges, self.precision)):
+            return self._stretched(root, stretch, ranges, allowed - 2)  # The argument is rounded, then the product.
         if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
             return None  # A sweep or a schedule would compile for each value.
         assumed = len(self.conditions.assumptions)

@@ -42,13 +42,16 @@ class Approach(Settling):
     def with_limits(self, root: Node, row: Row, steps: Mapping[Node, Row]) -> Row:
         """In the columns that have no value. `steps` are as they are at the point."""
         row, columns = list(row), [n for n, value in enumerate(row) if value is None or value is INDETERMINATE]
-        for fixed, are_all_held in self._to_hold_still(root, steps) if columns and not self.has_nan else ():
-            found = self._limits(root, fixed, needs_all_ways=not are_all_held) if columns else []
+        if self.has_nan or not columns:
+            return row
+        for fixed, are_all_held in self._to_hold_still(root, steps):
+            found = self._limits(root, fixed, needs_all_ways=not are_all_held)
             for n in columns:
                 # A pole is not removable, and the conditions may be there to mask it.
                 if are_all_held or not self._is_lost(found[n]):
                     row[n] = found[n]
-            columns = [n for n in columns if self._is_lost(row[n])]
+            if not (columns := [n for n in columns if self._is_lost(row[n])]):
+                break
         return row
 
     def _to_hold_still(self, root: Node, steps: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:

@@ -99,7 +99,7 @@ class Balls:
         return a if type(a) is float else b
 
     def sub(self, a: Number, b: Number) -> Number:
-        return self.add(a, -b)
+        return self.add(a, self.neg(b))
 
     def neg(self, a: Number) -> Number:
         return -a
@@ -136,7 +136,7 @@ class Balls:
         return a if a < b else b if b < a or type(a) is float else a.min(b)
 
     def max(self, a: Number, b: Number) -> Number:
-        return -self.min(-a, -b)
+        return self.neg(self.min(self.neg(a), self.neg(b)))
 
     def pow(self, a: Number, b: Number) -> Number:
         whole = _nearest_whole(b) if type(b) is not float and (b.is_exact() or self.is_last) else None

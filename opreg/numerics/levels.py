@@ -44,9 +44,6 @@ class Levels(Balls):
         (first, first_tail), (second, second_tail) = self._parts(a), self._parts(b)
         return self._joined(first + second, first_tail + second_tail, plain)
 
-    def sub(self, a: Number, b: Number) -> Number:
-        return self.add(a, self.neg(b))
-
     def neg(self, a: Number) -> Number:
         return self.mul(a, arb(-1)) if id(a) in self._known else -a
 
@@ -67,9 +64,6 @@ class Levels(Balls):
 
     def min(self, a: Number, b: Number) -> Number:
         return super().min(a, b) if (side := self._side(a, b)) is None else a if side < 0 else b
-
-    def max(self, a: Number, b: Number) -> Number:
-        return self.neg(self.min(self.neg(a), self.neg(b)))
 
     def pow(self, a: Number, b: Number) -> Number:
         if not self._has_a_level(a, b, plain := super().pow(a, b)) or self._parts(a)[0] != 1:

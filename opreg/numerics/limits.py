@@ -273,9 +273,10 @@ def removed(root: Node, leaf: Node, point: Node, is_own_slope: bool = False) -> 
     Conditions are as at the point, unless they make a sign, or leave no limit so. In a slope by the leaf, kinks move.
     Along a stretch where the series does not hold, it stays as it is.
     """
+    if not _meets_a_pole(root, leaf, point):
+        return None
     tests = [found for found in walk([root]) if found.op in CONDITIONS]
-    branch = _branches_at(root, leaf, point, tests) if _meets_a_pole(root, leaf, point) else None
-    if branch is None or not _meets_a_pole(branch, leaf, point):
+    if not _meets_a_pole(branch := _branches_at(root, leaf, point, tests), leaf, point):
         return None
     # A test that is 0 / 0 itself, as relu(sin(W) / W) has one, is decided by its own limit.
     first, second, last = held_in_turn(root, [test for test in tests if not _meets_a_pole(test, leaf, point)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, zip_longest
 from typing import NamedTuple
@@ -43,7 +43,7 @@ from opreg.numerics.plain import MODEST
 from opreg.numerics.precision import DOUBLE, SINGLE
 from opreg.numerics.row_guard import Context
 from opreg.numerics.rows import row_forms
-from opreg.numerics.stretches import STRETCHED, Stretch, stretch_of
+from opreg.numerics.stretches import Stretch, stretch_of
 from opreg.numerics.uniform import is_short_decimal
 from opreg.numerics.ways import MAX_LIMITS, Part, Setting, Ways, choices
 
@@ -233,7 +233,7 @@ class _Former(Ways):
         stretch = stretch_of(
             compiled, sorted(inputs, key=lambda leaf: leaf in self.setting.learned), ranges, self.precision
         )
-        return self._stretched(root, stretch, ranges, allowed - 1) if stretch else None
+        return self._stretched(root, stretch, allowed - 1) if stretch else None
 
     def _beside_zero(self, root: Node, allowed: float) -> Part | None:
         test, then, otherwise = root.args
@@ -249,7 +249,7 @@ class _Former(Ways):
             return found
         are_modest = all(1 / MODEST < abs(low) < MODEST for low, _ in ranges.values())
         if len(ranges) == 1 and are_modest and (stretch := stretch_of(function, [x, *ranges], ranges, self.precision)):
-            return self._stretched(root, stretch, ranges, allowed - 2)  # The argument is rounded, then the product.
+            return self._stretched(root, stretch, allowed - 2)  # The argument is rounded, then the product.
         if not self.conditions.holds_as_computed(reduce(Node.__and__, map(is_short_decimal, ranges))):
             return None  # A sweep or a schedule would compile for each value.
         assumed = len(self.conditions.assumptions)
@@ -257,12 +257,8 @@ class _Former(Ways):
             del self.conditions.assumptions[assumed:]  # They were for a form, and there is none.
         return found
 
-    def _stretched(
-        self, root: Node, stretch: Stretch, ranges: Mapping[Node, tuple[float, float]], allowed: float
-    ) -> Part | None:
-        joint, function, a, power, low, high = stretch
-        leaf = stretch.leaf(ranges)
-        (function,) = substitute([function], {STRETCHED: leaf})
+    def _stretched(self, root: Node, stretch: Stretch, allowed: float) -> Part | None:
+        joint, leaf, function, a, power, low, high = stretch
         made = self._product(function, allowed - 2 * abs(power), simplify([a**power] * bool(power)))
         if made is None:
             return None

@@ -19,38 +19,38 @@ from opreg.numerics.judge import USUAL, first_edges
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.sides import SIDES, on_side
 
-STRETCHED = node("var", value=("the stretched variable",))
-_SHRUNK = "the shrunk variable"
+_STRETCHED = "the stretched variable"
 _POWERS = (0, 1, 2, -1, 3, -2)
 _SMALLEST_USUAL = 2.0**-7  # If sizes from here on were left to the ladder, most vectors would take it.
 _EVEN_EDGES = np.arange(32, 1024)  # An exponential's bounds need narrow boxes, until it leaves float64's range.
 
 
 class Stretch(NamedTuple):
-    """A formula is `function` of STRETCHED, which stands for `joint`, times `by` to this power.
+    """A formula is `function` of `leaf`, which stands for `joint`, times `by` to this power.
 
     A joint whose size is from `low` to below `high` may be rounded.
     """
 
     joint: Node
+    leaf: Node
     function: Node
     by: Node
     power: int
     low: float
     high: float
 
-    def leaf(self, ranges: Mapping[Node, tuple[float, float]]) -> Node:
-        """For the joint. If that can move less than its inputs do, a flat point is flatter along them than along it."""
-        is_quotient, sizes = self.joint.op == "div", [abs(end) for end in ranges.get(self.by, ())]
-        rate = (1 / max(sizes) if is_quotient else min(sizes)) if sizes else float(not is_quotient)
-        share = min(rate, 1.0) ** 2 * min(map(share_of_curvature, self.joint.args))
-        return STRETCHED if share == 1 else node("var", value=(_SHRUNK, share))
+
+def _leaf_for(joint: Node, range_of_by: Sequence[float]) -> Node:
+    """If the joint can move less than its inputs do, a flat point is flatter along them than along it."""
+    is_quotient, sizes = joint.op == "div", [abs(end) for end in range_of_by]
+    rate = (1 / max(sizes) if is_quotient else min(sizes)) if sizes else float(not is_quotient)
+    return node("var", value=(_STRETCHED, min(rate, 1.0) ** 2 * min(map(share_of_curvature, joint.args))))
 
 
 def share_of_curvature(leaf: Node) -> float:
     """How much of a function's second derivative by it counts in a unit."""
     match leaf.value:
-        case (name, float(share)) if name == _SHRUNK:
+        case (name, float(share)) if name == _STRETCHED:
             return share
     return 1.0
 
@@ -63,30 +63,31 @@ def stretch_of(
     joints = [x for x in operands if x.op in ("mul", "div") and len({*inputs}.intersection(x.args)) == 2]
     for joint in joints[:1]:
         x, a = joint.args if joint.op == "div" else sorted(joint.args, key=inputs.index)
-        (function,) = simplify(substitute([root], {x: STRETCHED, a: ONE}))
-        (whole,) = substitute([function], {STRETCHED: joint})
+        leaf = _leaf_for(joint, ranges.get(a, ()))
+        (function,) = simplify(substitute([root], {x: leaf, a: ONE}))
+        (whole,) = substitute([function], {leaf: joint})
         for power in _POWERS:
             if is_identity(root, simpler(whole * simpler(a**power)) if power >= 0 else whole / simpler(a**-power)):
                 others = dict.fromkeys(inputs, (-precision.largest, precision.largest)) | dict(ranges)
-                sizes = _sizes_that_may_be_rounded(function, others, precision)
-                return sizes and Stretch(joint, function, a, power, *sizes)
+                sizes = _sizes_that_may_be_rounded(function, leaf, others, precision)
+                return sizes and Stretch(joint, leaf, function, a, power, *sizes)
     return None
 
 
 @np.errstate(all="ignore")
 def _sizes_that_may_be_rounded(
-    function: Node, others: Mapping[Node, tuple[float, float]], precision: Precision
+    function: Node, stretched: Node, others: Mapping[Node, tuple[float, float]], precision: Precision
 ) -> tuple[float, float] | None:
     """A rounding counts as one of an input only while the function is nearly straight across it. It keeps the sign."""
     edges = np.unique(np.maximum(np.r_[first_edges(precision), _EVEN_EDGES], precision.underflow / precision.rounding))
     lows, highs = edges[:-1], edges[1:]
     is_bent = np.zeros(len(lows), bool)
     for side in SIDES:
-        own = on_side(function, STRETCHED, side)
+        own = on_side(function, stretched, side)
         ends = (lows, highs) if side > 0 else (-highs, -lows)
-        boxes = {leaf: (np.float64(low), np.float64(high)) for leaf, (low, high) in others.items()} | {STRETCHED: ends}
-        spans = Spans(boxes, DOUBLE, [STRETCHED])  # As an argument, it starts with a rounding's error.
-        for found in (moved := dependents([own], [STRETCHED])):
+        boxes = {leaf: (np.float64(low), np.float64(high)) for leaf, (low, high) in others.items()} | {stretched: ends}
+        spans = Spans(boxes, DOUBLE, [stretched])  # As an argument, it starts with a rounding's error.
+        for found in (moved := dependents([own], [stretched])):
             if _may_jump(found, spans):
                 return None
             is_bent |= _bends(found, moved, spans, precision)

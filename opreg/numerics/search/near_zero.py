@@ -9,8 +9,8 @@ from typing import Any
 
 from flint import arb, arb_poly
 
-from opreg.formula.nodes import ONE, ZERO, Node, substitute, walk
-from opreg.formula.simplify import simplify
+from opreg.formula.nodes import ONE, ZERO, Node, walk
+from opreg.formula.simplify import simplified_at, simplify
 from opreg.numerics.balls import Balls, decimal, working_with
 from opreg.numerics.fitting import chebyshev_points, horner, interpolated
 from opreg.numerics.precision import Precision
@@ -50,7 +50,7 @@ def fit(root: Node, x: Node, side: int, radius: float, precision: Precision) -> 
     if (order := next((power for power, term in enumerate(terms) if term), None)) is None:
         return None
     if not order and abs(terms[0]) < radius * abs(terms[1]):  # Next to a root, only the exact first term will do.
-        (first,) = simplify(substitute([root], {x: ZERO}))
+        first = simplified_at(root, x, ZERO)
         rest = None if (series(root - first, x, side or 1) or [1])[0] else fit(root - first, x, side, radius, precision)
         if rest:
             return rest + first

@@ -45,6 +45,7 @@ from opreg.numerics.truth import Truth
 _MAX_TIES = 8  # Each costs two series.
 _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some milliseconds.
 _STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
+_NUDGES = (1.013, 0.987)  # Others share an argument's form, and its own value may hide what they need.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
 _NOT_SMOOTH = ("select", "abs", "min", "max", "stored", "as_written")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
@@ -72,8 +73,11 @@ def with_common_slopes(slope: Node, by: Node) -> Node:
 
 
 @lru_cache(maxsize=256)
-def common_slope(slope: Node, by: Node) -> Slope:
-    """`by` is an input or a row's sum. Other reductions and frozen terms count as constants, as in a derivative."""
+def common_slope(slope: Node, by: Node, arguments: tuple[tuple[Node, float], ...] = ()) -> Slope:
+    """`by` is an input or a row's sum. Other reductions and frozen terms count as constants, as in a derivative.
+
+    If `arguments` have settled some of its conditions, the slope holds only near those values.
+    """
     held = [found for found in walk([slope], _is_held) if _is_held(found)]
     leaves = {x: node("var", value=("row_max" if is_amax(x) else x.op, n)) for n, x in enumerate(held)}
     own, by = replaced([slope], leaves)[0], leaves.get(by, by)
@@ -82,7 +86,7 @@ def common_slope(slope: Node, by: Node) -> Slope:
     tests = [found for found in nodes if found in moving and found.op in COMPARISONS and not is_nan_test(found)]
     if not tests or len(moving) > _MAX_PROBED_NODES:
         return Slope(slope)
-    mender = _Mender(own, beside, by, tests, {leaves[x]: x for x in held if is_frozen(x)})
+    mender = _Mender(own, beside, by, tests, {leaves[x]: x for x in held if is_frozen(x)}, dict(arguments))
     for tie in islice(_ties(tests, by, moving), _MAX_TIES):
         mender.mend(tie)
     (doubt,) = simplify([mender.doubt])
@@ -148,10 +152,19 @@ def _outermost_term(gap: Node, moving: set[Node]) -> Node:
 class _Mender:
     """A series gives a tie's slope where its premises hold. Probes tell where else the sides are worth asking."""
 
-    def __init__(self, slope: Node, beside: Node, by: Node, tests: Sequence[Node], frozen: Mapping[Node, Node]) -> None:
+    def __init__(
+        self,
+        slope: Node,
+        beside: Node,
+        by: Node,
+        tests: Sequence[Node],
+        frozen: Mapping[Node, Node],
+        arguments: Mapping[Node, float],
+    ) -> None:
         """`beside` is the slope where no kinks meet, which is all that a series sees. `frozen` explains some leaves."""
         self._slope, self._beside, self._by, self._tests, self._frozen = slope, beside, by, tests, frozen
         self.others = [found for found in walk([slope]) if found.op == "var" and found is not by]
+        self._arguments = {leaf: arguments[leaf] for leaf in self.others if leaf in arguments}
         self.usual, self.doubt = slope, FALSE
 
     @cached_property
@@ -230,11 +243,19 @@ class _Mender:
     def _unrelated(self, power: float) -> dict[Node, float]:
         return {leaf: (2.3 + number) ** power for number, leaf in enumerate([*self.others, _LENGTH])}
 
+    def _surroundings(self) -> Iterator[dict[Node, float]]:
+        """Other leaves lie above 1 and below it, for the sake of domains, and arguments also near their values."""
+        for power, nudge in zip((0.5, -0.5) if self.others else (1,), _NUDGES):
+            yield (rest := self._unrelated(power))
+            if self._arguments:
+                yield rest | {leaf: nudge * x for leaf, x in self._arguments.items()}
+
     def _probe(self, tie: _Tie, places: Sequence[Mapping[Node, float]]) -> None:
-        """Other leaves lie above 1 and then below it, for the sake of functions' domains."""
-        for place, power in product(places, (0.5, -0.5) if self.others else (1,)):
-            at_the_tie = Truth(substitute([self.usual, self.careful], {self._by: tie.point}))
-            own, common = at_the_tie.without_limits(self._unrelated(power) | {**place})
+        if not places:
+            return
+        at_the_tie = Truth(substitute([self.usual, self.careful], {self._by: tie.point}))
+        for place, rest in product(places, self._surroundings()):
+            own, common = at_the_tie.without_limits(rest | {**place})
             if not math.isfinite(common) or math.isclose(own, common):
                 continue
             if not self.others:

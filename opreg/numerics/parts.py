@@ -127,10 +127,13 @@ class _Former(Ways):
         if not is_masked or not set(self.inputs(root.args[1])).isdisjoint(self.inputs(root.args[0])):
             return self._form(root, by)
         tested = self.inputs(root.args[0])
-        if by and by in tested and len(tested) <= MAX_LIMITS and common_slope(root, by) != Slope(root):
+        if by and by in tested and len(tested) <= MAX_LIMITS and self._common_slope(root, by) != Slope(root):
             return self._form(root, by)
         mask = masks.setdefault(root.args[0], node("var", value=("mask", len(masks))))
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
+
+    def _common_slope(self, slope: Node, by: Node) -> Slope:
+        return common_slope(slope, by, tuple(self.setting.arguments.items()))
 
     def _along_rows(self, values: Sequence[Node], slopes_by: Sequence[Node | None]) -> list[Node]:
         if self.setting.is_portable:
@@ -164,7 +167,7 @@ class _Former(Ways):
         if not factors or any(factors.get(seed) is not seed for seed in seeds):
             factors, seeds = {"rest": root}, []
         core = simpler(factors.get(None, ONE) * factors.get("rest", ONE))
-        slope, doubt, careful = common_slope(core, by) if by and by in self.inputs(core) else Slope(core)
+        slope, doubt, careful = self._common_slope(core, by) if by and by in self.inputs(core) else Slope(core)
         if any(map(is_frozen, walk([root]))):
             root, core, slope, doubt, careful = rewrite([root, core, slope, doubt, careful], passed_through)
             root, core, slope = self._prepared([root, core, slope])

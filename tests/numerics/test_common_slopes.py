@@ -68,6 +68,11 @@ above if X >= 0 else -below
         (Case("sign(X) * log1p(W * abs(X)) / log1p(W)", TWO), [0, 0], [1, 0]),
         (Case("sign(X) * ((abs(X) + 1)**a - 1) / a", args=(("a", 0.0),)), [0], [1]),
         (Case("sign(X) * min(abs(X), W)", TWO), [0, math.inf], [1, 0]),
+        # The arguments have settled which way the kinks face.
+        (Case("abs(expm1(a * X)) / abs(X)", args=(("a", -1.7),)), [0], [-(1.7**2) / 2, 1.7**3 / 3]),
+        (Case("tanh(abs(a * X)) / abs(X)", args=(("a", -2.0),)), [0], [0, -16 / 3]),
+        (Case("abs(expm1((a - 3) * X)) / abs(X)", args=(("a", 5.0),)), [0], [2, 8 / 3]),
+        (Case("abs(expm1(a * b * X)) / abs(X)", args=(("a", -3.0), ("b", 0.5))), [0], [-9 / 8, 9 / 8]),
         # A patch also guards against whatever the other input may be.
         (Case("W + X * sqrt(W) if X != 0 else W", TWO), [0, -1], [0, 1]),
         (Case("W + X * W**-2 if X != 0 else W", TWO), [0, 0], [0, 1]),

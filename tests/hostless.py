@@ -14,6 +14,7 @@ _DIGITS, _STEP = 250, "1e-60"
 _COMMON = ["exp", "log", "sqrt", "tanh", "sin", "atan", "asinh", "asin", "acos", "acosh"]
 _EXACT = {name: getattr(mpmath, name) for name in _COMMON} | {"max": max, "min": min, "number": mpmath.mpf}
 _EXACT |= {"where": lambda test, a, b: a if test else b, "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x))}
+_EXACT |= {"ndtr": mpmath.ncdf, "pi": mpmath.pi}
 _STEPWISE = {name: getattr(np, name if name[0] != "a" else f"arc{name[1:]}") for name in _COMMON}
 _STEPWISE |= {"max": np.maximum, "min": np.minimum, "where": np.where, "cbrt": np.cbrt, "number": np.float32}
 

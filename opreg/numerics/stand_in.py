@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opreg.formula.evaluate import evaluate
-from opreg.formula.functions import spelt_out
+from opreg.formula.functions import FUNCTIONS, spelt_out
 from opreg.formula.masks import with_masked_poles
 from opreg.formula.nodes import (
     CONDITIONS,
@@ -219,9 +219,15 @@ def _sizes_in(root: Node) -> Array:
 
 
 def _as_computed(form: Node, compute: Precision) -> Node:
-    """A target that may flush subnormal numbers is taken to do so."""
+    """Another library, which may flush subnormal numbers, is taken to do so, and to drift as far as it may."""
+
+    def drifted(found: Node) -> Node | None:
+        if found.op not in FUNCTIONS or FUNCTIONS[found.op].drift < 1:  # The type cannot show less.
+            return None
+        return node(found.op, found.args[0] * (1 + FUNCTIONS[found.op].drift * compute.rounding))
 
     def flushed(found: Node) -> Node | None:
         return None if found.op in CONDITIONS else select(abs(found) < compute.underflow, node("mul", found, 0), found)
 
-    return rewrite(spelt_out([form]), flushed)[0] if compute.underflow >= np.finfo(compute.name).tiny else form
+    may_flush = compute.underflow >= np.finfo(compute.name).tiny
+    return rewrite(rewrite(spelt_out([form]), drifted), flushed)[0] if may_flush else form

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from opreg.backends.foreign import ONNX, SOURCES, Target, lower, python_function
+from opreg.backends.foreign import ONNX, SOURCES, Target, python_function
 from opreg.base import dtypes
 from opreg.formula.nodes import ONE, ZERO, Node, node, replaced, select, substitute, var, walk
 from opreg.ops.formulas.lowering import with_numbers
@@ -42,7 +42,7 @@ def _function(op: Signature, dtype: str, target: Target) -> Callable[..., list[A
     compute = dtypes.compute_type(dtype)
     values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
     values = values if op.form.root.is_pointwise else _with_ties_from_below(values)
-    return python_function(lower(values, target, compute), _TORCH, compute, [_ONES, *op.form.leaves])
+    return python_function(values, _TORCH, compute, [_ONES, *op.form.leaves], target)
 
 
 def _with_ties_from_below(roots: Sequence[Node]) -> list[Node]:

@@ -183,3 +183,18 @@ def test_a_clip_keeps_an_epsilon_that_float32_cannot_hold_beside_its_bound(targe
 )
 def test_a_mask_that_is_zero_at_a_pole_gives_zero(target, formula, points, values):
     np.testing.assert_array_equal(target(formula, hostless.columns_of(points))[0], values)
+
+
+def in_aten(formula, columns):
+    torch, layer = needs("torch"), needs("opreg.torch").module(formula, engine="aten")
+    y = layer(x := torch.tensor(columns[0], requires_grad=True))
+    return [y.detach().numpy(), torch.autograd.grad(y.sum(), x)[0].numpy()]
+
+
+@pytest.mark.parametrize("target", [in_aten, in_torch_source])
+@pytest.mark.parametrize(
+    "formula", ["log(ndtr(X))", "log(X * ndtr(X) + exp(-X * X / 2) / sqrt(2 * pi))", "exp(-X * X / 2) / ndtr(X)"]
+)
+def test_a_gaussian_tail_does_not_magnify_the_rounding_of_its_operand(target, formula):
+    columns = hostless.columns_of([*np.linspace(-9.5, -11.7, 40), -24, -30])
+    np.testing.assert_allclose(target(formula, columns), hostless.exact(formula, columns), 4e-6)

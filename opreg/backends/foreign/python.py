@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg.backends.foreign.lowering import lower
-from opreg.backends.foreign.targets import Dialect
+from opreg.backends.foreign.targets import Dialect, Target
 from opreg.backends.widths import number_in
 from opreg.formula.nodes import ATOM, LONGEST_LINE, Node, Text, as_function, bracketed, node, printed, rewrite
 
@@ -32,16 +32,16 @@ def python_source(
 
 
 def python_function(
-    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node]
+    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node], target: Target | None = None
 ) -> Callable[..., list[Any]]:
-    """Of arrays of the compute type. The first has the shape of the results."""
+    """Of arrays of the compute type. The first has the shape of the results. A `target` narrows the dialect."""
     exec(dialect.imports, scope := dict[str, Any]())
-    roots = _on_arrays(roots, dialect, compute, leaves[0])
+    roots = _on_arrays(roots, target or dialect, compute, leaves[0])
     return as_function(roots, leaves, partial(_spelt, dialect, compute, "v0"), scope)
 
 
-def _on_arrays(roots: Sequence[Node], dialect: Dialect, compute: str, like: Node) -> list[Node]:
-    roots = rewrite(lower(roots, dialect, compute), partial(_with_an_array, like))
+def _on_arrays(roots: Sequence[Node], target: Target, compute: str, like: Node) -> list[Node]:
+    roots = rewrite(lower(roots, target, compute), partial(_with_an_array, like))
     return [_full(root, like) if root.op == "const" else root for root in roots]
 
 

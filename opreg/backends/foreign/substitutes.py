@@ -34,6 +34,8 @@ def spelling(current: Node, compute: str, has_erfc: bool) -> Node | None:
         case "log1p", [x]:
             u = 1 + x
             return select(node("eq", u, 1) | node("eq", u, math.inf), x, node("log", u) * (x / (u - 1)))
+        case "ndtr", [x] if has_erfc and x.op == "mul" and x.args[0] is const(-math.sqrt(2)):  # It was an erfc.
+            return 0.5 * node("erfc", x.args[1])
         case "ndtr", [x]:  # (1 + erf) / 2 would lose every digit in the negative tail.
             return 0.5 * node("erfc", x * -math.sqrt(0.5)) if has_erfc else _ndtr(x, table)
         case "erf", [x]:

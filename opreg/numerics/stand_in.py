@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,8 @@ _NUDGE = 2.0**-20  # of an input, to find what its rounding would cost
 _SPARING = 0.25  # of the bound
 _MAX_FITTED_NODES = 120  # The proof of a fit for more takes too long.
 _SLACK = 2  # times a ladder's bound; what misses by less is not worth a second form
+# A product or a quotient of two of these leaves float32's range. What that loses is far more than any rounding.
+_CORNERS, _MAX_CORNERS, _GROSS = (1e-25, 1e25, -1e-25, -1e25), 256, 1e-3
 
 
 class StandIn(NamedTuple):
@@ -78,13 +81,25 @@ def gains_by_widening(found: Node) -> bool:
     if ladder.precision.name == DOUBLE.name or not ladder.tensors or ladder.needs_truth:
         return False
     if found.args[0] is TRUE or ladder.tensors > 1:
-        return found.args[0] is TRUE
+        return found.args[0] is TRUE or _leaves_the_range(ladder)
     own = _stand_in(ladder, needed, ladder.precision).whole
     for samples in (_samples(ladder, needed, side) for side in SIDES):
         misses = samples.misses(own, ladder.precision) > _SLACK
         if misses.any() and (samples.misses(_stand_in(ladder, needed, DOUBLE).whole, DOUBLE)[misses] <= 1).any():
             return True
     return False
+
+
+@np.errstate(all="ignore")
+def _leaves_the_range(ladder: Ladder) -> bool:
+    """Whether the steps of several inputs lose what float64 keeps, as those of log(X / W) do."""
+    precision, corners = ladder.precision, islice(product(_CORNERS, repeat=ladder.tensors), _MAX_CORNERS)
+    leaves = {operand(n): np.array(column) * (1 + n / 10) for n, column in enumerate(zip(*corners))}
+    own, wide = (
+        evaluate([plain_steps(ladder, each)], leaves | {**ladder.arguments}, each.name)[0].astype(precision.name)
+        for each in (precision, DOUBLE)
+    )
+    return not (np.isclose(own, wide, _GROSS, precision.negligible) | np.isnan(wide)).all()
 
 
 def _needed(found: Node) -> Node:

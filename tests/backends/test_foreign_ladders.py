@@ -198,3 +198,20 @@ def in_aten(formula, columns):
 def test_a_gaussian_tail_does_not_magnify_the_rounding_of_its_operand(target, formula):
     columns = hostless.columns_of([*np.linspace(-9.5, -11.7, 40), -24, -30])
     np.testing.assert_allclose(target(formula, columns), hostless.exact(formula, columns), 4e-6)
+
+
+@pytest.mark.parametrize("target", [in_onnx, in_lax])
+@pytest.mark.parametrize(
+    ("formula", "point"),
+    [
+        ("X * log(X / W)", (100, 1e-37)),
+        ("log(X / W)", (1e-30, 1e20)),
+        ("log(X * W)", (1e-25, 1e-25)),
+        ("sqrt(X * W)", (1e-25, 1e-25)),
+        ("asinh(X / W) * W", (1e10, 1e-30)),
+        ("tanh(X * W) / W", (1e-25, 1e-25)),
+    ],
+)
+def test_a_product_or_a_quotient_of_two_inputs_may_leave_the_range(target, formula, point):
+    columns = hostless.columns_of([point])
+    hostless.assert_close(target(formula, columns)[:1], hostless.exact(formula, columns), formula)

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from opreg.backends.foreign import ONNX, SOURCES, Target, python_function
+from opreg.backends.foreign import ONNX, SOURCES, Dialect, python_function
 from opreg.base import dtypes
-from opreg.formula.nodes import ONE, ZERO, Node, node, replaced, select, substitute, var, walk
+from opreg.formula.nodes import ONE, ROW_REDUCTIONS, ZERO, Node, node, replaced, select, substitute, var, walk
 from opreg.ops.formulas.lowering import with_numbers
 from opreg.registry import Signature
 from opreg.runtime.strided import common_type
@@ -22,6 +22,14 @@ from opreg.torch.kernels import dtype_name
 _ONES = var("1")  # of the shape of all inputs broadcast
 _TORCH = SOURCES["torch"]
 _WITHOUT_FLOAT64 = replace(_TORCH, names={op: text for op, text in _TORCH.names.items() if op != "widened"})
+_FOR_ONNX = replace(
+    _TORCH,
+    names={op: _TORCH.names[op] for op in (*ONNX.names, *ROW_REDUCTIONS, "column", "stored")}
+    # The newer exporter rounds a plain number to float32. It drops a scalar term of 1e-9, and a factor of 1.000001.
+    | {"fine_number": "{like}.new_tensor({0}, dtype=torch.{kind}).view([1] * {like}.dim())"}
+    | {"full": "(torch.ones_like({1}) * {0})"},
+    only_float32=ONNX.only_float32,
+)
 HAS_TRITON = find_spec("triton") is not None
 HAS_CUPY = torch.version.cuda is not None and find_spec("cupy") is not None  # ROCm's GPUs go by CUDA's name.
 
@@ -37,12 +45,12 @@ def has_float64(device: torch.device) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _function(op: Signature, dtype: str, target: Target) -> Callable[..., list[Any]]:
+def _function(op: Signature, dtype: str, dialect: Dialect) -> Callable[..., list[Any]]:
     assert op.form is not None
     compute = dtypes.compute_type(dtype)
     values = substitute(with_numbers(op, dtype), {node("row_sum", ONE): node("row_sum", _ONES)})
     values = values if op.form.root.is_pointwise else _with_ties_from_below(values)
-    return python_function(values, _TORCH, compute, [_ONES, *op.form.leaves], target)
+    return python_function(values, dialect, compute, [_ONES, *op.form.leaves])
 
 
 def _with_ties_from_below(roots: Sequence[Node]) -> list[Node]:
@@ -71,7 +79,8 @@ def _broadcast(op: Signature, inputs: Sequence[torch.Tensor], for_onnx: bool) ->
     form = op.form
     assert form is not None
     dtype = common_type(op, list(map(dtype_name, inputs)))
-    function = _function(op, dtype, ONNX if for_onnx else _TORCH if has_float64(inputs[0].device) else _WITHOUT_FLOAT64)
+    dialect = _FOR_ONNX if for_onnx else _TORCH if has_float64(inputs[0].device) else _WITHOUT_FLOAT64
+    function = _function(op, dtype, dialect)
     wide = [x.to(getattr(torch, dtypes.compute_type(dtype))) for x in inputs]
     is_lone = len(inputs) == 1 or (form.root.shape == "same" and not form.order)
     ones = torch.ones_like(wide[0] if is_lone else torch.broadcast_tensors(*wide)[0])

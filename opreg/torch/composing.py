@@ -16,6 +16,7 @@ from opreg.torch.aten import in_aten
 from opreg.torch.calls import Call, FormulaCall, Tensors
 
 _NORMS = {"LayerNorm": "epsilon", "RMSNorm": "eps"}
+_LEAST_EXPORTED_SCALAR = 2e-8  # The newer exporter drops a scalar term of up to 1e-8, but keeps a vector.
 
 
 def in_torch_operators(call: Call, inputs: Tensors, run: Callable[[Call, Tensors], Tensors] | None = None) -> Tensors:
@@ -62,8 +63,9 @@ def _normalised(call: Call, x: torch.Tensor, *factors: torch.Tensor) -> torch.Te
     shape = x.shape[normalize_axis(args["axis"], x.dim()) :]
     y, eps = x.to(wide), args[_NORMS[call.op_type]]
     axes, is_for_onnx = list(range(-len(shape), 0)), torch.onnx.is_in_onnx_export()
-    if call.op_type == "RMSNorm" and is_for_onnx and torch.jit.is_tracing():  # That exporter lacks `rms_norm`.
-        y = y / ((y * y).mean(axes, keepdim=True) + eps).sqrt()
+    # The older exporter lacks `rms_norm`.
+    if call.op_type == "RMSNorm" and is_for_onnx and (torch.jit.is_tracing() or eps < _LEAST_EXPORTED_SCALAR):
+        y = y / ((y * y).mean(axes, keepdim=True) + y.new_tensor([eps])).sqrt()
     elif call.op_type == "RMSNorm":
         y = torch.nn.functional.rms_norm(y, shape, eps=eps)
     elif is_for_onnx:

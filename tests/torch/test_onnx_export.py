@@ -71,6 +71,26 @@ def test_inputs_that_cancel_are_exported_in_float64(dynamo):
     hostless.assert_close(found.T.numpy(), expected, formula)
 
 
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_float64_keeps_the_digits_of_its_constants(dynamo):
+    formulas = ["X * ndtr(X)", "X / (1 + exp(-1.702 * X))", "max(0.1 * X, 0.3)**1.7", "where(X > 0.1, 0.3, 0.7)"]
+    formulas += ["sin(1.3 * X)"]
+    x = torch.tensor([-3, 0.1000000001, 1, 5], dtype=torch.float64)
+    found = exported(Several(map(module, formulas)), x, dynamo)(x)
+    expected = [torch.from_numpy(hostless.exact(each, [x.numpy()])[0]) for each in formulas]
+    torch.testing.assert_close(found, expected, rtol=1e-14, atol=0)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_an_epsilon_is_not_optimised_away(dynamo):
+    formulas = ["log(X + 1e-9)", "X / (max(X, -X) + 1e-12)", "1.000001 * X"]
+    x, model = torch.tensor([1e-20, 1e-10, 1e-7]), Several([*map(module, formulas), module("RMSNorm", 3, eps=1e-8)])
+    found = [y[0] for y in exported(model, x.repeat(2, 1), dynamo)(x[None])]
+    expected = [torch.from_numpy(hostless.exact(each, [x.numpy()])[0]).float() for each in formulas]
+    expected.append(x / (x.square().mean() + 1e-8).sqrt())
+    torch.testing.assert_close(found, expected, rtol=4e-7, atol=0)
+
+
 def test_another_operator_is_refused():
     with pytest.raises(opreg.OpregError, match="Flatten cannot go through"):
         exported(module("Flatten"), torch.ones(2, 3), False)

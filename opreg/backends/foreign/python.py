@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opreg.backends.foreign.lowering import lower
-from opreg.backends.foreign.targets import Dialect, Target
+from opreg.backends.foreign.targets import Dialect
 from opreg.backends.widths import number_in
 from opreg.formula.nodes import ATOM, LONGEST_LINE, Node, Text, as_function, bracketed, node, printed, rewrite
 
@@ -32,16 +32,16 @@ def python_source(
 
 
 def python_function(
-    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node], target: Target | None = None
+    roots: Sequence[Node], dialect: Dialect, compute: str, leaves: Sequence[Node]
 ) -> Callable[..., list[Any]]:
-    """Of arrays of the compute type. The first has the shape of the results. A `target` narrows the dialect."""
+    """Of arrays of the compute type. The first has the shape of the results."""
     exec(dialect.imports, scope := dict[str, Any]())
-    roots = _on_arrays(roots, target or dialect, compute, leaves[0])
+    roots = _on_arrays(roots, dialect, compute, leaves[0])
     return as_function(roots, leaves, partial(_spelt, dialect, compute, "v0"), scope)
 
 
-def _on_arrays(roots: Sequence[Node], target: Target, compute: str, like: Node) -> list[Node]:
-    roots = rewrite(lower(roots, target, compute), partial(_with_an_array, like))
+def _on_arrays(roots: Sequence[Node], dialect: Dialect, compute: str, like: Node) -> list[Node]:
+    roots = rewrite(lower(roots, dialect, compute), partial(_with_an_array, like))
     return [_full(root, like) if root.op == "const" else root for root in roots]
 
 
@@ -49,11 +49,19 @@ def _spelt(dialect: Dialect, compute: str, like: str, found: Node, operands: Seq
     if found.op == "var":
         return found.value, ATOM
     if (number := number_in(found)) is not None:
-        text = _number(number, compute if found.op == "const" else "float64", dialect.module)
+        text = _number(number, kind := compute if found.op == "const" else "float64", dialect.module)
+        if "fine_number" in dialect.names and kind != "int64" and _is_fine(number):
+            return dialect.names["fine_number"].format(text, like=like, kind=kind), ATOM
         return text, _RANKS["neg"][0] if text.startswith("-") else ATOM
     rank, least = _RANKS.get(found.op, (ATOM, (0, 0, 0)))
     args = bracketed(operands, least)
     return dialect.names[found.op].format(*args, m=dialect.module, like=like, value=found.value), rank
+
+
+@np.errstate(over="ignore")
+def _is_fine(number: float) -> bool:
+    """Whether a tool may spoil it. One that float16 holds survives any rounding, and is not mistaken for 0 or 1."""
+    return float(np.float16(number)) != number
 
 
 def _with_an_array(like: Node, current: Node) -> Node | None:

@@ -69,6 +69,9 @@ def in_aten(op: Signature, inputs: Sequence[torch.Tensor], for_onnx: bool = Fals
     """Autograd knows nothing of the true gradient. `for_onnx` keeps to what the exporters turn into one operator."""
     form, x = op.form, inputs[0]
     assert form is not None
+    if for_onnx and not all(each.dim() for each in inputs):  # The older exporter computes on scalars in float32.
+        results = in_aten(op, [each if each.dim() else each[None] for each in inputs], for_onnx)
+        return results if any(each.dim() for each in inputs) else [y[0] for y in results]
     if form.root.shape != "rows":
         return _broadcast(op, inputs, for_onnx)
     axis = normalize_axis(op.args["axis"], x.dim()) if x.dim() > 1 else 0

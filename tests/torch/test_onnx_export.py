@@ -1,6 +1,7 @@
 """`torch.onnx.export` gives standard operators, whose values onnxruntime confirms."""
 
 import io
+import math
 import runpy
 from pathlib import Path
 
@@ -89,6 +90,17 @@ def test_an_epsilon_is_not_optimised_away(dynamo):
     expected = [torch.from_numpy(hostless.exact(each, [x.numpy()])[0]).float() for each in formulas]
     expected.append(x / (x.square().mean() + 1e-8).sqrt())
     torch.testing.assert_close(found, expected, rtol=4e-7, atol=0)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_tensor_without_axes_keeps_its_float64_steps(dynamo, tmp_path):
+    opreg.define("Ramp", "(exp(a * X) - 1) / (exp(a) - 1)", a=2.0**-17)
+    model, x = Several([module("Ramp", learn={"a": ()}), module("log(ndtr(X))")]).eval(), torch.tensor(-30.0)
+    torch.onnx.export(model, (x,), path := tmp_path / "model.onnx", input_names=["x"], dynamo=dynamo)
+    found = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
+    expected = [math.expm1(-30 * 2.0**-17) / math.expm1(2.0**-17), math.log(math.erfc(30 / math.sqrt(2)) / 2)]
+    assert [y.shape for y in found] == [(), ()]
+    assert [y.item() for y in found] == pytest.approx(expected, rel=1e-6)
 
 
 def test_another_operator_is_refused():

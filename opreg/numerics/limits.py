@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, reduce
+from itertools import product
 from typing import NamedTuple
 
 from opreg.formula.derivative import derivative
@@ -297,11 +298,11 @@ def _may_be_flat(premise: Node) -> bool:
 
 
 def with_limits(root: Node, leaves: Collection[Node], by: Node | None = None) -> Node:
-    """Where one of these being 0 gives 0 / 0 or 0 * log(0)."""
+    """Where one of these being 0 or 1, as a hard label is, gives 0 / 0 or 0 * log(0)."""
     result = root
-    for leaf in leaves:
-        if found := removed(root, leaf, ZERO, leaf is by):
+    for point, leaf in product((ONE, ZERO), leaves):
+        if found := removed(root, leaf, point, leaf is by):
             dropped = [x for x in walk([root]) if x in leaves and x is not leaf and x not in walk([found])]
-            is_limit = reduce(Node.__and__, (node("eq", x, x) for x in dropped), node("eq", leaf, 0))  # NaN stays.
+            is_limit = reduce(Node.__and__, (node("eq", x, x) for x in dropped), node("eq", leaf, point))  # NaN stays.
             result = select(is_limit, found, result)
     return result

@@ -30,6 +30,7 @@ from opreg.formula.nodes import (
 from opreg.formula.shorthands import with_plain_maxima
 from opreg.formula.simplify import rounder, simpler, simplify
 from opreg.numerics.common_slopes import Slope, common_slope
+from opreg.numerics.edges import inside_only
 from opreg.numerics.exponentials import shifted
 from opreg.numerics.factors import factors_of
 from opreg.numerics.finish import folded
@@ -188,6 +189,7 @@ class _Former(Ways):
             part = Part(
                 part.quick, rounder(is_met | part.doubt), select(is_met, self._ladder(slope, is_met), part.whole)
             )
+        part = self._with_edges(part, slope, by) if by else part
         seed, whole = reduce(Node.__mul__, seeds) if seeds else ONE, part.whole
         if seeds and _has_flat_part(part.quick):
             careful_part = masked_product(seed, self._masked(slope, part.careful))
@@ -195,6 +197,16 @@ class _Former(Ways):
         elif seeds:
             whole = masked_product(seed, whole)
         return whole if doubt is FALSE else self._with_tie(whole, seed, doubt, careful)
+
+    def _with_edges(self, part: Part, slope: Node, by: Node) -> Part:
+        gate, inputs = inside_only(self.setting.differentiated, by, self.conditions), self.inputs(slope)
+        if gate is ONE or not set(self.inputs(gate)) <= set(inputs):
+            return part
+        (steps,), is_infinite = self._finished(gate), node("eq", abs(part.whole), math.inf)
+        needed = reduce(Node.__and__, (abs(x) < math.inf for x in inputs), is_infinite & node("ne", steps, steps))
+        inside = self._ladder(slope * gate, needed, needs_truth=True)
+        careful = select(needed & node("eq", abs(inside), math.inf), inside, part.whole)
+        return Part(part.quick, rounder(part.doubt | node("eq", abs(part.quick), math.inf)), careful)
 
     def _asked(self, test: Node) -> tuple[Node, Node]:
         """Where it may hold, as far as a cheap test tells, and where it does."""

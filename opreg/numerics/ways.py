@@ -55,6 +55,7 @@ class Setting:
     seeds: Collection[Node] = ()  # gradients of outputs
     order: int = 0
     slopes_by: Sequence[Node | None] = ()  # for each value that is a formula's own derivative, by which input
+    differentiated: Sequence[Node] = ()  # that formula, whose domain its derivatives share
     narrow: Mapping[Node, str] = field(default_factory=dict)  # the types of 16-bit tensors, where tables can be read
     has_host: bool = False  # The kernel can call it, for what is in doubt.
     has_pieces: bool = False  # It can look cubics up.

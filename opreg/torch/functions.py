@@ -150,7 +150,7 @@ class Bound:
         shape = parameter.shape
         rank, own = len(space), len(shape)
         is_known = not torch.jit.is_tracing()  # It would warn of each size that is looked at.
-        if is_known and parameter.numel() == 1:
+        if parameter.numel() == 1 if is_known else not rank:
             return parameter if own <= rank else parameter.reshape(())
         if is_known and is_scalar:
             raise OpregError(f"{self.op_type}: input {name} must have one element, found shape {tuple(shape)}")

@@ -215,3 +215,9 @@ def test_a_gaussian_tail_does_not_magnify_the_rounding_of_its_operand(target, fo
 def test_a_product_or_a_quotient_of_two_inputs_may_leave_the_range(target, formula, point):
     columns = hostless.columns_of([point])
     hostless.assert_close(target(formula, columns)[:1], hostless.exact(formula, columns), formula)
+
+
+@pytest.mark.parametrize("target", [in_onnx, in_lax])
+def test_either_hard_label_has_its_limit(target):
+    found = target("X * log(X / W) + (1 - X) * log((1 - X) / (1 - W))", hostless.columns_of([(0, 0.75), (1, 0.25)]))
+    np.testing.assert_allclose([found[0], found[2]], [[np.log(4)] * 2, [4, -4]], 1e-6)

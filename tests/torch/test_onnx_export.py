@@ -95,11 +95,14 @@ def test_an_epsilon_is_not_optimised_away(dynamo):
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_a_tensor_without_axes_keeps_its_float64_steps(dynamo, tmp_path):
     opreg.define("Ramp", "(exp(a * X) - 1) / (exp(a) - 1)", a=2.0**-17)
-    model, x = Several([module("Ramp", learn={"a": ()}), module("log(ndtr(X))")]).eval(), torch.tensor(-30.0)
+    model, x = (
+        Several([module("Ramp", learn={"a": ()}), module("log(ndtr(X))"), module("PRelu")]).eval(),
+        torch.tensor(-30.0),
+    )
     torch.onnx.export(model, (x,), path := tmp_path / "model.onnx", input_names=["x"], dynamo=dynamo)
     found = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
-    expected = [math.expm1(-30 * 2.0**-17) / math.expm1(2.0**-17), math.log(math.erfc(30 / math.sqrt(2)) / 2)]
-    assert [y.shape for y in found] == [(), ()]
+    expected = [math.expm1(-30 * 2.0**-17) / math.expm1(2.0**-17), math.log(math.erfc(30 / math.sqrt(2)) / 2), -7.5]
+    assert [y.shape for y in found] == [(), (), ()]
     assert [y.item() for y in found] == pytest.approx(expected, rel=1e-6)
 
 

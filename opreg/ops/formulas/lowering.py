@@ -208,7 +208,8 @@ def _floating(
         setting = replace(_setting(form, known, compute, contracts), has_host=narrow is not None)
         if narrow is not None and form.root.shape != "last_axis":  # Its kernels are float64, even without a reduction.
             beside, assumptions = _value_beside(form, known, dtype)
-            setting = replace(setting, narrow=dict.fromkeys(narrow, dtype), has_pieces=True, beside=beside)
+            tables = dict.fromkeys(narrow, dtype)
+            setting = replace(setting, differentiated=formula.values, narrow=tables, has_pieces=True, beside=beside)
         values, premises = checked_form(values, setting)
         assumptions += premises
     elif form.root.shape == "rows":

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache
+from itertools import repeat
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import ONE, Node, is_frozen, node, walk
+from opreg.formula.nodes import FALSE, ONE, TRUE, Node, is_frozen, node, select, walk
 from opreg.formula.simplify import simpler
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.intervals import Spans
@@ -19,28 +20,40 @@ def inside_only(values: Sequence[Node], by: Node, conditions: Conditions) -> Nod
 
     It is ONE if `by` crosses no edge, or only at its own 0, where the zero's sign tells the side.
     """
-    depths = [
-        x for x in dict.fromkeys(_depths(values)) if x.args and by in walk([x]) and _may_be_negative(x, conditions)
-    ]
-    return reduce(lambda rest, x: simpler(rest * (node("sqrt", x) / node("sqrt", x))), depths, ONE)
+    gate = ONE
+    for found, is_taken in _where_taken(tuple(values)).items():
+        for depth in _depths(found):
+            if depth.args and by in walk([depth]) and _is_real(depth, is_taken) and _may_be_negative(depth, conditions):
+                gate = simpler(gate * simpler(select(is_taken, node("sqrt", depth) / node("sqrt", depth), 1)))
+    return conditions.settled([gate])[0]
 
 
-def _depths(values: Sequence[Node]) -> Iterator[Node]:
-    """How far each operand lies inside the domain of its function."""
-    for found in walk(values):
-        is_root = found.op == "pow" and found.args[1].op == "const" and found.args[1].value % 1
-        low, high = FUNCTIONS[found.op].domain if found.op in FUNCTIONS else (0 if is_root else -math.inf, math.inf)
-        if low > -math.inf:
-            yield simpler(found.args[0] - low) if low else found.args[0]
-        if high < math.inf:
-            yield simpler(high - found.args[0])
+@lru_cache(maxsize=16)
+def _where_taken(values: tuple[Node, ...]) -> dict[Node, Node]:
+    """For each step, the condition under which it counts. A branch that is not taken has no say in the domain."""
+    taken = dict.fromkeys(values, TRUE)
+    for found in reversed(walk(values)):
+        tests = (TRUE, found.args[0], simpler(~found.args[0])) if found.op == "select" else repeat(TRUE)
+        for arg, test in zip(found.args, tests):
+            taken[arg] = simpler(taken.get(arg, FALSE) | simpler(taken[found] & test))
+    return taken
+
+
+def _depths(found: Node) -> Iterator[Node]:
+    """How far its operand lies inside its domain."""
+    is_root = found.op == "pow" and found.args[1].op == "const" and found.args[1].value % 1
+    low, high = FUNCTIONS[found.op].domain if found.op in FUNCTIONS else (0 if is_root else -math.inf, math.inf)
+    if low > -math.inf:
+        yield simpler(found.args[0] - low) if low else found.args[0]
+    if high < math.inf:
+        yield simpler(high - found.args[0])
+
+
+def _is_real(*roots: Node) -> bool:
+    return not any(is_frozen(found) or found.op in ("as_written", "stored") for found in walk(roots))
 
 
 def _may_be_negative(depth: Node, conditions: Conditions) -> bool:
-    """What is frozen or rounded on purpose is no function of the reals, and counts as never negative."""
-    nodes = walk([depth])
-    if any(is_frozen(found) or found.op in ("as_written", "stored") for found in nodes):
-        return False
-    leaves = [found for found in nodes if found.op == "var"]
+    leaves = [found for found in walk([depth]) if found.op == "var"]
     lows = {x: 0.0 if x in conditions.arguments and conditions.holds(x >= 0) else -DOUBLE.largest for x in leaves}
     return not Spans({x: (low, DOUBLE.largest) for x, low in lows.items()}, None)[depth].low >= 0

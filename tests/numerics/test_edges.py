@@ -24,6 +24,9 @@ BERNOULLI_KL = Case("X * log(X / W) + (1 - X) * log((1 - X) / (1 - W))", ("X", "
         (Case("sqrt(-2 * log(X))"), 1, [0, -inf, -inf]),
         (Case("(-log(X))**0.25"), 1, [0, -inf, -inf]),
         (Case("acos(exp(-X))"), 0, [0, inf, -inf]),
+        (Case("where(X >= 0, sqrt(X), sqrt(-X))"), 0, [0, inf, -inf]),
+        (Case("where(X >= 0, X**0.88, -2.25 * (-X)**0.88)"), 0, [0, inf, -inf]),
+        (Case("where(X <= 1, -log(-log(X)), log(log(X)))"), 1, [inf, inf, inf]),
     ],
     ids=lambda each: getattr(each, "text", ""),
 )

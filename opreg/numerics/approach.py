@@ -157,9 +157,17 @@ class Approach(Settling):
                 for leaf in read
             }
             chosen = {leaf: row for leaf, row in marks.items() if any(row)}
+            if tensors_too and self.length > 1 and not self.has_infinity:
+                yield from self._ones(read)
             if chosen and chosen != earlier:
                 yield chosen
             earlier = chosen
+
+    def _ones(self, read: Sequence[Node]) -> Iterator[dict[Node, list[bool]]]:
+        """In a row, those of a slope's own input, as a sure prediction is; then each parameter that is 1."""
+        for leaf in dict.fromkeys([self.by, *(x for x in read if len(self.leaves[x]) == 1)]):
+            if leaf and leaf in read and 1 in self.leaves[leaf]:
+                yield {leaf: [x in (0, 1) for x in self.leaves[leaf]]}
 
     def _ways(self, chosen: Mapping[Node, Sequence[bool]]) -> Iterator[dict[Node, list[float]]]:
         """From below, from above and, where several move, from both sides at other rates."""

@@ -172,3 +172,16 @@ def test_a_probability_of_zero_without_a_label_has_its_own_slope(text, want, dty
 def test_an_infinite_element_is_above_its_rows_mean(dtype):
     found = opreg.activation("where(X > mean(X), X, 0)")(np.array([[1, np.inf, 2, 0]], dtype))
     assert found.tolist() == [[0, np.inf, 0, 0]]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_sure_and_right_prediction_has_its_slope_at_either_label(dtype):
+    x, labels = np.array([[1, 0.5, 0]], dtype), np.array([1, 1, 0], dtype)
+    y, dx, _ = run("-sum(G * log(X) + (1 - G) * log(1 - X))", x, labels, np.array([[1, 0, 0]], dtype))
+    np.testing.assert_allclose([y[0, 0], *dx[0]], [np.log(2), -1, -2, 1], 1e-6)
+
+
+def test_a_learned_order_of_one_gives_shannons_entropy():
+    p = np.float32([[0.5, 0.25, 0.125, 0.125]])
+    y, _, by_order = with_a_parameter("(1 - sum(X**T)) / (T - 1)", p, 1.0, np.full_like(p, 0.25))
+    assert (y[0, 0], np.sum(by_order)) == pytest.approx((1.75 * np.log(2), -np.sum(p * np.log(p) ** 2) / 2))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from flint import arb, arb_series
 
 from opreg.formula.functions import elementary, is_stepped
-from opreg.formula.nodes import CONDITIONS, Node, node, walk
+from opreg.formula.nodes import CONDITIONS, Node, is_rounding, node, walk
 from opreg.formula.simplify import simplify
 from opreg.numerics.balls import Balls, decimal, working_with
 
@@ -17,7 +17,6 @@ from opreg.numerics.balls import Balls, decimal, working_with
 # degree, so that multiplying monomials is adding them.
 Series = dict[int, Any]
 _DEGREE_ONE = 8**64  # An entry has at most 24 inputs, and stop_gradient adds a copy of each.
-_MARKS = ("stored", "as_written")
 
 
 def partial_derivative(series: Series, variables: Sequence[int]) -> Any:
@@ -41,7 +40,7 @@ class Expansion:
     def __init__(self, roots: Sequence[Node], degree: int) -> None:
         def own(found: Node) -> Node | None:
             return (
-                found.args[0] if found.op in _MARKS else node("lt", *found.args, 0) if found.op == "signbit" else None
+                found.args[0] if is_rounding(found) else node("lt", *found.args, 0) if found.op == "signbit" else None
             )
 
         self._roots, self._degree = elementary(simplify(roots), own), degree

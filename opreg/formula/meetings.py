@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from itertools import chain, combinations, starmap
@@ -19,8 +18,10 @@ from opreg.formula.nodes import (
     ROW_REDUCTIONS,
     ZERO,
     Node,
+    all_finite,
     dependents,
     is_frozen,
+    is_rounding,
     node,
     rebuilt,
     replaced,
@@ -69,7 +70,7 @@ def _kinks_of(value: Node) -> list[Node]:
     """Those that may meet, and are not too many."""
     nodes = walk([value], is_frozen)
     along_rows = dependents([value], [found for found in walk([value]) if found.op in ROW_REDUCTIONS])
-    rounded = dependents([value], [found for found in nodes if found.op in ("stored", "as_written")])
+    rounded = dependents([value], filter(is_rounding, nodes))
     kinks = [found for found in nodes if sides_of(found) and not (found.op in CONDITIONS and found in rounded)]
     # A lone step takes one side at a whole number. The floor and ceiling of an interpolation take one each.
     steps = set(filter(is_stepped, kinks)) - rounded
@@ -149,9 +150,8 @@ def _verdicts(
         left, right = (_slope_at(each, leaf, point) for each in (below, above))
         if left is not right and plain in (left, right):
             continue
-        are_finite = reduce(Node.__and__, (abs(each) < math.inf for each in (left, right, point)))
         is_between = (node("min", left, right) <= plain) & (plain <= node("max", left, right))
-        is_off = are_finite & (node("eq", left, right) | ~is_between)
+        is_off = all_finite([left, right, point]) & (node("eq", left, right) | ~is_between)
         has_calls = any(found.op in (*FUNCTIONS, "pow", "div") for found in dependents([is_off], inputs))
         is_costly = point is leaf or (has_calls and not uses_rows(walk([value])))  # A row's kernel spares no lane.
         is_wrong = node("and", is_there, is_off, value=_MEETING if is_costly else None)

@@ -16,6 +16,7 @@ import math
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -220,6 +221,15 @@ def is_nan_test(found: Node) -> bool:
 
 def is_frozen(found: Node) -> bool:
     return found.op == "stop_gradient"
+
+
+def is_rounding(found: Node) -> bool:
+    """Whether it rounds on purpose, and so is no step on the reals."""
+    return found.op in ("as_written", "stored")
+
+
+def all_finite(terms: Iterable[Node]) -> Node:
+    return reduce(Node.__and__, [abs(term) < math.inf for term in terms] or [TRUE])
 
 
 def uses_rows(nodes: Iterable[Node]) -> bool:

@@ -22,10 +22,12 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
+    all_finite,
     const,
     dependents,
     is_frozen,
     is_nan_test,
+    is_rounding,
     node,
     replaced,
     rewrite,
@@ -47,7 +49,7 @@ _MAX_PROBED_NODES, _MAX_PROBED_LEAVES = 4000, 6  # A probe takes some millisecon
 _STARTING_VALUES = (0.0, 1.0)  # Parameters start there, and powers and quotients change their nature.
 _NUDGES = (1.013, 0.987)  # Others share an argument's form, and its own value may hide what they need.
 _SAME_SIZE, _NO_SIZE = 1e-30, 1e-307  # Slopes a step from the tie agree within these, relative and absolute.
-_NOT_SMOOTH = ("select", "abs", "min", "max", "stored", "as_written")
+_NOT_SMOOTH = ("select", "abs", "min", "max")
 _TERM, _LENGTH = (node("var", value=(name, 0)) for name in ("tied term", "length"))
 
 
@@ -92,8 +94,7 @@ def common_slope(slope: Node, by: Node, arguments: tuple[tuple[Node, float], ...
     (doubt,) = simplify([mender.doubt])
     if mender.usual is own and doubt is FALSE:
         return Slope(slope)
-    are_finite = [abs(leaf) < math.inf for leaf in (by, *mender.others)]
-    doubted = () if doubt is FALSE else (reduce(Node.__and__, are_finite, doubt), mender.careful)
+    doubted = () if doubt is FALSE else (doubt & all_finite([by, *mender.others]), mender.careful)
     meanings = {leaf: found for found, leaf in leaves.items()} | {_LENGTH: node("row_sum", ONE)}
     return Slope(*substitute([mender.usual, *doubted], meanings))
 
@@ -128,7 +129,7 @@ def _ties(tests: Sequence[Node], by: Node, moving: set[Node]) -> Iterator[_Tie]:
 
 def _may_be_a_patch(test: Node, steps: Sequence[Node]) -> bool:
     """An equality singles a point out, wherever the clamps before it let its gap move both ways."""
-    return test.op in ("eq", "ne") and not any(is_stepped(x) or x.op in ("stored", "as_written") for x in steps)
+    return test.op in ("eq", "ne") and not any(is_stepped(x) or is_rounding(x) for x in steps)
 
 
 def _reductions_among(nodes: Sequence[Node]) -> set[str]:
@@ -136,7 +137,7 @@ def _reductions_among(nodes: Sequence[Node]) -> set[str]:
 
 
 def _is_smooth(found: Node) -> bool:
-    return found.op not in _NOT_SMOOTH and not is_stepped(found)
+    return found.op not in _NOT_SMOOTH and not is_stepped(found) and not is_rounding(found)
 
 
 def _outermost_term(gap: Node, moving: set[Node]) -> Node:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import repeat
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import FALSE, ONE, TRUE, Node, is_frozen, node, select, walk
+from opreg.formula.nodes import FALSE, ONE, TRUE, Node, is_frozen, is_rounding, node, select, walk
 from opreg.formula.simplify import simpler
 from opreg.numerics.conditions import Conditions
 from opreg.numerics.intervals import Spans
@@ -50,7 +50,7 @@ def _depths(found: Node) -> Iterator[Node]:
 
 
 def _is_real(*roots: Node) -> bool:
-    return not any(is_frozen(found) or found.op in ("as_written", "stored") for found in walk(roots))
+    return not any(is_frozen(found) or is_rounding(found) for found in walk(roots))
 
 
 def _may_be_negative(depth: Node, conditions: Conditions) -> bool:

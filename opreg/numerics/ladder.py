@@ -17,7 +17,7 @@ import numpy as np
 from opreg.base.lru import cached_property
 from opreg.formula.derivative import derivative
 from opreg.formula.evaluate import Computed, evaluate
-from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, const, node, select, substitute, walk
+from opreg.formula.nodes import FALSE, TRUE, ZERO, Node, all_finite, const, node, select, substitute, walk
 from opreg.formula.simplify import rounded, rounder, simplify
 from opreg.numerics.finish import folded
 from opreg.numerics.guard import SCALE, Bounded, Guard
@@ -141,7 +141,7 @@ class Ladder(Computed):
         """For finite operands. Only the root itself can tell that there is no value."""
         tensors = [leaf for leaf in self.read if leaf not in self.arguments]
         found = [(self._conditioned(form), where) for form, where in rearranged(self.root, tensors, self.arguments)]
-        are_finite = reduce(Node.__and__, [abs(leaf) < math.inf for leaf in self.read], TRUE)
+        are_finite = all_finite(self.read)
         return [
             Rung(*rounded([rung.value, rung.is_sure & where & are_finite & node("eq", rung.value, rung.value)]))
             for rung, where in found

@@ -17,7 +17,9 @@ from opreg.formula.nodes import (
     TRUE,
     ZERO,
     Node,
+    all_finite,
     is_frozen,
+    is_rounding,
     node,
     rarely,
     replaced,
@@ -69,10 +71,6 @@ def checked_form(values: Sequence[Node], setting: Setting) -> tuple[list[Node], 
     return spelt_out(forms), list(dict.fromkeys(former.conditions.assumptions))
 
 
-def _is_opaque(found: Node) -> bool:
-    return found.op in ("as_written", "stored")
-
-
 def _scaled_within(found: Node) -> Node | None:
     """X * (X > 0) is a rectifier."""
     for x, choice in (found.args, found.args[::-1]) if found.op == "mul" else ():
@@ -92,7 +90,7 @@ class _Former(Ways):
 
     def forms(self, values: Sequence[Node], slopes_by: Sequence[Node | None] = ()) -> list[Node]:
         """What is rounded on purpose counts as an input."""
-        opaque = [found for found in walk(values, _is_opaque) if _is_opaque(found)]
+        opaque = [found for found in walk(values, is_rounding) if is_rounding(found)]
         leaves = {
             found: self._opaque.setdefault(found, node("var", value=("rounded", len(self._opaque)))) for found in opaque
         }
@@ -134,7 +132,8 @@ class _Former(Ways):
         return select(mask, self._within_masks(root.args[1], by, masks), ZERO)
 
     def _common_slope(self, slope: Node, by: Node) -> Slope:
-        return common_slope(slope, by, tuple(self.setting.arguments.items()))
+        arguments = self.setting.arguments
+        return common_slope(slope, by, tuple((x, arguments[x]) for x in walk([slope]) if x in arguments))
 
     def _along_rows(self, values: Sequence[Node], slopes_by: Sequence[Node | None]) -> list[Node]:
         if self.setting.is_portable:
@@ -203,7 +202,7 @@ class _Former(Ways):
         if gate is ONE or not set(self.inputs(gate)) <= set(inputs):
             return part
         (steps,), is_infinite = self._finished(gate), node("eq", abs(part.whole), math.inf)
-        needed = reduce(Node.__and__, (abs(x) < math.inf for x in inputs), is_infinite & node("ne", steps, steps))
+        needed = is_infinite & node("ne", steps, steps) & all_finite(inputs)
         inside = self._ladder(slope * gate, needed, needs_truth=True)
         careful = select(needed & node("eq", abs(inside), math.inf), inside, part.whole)
         return Part(part.quick, rounder(part.doubt | node("eq", abs(part.quick), math.inf)), careful)

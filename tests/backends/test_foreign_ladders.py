@@ -43,10 +43,15 @@ def in_jax_source(formula, columns):
     return with_slopes_in_jax(from_source("jax", formula), columns)
 
 
-def in_torch_source(formula, columns):
+def with_autograd(function, columns):
     torch = needs("torch")
-    y = from_source("torch", formula)(x := torch.tensor(columns[0], requires_grad=True))
+    y = function(x := torch.tensor(columns[0], requires_grad=True))
     return [y.detach().numpy(), torch.autograd.grad(y.sum(), x)[0].numpy()]
+
+
+def in_torch_source(formula, columns):
+    needs("torch")
+    return with_autograd(from_source("torch", formula), columns)
 
 
 def in_numpy_source(formula, columns):
@@ -186,9 +191,7 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(target, formula, points, value
 
 
 def in_aten(formula, columns):
-    torch, layer = needs("torch"), needs("opreg.torch").module(formula, engine="aten")
-    y = layer(x := torch.tensor(columns[0], requires_grad=True))
-    return [y.detach().numpy(), torch.autograd.grad(y.sum(), x)[0].numpy()]
+    return with_autograd(needs("opreg.torch").module(formula, engine="aten"), columns)
 
 
 @pytest.mark.parametrize("target", [in_aten, in_torch_source])

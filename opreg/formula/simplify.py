@@ -24,6 +24,7 @@ from opreg.formula.nodes import (
     Node,
     const,
     node,
+    rebuilt,
     rewrite,
     select,
     split_rare,
@@ -44,6 +45,18 @@ def simplify(roots: Sequence[Node]) -> list[Node]:
 
 def simplified_at(root: Node, leaf: Node, point: Node) -> Node:
     return simplify(substitute([root], {leaf: point}))[0]
+
+
+def weakened(test: Node, is_kept: Callable[[Node], object]) -> Node:
+    """It holds wherever `test` does, and asks only those of its clauses that are kept."""
+
+    def is_clause(found: Node) -> bool:
+        return found.op not in ("and", "or")
+
+    def rule(old: Node, new: Node) -> Node:
+        return (old if is_kept(old) else TRUE) if is_clause(old) else simpler(new)
+
+    return rebuilt([test], rule, is_clause)[test]
 
 
 def simpler(current: Node) -> Node:

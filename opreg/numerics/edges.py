@@ -3,27 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
 
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import FALSE, ONE, TRUE, Node, is_frozen, is_rounding, node, select, walk
-from opreg.formula.simplify import simpler
+from opreg.formula.nodes import FALSE, ONE, TRUE, Node, is_frozen, is_rounding, node, rewrite, select, walk
+from opreg.formula.simplify import simpler, weakened
 from opreg.numerics.conditions import Conditions
+from opreg.numerics.identities import passed_through
 from opreg.numerics.intervals import Spans
 from opreg.numerics.precision import DOUBLE
 
 
-def inside_only(values: Sequence[Node], by: Node, conditions: Conditions) -> Node:
+def inside_only(values: Sequence[Node], by: Node, inputs: Collection[Node], conditions: Conditions) -> Node:
     """A factor that is 1 inside the domain, 0 / 0 at its edge, and undefined outside. So a limit is taken from inside.
 
-    It is ONE if `by` crosses no edge, or only at its own 0, where the zero's sign tells the side.
+    It is ONE if `by` crosses no edge, or only at its own 0, where the zero's sign tells the side. It reads only the
+    slope's `inputs`: a test of others is a mask, which holds wherever the slope is asked for.
     """
+
+    def is_known(term: Node) -> bool:
+        return all(x in inputs or x in conditions.arguments for x in walk([term]) if x.op == "var")
+
     gate = ONE
-    for found, is_taken in _where_taken(tuple(values)).items():
+    for found, test in _where_taken(tuple(values)).items():
         for depth in _depths(found):
-            if depth.args and by in walk([depth]) and _is_real(depth, is_taken) and _may_be_negative(depth, conditions):
+            if not depth.args or by not in walk([depth]) or not is_known(depth):
+                continue
+            is_taken = weakened(rewrite([test], passed_through)[0], is_known)
+            if _is_real(depth, is_taken) and _may_be_negative(depth, conditions):
                 gate = simpler(gate * simpler(select(is_taken, node("sqrt", depth) / node("sqrt", depth), 1)))
     return conditions.settled([gate])[0]
 

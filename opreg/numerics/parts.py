@@ -30,7 +30,7 @@ from opreg.formula.nodes import (
     walk,
 )
 from opreg.formula.shorthands import with_plain_maxima
-from opreg.formula.simplify import rounder, simpler, simplify
+from opreg.formula.simplify import rounder, simpler, simplify, weakened
 from opreg.numerics.common_slopes import Slope, common_slope
 from opreg.numerics.edges import inside_only
 from opreg.numerics.exponentials import shifted
@@ -198,8 +198,9 @@ class _Former(Ways):
         return whole if doubt is FALSE else self._with_tie(whole, seed, doubt, careful)
 
     def _with_edges(self, part: Part, slope: Node, by: Node) -> Part:
-        gate, inputs = inside_only(self.setting.differentiated, by, self.conditions), self.inputs(slope)
-        if gate is ONE or not set(self.inputs(gate)) <= set(inputs):
+        inputs = self.inputs(slope)
+        gate = inside_only(self.setting.differentiated, by, {*inputs}, self.conditions)
+        if gate is ONE:
             return part
         (steps,), is_infinite = self._finished(gate), node("eq", abs(part.whole), math.inf)
         needed = is_infinite & node("ne", steps, steps) & all_finite(inputs)
@@ -209,7 +210,7 @@ class _Former(Ways):
 
     def _asked(self, test: Node) -> tuple[Node, Node]:
         """Where it may hold, as far as a cheap test tells, and where it does."""
-        (may_hold,) = self._finished(self._plain_part(test))
+        (may_hold,) = self._finished(weakened(test, self.plain.steps))
         if self.plain.steps(test):
             return may_hold, may_hold
         if all(found.op != "eq" for found in walk([may_hold])):  # Nearly all lanes pass, and a call costs more.
@@ -223,12 +224,6 @@ class _Former(Ways):
         return rarely(
             may_be_tied, select(is_tied & node("eq", common, common), masked_product(seed, common), usual), usual
         )
-
-    def _plain_part(self, test: Node) -> Node:
-        """It holds wherever `test` does."""
-        if test.op in ("and", "or"):
-            return simpler(node(test.op, *map(self._plain_part, test.args)))
-        return test if self.plain.steps(test) else TRUE
 
     def _quick(self, root: Node, allowed: float) -> Part | None:
         if (steps := self.plain.steps(root)) and steps.units <= allowed:

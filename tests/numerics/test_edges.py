@@ -39,3 +39,19 @@ def test_an_infinite_slope_has_the_sign_that_it_has_inside(case, point, expected
 def test_both_hard_labels_have_their_limits(point, value, slope, dtype):
     values, _, by_prediction = BERNOULLI_KL.computed(np.array([point, np.subtract(1, point)], dtype))
     np.testing.assert_allclose([values, by_prediction], [[value, value], [slope, -slope]], 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "where(W > 0, log(X / (1 - X)), 0)",
+        "where(W > 0, log(X / (1 - X)), W)",
+        "where(W > 0 and X > 0.5, log(X / (1 - X)), 0)",
+        "where(stop_gradient(W) > 0, log(X / (1 - X)), 0)",
+        "(W > 0) * log(X / (1 - X))",
+    ],
+)
+def test_another_inputs_mask_leaves_the_sign_at_an_edge(text, dtype):
+    values, slopes, _ = Case(text, ("X", "W")).computed(np.array([[1, 1], [0.75, 1], [1, 0]], dtype))
+    np.testing.assert_allclose([values, slopes], [[inf, np.log(3), 0], [inf, 16 / 3, 0]], 1e-6)

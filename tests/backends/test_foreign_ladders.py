@@ -191,6 +191,7 @@ def test_a_mask_that_is_zero_at_a_pole_gives_zero(target, formula, points, value
 
 
 def in_aten(formula, columns):
+    needs("torch")
     return with_autograd(needs("opreg.torch").module(formula, engine="aten"), columns)
 
 

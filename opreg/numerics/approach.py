@@ -54,11 +54,16 @@ class Approach(Settling):
                 break
         return row
 
-    def _to_hold_still(self, root: Node, steps: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
-        """Conditions and roundings to whole numbers, for each try at a limit; and whether those are all."""
+    def _tests(self, steps: Mapping[Node, Row]) -> dict[Node, Row]:
+        """Conditions, and roundings to whole numbers."""
         tests = {x: row for x, row in steps.items() if x.op in CONDITIONS}
         for found in () if self.has_infinity else filter(is_stepped, steps):
             tests[found] = [n if type(n) is arb and n.is_exact() else None for n in steps[found]]
+        return tests
+
+    def _to_hold_still(self, root: Node, steps: Mapping[Node, Row]) -> list[tuple[Mapping[Node, Row], bool]]:
+        """The tests for each try at a limit, and whether those are all."""
+        tests = self._tests(steps)
         turns = [tests.keys()] if self.is_slope or self.has_infinity else held_in_turn(root, tests)
         return [({x: tests[x] for x in held}, len(held) == len(tests)) for held in dict.fromkeys(map(frozenset, turns))]
 

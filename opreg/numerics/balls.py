@@ -59,7 +59,7 @@ class Balls:
     `is_limit` says that inputs are infinite, so that a tie may hide which side it is reached from.
     `zeros_are_flat` is for a slope at a point in general position. What is 0 there is so all around it, and no
     infinite slope further out in the chain rule changes that. With `is_row`, the terms that cancel to that 0 are in
-    different sums, so each is divided by it alone.
+    different sums, so each is divided by it alone. With `doubts_poles`, a division by 0 has no value.
     """
 
     def __init__(
@@ -69,10 +69,11 @@ class Balls:
         zeros_are_flat: bool = False,
         is_row: bool = False,
         doubts_powers: bool = False,
+        doubts_poles: bool = False,
     ) -> None:
         self.is_last, self.is_limit, self.zeros_are_flat, self.is_row = is_last, is_limit, zeros_are_flat, is_row
         self.has_met_infinity = is_limit  # Until then, one stands for a real number that is too large.
-        self.doubts_powers = doubts_powers
+        self.doubts_powers, self.doubts_poles = doubts_powers, doubts_poles
 
     def rule(self, op: str) -> Callable[..., Number]:
         if op in _TAKING_ANYTHING:
@@ -121,7 +122,7 @@ class Balls:
             return INDETERMINATE if type(a) is float else arb(0)
         if b.is_zero():
             self.has_met_infinity = True
-            return self.mul(a, math.inf)
+            return INDETERMINATE if self.doubts_poles else self.mul(a, math.inf)
         if self.is_last and self.is_row and sign(b) is None and not sign(a):
             return INDETERMINATE  # More digits would not help, so the row's steps may not stand in.
         return None if sign(b) is None else self.mul(a, b) if type(a) is float else a / b

@@ -60,6 +60,7 @@ class Settling:
         numbers = [x for row in leaves.values() for x in row]
         self.has_nan, self.has_infinity = any(x != x for x in numbers), any(map(math.isinf, numbers))
         self.may_be_at_a_kink = is_slope and self.length == 1 and not self.has_infinity
+        self.doubts_poles = False
 
     def _point(self, moves: Mapping[Node, Sequence[float]], octaves: int) -> Point:
         """A leaf that moves does so by a tiny part of itself, or from 0, or from infinity to a huge number."""
@@ -156,7 +157,7 @@ class Settling:
                     break
                 zeros_are_flat = self.is_slope and self._all_move(roots, moves or {})
                 kind = Levels if bits > BITS[-2 if moves else 0] else Balls  # It costs more, and few need it.
-                balls = kind(bits == BITS[-1], is_limit, zeros_are_flat, self.length > 1, doubts_powers=not moves)
+                balls = kind(bits == BITS[-1], is_limit, zeros_are_flat, self.length > 1, not moves, self.doubts_poles)
                 values |= self._attempt(pending, self._point(moves or {}, octaves), balls, fixed or {})
                 for root, row in zip(roots, results):
                     pairs = zip(row, spread(values[root], self.length))

@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
 
 from opreg.formula.nodes import CONDITIONS, Node
-from opreg.numerics.approach import Approach
 from opreg.numerics.balls import Number, binary, sign, working_with
+from opreg.numerics.poles import Poles
 from opreg.numerics.precision import DOUBLE, Precision
 from opreg.numerics.settling import BITS, Row
 
@@ -71,7 +71,7 @@ def _exact_value(root: Node, arguments: tuple[tuple[Node, float], ...]) -> float
     return Truth([root], dict(arguments)).at(dict(arguments))[0]
 
 
-class _Run(Approach):
+class _Run(Poles):
     def results(self, roots: tuple[Node, ...], steps: Sequence[float] = ()) -> list[list[float]]:
         """`steps` stand where no digits settle a result."""
         with working_with(BITS[0]):
@@ -80,7 +80,7 @@ class _Run(Approach):
                 unsettled = {column: x for column, x in enumerate(steps) if row[column] is None}
                 for column in (column for column, x in unsettled.items() if math.isfinite(x) and not self.has_infinity):
                     row[column] = binary(unsettled[column])
-                row[:] = self.with_limits(root, row, values)
+                row[:] = self.with_limits(root, self.without_false_poles(root, row, values), values)
                 for column in (column for column in unsettled if row[column] is None):
                     row[column] = binary(unsettled[column])
                 if row[0] is None and self.may_be_at_a_kink and not self.has_nan:

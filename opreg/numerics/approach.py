@@ -17,8 +17,8 @@ from opreg.numerics.balls import INDETERMINATE, OUTSIDE, Number, sign
 from opreg.numerics.settling import Row, Settling, program
 
 # A limit is told from points so many octaves beyond the formula's own numbers, and then half as many again.
-_OCTAVES = {"float32": 320, "float64": 1200}
-_FURTHER, _STEPS = 1.5, 3
+OCTAVES = {"float32": 320, "float64": 1200}
+FURTHER, _STEPS = 1.5, 3
 _ARRIVED, _MAX_SLOWNESS = 48 * math.log(2), 1e300  # A power has then fallen or risen by 48 octaves.
 _TREND, _WAVING_TREND = 1.2, 1e6  # Steps that grow or shrink by this much lead to infinity or to 0.
 _TURN = 1e-3  # Far more than a rounding, so ends that depend on the direction no longer agree.
@@ -107,7 +107,7 @@ class Approach(Settling):
     def _beside(
         self, roots: Iterable[Node], way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]
     ) -> list[Row]:
-        return self.settled(tuple(roots), way, _OCTAVES["float32"], held)[0]
+        return self.settled(tuple(roots), way, OCTAVES["float32"], held)[0]
 
     def _leaves_a_domain(self, root: Node, way: Mapping[Node, Sequence[float]], held: Mapping[Node, Row]) -> bool:
         """Where a comparison would hide that."""
@@ -190,11 +190,11 @@ class Approach(Settling):
     def _followed(self, root: Node, way: Mapping[Node, Sequence[float]], fixed: Mapping[Node, Row], waves: bool) -> Row:
         numbers = [found.value for found in program((root,)) if found.op == "const"]
         numbers += [x for leaf in self.arguments for x in self.leaves.get(leaf, ())]
-        nearest = _OCTAVES[self.precision.name] + max((abs(math.frexp(x)[1]) for x in numbers), default=0)
+        nearest = OCTAVES[self.precision.name] + max((abs(math.frexp(x)[1]) for x in numbers), default=0)
         nearest = round(nearest * self._slowness(root, way, nearest, fixed))
 
         def at(step: int, stretch: float = 1.0) -> Row:
-            octaves = round(nearest * _FURTHER**step)
+            octaves = round(nearest * FURTHER**step)
             moves = {leaf: [move * stretch for move in row] for leaf, row in way.items()}
             return self.settled((root,), moves, octaves, fixed)[0][0]
 

@@ -1,23 +1,30 @@
-"""Poles that cancel. X - Y and Y - X are both +0, so the steps may meet signs that no approach to the point has."""
+"""Poles that cancel in a sum. X - Y and Y - X are both +0, so its steps may give inf + inf where it has a limit."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 
 from flint import arb
 
 from opreg.formula.nodes import Node
-from opreg.numerics.approach import Approach
-from opreg.numerics.balls import INDETERMINATE, OUTSIDE, sign
+from opreg.numerics.approach import FURTHER, OCTAVES, Approach
+from opreg.numerics.balls import INDETERMINATE, Number
 from opreg.numerics.settling import Row, program, spread
+
+_SUMS = ("add", "sub", "fma", "row_sum")
+_ORDINARY = 0.61  # for a 0 or an infinity, which would hide the poles that it multiplies
 
 
 class Poles(Approach):
     def without_false_poles(self, root: Node, row: Row, steps: Mapping[Node, Row]) -> Row:
-        """With the limit instead, where it is the same from all sides."""
-        if self.has_nan or self._can_be_approached(self._zero_divisors(root, steps)):
+        """With the limit instead. One divisor cannot contradict itself, nor can inputs, whose zeros have signs."""
+        divisors = _zero_divisors(root, steps)
+        if self.has_nan or len(divisors) < 2 or not any(x.args for x in divisors):
+            return row
+        moving = self.leaves.keys() & program(divisors)
+        if not self._ordinary_but_for(moving)._has_a_false_infinity(root, moving):
             return row
         blind = copy(self)
         blind.doubts_poles, blind.may_be_at_a_kink = True, False
@@ -27,23 +34,33 @@ class Poles(Approach):
         limits = blind._limits(root, self._tests(known))
         return [new if is_open and new is not None else old for old, new, is_open in zip(row, limits, are_open)]
 
-    def _zero_divisors(self, root: Node, steps: Mapping[Node, Row]) -> dict[Node, list[float]]:
-        """For each column the sign of its zero in floating point, or 0 where it makes no pole."""
-        signs = {}
-        for found in program((root,)):
-            if found.op in ("div", "pow") and float in map(type, steps[found]):
-                divisor = found.args[found.op == "div"]
-                pairs = zip(*(spread(steps[x], self.length) for x in (divisor, found)))
-                if any(are_poles := [type(x) is arb and x.is_zero() and y in (-math.inf, math.inf) for x, y in pairs]):
-                    zeros = zip(self._stepwise(divisor), are_poles)
-                    signs[divisor] = [math.copysign(is_pole, 1 if zero else zero) for zero, is_pole in zeros]
-        return signs
+    def _ordinary_but_for(self, kept: Collection[Node]) -> Poles:
+        leaves = {
+            leaf: [x if leaf in kept or 0 < abs(x) < math.inf else _ORDINARY for x in row]
+            for leaf, row in self.leaves.items()
+        }
+        return Poles(leaves, [True] * self.length, self.arguments, self.precision, False, None)
 
-    def _can_be_approached(self, signs: Mapping[Node, list[float]]) -> bool:
-        def has_them(rows: list[Row]) -> bool:
-            pairs = (pair for row, own in zip(rows, signs.values()) for pair in zip(row, own) if pair[1])
-            return not any(end is OUTSIDE or (type(end) is arb and sign(end) == -side) for end, side in pairs)
+    def _has_a_false_infinity(self, root: Node, moving: Collection[Node]) -> bool:
+        """Whether a sum is infinite at the point, but settles down on a way there."""
+        _, steps = self.settled((root,))
+        sums = tuple(x for x in program((root,)) if x.op in _SUMS and any(map(_is_infinite, steps[x])))
+        octaves = OCTAVES[self.precision.name]
+        for way in self._ways({x: [True] * len(row) for x, row in self.leaves.items() if x in moving}) if sums else ():
+            for total, near in zip(sums, self.settled(sums, way, octaves)[0]):
+                at = spread(steps[total], self.length)
+                if columns := [n for n, x in enumerate(near) if _is_infinite(at[n]) and not self._is_lost(x)]:
+                    (nearer,), _ = self.settled((total,), way, round(octaves * FURTHER))
+                    if any(self._agree(near[n], nearer[n]) for n in columns):
+                        return True
+        return False
 
-        moving = {leaf: [True] * len(self.leaves[leaf]) for leaf in program(tuple(signs)) if leaf in self.leaves}
-        inverses = [1 / divisor for divisor in signs]  # A tiny number counts as settled before its sign is known.
-        return not signs or any(has_them(self._beside(inverses, way, {})) for way in self._ways(moving))
+
+def _is_infinite(value: Number) -> bool:
+    return type(value) is float and math.isinf(value)
+
+
+def _zero_divisors(root: Node, steps: Mapping[Node, Row]) -> tuple[Node, ...]:
+    poles = (x for x in program((root,)) if x.op in ("div", "pow") and float in map(type, steps[x]))
+    divisors = dict.fromkeys(x.args[x.op == "div"] for x in poles)
+    return tuple(x for x in divisors if any(type(value) is arb and value.is_zero() for value in steps[x]))

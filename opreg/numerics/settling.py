@@ -13,7 +13,7 @@ from flint import arb
 
 from opreg.formula.evaluate import evaluate
 from opreg.formula.functions import FUNCTIONS
-from opreg.formula.nodes import COMPARISONS, ROW_REDUCTIONS, Node, is_nan_test, walk
+from opreg.formula.nodes import COMPARISONS, ROW_REDUCTIONS, Node, is_nan_test, rewrite, walk
 from opreg.numerics.balls import Balls, Number, binary, decimal, working_with
 from opreg.numerics.levels import Levels
 from opreg.numerics.precision import Precision
@@ -29,6 +29,12 @@ Point = Mapping[Node, Row]
 @lru_cache(maxsize=512)
 def program(roots: tuple[Node, ...]) -> list[Node]:
     return walk(roots)
+
+
+@lru_cache(maxsize=512)
+def _with_positive_roots(root: Node) -> Node:
+    """In floating point the root of -0 is -0, a side from which no root comes."""
+    return rewrite([root], lambda found: abs(found) if found.op == "sqrt" else None)[0]
 
 
 @lru_cache(maxsize=4096)
@@ -127,7 +133,9 @@ class Settling:
 
     def _stepwise(self, root: Node) -> list[float]:
         leaves = {leaf: np.array(row, np.float64) for leaf, row in self.leaves.items()}
-        return np.broadcast_to(evaluate([root], leaves, shape=(self.length,))[0], self.length).tolist()
+        return np.broadcast_to(
+            evaluate([_with_positive_roots(root)], leaves, shape=(self.length,))[0], self.length
+        ).tolist()
 
     def _is_settled(self, value: Number) -> bool:
         if type(value) is not arb:

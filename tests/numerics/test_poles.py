@@ -60,3 +60,11 @@ def test_the_steps_stand_where_there_is_no_other_limit(case, point, value):
 )
 def test_a_row_tells_poles_that_cancel_from_those_that_do_not(text, row, value):
     np.testing.assert_allclose(opreg.activation(text)(np.float32(row)), value, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("text", "point", "value"), [("ndtr(X / sqrt(-expm1(2 * W)))", [2, 0], 1), ("exp(-X / sqrt(-log(W)))", [2, 1], 0)]
+)
+def test_a_root_vanishes_from_above(text, point, value, dtype):
+    assert np.ravel(Case(text, ("X", "W")).computed(np.array([point], dtype))).tolist() == [value, 0, 0]
